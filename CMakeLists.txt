@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(shmtensor VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SHMTENSOR_CLIENT_ONLY "Build the client library alone, with no daemon and no FFmpeg" OFF)
+option(SHMTENSOR_TESTS "Build the tests and the benchmarks" OFF)
+option(SHMTENSOR_WERROR "Treat warnings as errors" OFF)
+set(SHMTENSOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(libshm/format)
+if(NOT SHMTENSOR_CLIENT_ONLY)
+  add_subdirectory(daemon/recipe)
+  add_subdirectory(daemon/media)
+endif()
+if(SHMTENSOR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,18 @@
+# Every library comes from the system.
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/interprocess/shared_memory_object.hpp REQUIRED)
+
+if(NOT SHMTENSOR_CLIENT_ONLY)
+  find_package(PkgConfig REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  find_package(spdlog REQUIRED)
+  find_package(CLI11 REQUIRED)
+  pkg_check_modules(Crypto REQUIRED IMPORTED_TARGET libcrypto)
+  pkg_check_modules(FFmpeg REQUIRED IMPORTED_TARGET libavformat libavcodec libswscale libswresample libavutil)
+  pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
+  pkg_check_modules(Sndfile REQUIRED IMPORTED_TARGET sndfile)
+  pkg_check_modules(Soxr REQUIRED IMPORTED_TARGET soxr)
+  pkg_check_modules(Systemd REQUIRED IMPORTED_TARGET libsystemd)
+  pkg_check_modules(Zlib REQUIRED IMPORTED_TARGET zlib)
+endif()

@@ -1,0 +1,42 @@
+// Typed access to the JSON object that a client sends as a recipe.
+#pragma once
+
+#include <shmtensor/shmtensor.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace shmt {
+
+// Each getter gives nullopt for an option that is absent or null, and throws InvalidArgument for a value of
+// the wrong type or outside the inclusive range.
+class Options {
+ public:
+  explicit Options(std::string_view json);
+
+  std::optional<bool> flag(const std::string& name);
+  std::optional<int64_t> integer(const std::string& name, int64_t min, int64_t max);
+  std::optional<double> number(const std::string& name, double min, double max);
+  std::optional<std::string> choice(const std::string& name, const std::vector<std::string_view>& choices);
+  std::optional<shmt_dtype> float_dtype(const std::string& name);
+  bool is_text(const std::string& name) const;
+
+  // Throws if an option was given that no getter asked for.
+  void reject_unknown() const;
+
+ private:
+  using Value = std::variant<bool, double, std::string>;
+
+  template <typename T>
+  std::optional<T> take(const std::string& name, const char* expected);
+
+  std::map<std::string, Value> values_;
+  std::vector<std::string> known_;
+};
+
+}  // namespace shmt

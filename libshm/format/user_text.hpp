@@ -1,0 +1,22 @@
+// Users' text (keys, paths, names) and sizes, as they appear in messages.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace shmt {
+
+bool is_utf8(std::string_view bytes);
+
+// One line of valid UTF-8 that a terminal shows as it is: control characters, direction overrides and invalid
+// bytes become backslash escapes.
+std::string printable(std::string_view bytes);
+
+// printable() in double quotes, with quotes and backslashes escaped.
+std::string quote(std::string_view bytes);
+
+// "512 B", "4.0 GiB".
+std::string human_bytes(uint64_t bytes);
+
+}  // namespace shmt

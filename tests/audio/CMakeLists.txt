@@ -1,0 +1,1 @@
+# The doctest suite for audio.
