@@ -1,3 +1,4 @@
+add_subdirectory(ffmpeg)
 add_subdirectory(audio)
 add_subdirectory(video)
 

@@ -1,0 +1,40 @@
+#include "daemon/media/ffmpeg/error_log.hpp"
+
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+#include "daemon/media/ffmpeg/handles.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt::ffmpeg {
+namespace {
+
+thread_local std::optional<std::string>* listener = nullptr;
+
+void on_log(void*, int level, const char* pattern, va_list args) {
+  if (level > AV_LOG_ERROR || listener == nullptr || listener->has_value()) return;
+  std::array<char, 200> buffer{};
+  std::vsnprintf(buffer.data(), buffer.size(), pattern, args);
+  const std::string_view line = buffer.data();
+  *listener = printable(line.substr(0, line.find_last_not_of(" .\n") + 1));
+}
+
+}  // namespace
+
+ErrorLog::ErrorLog() : outer_(std::exchange(listener, &first_)) { capture_log(); }
+
+ErrorLog::~ErrorLog() { listener = outer_; }
+
+void capture_log() {
+  static std::once_flag once;
+  std::call_once(once, av_log_set_callback, on_log);
+}
+
+std::string error_text(int code) {
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> buffer{};
+  return av_make_error_string(buffer.data(), buffer.size(), code);
+}
+
+}  // namespace shmt::ffmpeg

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace shmt::ffmpeg {
+
+// Keeps the first error that FFmpeg logs on this thread while the object lives. Demuxers and decoders report
+// much of the damage that they work around in no other way. Of nested logs, only the innermost listens.
+class ErrorLog {
+ public:
+  ErrorLog();
+  ~ErrorLog();
+  ErrorLog(const ErrorLog&) = delete;
+  ErrorLog& operator=(const ErrorLog&) = delete;
+
+  // One printable line.
+  const std::optional<std::string>& first() const { return first_; }
+  void clear() { first_.reset(); }
+
+ private:
+  std::optional<std::string> first_;
+  std::optional<std::string>* outer_;
+};
+
+// Takes FFmpeg's log off stderr, for the whole process.
+void capture_log();
+
+// The text for one of FFmpeg's error codes.
+std::string error_text(int code);
+
+}  // namespace shmt::ffmpeg
