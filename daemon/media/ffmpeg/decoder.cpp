@@ -24,4 +24,24 @@ Decoder open_decoder(const AVStream& stream) {
   return decoder;
 }
 
+int decode(AVCodecContext& decoder, const AVPacket* packet, AVFrame& frame,
+           const std::function<void(const AVFrame&)>& take) {
+  // A decoder may hold more frames behind an error, or repeat the error for ever.
+  constexpr int kMaxErrors = 32;
+  if (packet != nullptr && packet->size == 0) return 0;  // it would drain the decoder
+  int first_error = avcodec_send_packet(&decoder, packet);
+  for (int errors = 0; errors < kMaxErrors;) {
+    const int code = avcodec_receive_frame(&decoder, &frame);
+    if (code == AVERROR(EAGAIN) || code == AVERROR_EOF) break;
+    if (code >= 0) {
+      take(frame);
+      continue;
+    }
+    if (first_error == 0) first_error = code;
+    ++errors;
+  }
+  if (first_error == AVERROR(ENOMEM)) throw std::bad_alloc();
+  return first_error;
+}
+
 }  // namespace shmt::ffmpeg

@@ -130,12 +130,31 @@ bool Input::read(AVPacket& packet) {
   return code >= 0;
 }
 
+void Input::read_by_table() {
+  io_->direct = 1;
+  format_->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+}
+
+// FFmpeg publishes an MP4's table without the presentation times, so only its packets tell them.
+bool Input::read_without_payload(AVPacket& packet) {
+  const AVIndexEntry* entry = avformat_index_get_entry(format_->streams[selected_], packets_listed_++);
+  if (entry != nullptr && entry->pos <= size_ - entry->size) unwanted_payload_ = *entry;
+  const bool more = read(packet);
+  unwanted_payload_.reset();
+  return more;
+}
+
 void Input::throw_if_unreadable() const {
   if (read_errno_ != 0) throw_system_error(read_errno_, "cannot read the file");
 }
 
 int Input::read_bytes(void* self, uint8_t* buffer, int size) {
   Input& input = *static_cast<Input*>(self);
+  if (const auto& unwanted = input.unwanted_payload_;
+      unwanted && unwanted->pos == input.offset_ && unwanted->size == size) {
+    input.offset_ += size;
+    return size;
+  }
   ssize_t count = 0;
   do {
     count = pread(input.fd_, buffer, size, input.offset_);

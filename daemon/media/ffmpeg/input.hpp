@@ -31,6 +31,13 @@ class Input {
   // Replaces `packet` with the next one of the selected stream; false at the end. Throws on an I/O error.
   bool read(AVPacket& packet);
 
+  // For MP4 and MOV, whose tables say where each packet lies: from now on a packet is one read of exactly its
+  // bytes, and no parser sees it. Call it before the first read(), and instead of probe_streams().
+  void read_by_table();
+
+  // After read_by_table(), and before any seek: like read(), but the payload is not fetched and holds junk.
+  bool read_without_payload(AVPacket& packet);
+
   // The first sign of damage that read() has met: a packet cut short, or data that the demuxer gave up on.
   const std::optional<std::string>& damage() const { return damage_; }
 
@@ -49,6 +56,8 @@ class Input {
   int64_t offset_ = 0;
   int read_errno_ = 0;
   int selected_ = -1;
+  int packets_listed_ = 0;
+  std::optional<AVIndexEntry> unwanted_payload_;
   std::optional<std::string> damage_;
   std::unique_ptr<AVIOContext, FreeIo> io_;
   Owned<AVFormatContext, avformat_close_input> format_;

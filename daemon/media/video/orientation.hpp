@@ -1,0 +1,29 @@
+// Quarter turns and mirrors, as a display matrix asks for them.
+#pragma once
+
+#include "daemon/media/ffmpeg/handles.hpp"
+#include "daemon/media/video/size.hpp"
+
+namespace shmt::video {
+
+// Applied in this order.
+struct Orientation {
+  bool transpose = false;
+  bool mirror_columns = false;
+  bool mirror_rows = false;
+  bool rounded = false;  // the matrix asks for an angle between two quarter turns
+
+  bool is_upright() const { return !transpose && !mirror_columns && !mirror_rows; }
+  Size apply(Size size) const { return transpose ? Size{size.width, size.height} : size; }
+};
+
+// The frame's own matrix, else the container's.
+Orientation orientation_of(const AVFrame& frame, const AVStream& stream);
+
+// Whether reorient() can turn this pixel format.
+bool can_reorient(AVPixelFormat format, Orientation orientation);
+
+// `to` has the format of `from`, and the turned size.
+void reorient(const AVFrame& from, AVFrame& to, Orientation orientation);
+
+}  // namespace shmt::video
