@@ -5,6 +5,7 @@
 
 namespace shmt {
 
+// compute() for an audio recipe. docs/audio.md lists the tensors and the metadata.
 std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output);
 
 }  // namespace shmt

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "daemon/media/audio/source.hpp"
+#include "daemon/media/ffmpeg/decoder.hpp"
+#include "daemon/media/ffmpeg/error_log.hpp"
+#include "daemon/media/ffmpeg/input.hpp"
+#include "libshm/format/error.hpp"
+
+extern "C" {
+#include <libswresample/swresample.h>
+}
+
+namespace shmt::audio {
+namespace {
+
+// Encoders' delay and padding make lengths and timestamps differ by a few packets in healthy files.
+constexpr double kSlackSeconds = 0.1;
+constexpr int kSlackPackets = 3;
+
+class FfmpegSource : public Source {
+ public:
+  explicit FfmpegSource(int fd) : input_(fd) {
+    input_.probe_streams();
+    stream_ = &input_.select(AVMEDIA_TYPE_AUDIO);
+    decoder_ = ffmpeg::open_decoder(*stream_);
+    // Only a decoded frame tells the true format: HE-AAC has twice the rate that its header gives.
+    frame_is_waiting_ = decode();
+    rate = frame_is_waiting_ ? frame_->sample_rate : decoder_->sample_rate;
+    const AVChannelLayout& layout = frame_is_waiting_ ? frame_->ch_layout : decoder_->ch_layout;
+    channels = layout.nb_channels;
+    if (av_channel_layout_copy(&first_format_->ch_layout, &layout) < 0) throw std::bad_alloc();
+    if (stream_->duration > 0 && input_.format().duration_estimation_method != AVFMT_DURATION_FROM_BITRATE) {
+      stated_frames = std::llround(std::min(seconds(stream_->duration) * rate, 1e18));
+    }
+  }
+
+  Block read(int64_t) override {
+    while (std::exchange(frame_is_waiting_, false) || decode()) {
+      check_timestamp();
+      const Block block = interleave();
+      position_ += block.frames;
+      if (block.frames > 0) return block;
+    }
+    if (stated_frames && static_cast<double>(*stated_frames - position_) / rate > slack_) {
+      note_damage(text("it ends early, after {:.2f} of {:.2f} s", static_cast<double>(position_) / rate,
+                       static_cast<double>(*stated_frames) / rate));
+    }
+    return {};
+  }
+
+ private:
+  double seconds(int64_t ticks) const { return static_cast<double>(ticks) * av_q2d(stream_->time_base); }
+
+  // Fills frame_, passing over packets that do not decode. False at the end.
+  bool decode() {
+    const ffmpeg::ErrorLog log;
+    for (;;) {
+      int code = avcodec_receive_frame(decoder_.get(), frame_.get());
+      if (code >= 0) {
+        if (frame_->decode_error_flags != 0) note_damage("a packet is corrupt");
+        if (const auto& logged = log.first()) note_damage(*logged);
+        return true;
+      }
+      if (code == AVERROR_EOF) return false;
+      if (code == AVERROR(EAGAIN)) {
+        draining_ = !input_.read(*packet_);
+        if (const auto& sign = input_.damage()) note_damage(*sign);
+        code = avcodec_send_packet(decoder_.get(), draining_ ? nullptr : packet_.get());
+      }
+      if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
+      if (code < 0) note_damage(log.first().value_or(ffmpeg::error_text(code)));
+      if (code < 0 && draining_) return false;
+    }
+  }
+
+  // Frames are joined end to end, so a jump ahead in their timestamps is time that the result lacks.
+  void check_timestamp() {
+    const double length = static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
+    slack_ = std::max(slack_, kSlackPackets * length);
+    if (frame_->pts == AV_NOPTS_VALUE) return;
+    const double now = seconds(frame_->pts);
+    if (expected_time_ && now - *expected_time_ > slack_) {
+      note_damage(text("{:.2f} s are missing at {:.2f} s", now - *expected_time_,
+                       static_cast<double>(position_) / rate));
+    }
+    expected_time_ = now + length;
+  }
+
+  Block interleave() {
+    if (frame_->sample_rate != rate || frame_->ch_layout.nb_channels != channels) return convert();
+    const auto format = static_cast<AVSampleFormat>(frame_->format);
+    const AVSampleFormat packed = channels == 1 ? av_get_packed_sample_fmt(format) : format;
+    if (packed == AV_SAMPLE_FMT_S16 || packed == AV_SAMPLE_FMT_FLT) {
+      return {frame_->data[0], frame_->nb_samples, channels, packed == AV_SAMPLE_FMT_S16};
+    }
+    if (format != AV_SAMPLE_FMT_FLTP) return convert();
+    floats_.resize(static_cast<size_t>(frame_->nb_samples) * channels);
+    for (int channel = 0; channel < channels; ++channel) {
+      const auto* plane = reinterpret_cast<const float*>(frame_->extended_data[channel]);
+      for (int i = 0; i < frame_->nb_samples; ++i) floats_[i * channels + channel] = plane[i];
+    }
+    return {floats_.data(), frame_->nb_samples, channels, false};
+  }
+
+  // For the rarer sample formats, and for broadcasts and joined files whose rate or channels change midway.
+  Block convert() {
+    const std::array format{frame_->format, frame_->sample_rate, frame_->ch_layout.nb_channels};
+    int code = 0;
+    if (!converter_ || format != converter_input_) {
+      converter_input_ = format;
+      SwrContext* context = nullptr;
+      code = swr_alloc_set_opts2(&context, &first_format_->ch_layout, AV_SAMPLE_FMT_FLT, rate,
+                                 &frame_->ch_layout, static_cast<AVSampleFormat>(frame_->format),
+                                 frame_->sample_rate, 0, nullptr);
+      converter_.reset(context);
+      if (code >= 0) code = swr_init(context);
+    }
+    if (code >= 0) code = swr_get_out_samples(converter_.get(), frame_->nb_samples);
+    if (code >= 0) {
+      floats_.resize(static_cast<size_t>(code) * channels);
+      auto* out = reinterpret_cast<uint8_t*>(floats_.data());
+      code = swr_convert(converter_.get(), &out, code, const_cast<const uint8_t**>(frame_->extended_data),
+                         frame_->nb_samples);
+    }
+    if (code < 0) {
+      fail(SHMT_BAD_MEDIA, "cannot convert sound with {} channels at {} Hz: {}",
+           frame_->ch_layout.nb_channels, frame_->sample_rate, ffmpeg::error_text(code));
+    }
+    return {floats_.data(), code, channels, false};
+  }
+
+  ffmpeg::Input input_;
+  AVStream* stream_ = nullptr;
+  ffmpeg::Decoder decoder_;
+  ffmpeg::Packet packet_ = ffmpeg::make_packet();
+  ffmpeg::Frame frame_ = ffmpeg::make_frame();
+  ffmpeg::Frame first_format_ = ffmpeg::make_frame();  // owns the first channel layout
+  ffmpeg::Owned<SwrContext, swr_free> converter_;
+  std::array<int, 3> converter_input_{};
+  std::vector<float> floats_;
+  bool frame_is_waiting_ = false;
+  bool draining_ = false;
+  int64_t position_ = 0;
+  double slack_ = kSlackSeconds;
+  std::optional<double> expected_time_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_with_ffmpeg(int fd) { return std::make_unique<FfmpegSource>(fd); }
+
+}  // namespace shmt::audio
