@@ -1,1 +1,1 @@
-# The doctest suite for audio.
+shmt_add_suite(audio SOURCES audio_test.cpp LIBRARIES shmt_audio)
