@@ -77,6 +77,6 @@ def test_resampling_and_ranges_equal_librosa(tmp_path, rate):
 
 @pytest.mark.parametrize("name", ["a.flac", "a.ogg", "a.opus"])
 def test_compressed_files_equal_soundfile(tmp_path, name):
-    path = encode(tmp_path / name, noise(RATE, 4))
+    path = encode(tmp_path / name, noise(RATE, 6))
     samples, _ = soundfile.read(path, dtype="float32")
     np.testing.assert_allclose(waveform(path)[0], samples.T, rtol=0, atol=1e-5)

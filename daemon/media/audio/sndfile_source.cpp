@@ -33,7 +33,9 @@ class SndfileSource : public Source {
   Block read(int64_t wanted) override {
     thread_local std::vector<float> buffer(kBlockBytes / sizeof(float));
     const bool is_int16 = encoding() == SF_FORMAT_PCM_16;
-    const int64_t count = std::min(wanted, kBlockBytes / (is_int16 ? 2 : 4) / channels);
+    // Asked for more than is left, the FLAC decoder would stumble over a tag at the end.
+    const int64_t count =
+        std::min({wanted, info_.frames - position_, kBlockBytes / (is_int16 ? 2 : 4) / channels});
     const int64_t got = is_int16
                             ? sf_readf_short(handle_.get(), reinterpret_cast<short*>(buffer.data()), count)
                             : sf_readf_float(handle_.get(), buffer.data(), count);
