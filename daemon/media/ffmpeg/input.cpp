@@ -127,7 +127,15 @@ bool Input::read(AVPacket& packet) {
   if (!damage_) damage_ = log.first();
   if (!damage_ && code < 0 && code != AVERROR_EOF) damage_ = error_text(code);
   if (!damage_ && code >= 0 && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0) damage_ = "a packet is incomplete";
+  if (!damage_ && code < 0 && index_passes_end()) damage_ = "its index lists packets past its end";
   return code >= 0;
+}
+
+// A file that is cut between two packets seems to end in the ordinary way.
+bool Input::index_passes_end() const {
+  AVStream* stream = format_->streams[selected_];
+  const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
+  return last != nullptr && last->size > 0 && last->pos >= size_;
 }
 
 void Input::read_by_table() {

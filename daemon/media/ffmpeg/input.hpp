@@ -49,6 +49,7 @@ class Input {
   static int read_bytes(void* self, uint8_t* buffer, int size);
   static int64_t seek_bytes(void* self, int64_t offset, int whence);
   const AVInputFormat& detect_format();
+  bool index_passes_end() const;
   void throw_if_unreadable() const;
 
   int fd_;

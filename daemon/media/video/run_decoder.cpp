@@ -53,7 +53,11 @@ RunDecoder::RunDecoder(int fd, std::unique_ptr<Source> source, const Timeline& t
       timeline_(timeline),
       source_(std::move(source)),
       bitstream_(*source_->stream().codecpar),
-      decoder_(source_->open_decoder(timeline.reorder_depth)) {}
+      decoder_(source_->open_decoder(timeline.reorder_depth)) {
+  // Until it has put out a recovery point, the H.264 decoder doubts the frames after it, and a drain drops
+  // them.
+  if (decoder_->codec_id == AV_CODEC_ID_H264) decoder_->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
+}
 
 bool RunDecoder::decode(const Run& run, const Take& take) {
   if (position_ < 0 && run.entry > 0 && !learn_headers()) return false;
