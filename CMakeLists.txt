@@ -9,7 +9,7 @@ set(SHMTENSOR_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
-add_subdirectory(libshm/format)
+add_subdirectory(libshm)
 if(NOT SHMTENSOR_CLIENT_ONLY)
   add_subdirectory(daemon/recipe)
   add_subdirectory(daemon/media)

@@ -13,12 +13,14 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_options(-Wall -Wextra -Wshadow -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition)
 if(SHMTENSOR_WERROR)
   add_compile_options(-Werror)
 endif()
 # GCC 12 reports overlaps that cannot happen inside std::string's operator+ (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# ThreadSanitizer does not model fences; ours order other processes, which it cannot see anyway.
+add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:${SHMTENSOR_SANITIZE},thread>>:-Wno-tsan>)
 if(SHMTENSOR_SANITIZE)
   add_compile_options(-fsanitize=${SHMTENSOR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SHMTENSOR_SANITIZE})

@@ -60,6 +60,195 @@ typedef enum shmt_dtype {
   SHMT_FLOAT8_E5M2 = 12
 } shmt_dtype;
 
+typedef enum shmt_placement {
+  SHMT_POOL = 0,  /* a slice of the shared pool: the fastest, for programs that use this library */
+  SHMT_NAMED = 1, /* a POSIX segment for each tensor, for programs that know only shm_open */
+  SHMT_CUDA = 2   /* a slice of a device pool */
+} shmt_placement;
+
+typedef struct shmt_client shmt_client;
+typedef struct shmt_object shmt_object;
+typedef struct shmt_draft shmt_draft;
+typedef struct shmt_stream shmt_stream;
+typedef struct shmt_follower shmt_follower;
+typedef struct shmt_segment shmt_segment;
+
+/* A row-major tensor. It is passed in arrays, so it never grows. */
+typedef struct shmt_tensor {
+  const char* name;
+  const int64_t* shape; /* rank dimensions */
+  void* data;           /* never written through, except a draft's; NULL in a SHMT_CUDA object or draft */
+  uint64_t nbytes;      /* in a put it must be what the shape and type make; a create ignores it and data */
+  uint32_t rank;
+  uint16_t dtype;     /* a shmt_dtype */
+  uint16_t on_device; /* 1 if the bytes are in CUDA device memory */
+} shmt_tensor;
+
+/* ---- Library ---- */
+
+const char* shmt_version(void);
+/* Why this thread's latest failed call failed. Valid until its next failure. */
+const char* shmt_last_error(void);
+/* NULL and 0 for a number that is not a shmt_dtype. */
+const char* shmt_dtype_name(uint32_t dtype);
+size_t shmt_dtype_size(uint32_t dtype);
+
+/* While this thread waits, handler(context) is called about every 50 ms, and a result other than 0 ends the
+ * call with SHMT_INTERRUPTED. NULL removes it. */
+void shmt_set_interrupt_handler(int (*handler)(void* context), void* context);
+
+/* ---- Clients ---- */
+
+typedef struct shmt_connect_options {
+  size_t struct_size;
+  double daemon_timeout; /* how long a call bears a daemon that is away or silent; 10 by default */
+} shmt_connect_options;
+
+/* With no socket: SHMTENSOR_SOCKET, else the user's own daemon, else the service. */
+shmt_status shmt_connect(const char* socket, const shmt_connect_options* options, shmt_client** client);
+void shmt_disconnect(shmt_client* client);
+const char* shmt_client_socket(const shmt_client* client);
+
+/* ---- Writing ---- */
+
+typedef struct shmt_put_options {
+  size_t struct_size;
+  const char* meta;   /* a JSON object */
+  double ttl;         /* from the seal; 600 by default, SHMT_FOREVER for none */
+  double timeout;     /* how long to wait for memory before SHMT_FULL */
+  void* cuda_stream;  /* the stream that produces on_device tensors; NULL waits for the whole device */
+  uint32_t placement; /* a shmt_placement */
+  int32_t device;     /* this process's CUDA ordinal, for SHMT_CUDA */
+  uint32_t evictable; /* 1 lets the daemon drop the object to make room */
+  uint32_t reserved;
+} shmt_put_options;
+
+/* Copies the tensors into a new object and seals it. */
+shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                     const shmt_put_options* options);
+
+/* Reserves an object to write in place. Its memory holds old data until it is written. */
+shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                        const shmt_put_options* options, shmt_draft** draft);
+shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor);
+/* After a seal or an abort, the draft's host pointers stay valid, but writes no longer reach the object. */
+shmt_status shmt_draft_seal(shmt_draft* draft);
+void shmt_draft_abort(shmt_draft* draft);
+/* Aborts a draft that is not sealed. */
+void shmt_draft_release(shmt_draft* draft);
+
+/* ---- Reading ---- */
+
+/* Leases a sealed object; in the pool, with no system call. Fails with SHMT_NOT_FOUND if timeout is 0, else
+ * with SHMT_TIMEOUT, or SHMT_ABORTED if the key's writer gives up meanwhile. */
+shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_object** object);
+/* A get that also ends the object. Of all who try, one succeeds. It needs the right to remove. */
+shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object);
+void shmt_object_release(shmt_object* object);
+
+const char* shmt_object_key(const shmt_object* object);
+const char* shmt_object_meta(const shmt_object* object);
+shmt_placement shmt_object_placement(const shmt_object* object);
+size_t shmt_object_tensor_count(const shmt_object* object);
+shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t* index);
+/* The tensor in place, mapped read-only. */
+shmt_status shmt_object_tensor(const shmt_object* object, size_t index, shmt_tensor* tensor);
+/* Copies the tensor into host memory that has room for `capacity` bytes. */
+shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buffer, size_t capacity);
+
+/* Where a program without this library finds a tensor. Good while the object is held; for SHMT_NAMED, for as
+ * long as the name opens. */
+typedef struct shmt_descriptor {
+  size_t struct_size;
+  char shm_name[128]; /* for shm_open; empty for SHMT_CUDA */
+  uint64_t offset;    /* in that segment, or in the device pool */
+  uint64_t nbytes;
+  uint8_t cuda_ipc_handle[64];
+  char cuda_device_uuid[48]; /* "GPU-..." */
+} shmt_descriptor;
+shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor);
+
+/* ---- Managing ---- */
+
+/* Hides the key at once; the memory stays until the last lease goes. Aborts a draft or an open stream. */
+shmt_status shmt_remove(shmt_client* client, const char* key);
+/* Makes a sealed object expire `ttl` from now, or never. */
+shmt_status shmt_touch(shmt_client* client, const char* key, double ttl);
+/* These two see sealed objects and open streams. The keys come sorted. */
+shmt_status shmt_contains(shmt_client* client, const char* key, int* found);
+shmt_status shmt_list(shmt_client* client, const char* prefix, void (*visit)(void* context, const char* key),
+                      void* context);
+shmt_status shmt_stats(shmt_client* client, void (*visit)(void* context, const char* name, uint64_t value),
+                       void* context);
+
+/* ---- Audio and video ---- */
+
+typedef struct shmt_media {
+  size_t struct_size;
+  const char* path; /* the source is this file, */
+  const int* fd;    /* or this open regular file, whole, whose offset is left alone, */
+  const void* data; /* or these bytes */
+  size_t size;
+  uint32_t placement; /* of the result, as in shmt_put_options */
+  int32_t device;
+  uint32_t keep; /* 1 makes the result not evictable */
+  uint32_t reserved;
+} shmt_media;
+
+/* Features from the cache, computed if need be. `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
+ * With a timeout of 0, a result that is not cached is prefetched, and the call gives SHMT_TIMEOUT. */
+shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object);
+shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object);
+/* Queues the computation behind all that somebody waits for. `kind` is "audio" or "video". */
+shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe);
+
+/* ---- Streams: objects that grow by rows ---- */
+
+/* `rows` gives the name, the type and the largest shape, whose first dimension counts rows. */
+shmt_status shmt_stream_create(shmt_client* client, const char* key, const shmt_tensor* rows,
+                               const shmt_put_options* options, shmt_stream** stream);
+/* Appends whole rows from host memory, with no system call unless a follower sleeps. */
+shmt_status shmt_stream_append(shmt_stream* stream, const void* data, size_t nbytes);
+/* The stream becomes a sealed object of the rows that it has. */
+shmt_status shmt_stream_end(shmt_stream* stream);
+/* Aborts a stream that has not ended. */
+void shmt_stream_release(shmt_stream* stream);
+
+/* Starts at the first row. Waits for the stream to appear as a get does. With `poll` 1, waiting for rows
+ * spins on a core instead of sleeping. */
+shmt_status shmt_follow(shmt_client* client, const char* key, double timeout, int poll,
+                        shmt_follower** follower);
+/* An object whose one tensor is the rows that are new, or NULL after the last. Every appended row is
+ * delivered before SHMT_ABORTED. After SHMT_TIMEOUT the follower can go on. */
+shmt_status shmt_follower_next(shmt_follower* follower, double timeout, shmt_object** rows);
+void shmt_follower_release(shmt_follower* follower);
+
+/* ---- CUDA. A `cuda_stream` is a CUstream or cudaStream_t; NULL stands for all of the device's work. ---- */
+
+/* A SHMT_CUDA tensor's address in the primary context of `device`. The object's release, and the draft's seal
+ * or abort, first wait for every stream given here, so those streams must still exist then. */
+shmt_status shmt_object_cuda_pointer(const shmt_object* object, size_t index, void* cuda_stream,
+                                     void** pointer, int32_t* device);
+shmt_status shmt_draft_cuda_pointer(shmt_draft* draft, size_t index, void* cuda_stream, void** pointer,
+                                    int32_t* device);
+/* Copies a tensor of any placement into device memory, after the stream's work. Done when it returns. */
+shmt_status shmt_object_copy_to_device(const shmt_object* object, size_t index, void* buffer, size_t capacity,
+                                       void* cuda_stream);
+/* From now on, this client's copies between the pool and a device use page-locked memory. */
+shmt_status shmt_pin_pool(shmt_client* client);
+
+/* ---- Segments that other programs own. No daemon is needed, and nothing is ever unlinked. ---- */
+
+/* These fail with SHMT_NOT_FOUND, or with SHMT_INVALID_ARGUMENT if the segment has fewer than `nbytes`. */
+shmt_status shmt_segment_read(const char* name, void* buffer, size_t nbytes);
+shmt_status shmt_segment_open(const char* name, size_t nbytes, shmt_segment** segment);
+const void* shmt_segment_data(const shmt_segment* segment);
+void shmt_segment_release(shmt_segment* segment);
+/* 1 if the segment can be opened for reading, else 0. */
+int shmt_segment_exists(const char* name);
+
 #ifdef __cplusplus
 }
 #endif

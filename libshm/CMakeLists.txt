@@ -1,0 +1,21 @@
+add_subdirectory(format)
+
+# The client's inside, which the worker and the tools link too.
+add_library(shmt_client STATIC
+  channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp lease_table.cpp object.cpp pool_view.cpp
+  session.cpp stream.cpp wait.cpp
+  cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp)
+target_link_libraries(shmt_client PUBLIC shmt_format ${CMAKE_DL_LIBS})
+
+add_library(shmtensor SHARED c_api.cpp c_arguments.cpp)
+add_library(shmtensor::shmtensor ALIAS shmtensor)
+target_link_libraries(shmtensor PRIVATE shmt_client)
+target_include_directories(shmtensor PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# nodelete: unloading would pull the code from under the fork handlers and other threads' leases.
+target_link_options(shmtensor PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed LINKER:-z,nodelete)
+set_target_properties(shmtensor PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+if(NOT SKBUILD)  # a wheel cannot hold symbolic links
+  set_target_properties(shmtensor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()

@@ -1,0 +1,298 @@
+// The C ABI: handles, and exceptions turned into statuses.
+#include <shmtensor/shmtensor.h>
+
+#include "libshm/c_arguments.hpp"
+#include "libshm/foreign_segment.hpp"
+#include "libshm/format/user_text.hpp"
+#include "libshm/stream.hpp"
+
+using namespace shmt;
+
+struct shmt_client : Client {
+  using Client::Client;
+};
+struct shmt_object : Object {
+  explicit shmt_object(Object object) : Object(std::move(object)) {}
+};
+struct shmt_draft : Draft {
+  using Draft::Draft;
+};
+struct shmt_stream : StreamWriter {
+  using StreamWriter::StreamWriter;
+};
+struct shmt_follower : Follower {
+  using Follower::Follower;
+};
+struct shmt_segment {
+  Mapping mapping;
+};
+
+#define REQUIRED(pointer) required(pointer, #pointer)
+
+namespace {
+
+thread_local std::string last_error;
+
+shmt_status guarded(const auto& operation) {
+  try {
+    operation();
+    return SHMT_OK;
+  } catch (const Error& error) {
+    last_error = error.what();
+    return error.status();
+  } catch (const std::exception& error) {
+    last_error = printable(error.what());
+    return SHMT_UNAVAILABLE;
+  }
+}
+
+// Checks the output before anything is done, so that a mistake has no effect.
+template <typename T>
+shmt_status guarded(T* output, const auto& produce) {
+  return guarded([&] {
+    required(output, "the output pointer");
+    *output = produce();
+  });
+}
+
+shmt_status give_pointer(void** pointer, int32_t* device, const auto& locate) {
+  return guarded(pointer, [&] {
+    const cuda::Pointer located = locate();
+    if (device != nullptr) *device = located.ordinal;
+    return located.address;
+  });
+}
+
+std::shared_ptr<const Held> compute(shmt_client* client, const char* kind, const shmt_media* media,
+                                    const char* recipe, uint64_t timeout_ns) {
+  const shmt_media whole = grown(REQUIRED(media));
+  ComputeRequest request = compute_request(*REQUIRED(client), kind, recipe, whole);
+  request.prefetch = timeout_ns == 0;
+  const MediaSource source(whole);
+  try {
+    return client->compute(request, source.fd(), request.prefetch ? kForever : timeout_ns);
+  } catch (const Error& error) {
+    if (whole.path == nullptr) throw;
+    fail(error.status(), "{}: {}", quote(whole.path), error.what());  // the daemon never learns the path
+  }
+}
+
+shmt_status features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
+                     double timeout, shmt_object** object) {
+  return guarded(object, [&] {
+    auto held = compute(client, kind, media, recipe, checked_ns(timeout, "timeout"));
+    if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
+    return new shmt_object(Object(std::move(held)));
+  });
+}
+
+}  // namespace
+
+const char* shmt_version() { return SHMT_VERSION; }
+const char* shmt_last_error() { return last_error.c_str(); }
+const char* shmt_dtype_name(uint32_t dtype) { return dtype_name(dtype); }
+size_t shmt_dtype_size(uint32_t dtype) { return dtype_size(dtype); }
+void shmt_set_interrupt_handler(int (*handler)(void*), void* context) {
+  set_interrupt_handler({handler, context});
+}
+
+shmt_status shmt_connect(const char* socket, const shmt_connect_options* options, shmt_client** client) {
+  return guarded(client, [&] {
+    const uint64_t patience = checked_ns(grown(options).daemon_timeout, "daemon_timeout");
+    return new shmt_client(socket != nullptr ? socket : "", patience != 0 ? patience : kDefaultPatience);
+  });
+}
+
+void shmt_disconnect(shmt_client* client) { delete client; }
+const char* shmt_client_socket(const shmt_client* client) { return client->socket().c_str(); }
+
+shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                     const shmt_put_options* options) {
+  return guarded([&] {
+    const shmt_put_options whole = grown(options);
+    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
+    check_sources(request, {tensors, count});
+    client->put(std::move(request), {tensors, count}, whole.cuda_stream);
+  });
+}
+
+shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                        const shmt_put_options* options, shmt_draft** draft) {
+  return guarded(draft, [&] {
+    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, grown(options));
+    return new shmt_draft(client->session(), std::move(request));
+  });
+}
+
+shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor) {
+  return guarded(tensor, [&] { return REQUIRED(draft)->tensor(index); });
+}
+
+shmt_status shmt_draft_seal(shmt_draft* draft) {
+  return guarded([&] { REQUIRED(draft)->seal(); });
+}
+
+void shmt_draft_abort(shmt_draft* draft) {
+  if (draft != nullptr) draft->abort();
+}
+
+void shmt_draft_release(shmt_draft* draft) { delete draft; }
+
+shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_object** object) {
+  return guarded(object, [&] {
+    Wait wait(checked_ns(timeout, "timeout"));
+    return new shmt_object(Object(REQUIRED(client)->get(REQUIRED(key), wait)));
+  });
+}
+
+shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object) {
+  return guarded(object, [&] {
+    Wait wait(checked_ns(timeout, "timeout"));
+    return new shmt_object(Object(REQUIRED(client)->take(REQUIRED(key), wait)));
+  });
+}
+
+void shmt_object_release(shmt_object* object) { delete object; }
+const char* shmt_object_key(const shmt_object* object) { return object->held().record.key().data(); }
+const char* shmt_object_meta(const shmt_object* object) { return object->held().record.meta().data(); }
+size_t shmt_object_tensor_count(const shmt_object* object) { return object->held().record.tensor_count(); }
+
+shmt_placement shmt_object_placement(const shmt_object* object) {
+  return static_cast<shmt_placement>(object->held().entry.placement);
+}
+
+shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t* index) {
+  return guarded(index, [&] { return REQUIRED(object)->find(REQUIRED(name)); });
+}
+
+shmt_status shmt_object_tensor(const shmt_object* object, size_t index, shmt_tensor* tensor) {
+  return guarded(tensor, [&] { return REQUIRED(object)->tensor(index); });
+}
+
+shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buffer, size_t capacity) {
+  return guarded([&] { REQUIRED(object)->copy_to_host(index, buffer, buffer != nullptr ? capacity : 0); });
+}
+
+shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor) {
+  return guarded([&] {
+    shmt_descriptor whole = REQUIRED(object)->descriptor(index);
+    whole.struct_size = grown(REQUIRED(descriptor)).struct_size;
+    std::memcpy(descriptor, &whole, std::min(whole.struct_size, sizeof whole));
+  });
+}
+
+shmt_status shmt_remove(shmt_client* client, const char* key) {
+  return guarded([&] { REQUIRED(client)->remove(REQUIRED(key)); });
+}
+
+shmt_status shmt_touch(shmt_client* client, const char* key, double ttl) {
+  return guarded([&] { REQUIRED(client)->touch(REQUIRED(key), checked_ttl_ns(ttl)); });
+}
+
+shmt_status shmt_contains(shmt_client* client, const char* key, int* found) {
+  return guarded(found, [&] { return REQUIRED(client)->contains(REQUIRED(key)) ? 1 : 0; });
+}
+
+shmt_status shmt_list(shmt_client* client, const char* prefix, void (*visit)(void*, const char*),
+                      void* context) {
+  return guarded([&] {
+    REQUIRED(visit);
+    for (const auto& key : REQUIRED(client)->list(prefix != nullptr ? prefix : ""))
+      visit(context, key.c_str());
+  });
+}
+
+shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, uint64_t), void* context) {
+  return guarded([&] {
+    REQUIRED(visit);
+    const auto session = REQUIRED(client)->session();
+    session->call(SweepRequest{});
+    for (size_t i = 0; i < kCounters.size(); ++i)
+      visit(context, kCounters[i].name, session->registry().counters[i]);
+  });
+}
+
+shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object) {
+  return features(client, "audio", media, recipe, timeout, object);
+}
+
+shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object) {
+  return features(client, "video", media, recipe, timeout, object);
+}
+
+shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media,
+                          const char* recipe) {
+  return guarded([&] { compute(client, kind, media, recipe, 0); });
+}
+
+shmt_status shmt_stream_create(shmt_client* client, const char* key, const shmt_tensor* rows,
+                               const shmt_put_options* options, shmt_stream** stream) {
+  return guarded(stream, [&] {
+    CreateRequest request = create_request(*REQUIRED(client), key, {REQUIRED(rows), 1}, grown(options));
+    return new shmt_stream(client->session(), std::move(request));
+  });
+}
+
+shmt_status shmt_stream_append(shmt_stream* stream, const void* data, size_t nbytes) {
+  return guarded([&] { REQUIRED(stream)->append(nbytes > 0 ? REQUIRED(data) : data, nbytes); });
+}
+
+shmt_status shmt_stream_end(shmt_stream* stream) {
+  return guarded([&] { REQUIRED(stream)->end(); });
+}
+
+void shmt_stream_release(shmt_stream* stream) { delete stream; }
+
+shmt_status shmt_follow(shmt_client* client, const char* key, double timeout, int poll,
+                        shmt_follower** follower) {
+  return guarded(follower, [&] {
+    Wait wait(checked_ns(timeout, "timeout"));
+    return new shmt_follower(REQUIRED(client)->get(REQUIRED(key), wait, Client::Accept::kSealedOrOpen),
+                             poll != 0);
+  });
+}
+
+shmt_status shmt_follower_next(shmt_follower* follower, double timeout, shmt_object** rows) {
+  return guarded(rows, [&] {
+    auto fresh = REQUIRED(follower)->next(checked_ns(timeout, "timeout"));
+    return fresh ? new shmt_object(std::move(*fresh)) : nullptr;
+  });
+}
+
+void shmt_follower_release(shmt_follower* follower) { delete follower; }
+
+shmt_status shmt_object_cuda_pointer(const shmt_object* object, size_t index, void* cuda_stream,
+                                     void** pointer, int32_t* device) {
+  return give_pointer(pointer, device, [&] { return REQUIRED(object)->cuda_pointer(index, cuda_stream); });
+}
+
+shmt_status shmt_draft_cuda_pointer(shmt_draft* draft, size_t index, void* cuda_stream, void** pointer,
+                                    int32_t* device) {
+  return give_pointer(pointer, device, [&] { return REQUIRED(draft)->cuda_pointer(index, cuda_stream); });
+}
+
+shmt_status shmt_object_copy_to_device(const shmt_object* object, size_t index, void* buffer, size_t capacity,
+                                       void* cuda_stream) {
+  return guarded([&] { REQUIRED(object)->copy_to_device(index, buffer, capacity, cuda_stream); });
+}
+
+shmt_status shmt_pin_pool(shmt_client* client) {
+  return guarded([&] { REQUIRED(client)->session()->cuda().pin(); });
+}
+
+shmt_status shmt_segment_read(const char* name, void* buffer, size_t nbytes) {
+  return guarded([&] { read_foreign_segment(REQUIRED(name), {static_cast<std::byte*>(buffer), nbytes}); });
+}
+
+shmt_status shmt_segment_open(const char* name, size_t nbytes, shmt_segment** segment) {
+  return guarded(segment, [&] { return new shmt_segment{map_foreign_segment(REQUIRED(name), nbytes)}; });
+}
+
+const void* shmt_segment_data(const shmt_segment* segment) { return segment->mapping.data(); }
+void shmt_segment_release(shmt_segment* segment) { delete segment; }
+
+int shmt_segment_exists(const char* name) {
+  return guarded([&] { open_segment(REQUIRED(name), Access::kRead); }) == SHMT_OK ? 1 : 0;
+}

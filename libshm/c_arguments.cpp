@@ -1,0 +1,94 @@
+#include "libshm/c_arguments.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "libshm/format/system.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr double kDefaultTtl = 600;
+
+void set_placement(auto& request, Client& client, uint32_t placement, int32_t device) {
+  if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
+  request.placement = static_cast<Placement>(placement);
+  if (placement == SHMT_CUDA) request.device = client.session()->cuda().pool_on(device);
+}
+
+TensorSpec checked_spec(const shmt_tensor& tensor) {
+  const std::span shape(tensor.rank > 0 ? required(tensor.shape, "a tensor's shape") : nullptr, tensor.rank);
+  checked_nbytes(tensor.dtype, shape);
+  return {required(tensor.name, "a tensor's name"), shmt_dtype(tensor.dtype), {shape.begin(), shape.end()}};
+}
+
+UniqueFd sealed_memfd(const void* data, size_t size) {
+  UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd) fail_errno("cannot make a memfd");
+  write_at(fd.get(), {static_cast<const char*>(data), size}, 0);
+  if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
+    fail_errno("cannot seal a memfd");
+  }
+  return fd;
+}
+
+}  // namespace
+
+uint64_t checked_ttl_ns(double ttl) {
+  if (!(ttl > 0)) fail(SHMT_INVALID_ARGUMENT, "ttl is {}, but must be more than 0 seconds", ttl);
+  return to_ns(ttl) % kForever;
+}
+
+CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
+                             const shmt_put_options& options) {
+  CreateRequest request;
+  request.key = required(key, "key");
+  check_key(request.key);
+  if (!tensors.empty()) required(tensors.data(), "tensors");
+  for (const shmt_tensor& tensor : tensors) request.tensors.push_back(checked_spec(tensor));
+  if (options.meta != nullptr) request.meta = options.meta;
+  check_meta_size(request.meta);
+  request.evictable = options.evictable != 0;
+  request.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
+  request.wait_ns = checked_ns(options.timeout, "timeout");
+  set_placement(request, client, options.placement, options.device);
+  return request;
+}
+
+void check_sources(const CreateRequest& request, std::span<const shmt_tensor> tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TensorSpec& spec = request.tensors[i];
+    if (tensors[i].nbytes != spec.nbytes()) {
+      fail(SHMT_INVALID_ARGUMENT, "tensor {} has {} bytes, but its shape and type make {}", quote(spec.name),
+           tensors[i].nbytes, spec.nbytes());
+    }
+    if (tensors[i].nbytes > 0) required(tensors[i].data, "a tensor's data");
+  }
+}
+
+ComputeRequest compute_request(Client& client, const char* kind, const char* recipe,
+                               const shmt_media& media) {
+  ComputeRequest request{.kind = required(kind, "kind"), .recipe = required(recipe, "recipe")};
+  request.keep = media.keep != 0;
+  set_placement(request, client, media.placement, media.device);
+  return request;
+}
+
+MediaSource::MediaSource(const shmt_media& media) {
+  if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) != 1) {
+    fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor and data");
+  }
+  if (media.fd != nullptr) {
+    if (fcntl(*media.fd, F_GETFD) < 0) fail_errno("cannot use descriptor {}", *media.fd);
+  } else if (media.path != nullptr) {
+    // Without O_NONBLOCK a FIFO would hang here, before the daemon could refuse it.
+    owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (!owned_) fail_errno("cannot open {}", quote(media.path));
+  } else {
+    owned_ = sealed_memfd(media.data, media.size);
+  }
+  fd_ = media.fd != nullptr ? *media.fd : owned_.get();
+}
+
+}  // namespace shmt

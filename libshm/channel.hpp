@@ -1,0 +1,47 @@
+// Requests to the daemon. Each call in flight has a connection to itself, so threads never wait for one
+// another, and closing the connection withdraws the request.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "libshm/fork.hpp"
+#include "libshm/format/frame.hpp"
+#include "libshm/format/messages.hpp"
+
+namespace shmt {
+
+struct Answer {
+  FrameHeader header;
+  Reply reply;
+  bool repeated = false;  // a connection broke, so the request may have arrived twice
+  UniqueFd table;         // the two descriptors that answer an attach
+  ProcessFd table_lock;
+
+  void throw_if_failed() const;
+};
+
+class Channel {
+ public:
+  // Says how long to wait before asking it again, and throws to give up.
+  using NextSlice = std::function<uint64_t()>;
+  enum class IfAbsent { kFail, kWait };
+
+  explicit Channel(std::string socket) : socket_(std::move(socket)) {}
+
+  const std::string& socket() const { return socket_; }
+
+  // Sends the frame, with `fd` unless it is -1, again and again if need be until it is answered.
+  Answer exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice);
+
+ private:
+  ProcessFd idle_connection();
+  void keep(ProcessFd connection);
+
+  std::string socket_;
+  std::vector<ProcessFd> idle_;  // under process_mutex()
+};
+
+}  // namespace shmt

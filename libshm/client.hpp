@@ -1,0 +1,44 @@
+// The operations behind the C API.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "libshm/object.hpp"
+
+namespace shmt {
+
+inline constexpr uint64_t kDefaultPatience = 10 * kSecond;
+
+class Client {
+ public:
+  explicit Client(std::string_view socket, uint64_t patience_ns = kDefaultPatience);
+
+  const std::string& socket() const { return socket_; }
+  // Attaches anew if the instance was replaced, or if a fork left this process without a lease table.
+  std::shared_ptr<Session> session();
+
+  // `sources` go with the request's tensors.
+  void put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream);
+
+  enum class Accept { kSealed, kSealedOrOpen };
+  std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed);
+  std::shared_ptr<const Held> take(std::string_view key, Wait& wait);
+
+  // Nothing if the request is a prefetch and the result is not there yet.
+  std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, uint64_t timeout_ns);
+
+  void remove(std::string_view key);
+  void touch(std::string_view key, uint64_t ttl_ns);
+  bool contains(std::string_view key);
+  std::vector<std::string> list(std::string_view prefix);
+
+ private:
+  std::string socket_;
+  uint64_t patience_ns_;
+  std::shared_ptr<Session> session_;  // under process_mutex()
+};
+
+}  // namespace shmt

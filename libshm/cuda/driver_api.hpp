@@ -1,0 +1,50 @@
+// The part of the CUDA driver API that is used, declared here so that no build needs the toolkit. Where
+// cuda.h is installed, tests/cuda compares every declaration with it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace shmt::cuda {
+
+using Result = int;
+using Address = unsigned long long;
+using Uuid = std::array<uint8_t, 16>;
+using IpcHandle = std::array<uint8_t, 64>;
+
+inline constexpr Result kSuccess = 0;
+inline constexpr Result kErrorInvalidValue = 1;
+inline constexpr Result kErrorOutOfMemory = 2;
+inline constexpr int kPointerDeviceOrdinal = 9;
+inline constexpr unsigned kLazyPeerAccess = 1;
+inline constexpr unsigned kRegisterPortable = 1;
+
+// X(symbol, parameters)
+#define SHMT_CUDA_FUNCTIONS(X)                                                    \
+  X(cuInit, (unsigned flags))                                                     \
+  X(cuGetErrorString, (Result result, const char** description))                  \
+  X(cuDeviceGetCount, (int* count))                                               \
+  X(cuDeviceGet, (int* device, int ordinal))                                      \
+  X(cuDeviceGetUuid_v2, (Uuid * uuid, int device))                                \
+  X(cuDevicePrimaryCtxRetain, (void** context, int device))                       \
+  X(cuCtxPushCurrent_v2, (void* context))                                         \
+  X(cuCtxPopCurrent_v2, (void** context))                                         \
+  X(cuCtxSynchronize, ())                                                         \
+  X(cuStreamSynchronize, (void* stream))                                          \
+  X(cuMemAlloc_v2, (Address * address, size_t bytes))                             \
+  X(cuIpcGetMemHandle, (IpcHandle * handle, Address address))                     \
+  X(cuIpcOpenMemHandle_v2, (Address * address, IpcHandle handle, unsigned flags)) \
+  X(cuIpcCloseMemHandle, (Address address))                                       \
+  X(cuMemcpyAsync, (Address to, Address from, size_t bytes, void* stream))        \
+  X(cuPointerGetAttribute, (void* value, int attribute, Address address))         \
+  X(cuMemHostRegister_v2, (void* memory, size_t bytes, unsigned flags))           \
+  X(cuMemHostUnregister, (void* memory))
+
+struct DriverApi {
+#define SHMT_DECLARE(symbol, parameters) Result(*symbol) parameters = nullptr;
+  SHMT_CUDA_FUNCTIONS(SHMT_DECLARE)
+#undef SHMT_DECLARE
+};
+
+}  // namespace shmt::cuda

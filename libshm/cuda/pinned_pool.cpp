@@ -1,0 +1,39 @@
+#include "libshm/cuda/pinned_pool.hpp"
+
+#include "libshm/format/error.hpp"
+
+namespace shmt::cuda {
+
+PinnedPool::~PinnedPool() {
+  try {
+    if (driver_is_loaded()) unlock_all();
+  } catch (const Error&) {
+    // The context is shutting down, which unlocks them too.
+  }
+}
+
+void PinnedPool::unlock_all() {
+  if (locked_.empty()) return;
+  const ContextScope context(ordinal_);
+  for (std::byte* page : locked_) driver().cuMemHostUnregister(page);
+  locked_.clear();
+}
+
+void PinnedPool::copy(uint64_t offset, const Buffer& caller, Direction direction) {
+  const int ordinal = device_of(caller);  // first: it throws in a forked child, where the mutex may be held
+  const std::lock_guard lock(mutex_);
+  if (const uint64_t shrinks = header_.pool_shrinks; shrinks != std::exchange(shrinks_, shrinks))
+    unlock_all();
+  if (locked_.empty()) ordinal_ = ordinal;
+
+  const ContextScope context(ordinal_);
+  std::byte* const start = view_.at(offset, caller.bytes);
+  for (std::byte* page = start - offset % kHugePage; page < start + caller.bytes; page += kHugePage) {
+    if (locked_.contains(page)) continue;
+    check(driver().cuMemHostRegister_v2(page, kHugePage, kRegisterPortable), "page-lock the pool");
+    locked_.insert(page);
+  }
+  cuda::copy(reinterpret_cast<Address>(start), std::nullopt, caller, direction, kHugePage);
+}
+
+}  // namespace shmt::cuda

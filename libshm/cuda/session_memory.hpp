@@ -1,0 +1,42 @@
+// A session's CUDA state. Nothing here touches the driver until a call needs it.
+#pragma once
+
+#include <map>
+
+#include "libshm/cuda/imported_pool.hpp"
+#include "libshm/cuda/pinned_pool.hpp"
+#include "libshm/format/names.hpp"
+#include "libshm/format/registry_view.hpp"
+
+namespace shmt::cuda {
+
+class SessionMemory {
+ public:
+  SessionMemory(const RegistryView& registry, const SegmentNames& names, int pool_fd)
+      : registry_(registry), names_(names), pinned_pool_(pool_fd, registry.header()) {}
+
+  // The row in the registry's device table for this process's device. Throws Unsupported, with the reason.
+  uint8_t pool_on(int ordinal) const;
+
+  // Opens the entry's pool if this is its first use. Throws NotFound if that pool has been lost.
+  std::unique_ptr<Use> use(const Entry& entry, std::string_view key);
+
+  // Between host memory, which may be in the pool, and the caller's device memory.
+  void copy_host(std::byte* host, std::optional<uint64_t> pool_offset, const Buffer& caller,
+                 Direction direction);
+
+  void pin();
+  void pin_lazily() { pinned_ = true; }
+  bool pinned() const { return pinned_; }
+
+ private:
+  std::shared_ptr<const ImportedPool> import(const Entry& entry);
+
+  const RegistryView& registry_;
+  const SegmentNames& names_;
+  std::map<uint8_t, std::shared_ptr<const ImportedPool>> pools_;  // under process_mutex()
+  PinnedPool pinned_pool_;
+  std::atomic<bool> pinned_ = false;
+};
+
+}  // namespace shmt::cuda

@@ -1,0 +1,151 @@
+// Everything that lives in shared memory. docs/format.md describes it; the static_asserts pin it.
+// There are no pointers and no locks here, so any process may die between any two stores.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "libshm/format/counters.hpp"
+#include "libshm/format/limits.hpp"
+
+namespace shmt {
+
+inline constexpr uint64_t kRegistryMagic = 0x31474552544d4853;  // "SHMTREG1"
+inline constexpr uint32_t kLayoutVersion = 1;
+inline constexpr uint64_t kTensorAlignment = 256;
+inline constexpr uint64_t kRecordAlignment = 16;
+inline constexpr uint64_t kHugePage = 2 * kMiB;
+
+struct TableSpan {
+  uint64_t offset;
+  uint32_t stride;
+  uint32_t count;
+};
+
+// `magic` is written last, so a header that has it is whole. The first three fields keep their place in every
+// layout, so that any release can purge any other's instance.
+struct RegistryHeader {
+  std::atomic<uint64_t> magic;
+  uint32_t layout_version;
+  std::atomic<uint32_t> dead;
+  uint64_t required_features;  // a program that does not know one of these bits must not use the registry
+  uint64_t optional_features;
+  uint64_t instance;
+  uint64_t hash_seed;
+  TableSpan entries, index, records, wake_words, aborts, devices, counters;
+  std::atomic<uint64_t> pool_span;     // only grows
+  std::atomic<uint64_t> pool_shrinks;  // raised before pool pages go back to the system
+  std::array<uint64_t, 10> reserved;
+  // The daemon writes these often, so they keep off the cache lines that every lookup reads.
+  std::atomic<uint64_t> heartbeat;
+  std::atomic<uint64_t> abort_count;
+  std::atomic<uint64_t> last_lease_table;
+  std::atomic<uint64_t> entries_used;  // entries from here on have never been written
+};
+static_assert(sizeof(RegistryHeader) == 288 && offsetof(RegistryHeader, dead) == 12 &&
+              offsetof(RegistryHeader, entries) == 48 && offsetof(RegistryHeader, heartbeat) == 256);
+
+enum class State : uint8_t {
+  kFree = 0,
+  kDraft = 1,
+  kOpen = 2,  // a stream that can be followed and still grows
+  kSealed = 3,
+  kRetired = 4,  // was sealed; its memory waits for the last lease
+  kAborted = 5,  // never got sealed; likewise
+};
+enum class Kind : uint8_t { kTensors = 0, kStream = 1 };
+enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2 };
+
+// Whether an entry in this state owns its key.
+constexpr bool is_live(State state) {
+  return state == State::kDraft || state == State::kOpen || state == State::kSealed;
+}
+
+// An id is an entry's slot and that slot's generation, so it never comes back. A token is a number that a
+// client draws for one request. Both go into lease tables, and the top bit tells them apart.
+inline constexpr int kSlotBits = 24;
+inline constexpr uint64_t kMaxGeneration = (uint64_t{1} << 39) - 1;
+inline constexpr uint64_t kTokenBit = uint64_t{1} << 63;
+constexpr uint32_t slot_of(uint64_t id) { return id & ((1U << kSlotBits) - 1); }
+
+// One word holds an entry's generation and state, so each transition is one store.
+struct Tag {
+  uint64_t bits;
+
+  static constexpr Tag of(uint64_t id, State state) { return {id >> kSlotBits << 8 | uint8_t(state)}; }
+  constexpr State state() const { return State(bits & 0xff); }
+  constexpr uint64_t generation() const { return bits >> 8; }
+  constexpr uint64_t id(uint32_t slot) const { return generation() << kSlotBits | slot; }
+  constexpr bool operator==(const Tag&) const = default;
+};
+
+// Plain fields are written while the entry is free, before the tag announces them.
+struct Entry {
+  std::atomic<Tag> tag;
+  std::atomic<uint64_t> key_hash;
+  std::atomic<uint64_t> record;  // (offset in the record table / 16) << 32 | bytes
+  uint64_t offset;               // in the host or device pool
+  uint64_t bytes;
+  std::atomic<uint64_t> rows;  // of a sealed stream
+  Kind kind;
+  Placement placement;
+  std::atomic<uint8_t> evictable;
+  uint8_t device;
+  uint32_t owner_uid;
+  uint64_t device_epoch;
+  uint64_t writer_token;  // leased by the writer from before it knows the id
+  uint64_t writer_table;
+  std::atomic<uint64_t> ender_token;  // tells the winner of a take that repeats its request
+  uint64_t created_ns;                // CLOCK_MONOTONIC, like every time here
+  uint64_t ttl_ns;                    // counted from the seal; 0 is none
+  std::atomic<uint64_t> expires_ns;
+  std::array<uint64_t, 2> reserved;
+};
+static_assert(sizeof(Entry) == 128 && offsetof(Entry, kind) == 48 && offsetof(Entry, expires_ns) == 104);
+
+// A cell never moves, and `overflow` is raised before a key is stored past its group and lowered after that
+// key has gone. So a lookup needs no retry, and a daemon that dies midway leaves at worst a count that is too
+// high.
+struct IndexGroup {
+  std::atomic<uint32_t> overflow;
+  std::array<std::atomic<uint32_t>, 15> cells;  // the hash's top byte << 24 | slot + 1, or 0
+};
+static_assert(sizeof(IndexGroup) == 64);
+
+// `epoch` is 0 while the rest is written, and new for every pool that is ever allocated.
+struct DeviceRecord {
+  std::atomic<uint64_t> epoch;
+  uint64_t bytes;
+  std::array<uint8_t, 16> uuid;
+  std::array<uint8_t, 64> ipc_handle;
+  std::array<uint64_t, 4> reserved;
+};
+static_assert(sizeof(DeviceRecord) == 128);
+
+// The start of a stream's memory. Rows are copied first and counted after, so a counted row is whole.
+struct StreamControl {
+  static constexpr uint64_t kEnded = uint64_t{1} << 63;
+
+  std::atomic<uint64_t> progress;  // rows, and kEnded
+  std::atomic<uint32_t> sleep;     // a futex; odd while a follower may be asleep
+};
+static_assert(sizeof(StreamControl) <= kTensorAlignment);
+
+// A lease table is this header and then, up to the end of the file, slots that hold an id, a token or 0.
+struct LeaseTableHeader {
+  uint32_t pid;  // for people to read; nothing is decided by it
+  uint32_t uid;
+  std::array<uint64_t, 7> reserved;
+};
+static_assert(sizeof(LeaseTableHeader) == 64);
+inline constexpr uint32_t kFirstLeaseSlots = 64;
+constexpr size_t lease_table_bytes(size_t slots) {
+  return sizeof(LeaseTableHeader) + slots * sizeof(uint64_t);
+}
+
+uint64_t hash_text(std::string_view text, uint64_t seed);
+
+}  // namespace shmt

@@ -1,0 +1,66 @@
+#include "libshm/format/names.hpp"
+
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/layout.hpp"
+
+namespace shmt {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string socket_path(std::string_view given, bool own_must_exist) {
+  if (given.empty()) given = environment("SHMTENSOR_SOCKET");
+  if (!given.empty()) return fs::absolute(given);
+  const fs::path below = "shmtensor/default.sock";
+  if (const std::string_view runtime = environment("XDG_RUNTIME_DIR"); !runtime.empty()) {
+    std::string own = runtime / below;
+    std::error_code unreadable;
+    if (!own_must_exist || fs::exists(registry_link_path(own), unreadable)) return own;
+  }
+  return "/run" / below;
+}
+
+}  // namespace
+
+std::string daemon_socket_path(std::string_view given) { return socket_path(given, false); }
+
+std::string client_socket_path(std::string_view given) { return socket_path(given, true); }
+
+std::string registry_link_path(const std::string& socket) { return socket + ".registry"; }
+
+std::string socket_prefix(const std::string& socket) {
+  return text("shmtensor.{:012x}.", hash_text(fs::weakly_canonical(socket).native(), 0) >> 16);
+}
+
+SegmentNames SegmentNames::of(const std::string& socket, uint64_t instance) {
+  return {text("{}{:016x}", socket_prefix(socket), instance)};
+}
+
+std::optional<SegmentNames> SegmentNames::of_registry(std::string_view name) {
+  const std::string suffix = SegmentNames{}.registry();
+  if (!name.ends_with(suffix)) return std::nullopt;
+  return SegmentNames{std::string(name.substr(0, name.size() - suffix.size()))};
+}
+
+std::string SegmentNames::tensor(uint64_t id, size_t index) const {
+  return text("{}{}.{}", tensors(), id, index);
+}
+
+std::optional<uint64_t> number_after(std::string_view name, std::string_view prefix) {
+  uint64_t number = 0;
+  if (!name.starts_with(prefix)) return std::nullopt;
+  if (std::from_chars(name.begin() + prefix.size(), name.end(), number).ec != std::errc{})
+    return std::nullopt;
+  return number;
+}
+
+}  // namespace shmt

@@ -1,0 +1,39 @@
+// The system calls that the format relies on.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace shmt {
+
+// Returns on a wake, a changed word, a signal or the timeout. Works on a read-only mapping.
+void futex_wait(const std::atomic<uint32_t>& word, uint32_t expected, uint64_t timeout_ns);
+void futex_wake_all(const std::atomic<uint32_t>& word);
+
+// An OFD write lock on the whole file. It lasts until the last descriptor or mapping of that open file goes.
+bool try_lock(int fd);
+// Whether another open file holds that lock. Says yes if it cannot tell.
+bool is_locked(int fd);
+
+// Backs a range with memory, so that touching it cannot raise SIGBUS. Extends the file. Throws Full.
+void commit_range(int fd, uint64_t offset, uint64_t bytes);
+
+void write_at(int fd, std::string_view bytes, uint64_t offset);
+// Fills the buffer, unless the file ends first. Returns how much it read.
+size_t read_at(int fd, std::span<std::byte> buffer, uint64_t offset);
+
+// For the body of a spin loop.
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+uint64_t file_size(int fd);
+uint64_t random_u64();
+
+}  // namespace shmt

@@ -1,0 +1,37 @@
+#include "libshm/lease_table.hpp"
+
+#include "libshm/format/system.hpp"
+
+namespace shmt {
+
+LeaseTable::LeaseTable(Answer& answer)
+    : number_(answer.reply.id),
+      mapping_(answer.table.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
+      lock_(std::move(answer.table_lock)) {
+  grow(kFirstLeaseSlots);
+}
+
+void LeaseTable::grow(uint32_t slot_count) {
+  if (slot_count > kMaxLeases) {
+    fail(SHMT_FULL, "this client holds {} leases, which is the limit (release some objects)", kMaxLeases);
+  }
+  // The daemon reads up to the end of the file, so a slot is in its view before it is used.
+  commit_range(lock_.get(), 0, lease_table_bytes(slot_count));
+  free_.reserve(slot_count);
+  for (uint32_t slot = slot_count; slot > slot_count_; --slot) free_.push_back(slot - 1);
+  slot_count_ = slot_count;
+}
+
+void LeaseTable::inherit(const LeaseTable& parent) {
+  grow(parent.slot_count_);
+  free_.assign(parent.free_.begin(), parent.free_.end());
+  for (uint32_t slot = 0; slot < slot_count_; ++slot) slots()[slot] = parent.slots()[slot].load();
+  lock_.bequeath();
+}
+
+void LeaseTable::rename(pid_t parent) noexcept {
+  auto& header = *reinterpret_cast<LeaseTableHeader*>(mapping_.data());
+  if (header.pid == static_cast<uint32_t>(parent)) header.pid = static_cast<uint32_t>(getpid());
+}
+
+}  // namespace shmt

@@ -1,0 +1,58 @@
+// Reading a leased object.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "libshm/session.hpp"
+
+namespace shmt {
+
+// A lease on an entry that was live after the lease was taken, and the way to its bytes.
+struct Held {
+  // Throws Unsupported for an entry that this release cannot read, and NotFound for a lost device pool.
+  Held(Lease held_lease, const Entry& held_entry, const RecordView& held_record);
+
+  uint64_t id() const { return lease.value(); }
+  Session& session() const { return lease.session(); }
+  // A stream's control block, read-only.
+  const StreamControl& control() const { return *reinterpret_cast<const StreamControl*>(pool_start); }
+
+  Lease lease;  // first, so that it goes last
+  const Entry& entry;
+  RecordView record;
+  std::byte* pool_start = nullptr;
+  std::vector<Mapping> named;
+  std::unique_ptr<cuda::Use> device;
+};
+
+class Object {
+ public:
+  explicit Object(std::shared_ptr<const Held> held);
+  // Some rows of a stream.
+  Object(std::shared_ptr<const Held> held, uint64_t first_row, uint64_t row_count);
+
+  const Held& held() const { return *held_; }
+  size_t find(std::string_view name) const;
+  shmt_tensor tensor(size_t index) const;
+  shmt_descriptor descriptor(size_t index) const;
+  cuda::Pointer cuda_pointer(size_t index, void* stream) const;
+  void copy_to_host(size_t index, void* buffer, size_t capacity) const;
+  void copy_to_device(size_t index, void* buffer, size_t capacity, void* stream) const;
+
+ private:
+  void select_rows(uint64_t first_row, uint64_t row_count);
+  TensorView view(size_t index) const;
+  TensorView view_that_fits(size_t index, size_t capacity) const;
+  std::byte* host_data(size_t index, const TensorView& tensor) const;
+
+  std::shared_ptr<const Held> held_;
+  std::vector<int64_t> rows_shape_;  // empty unless it is a stream
+  uint64_t rows_offset_ = 0;
+  uint64_t rows_bytes_ = 0;
+};
+
+// The bytes of one row of a stream's tensor.
+uint64_t row_bytes(shmt_dtype dtype, std::span<const int64_t> shape);
+
+}  // namespace shmt

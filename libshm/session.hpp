@@ -1,0 +1,138 @@
+// A client's attachment to one instance: its mappings, its lease table and its connections. It outlasts
+// restarts of the daemon, and every lease keeps it alive.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <set>
+
+#include "libshm/channel.hpp"
+#include "libshm/cuda/session_memory.hpp"
+#include "libshm/format/names.hpp"
+#include "libshm/format/registry_view.hpp"
+#include "libshm/lease_table.hpp"
+#include "libshm/pool_view.hpp"
+#include "libshm/wait.hpp"
+
+namespace shmt {
+
+class Session;
+
+// An id or a token in the session's lease table.
+class Lease {
+ public:
+  Lease() = default;
+  // The daemon sees the value in any scan that starts after this returns, and everything that it stored
+  // before an earlier scan is visible here.
+  Lease(std::shared_ptr<Session> session, uint64_t value);
+  static Lease new_token(std::shared_ptr<Session> session);
+
+  Lease(Lease&&) noexcept = default;
+  Lease& operator=(Lease&&) = delete;
+  ~Lease();
+
+  uint64_t value() const { return value_; }
+  Session& session() const { return *session_; }
+  const std::shared_ptr<Session>& shared_session() const { return session_; }
+
+ private:
+  std::shared_ptr<Session> session_;
+  uint64_t value_ = 0;
+  uint32_t slot_ = 0;
+};
+
+// A writable mapping whose addresses were given to the user.
+struct ExportedMapping {
+  Mapping mapping;
+  std::shared_ptr<const UniqueFd> segment;
+};
+
+struct CallOptions {
+  uint64_t token = 0;
+  int fd = -1;
+  // For a request that the daemon may hold: while it shows signs of life, wait this long and then throw
+  // Timeout.
+  Wait* hold = nullptr;
+  // For cleanup that the daemon would get round to by itself.
+  bool brief = false;
+};
+
+class Session final : ForkObserver {
+ public:
+  static std::shared_ptr<Session> attach(const std::string& socket, uint64_t patience_ns,
+                                         Channel::IfAbsent if_absent);
+  Session(Channel channel, uint64_t patience_ns, Answer& answer);
+  ~Session();
+
+  const RegistryView& registry() const { return registry_; }
+  const SegmentNames& names() const { return names_; }
+  uint64_t patience_ns() const { return patience_ns_; }
+
+  // The instance was purged, or another has taken its socket.
+  bool ended() const {
+    return replaced_.load(std::memory_order_relaxed) || registry_.header().dead.load() != 0;
+  }
+  // In the child of a fork that got no lease table of its own.
+  bool orphaned() const { return orphaned_; }
+  void throw_if_ended() const;
+  void throw_if_orphaned() const;
+
+  // Returns the daemon's errors rather than throw them.
+  template <typename Request>
+  Answer ask(const Request& request, const CallOptions& options = {}) {
+    throw_if_orphaned();
+    const FrameHeader header{0, uint16_t(Request::kOp), 0, instance_, table_number_, options.token};
+    return exchange(encode_frame(header, request), options);
+  }
+
+  template <typename Request>
+  Reply call(const Request& request, const CallOptions& options = {}) {
+    Answer answer = ask(request, options);
+    answer.throw_if_failed();
+    return std::move(answer.reply);
+  }
+
+  // Tells eviction that the object was just used.
+  void note_use(uint64_t id) const;
+
+  const std::shared_ptr<const UniqueFd>& pool_segment() const { return pool_segment_; }
+  PoolView& readable_pool() { return readable_pool_; }
+  PoolView& writable_pool() { return writable_pool_; }
+  cuda::SessionMemory& cuda() { return cuda_; }
+
+  // A listed mapping becomes private in the child of a fork.
+  void list_export(ExportedMapping& exported);
+  void unlist_export(ExportedMapping& exported);
+
+ private:
+  friend class Lease;
+
+  Answer exchange(std::string frame, const CallOptions& options);
+  void before_fork() noexcept override;
+  void after_fork_in_parent() noexcept override;
+  void after_fork_in_child() noexcept override;
+
+  Channel channel_;
+  uint64_t patience_ns_;
+  uint64_t instance_;
+  SegmentNames names_;
+  Mapping registry_mapping_;
+  RegistryView registry_;
+  Mapping uses_;
+  std::shared_ptr<const UniqueFd> pool_segment_;
+  PoolView readable_pool_;
+  PoolView writable_pool_;
+  cuda::SessionMemory cuda_;
+  std::atomic<bool> replaced_ = false;
+  bool orphaned_ = false;
+  uint64_t table_number_;
+  std::atomic<uint64_t> next_token_;
+
+  std::mutex mutex_;
+  std::unique_ptr<LeaseTable> table_;  // none once orphaned
+  std::unique_ptr<LeaseTable> child_table_;
+  pid_t forking_pid_ = 0;
+  std::set<ExportedMapping*> exports_;
+};
+
+}  // namespace shmt

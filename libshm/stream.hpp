@@ -1,0 +1,51 @@
+// Streams: objects that grow by rows. Rows pass through shared memory alone, so a restart of the daemon does
+// not disturb them.
+#pragma once
+
+#include <optional>
+
+#include "libshm/draft.hpp"
+#include "libshm/object.hpp"
+
+namespace shmt {
+
+class StreamWriter {
+ public:
+  StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request);
+  ~StreamWriter();
+
+  void append(const void* data, size_t bytes);
+  void end();
+
+ private:
+  void check_open() const;
+  void publish(uint64_t progress);
+
+  Draft draft_;
+  StreamControl& control_;
+  std::byte* first_row_;
+  uint64_t row_bytes_;
+  uint64_t max_rows_;
+  uint64_t rows_ = 0;
+  uint64_t fork_depth_ = fork_depth();
+};
+
+class Follower {
+ public:
+  Follower(std::shared_ptr<const Held> held, bool poll);
+
+  // The new rows, or nothing after the last.
+  std::optional<Object> next(uint64_t timeout_ns);
+
+ private:
+  bool has_news() const { return held_->control().progress.load() != rows_; }
+  void spin() const;
+  void sleep(uint64_t slice_ns);
+
+  std::shared_ptr<const Held> held_;
+  bool poll_;
+  uint64_t rows_ = 0;
+  Mapping control_page_;  // the only memory that a follower can write
+};
+
+}  // namespace shmt
