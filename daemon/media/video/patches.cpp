@@ -19,9 +19,9 @@ auto normalised_levels(const PatchFormat& format, Convert convert) {
 }
 
 template <typename T>
-void write_square(const uint8_t* in, int stride, int side, const std::array<T, 256>& levels,
-                  T* __restrict out) {
+void write_square(const uint8_t* in, int stride, int side, const std::array<T, 256>& levels, T* out) {
   for (int row = 0; row < side; ++row, in += stride, out += side) {
+#pragma GCC unroll 16
     for (int column = 0; column < side; ++column) out[column] = levels[in[column]];
   }
 }

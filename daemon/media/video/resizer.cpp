@@ -8,6 +8,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "daemon/media/video/resizer.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>  // before highway.h
 #include <hwy/highway.h>
 
@@ -16,13 +17,17 @@ namespace shmt::video::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // The vertical pass comes first: it is the one that sees every input byte, and it needs no shuffle. `count`
-// is a multiple of 64.
-void blend_rows(RgbImage image, const float* weights, int taps, size_t count, float* HWY_RESTRICT out) {
+// is a multiple of 64. Hardware does not foresee reads across so many rows, so the next call's are fetched
+// here.
+void blend_rows(RgbImage image, const float* weights, int taps, int rows_ahead, size_t count,
+                float* HWY_RESTRICT out) {
   const hn::CappedTag<float, 16> d;
   const hn::Rebind<int32_t, decltype(d)> words;
   const hn::Rebind<uint8_t, decltype(d)> bytes;
   const size_t n = hn::Lanes(d);
   for (size_t x = 0; x < count; x += 4 * n) {
+    for (int row = taps; x % 64 == 0 && row < taps + rows_ahead; ++row)
+      hwy::Prefetch(image.data + row * image.stride + x);
     auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
     for (int tap = 0; tap < taps; ++tap) {
       const uint8_t* in = image.data + tap * image.stride + x;
@@ -40,9 +45,8 @@ void blend_rows(RgbImage image, const float* weights, int taps, size_t count, fl
 }
 
 // The horizontal pass, over four rows that share each weight. A vector is one pixel, with a lane to spare.
-void blend_columns(const float* rows, size_t stride, const CubicFilter& filter, uint8_t* HWY_RESTRICT rgbx) {
+void blend_columns(const float* rows, size_t stride, const CubicFilter& filter, float* HWY_RESTRICT rgbx) {
   const hn::CappedTag<float, 4> d;
-  const hn::Rebind<uint8_t, decltype(d)> bytes;
   const size_t width = filter.first.size();
   const int* first = filter.first.data();
   const float* weights = filter.weights.data();
@@ -58,12 +62,21 @@ void blend_columns(const float* rows, size_t stride, const CubicFilter& filter, 
         sum2 = hn::MulAdd(weight, hn::LoadU(d, in + 2 * stride), sum2);
         sum3 = hn::MulAdd(weight, hn::LoadU(d, in + 3 * stride), sum3);
       }
-      uint8_t* out = rgbx + 4 * x + channel;
-      hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(sum0)), bytes, out);
-      hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(sum1)), bytes, out + 4 * width);
-      hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(sum2)), bytes, out + 8 * width);
-      hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(sum3)), bytes, out + 12 * width);
+      float* out = rgbx + 4 * x + channel;
+      hn::StoreU(sum0, d, out);
+      hn::StoreU(sum1, d, out + 4 * width);
+      hn::StoreU(sum2, d, out + 8 * width);
+      hn::StoreU(sum3, d, out + 12 * width);
     }
+  }
+}
+
+// Rounds to nearest even and clamps. `count` is a multiple of 16.
+void round_to_bytes(const float* values, size_t count, uint8_t* HWY_RESTRICT out) {
+  const hn::CappedTag<float, 16> d;
+  const hn::Rebind<uint8_t, decltype(d)> bytes;
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(hn::LoadU(d, values + i))), bytes, out + i);
   }
 }
 
@@ -91,6 +104,7 @@ namespace shmt::video {
 
 HWY_EXPORT(blend_rows);
 HWY_EXPORT(blend_columns);
+HWY_EXPORT(round_to_bytes);
 HWY_EXPORT(split_channels);
 
 namespace {
@@ -136,7 +150,8 @@ Resizer::Resizer(Size from, Size to)
       vertical_(from.height, to.height),
       horizontal_(from.width, to.width),
       blended_(kRowsAtOnce * row_stride(from) + kLineFloats),
-      rgbx_(kRowsAtOnce * 4 * to.width) {}
+      rgbx_(kRowsAtOnce * 4 * to.width),
+      rounded_(rgbx_.size()) {}
 
 void Resizer::resize_rows(RgbImage image, int top, int bottom, Planes planes) {
   void* start = blended_.data();
@@ -148,13 +163,15 @@ void Resizer::resize_rows(RgbImage image, int top, int bottom, Planes planes) {
     const int rows = std::min(kRowsAtOnce, bottom - y);
     for (int row = 0; row < rows; ++row) {
       const RgbImage window{image.data + vertical_.first[y + row] * image.stride, image.stride};
+      const int ahead = vertical_.first[std::min(y + row + 1, to_.height - 1)] - vertical_.first[y + row];
       const float* weights = &vertical_.weights[(y + row) * vertical_.taps];
       HWY_DYNAMIC_DISPATCH(blend_rows)
-      (window, weights, vertical_.taps, row_values(from_), blended + row * stride);
+      (window, weights, vertical_.taps, ahead, row_values(from_), blended + row * stride);
     }
     const Planes band{planes.data + static_cast<ptrdiff_t>(y - top) * to_.width, planes.plane_stride};
     HWY_DYNAMIC_DISPATCH(blend_columns)(blended, stride, horizontal_, rgbx_.data());
-    HWY_DYNAMIC_DISPATCH(split_channels)(rgbx_.data(), rows * to_.width, band);
+    HWY_DYNAMIC_DISPATCH(round_to_bytes)(rgbx_.data(), rgbx_.size(), rounded_.data());
+    HWY_DYNAMIC_DISPATCH(split_channels)(rounded_.data(), rows * to_.width, band);
   }
 }
 

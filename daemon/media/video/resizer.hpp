@@ -43,7 +43,8 @@ class Resizer {
   CubicFilter vertical_;
   CubicFilter horizontal_;
   std::vector<float> blended_;  // a few rows of the output's height and the input's width
-  std::vector<uint8_t> rgbx_;   // the same rows at the output's width
+  std::vector<float> rgbx_;     // the same rows at the output's width
+  std::vector<uint8_t> rounded_;
 };
 
 }  // namespace shmt::video
