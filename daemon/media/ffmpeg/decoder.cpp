@@ -5,16 +5,16 @@
 
 namespace shmt::ffmpeg {
 
-Decoder open_decoder(const AVStream& stream) {
-  const char* name = avcodec_get_name(stream.codecpar->codec_id);
-  const AVCodec* codec = avcodec_find_decoder(stream.codecpar->codec_id);
+Decoder open_decoder(const AVCodecParameters& parameters, AVRational time_base) {
+  const char* name = avcodec_get_name(parameters.codec_id);
+  const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
   if (codec == nullptr) {
     fail(SHMT_BAD_MEDIA, "this FFmpeg has no decoder for the file's codec, {} (convert the file)", name);
   }
   const ErrorLog log;
   Decoder decoder(allocated(avcodec_alloc_context3(codec)));
-  int code = avcodec_parameters_to_context(decoder.get(), stream.codecpar);
-  decoder->pkt_timebase = stream.time_base;
+  int code = avcodec_parameters_to_context(decoder.get(), &parameters);
+  decoder->pkt_timebase = time_base;
   decoder->thread_count = 1;
   decoder->max_pixels = kMaxFramePixels;
   if (code >= 0) code = avcodec_open2(decoder.get(), codec, nullptr);

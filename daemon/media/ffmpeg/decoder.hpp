@@ -10,7 +10,10 @@ namespace shmt::ffmpeg {
 inline constexpr int64_t kMaxFramePixels = int64_t{8192} * 8192;
 
 // A decoder that works on the caller's thread alone. Throws BadMedia.
-Decoder open_decoder(const AVStream& stream);
+Decoder open_decoder(const AVCodecParameters& parameters, AVRational time_base);
+inline Decoder open_decoder(const AVStream& stream) {
+  return open_decoder(*stream.codecpar, stream.time_base);
+}
 
 // Sends a packet, or nullptr to drain, and hands `take` each frame that is then ready. Returns FFmpeg's first
 // error code, or 0; the decoder can go on after an error.

@@ -24,6 +24,7 @@ struct FreeByAddress {
 template <typename T, auto Free>
 using Owned = std::unique_ptr<T, FreeByAddress<Free>>;
 
+using CodecParameters = Owned<AVCodecParameters, avcodec_parameters_free>;
 using Decoder = Owned<AVCodecContext, avcodec_free_context>;
 using Frame = Owned<AVFrame, av_frame_free>;
 using Packet = Owned<AVPacket, av_packet_free>;

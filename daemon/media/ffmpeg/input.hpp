@@ -35,7 +35,7 @@ class Input {
   // bytes, and no parser sees it. Call it before the first read(), and instead of probe_streams().
   void read_by_table();
 
-  // After read_by_table(), and before any seek: like read(), but the payload is not fetched and holds junk.
+  // After read_by_table(): like read(), but the payload is not fetched and holds junk.
   bool read_without_payload(AVPacket& packet);
 
   // The first sign of damage that read() has met: a packet cut short, or data that the demuxer gave up on.

@@ -36,18 +36,18 @@ std::byte* allocate_patches(const PatchFormat& format, const Sampling& sampling,
 
 }  // namespace
 
-Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, const AVFrame& first_frame,
-               const AVStream& stream, Output& output)
-    : orientation(orientation_of(first_frame, stream)),
+Canvas::Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame)
+    : orientation(orientation_of(first_frame, job.timeline.orientation)),
       upright(orientation.apply({first_frame.height, first_frame.width})),
-      size(output_size(recipe, upright, std::ssize(sampling.frames))) {
+      size(output_size(job.recipe, upright, std::ssize(sampling.frames))) {
+  const VideoRecipe& recipe = job.recipe;
   const int64_t frames = std::ssize(sampling.frames);
   check_output_size(frames, size, recipe.patches ? recipe.patches->dtype : SHMT_UINT8);
   if (recipe.patches) {
     patches.emplace(*recipe.patches, size);
-    pixels = allocate_patches(*recipe.patches, sampling, size, output);
+    pixels = allocate_patches(*recipe.patches, sampling, size, job.output);
   } else {
-    pixels = output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
+    pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
   }
 }
 

@@ -2,10 +2,8 @@
 
 #include <optional>
 
-#include "daemon/media/output.hpp"
-#include "daemon/media/video/orientation.hpp"
+#include "daemon/media/video/job.hpp"
 #include "daemon/media/video/patches.hpp"
-#include "daemon/media/video/sampling.hpp"
 
 namespace shmt::video {
 
@@ -13,8 +11,7 @@ namespace shmt::video {
 // first frame to lay them out. After that it does not change, and threads share it.
 struct Canvas {
   // Throws if the result is over the limit, before it takes any memory.
-  Canvas(const VideoRecipe& recipe, const Sampling& sampling, const AVFrame& first_frame,
-         const AVStream& stream, Output& output);
+  Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame);
 
   Orientation orientation;
   Size upright;  // of the first frame, once turned

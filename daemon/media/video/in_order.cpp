@@ -25,8 +25,9 @@ struct Pass {
 // Paints the frames of `sampling`, if there is one, and stops once it has `enough` frames.
 Pass decode_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t enough) {
   Source source(job.fd, Source::Probing::kAlways);
-  const AVCodecParameters& codec = *source.stream().codecpar;
-  const ffmpeg::Decoder decoder = source.open_decoder(job.timeline.reorder_depth);
+  AVCodecParameters& codec = *source.stream().codecpar;
+  codec.video_delay = std::max(codec.video_delay, job.timeline.codec->video_delay);
+  const ffmpeg::Decoder decoder = ffmpeg::open_decoder(source.stream());
   std::optional<Canvas> canvas;
   std::optional<Painter> painter;
   Pass pass;
@@ -37,8 +38,7 @@ Pass decode_pass(const Job& job, const std::optional<Sampling>& sampling, int64_
     if (frame.pts == kDiscardedPts) return;
     if (!pass.error && ffmpeg::is_damaged(frame)) pass.error = "a frame is incomplete";
     if (sampling && !canvas) {
-      painter.emplace(canvas.emplace(job.recipe, *sampling, frame, source.stream(), job.output),
-                      sampling->frames);
+      painter.emplace(canvas.emplace(job, *sampling, frame), sampling->frames);
       pass.orientation = canvas->orientation;
     }
     if (painter) painter->paint(frame, pass.frames);

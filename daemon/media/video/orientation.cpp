@@ -10,8 +10,6 @@ extern "C" {
 #include <cmath>
 #include <cstring>
 
-#include "daemon/media/ffmpeg/versions.hpp"
-
 namespace shmt::video {
 namespace {
 
@@ -39,10 +37,7 @@ void copy_plane(Walk from, uint8_t* to, ptrdiff_t stride, Size size) {
 
 }  // namespace
 
-Orientation orientation_of(const AVFrame& frame, const AVStream& stream) {
-  const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_DISPLAYMATRIX);
-  const int32_t* matrix =
-      own != nullptr ? reinterpret_cast<const int32_t*>(own->data) : ffmpeg::display_matrix(stream);
+Orientation orientation_of(const int32_t* matrix) {
   if (matrix == nullptr) return {};
   // The matrix maps (x, y) to (m0 x + m3 y, m1 x + m4 y).
   const double along = std::abs(static_cast<double>(matrix[0]));
@@ -54,6 +49,11 @@ Orientation orientation_of(const AVFrame& frame, const AVStream& stream) {
       .mirror_columns = matrix[transpose ? 3 : 0] < 0,
       .mirror_rows = matrix[transpose ? 1 : 4]<0, .rounded = std::min(along, across)> kTangentOfOneDegree *
                      std::max(along, across)};
+}
+
+Orientation orientation_of(const AVFrame& frame, Orientation container) {
+  const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_DISPLAYMATRIX);
+  return own != nullptr ? orientation_of(reinterpret_cast<const int32_t*>(own->data)) : container;
 }
 
 bool can_reorient(AVPixelFormat format, Orientation orientation) {

@@ -17,8 +17,11 @@ struct Orientation {
   Size apply(Size size) const { return transpose ? Size{size.width, size.height} : size; }
 };
 
-// The frame's own matrix, else the container's.
-Orientation orientation_of(const AVFrame& frame, const AVStream& stream);
+// `matrix` may be null.
+Orientation orientation_of(const int32_t* matrix);
+
+// The frame's own, if it has one.
+Orientation orientation_of(const AVFrame& frame, Orientation container);
 
 // Whether reorient() can turn this pixel format.
 bool can_reorient(AVPixelFormat format, Orientation orientation);

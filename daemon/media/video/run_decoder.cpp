@@ -1,6 +1,7 @@
 #include "daemon/media/video/run_decoder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/media/ffmpeg/decoder.hpp"
 #include "daemon/media/ffmpeg/error_log.hpp"
@@ -48,20 +49,20 @@ class Checker {
 
 }  // namespace
 
-RunDecoder::RunDecoder(int fd, std::unique_ptr<Source> source, const Timeline& timeline)
-    : fd_(fd),
-      timeline_(timeline),
-      source_(std::move(source)),
-      bitstream_(*source_->stream().codecpar),
-      decoder_(source_->open_decoder(timeline.reorder_depth)) {
+RunDecoder::RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> reader)
+    : timeline_(timeline),
+      reader_(std::move(reader)),
+      bitstream_(*timeline.codec),
+      decoder_(ffmpeg::open_decoder(*timeline.codec, timeline.time_base)) {
   // Until it has put out a recovery point, the H.264 decoder doubts the frames after it, and a drain drops
   // them.
   if (decoder_->codec_id == AV_CODEC_ID_H264) decoder_->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
 }
 
 bool RunDecoder::decode(const Run& run, const Take& take) {
-  if (position_ < 0 && run.entry > 0 && !learn_headers()) return false;
-  if (!read_entry(run.entry)) return false;
+  if (!std::exchange(has_decoded_, true) && run.entry > 0 && !learn_headers()) return false;
+  int64_t position = timeline_.entries[run.entry].packet;
+  if (!reader_->read(position, *packet_)) return false;
   const PacketTraits entry = bitstream_.inspect(*packet_);
   if (!entry.entry) return false;
 
@@ -74,20 +75,21 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
   const ffmpeg::ErrorLog log;
   while (true) {
     const PacketTraits traits = bitstream_.inspect(*packet_);
-    const bool skip = traits.disposable && !std::ranges::binary_search(wanted, position_);
-    if (!skip) checker.expect(position_);
+    const bool skip = traits.disposable && !std::ranges::binary_search(wanted, position);
+    if (!skip) checker.expect(position);
     decoder_->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
-    packet_->pts = position_;
+    packet_->pts = position;
     const bool failed = ffmpeg::decode(*decoder_, packet_.get(), *frame_, receive) < 0;
-    const bool excused = entry.noisy_entry && !checker.counts(position_);
+    const bool excused = entry.noisy_entry && !checker.counts(position);
     if ((failed && !excused) || !checker.is_sound() || hides_reordering(traits)) return false;
-    if (position_ == wanted.back()) break;
-    if (!read_next()) return false;
+    if (position == wanted.back()) break;
+    if (!reader_->read(++position, *packet_)) return false;
   }
   const bool drained = ffmpeg::decode(*decoder_, nullptr, *frame_, receive) >= 0;
   av_frame_unref(frame_.get());
   avcodec_flush_buffers(decoder_.get());
-  return drained && checker.is_complete() && (entry.noisy_entry || !log.first()) && !next_hides_reordering();
+  return drained && checker.is_complete() && (entry.noisy_entry || !log.first()) &&
+         !is_hidden_reordering_at(position + 1);
 }
 
 // Some muxers stamp packets in the order they come, B-pictures or not. HEVC's need not be out of order, so
@@ -98,19 +100,18 @@ bool RunDecoder::hides_reordering(const PacketTraits& traits) const {
 }
 
 // A B-picture right after a run would be shown before the run's last frame.
-bool RunDecoder::next_hides_reordering() {
-  const int64_t next = position_ + 1;
-  if (timeline_.reorder_depth > 0 || next == std::ssize(timeline_.pts) ||
-      std::ranges::binary_search(timeline_.entries, next, {}, &Timeline::Entry::packet)) {
+bool RunDecoder::is_hidden_reordering_at(int64_t packet) {
+  if (timeline_.reorder_depth > 0 || packet == std::ssize(timeline_.pts) ||
+      std::ranges::binary_search(timeline_.entries, packet, {}, &Timeline::Entry::packet)) {
     return false;
   }
-  return !read_next() || hides_reordering(bitstream_.inspect(*packet_));
+  return !reader_->read(packet, *packet_) || hides_reordering(bitstream_.inspect(*packet_));
 }
 
 // The first packet may be the only one with the parameter sets, or with the encoder's version, by which
 // FFmpeg works around that encoder's faults.
 bool RunDecoder::learn_headers() {
-  if (!read_entry(0)) return false;
+  if (!reader_->read(0, *packet_)) return false;
   bitstream_.inspect(*packet_);
   decoder_->skip_frame = AVDISCARD_ALL;
   const auto drop = [](const AVFrame&) {};
@@ -118,45 +119,6 @@ bool RunDecoder::learn_headers() {
   ffmpeg::decode(*decoder_, nullptr, *frame_, drop);
   avcodec_flush_buffers(decoder_.get());
   return true;
-}
-
-bool RunDecoder::read_next() {
-  return source_->input().read(*packet_) && packet_->pts == timeline_.pts[++position_] &&
-         (packet_->flags & AV_PKT_FLAG_CORRUPT) == 0;
-}
-
-// Demuxers may land after the place that they were asked for, or refuse. The front of the file always works.
-bool RunDecoder::read_entry(size_t entry) {
-  constexpr size_t kSeekAttempts = 3;
-  const Timeline::Entry& target = timeline_.entries[entry];
-  if (position_ >= 0 && position_ + 1 == target.packet) return read_next();
-  for (size_t back = 0; seeks_work_ && back < kSeekAttempts && back <= entry; ++back) {
-    if (seek(timeline_.entries[entry - back]) && read_forward_to(target)) return true;
-    position_ = INT64_MAX;
-  }
-  if (entry >= kSeekAttempts) seeks_work_ = false;
-  if (position_ < 0 || position_ >= target.packet) source_ = std::make_unique<Source>(fd_);
-  return read_forward_to(target);
-}
-
-bool RunDecoder::seek(const Timeline::Entry& entry) {
-  AVFormatContext& format = source_->input().format();
-  const int stream = source_->stream().index;
-  // MPEG streams have no index, and would be searched for a timestamp by bisection.
-  if ((format.iformat->flags & AVFMT_TS_DISCONT) != 0 && entry.file_offset >= 0) {
-    return av_seek_frame(&format, stream, entry.file_offset, AVSEEK_FLAG_BYTE) >= 0;
-  }
-  return av_seek_frame(&format, stream, entry.pts, AVSEEK_FLAG_BACKWARD) >= 0;
-}
-
-bool RunDecoder::read_forward_to(const Timeline::Entry& entry) {
-  while (source_->input().read(*packet_) && packet_->pts <= entry.pts) {
-    if (packet_->pts == entry.pts && !bitstream_.inspect(*packet_).hidden) {
-      position_ = entry.packet;
-      return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace shmt::video

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "daemon/media/video/bitstream.hpp"
-#include "daemon/media/video/timeline.hpp"
+#include "daemon/media/video/packet_reader.hpp"
 
 namespace shmt::video {
 
@@ -15,38 +15,29 @@ struct Run {
   std::span<const int64_t> frames;  // ascending and distinct
 };
 
-// Decodes runs in any order, with its own demuxer and decoder, and checks the timeline against all it sees.
+// Decodes runs in any order, with its own decoder, and checks the timeline against all it sees.
 class RunDecoder {
  public:
   using Take = std::function<void(const AVFrame& frame, int64_t index)>;
 
-  // `source` may have been read to any point.
-  RunDecoder(int fd, std::unique_ptr<Source> source, const Timeline& timeline);
+  RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> reader);
 
   // Hands `take` the run's frames. False if the stream is not as the timeline says, or is damaged; what was
   // taken may then be wrong.
   [[nodiscard]] bool decode(const Run& run, const Take& take);
 
-  const AVStream& stream() const { return source_->stream(); }
-
  private:
-  bool read_entry(size_t entry);
-  bool seek(const Timeline::Entry& entry);
-  bool read_forward_to(const Timeline::Entry& entry);
-  bool read_next();
   bool learn_headers();
   bool hides_reordering(const PacketTraits& traits) const;
-  bool next_hides_reordering();
+  bool is_hidden_reordering_at(int64_t packet);
 
-  int fd_;
   const Timeline& timeline_;
-  std::unique_ptr<Source> source_;
+  std::unique_ptr<PacketReader> reader_;
   Bitstream bitstream_;
   ffmpeg::Decoder decoder_;
   ffmpeg::Packet packet_ = ffmpeg::make_packet();
   ffmpeg::Frame frame_ = ffmpeg::make_frame();
-  int64_t position_ = -1;  // the number of `packet_`; -1 before the first run
-  bool seeks_work_ = true;
+  bool has_decoded_ = false;
 };
 
 }  // namespace shmt::video

@@ -33,7 +33,7 @@ class Progress {
 double seconds_between(const Timeline& timeline, int64_t a, int64_t b) {
   const double ticks =
       static_cast<double>(timeline.frame_pts(a)) - static_cast<double>(timeline.frame_pts(b));
-  return std::abs(ticks) * timeline.seconds_per_tick;
+  return std::abs(ticks) * av_q2d(timeline.time_base);
 }
 
 }  // namespace

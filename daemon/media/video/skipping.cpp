@@ -42,12 +42,12 @@ class Team {
 
   ~Team() { abandoned_ = true; }
 
-  std::optional<Orientation> decode(std::unique_ptr<Source> source) {
-    RunDecoder decoder(job_.fd, std::move(source), job_.timeline);
+  std::optional<Orientation> decode(std::unique_ptr<PacketReader> reader) {
+    RunDecoder decoder(job_.timeline, std::move(reader));
     std::optional<Painter> painter;
     work(decoder, [&](const AVFrame& frame, int64_t index) {
       if (!painter) {
-        const Canvas& canvas = canvas_.emplace(job_.recipe, sampling_, frame, decoder.stream(), job_.output);
+        const Canvas& canvas = canvas_.emplace(job_, sampling_, frame);
         start_helpers(canvas);
         painter.emplace(canvas, sampling_.frames);
       }
@@ -66,7 +66,7 @@ class Team {
   }
 
   void help(const Canvas& canvas) {
-    RunDecoder decoder(job_.fd, std::make_unique<Source>(job_.fd), job_.timeline);
+    RunDecoder decoder(job_.timeline, open_packet_reader(job_.fd, job_.timeline, nullptr));
     Painter painter(canvas, sampling_.frames);
     work(decoder, [&](const AVFrame& frame, int64_t index) { painter.paint(frame, index); });
   }
@@ -99,7 +99,8 @@ std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> so
   const Timeline& timeline = job.timeline;
   Sampling sampling = sample_frames(job.recipe, timeline.expected_frames, timeline.rate);
   if (job.recipe.max_shift > 0) shift_to_cheaper_frames(sampling, timeline, job.recipe.max_shift);
-  const std::optional<Orientation> orientation = Team(job, sampling).decode(std::move(source));
+  auto reader = open_packet_reader(job.fd, timeline, std::move(source));
+  const std::optional<Orientation> orientation = Team(job, sampling).decode(std::move(reader));
   if (!orientation) return std::nullopt;
   return Report{std::move(sampling), timeline.expected_frames, *orientation, {}};
 }

@@ -1,7 +1,5 @@
 #include "daemon/media/video/source.hpp"
 
-#include <algorithm>
-
 #include "daemon/media/ffmpeg/decoder.hpp"
 #include "daemon/media/video/bitstream.hpp"
 #include "libshm/format/error.hpp"
@@ -38,12 +36,6 @@ Source::Source(int fd, Probing probing)
   input_.probe_streams();
   if (stream_ == nullptr) stream_ = &input_.select(AVMEDIA_TYPE_VIDEO);
   check_picture_size(*stream_->codecpar);
-}
-
-ffmpeg::Decoder Source::open_decoder(int reorder_depth) {
-  AVCodecParameters& codec = *stream_->codecpar;
-  if (codec.codec_id == AV_CODEC_ID_H264) codec.video_delay = std::max(codec.video_delay, reorder_depth);
-  return ffmpeg::open_decoder(*stream_);
 }
 
 }  // namespace shmt::video

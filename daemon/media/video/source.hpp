@@ -16,9 +16,6 @@ class Source {
   ffmpeg::Input& input() { return input_; }
   AVStream& stream() { return *stream_; }
 
-  // Told how far frames are reordered, the H.264 decoder need not find out by dropping one.
-  ffmpeg::Decoder open_decoder(int reorder_depth);
-
   // Whether Input::read_without_payload() can list the packets.
   bool has_packet_table() const { return has_packet_table_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "daemon/media/ffmpeg/versions.hpp"
 #include "daemon/media/video/bitstream.hpp"
 #include "daemon/media/video/limits.hpp"
 #include "libshm/format/error.hpp"
@@ -15,6 +16,8 @@ constexpr int kImpossibleReorderDepth = 16;
 
 class Scanner {
  public:
+  explicit Scanner(bool keep_extents) : keep_extents_(keep_extents) {}
+
   void add(const AVPacket& packet, const PacketTraits& traits);
   Timeline finish(Source& source) &&;
 
@@ -22,10 +25,12 @@ class Scanner {
   void add_entry(const AVPacket& packet, const PacketTraits& traits);
   void note_order(int64_t pts);
   bool order_frames();
+  void describe_stream(const AVStream& stream);
   double frame_rate(const AVStream& stream) const;
   std::optional<std::string> missing_end(Source& source) const;
 
   Timeline timeline_;
+  bool keep_extents_;
   bool orderly_ = true;
   bool headers_change_ = false;
   int64_t first_time_ = INT64_MAX;
@@ -53,6 +58,10 @@ void Scanner::add(const AVPacket& packet, const PacketTraits& traits) {
       shown && time != AV_NOPTS_VALUE) {
     first_time_ = std::min(first_time_, time);
     last_time_ = std::max(last_time_, time);
+  }
+  if (keep_extents_) {
+    timeline_.offsets.push_back(packet.pos);
+    timeline_.sizes.push_back(packet.size);
   }
   timeline_.pts.push_back(packet.pts);
   timeline_.shown.push_back(shown);
@@ -93,13 +102,24 @@ bool Scanner::order_frames() {
   return true;
 }
 
+void Scanner::describe_stream(const AVStream& stream) {
+  timeline_.time_base = stream.time_base;
+  timeline_.orientation = orientation_of(ffmpeg::display_matrix(stream));
+  timeline_.codec.reset(ffmpeg::allocated(avcodec_parameters_alloc()));
+  AVCodecParameters& codec = *timeline_.codec;
+  if (avcodec_parameters_copy(&codec, stream.codecpar) < 0) throw std::bad_alloc();
+  // Told how far frames are reordered, the H.264 decoder need not find out by dropping one.
+  if (codec.codec_id == AV_CODEC_ID_H264)
+    codec.video_delay = std::max(codec.video_delay, timeline_.reorder_depth);
+}
+
 double Scanner::frame_rate(const AVStream& stream) const {
   constexpr double kFfmpegDefault = 25;
   const auto is_rate = [](AVRational rate) { return rate.num > 0 && rate.den > 0; };
   if (is_rate(stream.avg_frame_rate)) return av_q2d(stream.avg_frame_rate);
   if (last_time_ > first_time_) {
     const double ticks = static_cast<double>(last_time_) - static_cast<double>(first_time_);
-    return static_cast<double>(timeline_.shown_packets - 1) / (ticks * timeline_.seconds_per_tick);
+    return static_cast<double>(timeline_.shown_packets - 1) / (ticks * av_q2d(stream.time_base));
   }
   return is_rate(stream.r_frame_rate) ? av_q2d(stream.r_frame_rate) : kFfmpegDefault;
 }
@@ -112,19 +132,23 @@ std::optional<std::string> Scanner::missing_end(Source& source) const {
   if (source.reports_truncation() || last_time_ < first_time_) return std::nullopt;
   double promised = 0;
   if (av_match_name("avi", format.iformat->name) != 0) {
-    promised = static_cast<double>(stream.nb_frames) * timeline_.seconds_per_tick;
+    promised = static_cast<double>(stream.nb_frames) * av_q2d(stream.time_base);
   } else if (format.duration_estimation_method == AVFMT_DURATION_FROM_STREAM) {
-    promised = stream.duration > 0 ? static_cast<double>(stream.duration) * timeline_.seconds_per_tick
+    promised = stream.duration > 0 ? static_cast<double>(stream.duration) * av_q2d(stream.time_base)
                                    : static_cast<double>(format.duration) / AV_TIME_BASE;
   }
-  const double found = static_cast<double>(last_time_) * timeline_.seconds_per_tick + 1 / timeline_.rate;
+  const double found = static_cast<double>(last_time_) * av_q2d(stream.time_base) + 1 / timeline_.rate;
   if (promised <= found + kToleranceSeconds) return std::nullopt;
   return text("its header promises {:.1f} s, and the video stops at {:.1f} s", promised, found);
 }
 
 Timeline Scanner::finish(Source& source) && {
   const AVStream& stream = source.stream();
-  timeline_.seconds_per_tick = av_q2d(stream.time_base);
+  if (timeline_.reorder_depth == kImpossibleReorderDepth) {
+    orderly_ = false;
+    timeline_.reorder_depth = 0;
+  }
+  describe_stream(stream);
   timeline_.rate = frame_rate(stream);
   const double hours = static_cast<double>(timeline_.shown_packets) / timeline_.rate / 3600;
   if (hours > kMaxHours) {
@@ -139,10 +163,6 @@ Timeline Scanner::finish(Source& source) && {
     const int64_t pts = timeline_.pts[packet];
     if (timeline_.shown[packet] && (pts == AV_NOPTS_VALUE || pts >= start.pts)) ++timeline_.expected_frames;
   }
-  if (timeline_.reorder_depth == kImpossibleReorderDepth) {
-    orderly_ = false;
-    timeline_.reorder_depth = 0;
-  }
   timeline_.trusted = orderly_ && !timeline_.damage && Bitstream::is_known(stream.codecpar->codec_id) &&
                       !timeline_.entries.empty() && start.packet == 0 && order_frames();
   return std::move(timeline_);
@@ -155,7 +175,7 @@ size_t Timeline::entry_for(int64_t frame) const {
 }
 
 Timeline scan(Source& source, Scan depth) {
-  Scanner scanner;
+  Scanner scanner(source.has_packet_table());
   const ffmpeg::Packet packet = ffmpeg::make_packet();
   if (depth == Scan::kTable) {
     while (source.input().read_without_payload(*packet)) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/media/video/orientation.hpp"
 #include "daemon/media/video/source.hpp"
 
 namespace shmt::video {
@@ -24,12 +25,19 @@ struct Timeline {
   std::vector<uint32_t> packets;  // of each frame; empty unless `trusted`
   std::vector<Entry> entries;
 
+  // Of each packet, where the file stores packets as they are; otherwise empty.
+  std::deque<int64_t> offsets;
+  std::deque<int32_t> sizes;
+
+  ffmpeg::CodecParameters codec;
+  AVRational time_base{};
+  Orientation orientation;  // as the container has it
+
   bool trusted = false;  // each shown packet should give one frame, in the order of the timestamps
   int64_t shown_packets = 0;
   int64_t expected_frames = 0;  // a guess unless `trusted`
   int reorder_depth = 0;        // the most packets that precede one and are shown after it
-  double seconds_per_tick = 0;
-  double rate = 0;  // frames a second
+  double rate = 0;              // frames a second
   std::optional<std::string> damage;
 
   int64_t frame_pts(int64_t frame) const { return pts[packets[frame]]; }
