@@ -20,8 +20,17 @@ namespace {
 
 UniqueFd noise_wav(uint32_t frames, uint32_t channels, uint32_t rate) {
   const uint32_t bytes = frames * channels * 2;
-  const uint32_t header[] = {0x46464952, bytes + 36,          0x45564157,              0x20746d66, 16,   1 | channels << 16,
-                             rate,       rate * channels * 2, channels * 2 | 16 << 16, 0x61746164, bytes};
+  const uint32_t header[] = {0x46464952,
+                             bytes + 36,
+                             0x45564157,
+                             0x20746d66,
+                             16,
+                             1 | channels << 16,
+                             rate,
+                             rate * channels * 2,
+                             channels * 2 | 16 << 16,
+                             0x61746164,
+                             bytes};
   std::vector<int16_t> samples(frames * channels);
   std::minstd_rand random(frames);
   for (int16_t& sample : samples) sample = static_cast<int16_t>(random());

@@ -45,7 +45,9 @@ def test_channel_picks_one_and_the_default_is_the_mean(tmp_path, channels, dtype
             np.testing.assert_array_equal(got, expected)
 
 
-@pytest.mark.parametrize(("rate", "frames", "length"), [(44100, 44100, 16000), (44100, 442, 161), (8000, 1, 2)])
+@pytest.mark.parametrize(
+    ("rate", "frames", "length"), [(44100, 44100, 16000), (44100, 442, 161), (8000, 1, 2)]
+)
 def test_other_rates_give_the_length_rounded_up(tmp_path, rate, frames, length):
     sound, meta = waveform(write_wav(tmp_path / "a.wav", noise(frames, 2), rate))
     assert (sound.shape, meta["source_rate"]) == ((2, length), rate)
@@ -73,7 +75,8 @@ def test_narrow_types_round_float32_to_nearest_even(tmp_path, target, gain):
     fading = noise(7001, 2) * (gain * np.logspace(0, -7, 7001)[:, None] / 32768)
     path = write_wav(tmp_path / "a.wav", fading.astype(np.float32))
     wide, half, brain = (
-        features(path, target=target, spatial=True, dtype=dtype)[0] for dtype in ("float32", "float16", "bfloat16")
+        features(path, target=target, spatial=True, dtype=dtype)[0]
+        for dtype in ("float32", "float16", "bfloat16")
     )
     for name in ("input_features", "spatial_audio"):
         np.testing.assert_array_equal(half[name], wide[name].astype(np.float16))

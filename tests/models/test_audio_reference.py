@@ -17,7 +17,12 @@ TONE_TOLERANCE = 5e-4  # on pure tones the reference's own error exceeds TOLERAN
 
 # Mels, window in seconds, whether the padding is emitted, and the model's count of tokens.
 PRESETS = {
-    "qwen2.5-omni": (128, 300, False, lambda n: Qwen2_5OmniAudioEncoder._get_feat_extract_output_lengths(None, n)[1]),
+    "qwen2.5-omni": (
+        128,
+        300,
+        False,
+        lambda n: Qwen2_5OmniAudioEncoder._get_feat_extract_output_lengths(None, n)[1],
+    ),
     "qwen2-audio": (128, 30, True, lambda n: Qwen2AudioEncoder._get_feat_extract_output_lengths(None, n)[1]),
     "qwen3-omni": (128, None, False, _get_feat_extract_output_lengths),
     "whisper": (80, 30, True, lambda n: 1500),
@@ -34,7 +39,9 @@ def assert_matches(path, preset, samples, tolerance=TOLERANCE, targets=("best",)
     expected = reference["input_features"][0][:, : None if emits_padding else frames]
     for target in targets:
         tensors, _ = features(path, preset, target=target, **options)
-        np.testing.assert_allclose(tensors["input_features"], expected, rtol=0, atol=tolerance, err_msg=target)
+        np.testing.assert_allclose(
+            tensors["input_features"], expected, rtol=0, atol=tolerance, err_msg=target
+        )
         assert (tensors["feature_length"], tensors["audio_token_length"]) == (frames, tokens(frames))
 
 
@@ -70,7 +77,9 @@ def test_lengths_around_frames_batches_and_the_window(tmp_path, preset):
 @pytest.mark.parametrize("rate", [8000, 11025, 22050, 44100, 48000, 96000])
 def test_resampling_and_ranges_equal_librosa(tmp_path, rate):
     path = write_wav(tmp_path / "a.wav", noise(2 * rate + 37, 2), rate)
-    np.testing.assert_allclose(waveform(path)[0], librosa.load(path, sr=RATE, mono=False)[0], rtol=0, atol=1e-6)
+    np.testing.assert_allclose(
+        waveform(path)[0], librosa.load(path, sr=RATE, mono=False)[0], rtol=0, atol=1e-6
+    )
     part, _ = librosa.load(path, sr=RATE, offset=0.29, duration=1.7 - 0.29)
     assert_matches(path, "whisper", part, start=0.29, end=1.7)
 

@@ -39,8 +39,13 @@ HWY_INLINE void transpose([[maybe_unused]] V (&square)[kLanes]) {
 #endif
 }
 
+// Frames overlap, so only their first kHop samples are transposed. A later sample is the one kHop before it,
+// moved down a lane.
 HWY_INLINE void load_frames(const float* samples, const FftTables& tables, V* HWY_RESTRICT cells) {
-  for (int first = 0; first < kFrameSamples; first += kLanes) {
+  const auto down = hn::IndicesFromVec(Floats(), hn::Min(hn::Iota(Ints(), 1), hn::Set(Ints(), kLanes - 1)));
+  const auto moved = hn::FirstN(Floats(), kLanes - 1);
+  const float* last_frame = samples + (kLanes - 1) * kHop;
+  for (int first = 0; first < kHop; first += kLanes) {
     V square[kLanes];
 #pragma GCC unroll 16
     for (int lane = 0; lane < kLanes; ++lane)
@@ -48,6 +53,14 @@ HWY_INLINE void load_frames(const float* samples, const FftTables& tables, V* HW
     transpose(square);
 #pragma GCC unroll 16
     for (int i = 0; i < kLanes; ++i) cells[tables.cell_of_sample[first + i]] = square[i];
+    for (int later = first + kHop; later < kFrameSamples; later += kHop) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        square[i] =
+            hn::IfThenElse(moved, hn::TableLookupLanes(square[i], down), splat(last_frame[later + i]));
+        cells[tables.cell_of_sample[later + i]] = square[i];
+      }
+    }
   }
 }
 
