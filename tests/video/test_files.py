@@ -25,7 +25,6 @@ def plain(tmp_path_factory):
         ("no-duration.webm", "-c:v libvpx -deadline realtime -live 1"),
         ("open-gop.mp4", f"{H264} {OPEN_GOP}"),
         ("no-timestamps.avi", "-c:v mpeg4 -bf 2"),
-        ("packed-b-frames.avi", "-c:v libxvid -bf 2"),
         ("late-seek.ts", f"{H264} -g 13"),
         ("clock-wraps.ts", f"{H264} -g 13 -output_ts_offset 95441.5"),
         ("late-start.mkv", f"{H264} -g 13 -output_ts_offset 100"),
@@ -39,8 +38,19 @@ def plain(tmp_path_factory):
 )
 def test_containers_and_timing(tmp_path, name, options):
     meta = check_against_plain_decode(make_clip(tmp_path / name, options), cores=2)
-    assert meta["warnings"] == []
-    assert meta["source_frames"] == 60 or name == "packed-b-frames.avi"  # Xvid keeps its last frames back
+    assert (meta["source_frames"], meta["warnings"]) == (60, [])
+
+
+def test_packed_b_frames(tmp_path):
+    if b"libxvid" not in ffmpeg("-encoders"):
+        pytest.skip("this ffmpeg has no Xvid encoder")
+    assert check_against_plain_decode(make_clip(tmp_path / "clip.avi", "-c:v libxvid -bf 2"))["warnings"] == []
+
+
+@pytest.mark.parametrize("container", ["flv", "avi", "asf"])
+def test_sound_that_outlasts_the_video_is_no_damage(tmp_path, container):
+    path = make_clip(tmp_path / f"clip.{container}", f"-f lavfi -i sine=d=2 {H264} -bf 0 -c:a aac", frames=20)
+    assert check_against_plain_decode(path)["warnings"] == []
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,10 @@ using Bytes = std::span<const uint8_t>;
 
 constexpr std::array<uint8_t, 3> kStartCode{0, 0, 1};
 
+size_t bytes_before_start_code(Bytes data) {
+  return std::search(data.begin(), data.end(), kStartCode.begin(), kStartCode.end()) - data.begin();
+}
+
 // Both take what there is, so a length that lies cannot lead past the end.
 Bytes take(Bytes& rest, size_t count) {
   const Bytes taken = rest.first(std::min(count, rest.size()));
@@ -26,7 +30,7 @@ size_t take_number(Bytes& rest, size_t bytes) {
 // H.264 D.1.8: a recovery point with recovery_frame_cnt 0 and exact_match_flag set.
 bool promises_exact_recovery(Bytes unit) {
   constexpr size_t kRecoveryPoint = 6;
-  unit = Bytes(unit.begin(), std::ranges::search(unit, kStartCode).begin());
+  unit = unit.first(bytes_before_start_code(unit));
   size_t at = 1;
   const auto next_byte = [&]() -> size_t {
     if (at >= 2 && at < unit.size() && unit[at] == 3 && unit[at - 1] == 0 && unit[at - 2] == 0) ++at;
@@ -135,7 +139,7 @@ PacketTraits Bitstream::inspect(const AVPacket& packet) {
 // picture, of which only the first bytes matter.
 Bitstream::Bytes Bitstream::next_unit(Bytes& rest) const {
   if (length_bytes_ > 0) return take(rest, take_number(rest, length_bytes_));
-  rest = Bytes(std::ranges::search(rest, kStartCode).end(), rest.end());
+  take(rest, bytes_before_start_code(rest) + kStartCode.size());
   return rest;
 }
 

@@ -21,7 +21,7 @@ void check_picture_size(const AVCodecParameters& codec) {
 }  // namespace
 
 Source::Source(int fd, Probing probing)
-    : input_(fd), is_mp4_(is_format(input_, "mp4")), is_matroska_(is_format(input_, "matroska")) {
+    : fd_(fd), input_(fd), is_mp4_(is_format(input_, "mp4")), is_matroska_(is_format(input_, "matroska")) {
   // Probing decodes frames, and tells nothing that these two headers do not.
   if (is_mp4_ || is_matroska_) {
     stream_ = &input_.select(AVMEDIA_TYPE_VIDEO);

@@ -13,6 +13,7 @@ class Source {
   // Throws BadMedia if there is no such stream, or if its pictures are over the limit.
   explicit Source(int fd, Probing probing = Probing::kIfNeeded);
 
+  int fd() const { return fd_; }
   ffmpeg::Input& input() { return input_; }
   AVStream& stream() { return *stream_; }
 
@@ -23,6 +24,7 @@ class Source {
   bool reports_truncation() const { return is_mp4_ || is_matroska_; }
 
  private:
+  int fd_;
   ffmpeg::Input input_;
   AVStream* stream_ = nullptr;
   bool is_mp4_;

@@ -1,11 +1,11 @@
 #include "daemon/media/video/timeline.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "daemon/media/ffmpeg/versions.hpp"
 #include "daemon/media/video/bitstream.hpp"
 #include "daemon/media/video/limits.hpp"
+#include "daemon/media/video/missing_end.hpp"
 #include "libshm/format/error.hpp"
 
 namespace shmt::video {
@@ -27,7 +27,6 @@ class Scanner {
   bool order_frames();
   void describe_stream(const AVStream& stream);
   double frame_rate(const AVStream& stream) const;
-  std::optional<std::string> missing_end(Source& source) const;
 
   Timeline timeline_;
   bool keep_extents_;
@@ -124,24 +123,6 @@ double Scanner::frame_rate(const AVStream& stream) const {
   return is_rate(stream.r_frame_rate) ? av_q2d(stream.r_frame_rate) : kFfmpegDefault;
 }
 
-// A cut that falls between two of the video's packets shows only against the length in the header.
-std::optional<std::string> Scanner::missing_end(Source& source) const {
-  constexpr double kToleranceSeconds = 0.5;
-  const AVFormatContext& format = source.input().format();
-  const AVStream& stream = source.stream();
-  if (source.reports_truncation() || last_time_ < first_time_) return std::nullopt;
-  double promised = 0;
-  if (av_match_name("avi", format.iformat->name) != 0) {
-    promised = static_cast<double>(stream.nb_frames) * av_q2d(stream.time_base);
-  } else if (format.duration_estimation_method == AVFMT_DURATION_FROM_STREAM) {
-    promised = stream.duration > 0 ? static_cast<double>(stream.duration) * av_q2d(stream.time_base)
-                                   : static_cast<double>(format.duration) / AV_TIME_BASE;
-  }
-  const double found = static_cast<double>(last_time_) * av_q2d(stream.time_base) + 1 / timeline_.rate;
-  if (promised <= found + kToleranceSeconds) return std::nullopt;
-  return text("its header promises {:.1f} s, and the video stops at {:.1f} s", promised, found);
-}
-
 Timeline Scanner::finish(Source& source) && {
   const AVStream& stream = source.stream();
   if (timeline_.reorder_depth == kImpossibleReorderDepth) {
@@ -154,7 +135,11 @@ Timeline Scanner::finish(Source& source) && {
   if (hours > kMaxHours) {
     fail(SHMT_BAD_MEDIA, "the video lasts {:.1f} hours; the limit is {} (split the file)", hours, kMaxHours);
   }
-  timeline_.damage = source.input().damage() ? source.input().damage() : missing_end(source);
+  timeline_.damage = source.input().damage();
+  if (!timeline_.damage && first_time_ <= last_time_) {
+    const double last_frame = static_cast<double>(last_time_) * av_q2d(stream.time_base);
+    timeline_.damage = describe_missing_end(source, last_frame, timeline_.rate);
+  }
 
   // Decoders drop what comes before the first entry.
   const Timeline::Entry start =
