@@ -1,0 +1,32 @@
+// What a worker is sent, with the media's descriptor. It answers with a status and a Reply. Both ends come
+// from one installation, so this is not part of the public protocol.
+#pragma once
+
+#include <string>
+
+#include "libshm/format/layout.hpp"
+
+namespace shmt {
+
+inline constexpr int kWorkerChannelFd = 3;
+
+struct Job {
+  std::string kind;
+  std::string recipe;
+  std::string identity;  // what the file must still be; may be empty
+  uint32_t cores = 1;
+
+  // The object to write, as an ordinary client of the daemon at `socket`.
+  std::string socket;
+  std::string key;
+  uint64_t ticket = 0;
+  Placement placement = Placement::kPool;
+  uint8_t device = 0;
+
+  static void fields(auto& self, auto& codec) {
+    codec(self.kind, self.recipe, self.identity, self.cores, self.socket, self.key, self.ticket,
+          self.placement, self.device);
+  }
+};
+
+}  // namespace shmt

@@ -1,0 +1,97 @@
+#include "daemon/jobs/worker_process.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "daemon/jobs/job.hpp"
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+
+std::string sibling_program(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+unsigned usable_cores() {
+  cpu_set_t allowed;
+  uint64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+  // A container's quota, which is at the root of its view. With none the file says "max", and is not read.
+  uint64_t quota = 0, period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) {
+    cores = std::min(cores, round_up(quota, period) / period);
+  }
+  return static_cast<unsigned>(cores);
+}
+
+void die_with_parent() {
+  // A parent that died before this line has closed the channel, which ends the child as well.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_errno("cannot start a worker");
+  channel_.reset(ends[0]);
+  const UniqueFd theirs(ends[1]);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, theirs.get(), kWorkerChannelFd);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  // A session of its own keeps a terminal's Ctrl-C from it: its parent decides when it ends.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(),
+                         [](auto& word) { return const_cast<char*>(word.c_str()); });
+  const int error = posix_spawn(&pid_, arguments[0], &files, &attributes, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) fail(SHMT_UNAVAILABLE, "cannot start {}: {}", quote(command[0]), std::strerror(error));
+}
+
+WorkerProcess::~WorkerProcess() {
+  if (pid_ == 0) return;
+  kill();
+  // One that is stuck in the kernel is left to init.
+  pollfd hangup{channel(), POLLRDHUP, 0};
+  if (poll(&hangup, 1, 1000) > 0) reap();
+}
+
+uint64_t WorkerProcess::private_bytes() const {
+  uint64_t total = 0, resident = 0, shared = 0;
+  std::ifstream(text("/proc/{}/statm", pid_)) >> total >> resident >> shared;
+  return (resident - std::min(shared, resident)) * static_cast<uint64_t>(getpagesize());
+}
+
+void WorkerProcess::kill() const {
+  if (pid_ != 0) ::kill(pid_, SIGKILL);
+}
+
+std::string WorkerProcess::reap() {
+  kill();  // in case it closed the channel and lives on; too late to change how a dying one ended
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
+  if (WIFSIGNALED(status)) return text("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  return text("exit status {}", WEXITSTATUS(status));
+}
+
+}  // namespace shmt

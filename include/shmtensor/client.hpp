@@ -1,0 +1,198 @@
+// The C++20 client: owning types over shmtensor.h, whose notes on lifetime and threads hold here too.
+#pragma once
+
+#include <map>
+#include <shmtensor/handles.hpp>
+
+namespace shmtensor {
+
+// A tensor to write. A create needs no data.
+struct TensorSpec {
+  std::string name;
+  shmt_dtype dtype = SHMT_UINT8;
+  Shape shape{};
+  const void* data = nullptr;
+  size_t nbytes = 0;
+  bool on_device = false;
+};
+
+struct PutOptions {
+  std::string meta{};
+  double ttl = 600;
+  double timeout = 0;
+  bool evictable = false;
+  shmt_placement placement = SHMT_POOL;
+  int32_t device = 0;
+  void* cuda_stream = nullptr;
+};
+
+// A path, an open file or bytes. It does not own the last two.
+class Media {
+ public:
+  Media(std::string path) : path_(std::move(path)) {}
+  Media(const char* path) : path_(path) {}
+  static Media descriptor(int fd) {
+    Media media;
+    media.fd_ = fd;
+    return media;
+  }
+  static Media bytes(const void* data, size_t size) {
+    Media media;
+    media.data_ = size > 0 ? data : "";
+    media.size_ = size;
+    return media;
+  }
+
+ private:
+  friend class Client;
+  Media() = default;
+
+  std::optional<std::string> path_;
+  std::optional<int> fd_;
+  const void* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+struct ComputeOptions {
+  double timeout = kForever;
+  bool keep = false;
+  shmt_placement placement = SHMT_POOL;
+  int32_t device = 0;
+};
+
+class Client {
+ public:
+  explicit Client(const std::string& socket = {}, double daemon_timeout = 0) {
+    const shmt_connect_options options{sizeof options, daemon_timeout};
+    client_.reset(detail::output_of<shmt_client*>(shmt_connect, detail::c_text(socket), &options),
+                  shmt_disconnect);
+  }
+
+  std::string_view socket() const { return shmt_client_socket(client_.get()); }
+
+  void put(const std::string& key, const std::vector<TensorSpec>& tensors,
+           const PutOptions& options = {}) const {
+    const shmt_put_options plain = to_c(options);
+    detail::check(shmt_put(client_.get(), detail::c_text(key), to_c(tensors).data(), tensors.size(), &plain));
+  }
+
+  Draft create(const std::string& key, const std::vector<TensorSpec>& tensors,
+               const PutOptions& options = {}) const {
+    std::vector<std::string> names(tensors.size());
+    for (size_t i = 0; i < names.size(); ++i) names[i] = tensors[i].name;
+    const shmt_put_options plain = to_c(options);
+    return {keyed<shmt_draft*>(shmt_create, key, to_c(tensors).data(), tensors.size(), &plain),
+            std::move(names)};
+  }
+
+  Object get(const std::string& key, double timeout = 0) const {
+    return Object(keyed<shmt_object*>(shmt_get, key, timeout));
+  }
+  Object take(const std::string& key, double timeout = 0) const {
+    return Object(keyed<shmt_object*>(shmt_take, key, timeout));
+  }
+  void remove(const std::string& key) const {
+    detail::check(shmt_remove(client_.get(), detail::c_text(key)));
+  }
+  void touch(const std::string& key, double ttl) const {
+    detail::check(shmt_touch(client_.get(), detail::c_text(key), ttl));
+  }
+  bool contains(const std::string& key) const { return keyed<int>(shmt_contains, key) != 0; }
+
+  std::vector<std::string> list(const std::string& prefix = {}) const {
+    std::vector<std::string> keys;
+    const auto add = [](void* to, const char* key) { static_cast<decltype(keys)*>(to)->emplace_back(key); };
+    detail::check(shmt_list(client_.get(), detail::c_text(prefix), add, &keys));
+    return keys;
+  }
+
+  std::map<std::string, uint64_t> stats() const {
+    std::map<std::string, uint64_t> figures;
+    const auto add = [](void* to, const char* name, uint64_t value) {
+      static_cast<decltype(figures)*>(to)->emplace(name, value);
+    };
+    detail::check(shmt_stats(client_.get(), add, &figures));
+    return figures;
+  }
+
+  // `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
+  Object audio(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
+    return features(shmt_audio, media, recipe, options);
+  }
+  Object video(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
+    return features(shmt_video, media, recipe, options);
+  }
+  void prefetch(const std::string& kind, const Media& media, const std::string& recipe,
+                const ComputeOptions& options = {}) const {
+    const shmt_media plain = to_c(media, options);
+    detail::check(shmt_prefetch(client_.get(), detail::c_text(kind), &plain, detail::c_text(recipe)));
+  }
+
+  // The stream's one tensor is named "rows".
+  Stream create_stream(const std::string& key, Shape row_shape, shmt_dtype dtype, int64_t max_rows,
+                       const PutOptions& options = {}) const {
+    row_shape.insert(row_shape.begin(), max_rows);
+    const std::vector<TensorSpec> rows{{"rows", dtype, std::move(row_shape)}};
+    const shmt_put_options plain = to_c(options);
+    return Stream(keyed<shmt_stream*>(shmt_stream_create, key, to_c(rows).data(), &plain));
+  }
+  Follower follow(const std::string& key, double timeout = 0, bool poll = false) const {
+    return Follower(keyed<shmt_follower*>(shmt_follow, key, timeout, poll ? 1 : 0));
+  }
+
+  void pin_pool() const { detail::check(shmt_pin_pool(client_.get())); }
+
+ private:
+  template <typename Output, typename Function, typename... Arguments>
+  Output keyed(Function function, const std::string& key, Arguments... arguments) const {
+    return detail::output_of<Output>(function, client_.get(), detail::c_text(key), arguments...);
+  }
+
+  Object features(decltype(shmt_audio) function, const Media& media, const std::string& recipe,
+                  const ComputeOptions& options) const {
+    const shmt_media plain = to_c(media, options);
+    return Object(detail::output_of<shmt_object*>(function, client_.get(), &plain, detail::c_text(recipe),
+                                                  options.timeout));
+  }
+
+  static std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {
+    std::vector<shmt_tensor> plain;
+    plain.reserve(tensors.size());
+    for (const TensorSpec& tensor : tensors) {
+      plain.push_back({detail::c_text(tensor.name), tensor.shape.data(), const_cast<void*>(tensor.data),
+                       tensor.nbytes, static_cast<uint32_t>(tensor.shape.size()),
+                       static_cast<uint16_t>(tensor.dtype), tensor.on_device});
+    }
+    return plain;
+  }
+
+  static shmt_put_options to_c(const PutOptions& options) {
+    // In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
+    if (options.ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
+    return {sizeof(shmt_put_options),
+            detail::c_text(options.meta),
+            options.ttl,
+            options.timeout,
+            options.cuda_stream,
+            options.placement,
+            options.device,
+            options.evictable,
+            0};
+  }
+
+  static shmt_media to_c(const Media& media, const ComputeOptions& options) {
+    return {sizeof(shmt_media),
+            media.path_ ? detail::c_text(*media.path_) : nullptr,
+            media.fd_ ? &*media.fd_ : nullptr,
+            media.data_,
+            media.size_,
+            options.placement,
+            options.device,
+            options.keep,
+            0};
+  }
+
+  std::shared_ptr<shmt_client> client_;
+};
+
+}  // namespace shmtensor
