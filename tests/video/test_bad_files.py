@@ -82,6 +82,35 @@ def test_a_file_cut_short_gives_what_decodes_and_says_so(tmp_path, name, options
     assert "ends early" in meta["warnings"][0]
 
 
+def test_a_transport_stream_cut_short(tmp_path):
+    path = make_clip(tmp_path / "clip.ts")
+    os.truncate(path, int(packets(path)[31]["pos"]) + 100)
+    meta = check_against_plain_decode(path)
+    assert meta["source_frames"] == 31
+    assert "ends early" in meta["warnings"][0]
+
+
+def test_fragments_cut_short_in_their_sound(tmp_path):
+    options = f"-f lavfi -i anoisesrc=d=2 {H264} -g 30 -sc_threshold 0 -movflags frag_keyframe+empty_moov"
+    path = make_clip(tmp_path / "clip.mp4", options)
+    os.truncate(path, path.read_bytes().index(b"moof", int(packets(path)[29]["pos"])) - 500)
+    meta = check_against_plain_decode(path)
+    assert meta["source_frames"] == 30
+    assert "ends early" in meta["warnings"][0]
+
+
+@pytest.mark.parametrize(("name", "options"), [("clip.flv", H264), ("clip.avi", "-c:v mpeg4")])
+def test_a_packet_that_the_demuxer_passes_over(tmp_path, name, options):
+    path = make_clip(tmp_path / name, options)
+    data = bytearray(path.read_bytes())
+    at = int(packets(path)[10]["pos"])
+    data[at - 8 : at + 8] = bytes(16)
+    path.write_bytes(data)
+    meta = sample(path)[1]
+    assert meta["source_frames"] < 60
+    assert "is damaged" in meta["warnings"][0]
+
+
 def test_a_broadcast_joined_between_keyframes(tmp_path):
     path = make_clip(tmp_path / "clip.ts", f"{H264} -g 20 -sc_threshold 0")
     data = path.read_bytes()

@@ -44,7 +44,9 @@ def test_containers_and_timing(tmp_path, name, options):
 def test_packed_b_frames(tmp_path):
     if b"libxvid" not in ffmpeg("-encoders"):
         pytest.skip("this ffmpeg has no Xvid encoder")
-    assert check_against_plain_decode(make_clip(tmp_path / "clip.avi", "-c:v libxvid -bf 2"))["warnings"] == []
+    assert (
+        check_against_plain_decode(make_clip(tmp_path / "clip.avi", "-c:v libxvid -bf 2"))["warnings"] == []
+    )
 
 
 @pytest.mark.parametrize("container", ["flv", "avi", "asf"])

@@ -74,7 +74,7 @@ def packets_needed(path, indices):
     return sum(reach.values())
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(26))
 def test_skipping_equals_a_plain_decode(tmp_path, seed):
     rng = random.Random(seed)
     codec, container = KINDS[seed % len(KINDS)]

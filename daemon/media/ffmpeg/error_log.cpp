@@ -11,25 +11,28 @@
 namespace shmt::ffmpeg {
 namespace {
 
-thread_local std::optional<std::string>* listener = nullptr;
-
-void on_log(void*, int level, const char* pattern, va_list args) {
-  if (level > AV_LOG_ERROR || listener == nullptr || listener->has_value()) return;
-  std::array<char, 200> buffer{};
-  std::vsnprintf(buffer.data(), buffer.size(), pattern, args);
-  const std::string_view line = buffer.data();
-  *listener = printable(line.substr(0, line.find_last_not_of(" .\n") + 1));
-}
+thread_local ErrorLog* listener = nullptr;
 
 }  // namespace
 
-ErrorLog::ErrorLog() : outer_(std::exchange(listener, &first_)) { capture_log(); }
+void ErrorLog::on_log(void* speaker, int level, const char* pattern, va_list args) {
+  if (level > AV_LOG_ERROR || listener == nullptr || listener->first_) return;
+  if (listener->speaker_ != nullptr && listener->speaker_ != speaker) return;
+  std::array<char, 200> buffer{};
+  std::vsnprintf(buffer.data(), buffer.size(), pattern, args);
+  const std::string_view line = buffer.data();
+  listener->first_ = printable(line.substr(0, line.find_last_not_of(" .\n") + 1));
+}
+
+ErrorLog::ErrorLog(const void* speaker) : speaker_(speaker), outer_(std::exchange(listener, this)) {
+  capture_log();
+}
 
 ErrorLog::~ErrorLog() { listener = outer_; }
 
 void capture_log() {
   static std::once_flag once;
-  std::call_once(once, av_log_set_callback, on_log);
+  std::call_once(once, av_log_set_callback, ErrorLog::on_log);
 }
 
 std::string error_text(int code) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdarg>
 #include <optional>
 #include <string>
 
@@ -9,7 +10,8 @@ namespace shmt::ffmpeg {
 // much of the damage that they work around in no other way. Of nested logs, only the innermost listens.
 class ErrorLog {
  public:
-  ErrorLog();
+  // With a `speaker`, one of FFmpeg's contexts, only what that logs is kept.
+  explicit ErrorLog(const void* speaker = nullptr);
   ~ErrorLog();
   ErrorLog(const ErrorLog&) = delete;
   ErrorLog& operator=(const ErrorLog&) = delete;
@@ -19,8 +21,12 @@ class ErrorLog {
   void clear() { first_.reset(); }
 
  private:
+  friend void capture_log();
+  static void on_log(void* speaker, int level, const char* pattern, va_list args);
+
+  const void* speaker_;
   std::optional<std::string> first_;
-  std::optional<std::string>* outer_;
+  ErrorLog* outer_;
 };
 
 // Takes FFmpeg's log off stderr, for the whole process.

@@ -1,5 +1,9 @@
 #include "daemon/media/ffmpeg/input.hpp"
 
+extern "C" {
+#include <libavutil/opt.h>
+}
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -87,11 +91,13 @@ const AVInputFormat& Input::detect_format() {
 }
 
 void Input::probe_streams() {
-  const ErrorLog ignored;  // whatever matters is met again when the stream is read
+  // Decoders meet their errors again later. The demuxer does not: it keeps the packets that it reads now.
+  const ErrorLog log(format_.get());
   std::vector<AVDictionary*> options(format_->nb_streams);
   for (AVDictionary*& option : options) av_dict_set_int(&option, "max_pixels", kMaxFramePixels, 0);
   const int code = avformat_find_stream_info(format_.get(), options.empty() ? nullptr : options.data());
   for (AVDictionary*& option : options) av_dict_free(&option);
+  if (!damage_) damage_ = log.first();
   throw_if_unreadable();
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 }
@@ -127,15 +133,23 @@ bool Input::read(AVPacket& packet) {
   if (!damage_) damage_ = log.first();
   if (!damage_ && code < 0 && code != AVERROR_EOF) damage_ = error_text(code);
   if (!damage_ && code >= 0 && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0) damage_ = "a packet is incomplete";
-  if (!damage_ && code < 0 && index_passes_end()) damage_ = "its index lists packets past its end";
+  if (!damage_ && code < 0) damage_ = describe_cut();
   return code >= 0;
 }
 
 // A file that is cut between two packets seems to end in the ordinary way.
-bool Input::index_passes_end() const {
-  AVStream* stream = format_->streams[selected_];
-  const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
-  return last != nullptr && last->size > 0 && last->pos >= size_;
+std::optional<std::string> Input::describe_cut() const {
+  for (AVStream* stream : streams_of(*format_)) {
+    const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
+    if (last != nullptr && last->size > 0 && last->pos > size_ - last->size)
+      return "its index lists packets past its end";
+  }
+  int64_t unit = 0;
+  if (av_opt_get_int(format_.get(), "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &unit) >= 0 && unit > 0 &&
+      size_ % unit != 0) {
+    return "it stops inside a transport packet";
+  }
+  return std::nullopt;
 }
 
 void Input::read_by_table() {

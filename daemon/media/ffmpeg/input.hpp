@@ -38,7 +38,7 @@ class Input {
   // After read_by_table(): like read(), but the payload is not fetched and holds junk.
   bool read_without_payload(AVPacket& packet);
 
-  // The first sign of damage that read() has met: a packet cut short, or data that the demuxer gave up on.
+  // The first sign of damage so far: a packet cut short, or data that the demuxer gave up on.
   const std::optional<std::string>& damage() const { return damage_; }
 
  private:
@@ -49,7 +49,7 @@ class Input {
   static int read_bytes(void* self, uint8_t* buffer, int size);
   static int64_t seek_bytes(void* self, int64_t offset, int whence);
   const AVInputFormat& detect_format();
-  bool index_passes_end() const;
+  std::optional<std::string> describe_cut() const;
   void throw_if_unreadable() const;
 
   int fd_;

@@ -5,7 +5,7 @@
 #include "daemon/media/ffmpeg/versions.hpp"
 #include "daemon/media/video/bitstream.hpp"
 #include "daemon/media/video/limits.hpp"
-#include "daemon/media/video/missing_end.hpp"
+#include "daemon/media/video/missing_frames.hpp"
 #include "libshm/format/error.hpp"
 
 namespace shmt::video {
@@ -32,6 +32,7 @@ class Scanner {
   bool keep_extents_;
   bool orderly_ = true;
   bool headers_change_ = false;
+  bool last_is_partial_ = false;
   int64_t first_time_ = INT64_MAX;
   int64_t last_time_ = INT64_MIN;
   int64_t last_pts_ = INT64_MIN;
@@ -62,6 +63,7 @@ void Scanner::add(const AVPacket& packet, const PacketTraits& traits) {
     timeline_.offsets.push_back(packet.pos);
     timeline_.sizes.push_back(packet.size);
   }
+  last_is_partial_ = shown && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
   timeline_.pts.push_back(packet.pts);
   timeline_.shown.push_back(shown);
   timeline_.shown_packets += shown ? 1 : 0;
@@ -138,7 +140,7 @@ Timeline Scanner::finish(Source& source) && {
   timeline_.damage = source.input().damage();
   if (!timeline_.damage && first_time_ <= last_time_) {
     const double last_frame = static_cast<double>(last_time_) * av_q2d(stream.time_base);
-    timeline_.damage = describe_missing_end(source, last_frame, timeline_.rate);
+    timeline_.damage = describe_missing_frames(source, std::ssize(timeline_.pts), last_frame, timeline_.rate);
   }
 
   // Decoders drop what comes before the first entry.
@@ -148,6 +150,7 @@ Timeline Scanner::finish(Source& source) && {
     const int64_t pts = timeline_.pts[packet];
     if (timeline_.shown[packet] && (pts == AV_NOPTS_VALUE || pts >= start.pts)) ++timeline_.expected_frames;
   }
+  if (last_is_partial_ && timeline_.expected_frames > 0) --timeline_.expected_frames;
   timeline_.trusted = orderly_ && !timeline_.damage && Bitstream::is_known(stream.codecpar->codec_id) &&
                       !timeline_.entries.empty() && start.packet == 0 && order_frames();
   return std::move(timeline_);

@@ -1,4 +1,4 @@
-#include "daemon/media/video/missing_end.hpp"
+#include "daemon/media/video/missing_frames.hpp"
 
 #include <algorithm>
 
@@ -20,13 +20,17 @@ double end_of_longest_stream(int fd) {
 
 }  // namespace
 
-std::optional<std::string> describe_missing_end(Source& source, double last_frame, double rate) {
+std::optional<std::string> describe_missing_frames(Source& source, int64_t packets, double last_frame,
+                                                   double rate) {
   const AVFormatContext& format = source.input().format();
   const AVStream& stream = source.stream();
   if (source.reports_truncation()) return std::nullopt;
 
-  // FFmpeg fits an AVI's duration to the size of the file, but leaves its frame count alone.
   const bool is_avi = av_match_name("avi", format.iformat->name) != 0;
+  if (const int listed = avformat_index_get_entries_count(&stream); is_avi && packets < listed) {
+    return text("its index lists {} packets, and {} were found", listed, packets);
+  }
+  // FFmpeg fits an AVI's duration to the size of the file, but leaves its frame count alone.
   if (!is_avi && format.duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return std::nullopt;
   const double promised = is_avi ? static_cast<double>(stream.nb_frames) * av_q2d(stream.time_base)
                                  : static_cast<double>(format.duration) / AV_TIME_BASE;
