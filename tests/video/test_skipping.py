@@ -112,7 +112,7 @@ def test_pictures_that_nothing_refers_to_are_not_decoded(tmp_path, options):
 
 
 def test_an_mp4_is_not_read_where_it_is_skipped(tmp_path):
-    path = make_clip(tmp_path / "clip.mp4", f"{H264} -g 10 -crf 5", frames=300)
+    path = make_clip(tmp_path / "clip.mp4", f"{H264} -g 30 -crf 5", frames=600)
     assert work(path, nframes=2)[1] < path.stat().st_size / 4
 
 
@@ -149,6 +149,17 @@ def test_timestamps_that_ignore_reordering(tmp_path, options):
     path.write_bytes(path.read_bytes().replace(b"ctts", b"free"))
     check_against_plain_decode(path, end=0.05)
     check_against_plain_decode(path)
+
+
+def test_parameter_sets_that_change_once_in_a_skipped_interval(tmp_path):
+    before = make_clip(
+        tmp_path / "before.h264", f"{H264} -g 10 -bf 0 -chromaoffset -6", frames=20
+    ).read_bytes()
+    after = make_clip(tmp_path / "after.h264", f"{H264} -g 10 -bf 0 -chromaoffset 6", frames=20).read_bytes()
+    headers = after[: after.index(b"\0\0\1\6")]
+    (tmp_path / "both.h264").write_bytes(before + headers + after.replace(headers, b"\0"))
+    path = remux(tmp_path / "both.h264", tmp_path / "clip.mp4", before="-r 30")
+    assert check_against_plain_decode(path, max_frames=2)["frame_indices"] == [0, 39]
 
 
 def test_parameter_sets_in_the_first_packet_only(tmp_path):

@@ -114,8 +114,7 @@ Bitstream::Bitstream(const AVCodecParameters& codec) : codec_(codec.codec_id) {
   }
 }
 
-PacketTraits Bitstream::inspect(const AVPacket& packet) {
-  const Bytes data(packet.data, static_cast<size_t>(packet.size));
+PacketTraits Bitstream::inspect(Bytes data) {
   if (data.empty()) return {.hidden = true};
   switch (codec_) {
     case AV_CODEC_ID_H264:

@@ -25,7 +25,10 @@ class Bitstream {
 
   explicit Bitstream(const AVCodecParameters& codec);
 
-  PacketTraits inspect(const AVPacket& packet);
+  PacketTraits inspect(std::span<const uint8_t> data);
+  PacketTraits inspect(const AVPacket& packet) {
+    return inspect({packet.data, static_cast<size_t>(packet.size)});
+  }
 
  private:
   using Bytes = std::span<const uint8_t>;

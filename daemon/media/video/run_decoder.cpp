@@ -54,8 +54,7 @@ RunDecoder::RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> r
       reader_(std::move(reader)),
       bitstream_(*timeline.codec),
       decoder_(ffmpeg::open_decoder(*timeline.codec, timeline.time_base)) {
-  // Until it has put out a recovery point, the H.264 decoder doubts the frames after it, and a drain drops
-  // them.
+  // Until it has put out a recovery point, this decoder doubts the frames after it, and a drain drops them.
   if (decoder_->codec_id == AV_CODEC_ID_H264) decoder_->flags |= AV_CODEC_FLAG_OUTPUT_CORRUPT;
 }
 
@@ -64,7 +63,6 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
   int64_t position = timeline_.entries[run.entry].packet;
   if (!reader_->read(position, *packet_)) return false;
   const PacketTraits entry = bitstream_.inspect(*packet_);
-  if (!entry.entry) return false;
 
   std::vector<int64_t> wanted(run.frames.size());
   std::ranges::transform(run.frames, wanted.begin(), [&](int64_t frame) { return timeline_.packets[frame]; });

@@ -97,6 +97,7 @@ class Team {
 
 std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> source) {
   const Timeline& timeline = job.timeline;
+  if (!timeline.trusted) return std::nullopt;
   Sampling sampling = sample_frames(job.recipe, timeline.expected_frames, timeline.rate);
   if (job.recipe.max_shift > 0) shift_to_cheaper_frames(sampling, timeline, job.recipe.max_shift);
   auto reader = open_packet_reader(job.fd, timeline, std::move(source));

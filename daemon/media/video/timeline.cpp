@@ -1,5 +1,7 @@
 #include "daemon/media/video/timeline.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "daemon/media/ffmpeg/versions.hpp"
@@ -156,21 +158,33 @@ Timeline Scanner::finish(Source& source) && {
   return std::move(timeline_);
 }
 
+// For a packet whose payload was not fetched. Only keyframes are looked into, and mostly their start tells.
+PacketTraits inspect_listed(int fd, const AVPacket& packet, Bitstream& bitstream) {
+  constexpr int kStartBytes = 4096;
+  if ((packet.flags & AV_PKT_FLAG_KEY) == 0) return {.hidden = packet.size == 0};
+  const auto inspect_first = [&](int bytes) {
+    const ssize_t count = pread(fd, packet.data, bytes, packet.pos);
+    if (count < 0) fail_errno("cannot read the file");
+    return bitstream.inspect({packet.data, static_cast<size_t>(count)});
+  };
+  const PacketTraits traits = inspect_first(std::min(packet.size, kStartBytes));
+  return traits.entry || packet.size <= kStartBytes ? traits : inspect_first(packet.size);
+}
+
 }  // namespace
 
 size_t Timeline::entry_for(int64_t frame) const {
   return std::ranges::upper_bound(entries, frame_pts(frame), {}, &Entry::pts) - entries.begin() - 1;
 }
 
-Timeline scan(Source& source, Scan depth) {
+Timeline scan(Source& source) {
   Scanner scanner(source.has_packet_table());
   const ffmpeg::Packet packet = ffmpeg::make_packet();
-  if (depth == Scan::kTable) {
-    while (source.input().read_without_payload(*packet)) {
-      scanner.add(*packet, {.entry = (packet->flags & AV_PKT_FLAG_KEY) != 0, .hidden = packet->size == 0});
-    }
+  Bitstream bitstream(*source.stream().codecpar);
+  if (source.has_packet_table()) {
+    while (source.input().read_without_payload(*packet))
+      scanner.add(*packet, inspect_listed(source.fd(), *packet, bitstream));
   } else {
-    Bitstream bitstream(*source.stream().codecpar);
     while (source.input().read(*packet)) scanner.add(*packet, bitstream.inspect(*packet));
   }
   return std::move(scanner).finish(source);

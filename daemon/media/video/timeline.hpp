@@ -46,12 +46,7 @@ struct Timeline {
   size_t entry_for(int64_t frame) const;
 };
 
-enum class Scan : uint8_t {
-  kTable,    // believes the keyframe flags of a packet table, and reads no picture
-  kPayload,  // looks into every packet
-};
-
 // Reads `source` to its end. Throws BadMedia for a video over the limits.
-Timeline scan(Source& source, Scan depth);
+Timeline scan(Source& source);
 
 }  // namespace shmt::video

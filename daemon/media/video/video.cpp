@@ -9,7 +9,6 @@ namespace shmt {
 namespace {
 
 using video::Report;
-using video::Scan;
 using video::Source;
 using video::Timeline;
 
@@ -27,24 +26,11 @@ std::string metadata(Report report, const Timeline& timeline) {
 
 }  // namespace
 
-// From the cheapest way to the surest: skip by the container's table, skip by what the packets say, decode
-// all.
 std::string compute_video(int fd, const VideoRecipe& recipe, Output& output) {
   auto source = std::make_unique<Source>(fd);
-  const Scan depth = source->has_packet_table() ? Scan::kTable : Scan::kPayload;
-  Timeline timeline = scan(*source, depth);
+  const Timeline timeline = scan(*source);
   const video::Job job{fd, recipe, timeline, output};
-
-  std::optional<Report> report;
-  if (timeline.trusted) report = decode_skipping(job, std::move(source));
-  if (!report && depth == Scan::kTable) {
-    const size_t claimed_entries = timeline.entries.size();
-    source = std::make_unique<Source>(fd);
-    timeline = scan(*source, Scan::kPayload);
-    if (timeline.trusted && timeline.entries.size() != claimed_entries)
-      report = decode_skipping(job, std::move(source));
-  }
-  source.reset();
+  std::optional<Report> report = decode_skipping(job, std::move(source));
   return metadata(report ? std::move(*report) : decode_in_order(job), timeline);
 }
 
