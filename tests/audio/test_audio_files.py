@@ -146,6 +146,24 @@ def test_a_change_of_rate_and_channels_keeps_the_duration(tmp_path):
     assert waveform(first)[0].shape == (1, pytest.approx(2.1 * RATE, abs=0.1 * RATE))
 
 
+@pytest.mark.parametrize(("frames", "is_damaged"), [(RATE, False), (RATE // 2, True)])
+def test_what_follows_a_wavs_samples_must_be_a_chunk(tmp_path, frames, is_damaged):
+    content = bytearray(wav_bytes(noise(RATE)) + b"iXML" + struct.pack("<I", 1000) + bytes(1000))
+    content[4:8], content[40:44] = struct.pack("<I", len(content) - 8), struct.pack("<I", 2 * frames)
+    (tmp_path / "a.wav").write_bytes(content)
+    sound, meta = waveform(tmp_path / "a.wav")
+    assert (sound.shape, len(meta["warnings"])) == ((1, frames), is_damaged)
+
+
+def test_an_ogg_file_that_is_damaged_near_its_start(tmp_path):
+    path = encode(tmp_path / "a.ogg", noise(3 * RATE), "-c:a", "libvorbis")
+    content = path.read_bytes()
+    path.write_bytes(content[:5000] + bytes(100) + content[5100:])
+    assert "Ogg page" in features(path)[1]["warnings"][0]
+    path.write_bytes(content[:1000])
+    assert "damaged" in refusal(path)
+
+
 def test_sound_after_the_stated_end_is_reported(tmp_path):
     (tmp_path / "a.wav").write_bytes(wav_bytes(noise(RATE)) + noise(RATE).tobytes())
     assert "32000 bytes follow" in features(tmp_path / "a.wav")[1]["warnings"][0]

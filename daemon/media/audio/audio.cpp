@@ -16,8 +16,10 @@ void put_scalar(int64_t value, std::byte* out) { std::memcpy(out, &value, sizeof
 
 std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
   using audio::kHop;
-  auto source = audio::open_with_sndfile(fd);
-  if (!source) source = audio::open_with_ffmpeg(fd);
+  audio::FileBytes file(fd);
+  const audio::Framing framing = audio::inspect_framing(file);
+  auto source = audio::open_with_sndfile(file, framing);
+  if (!source) source = audio::open_with_ffmpeg(fd, framing);
   const audio::Clip clip(*source, recipe);
 
   const AudioPreset& preset = recipe.preset;

@@ -17,13 +17,14 @@ extern "C" {
 namespace shmt::audio {
 namespace {
 
-// Encoders' delay and padding make lengths and timestamps differ by a few packets in healthy files.
+// In healthy files, an encoder's delay and padding put the stated length off by up to this many seconds or
+// packets, and timestamps jitter by half as much.
 constexpr double kSlackSeconds = 0.1;
 constexpr int kSlackPackets = 3;
 
 class FfmpegSource : public Source {
  public:
-  explicit FfmpegSource(int fd) : input_(fd) {
+  FfmpegSource(int fd, const Framing& framing) : Source(framing), input_(fd) {
     input_.probe_streams();
     stream_ = &input_.select(AVMEDIA_TYPE_AUDIO);
     decoder_ = ffmpeg::open_decoder(*stream_);
@@ -45,10 +46,7 @@ class FfmpegSource : public Source {
       position_ += block.frames;
       if (block.frames > 0) return block;
     }
-    if (stated_frames && static_cast<double>(*stated_frames - position_) / rate > slack_) {
-      note_damage(text("it ends early, after {:.2f} of {:.2f} s", static_cast<double>(position_) / rate,
-                       static_cast<double>(*stated_frames) / rate));
-    }
+    note_end(position_, slack_);
     return {};
   }
 
@@ -83,7 +81,7 @@ class FfmpegSource : public Source {
     slack_ = std::max(slack_, kSlackPackets * length);
     if (frame_->pts == AV_NOPTS_VALUE) return;
     const double now = seconds(frame_->pts);
-    if (expected_time_ && now - *expected_time_ > slack_) {
+    if (expected_time_ && now - *expected_time_ > slack_ / 2) {
       note_damage(text("{:.2f} s are missing at {:.2f} s", now - *expected_time_,
                        static_cast<double>(position_) / rate));
     }
@@ -151,6 +149,8 @@ class FfmpegSource : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_with_ffmpeg(int fd) { return std::make_unique<FfmpegSource>(fd); }
+std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing) {
+  return std::make_unique<FfmpegSource>(fd, framing);
+}
 
 }  // namespace shmt::audio

@@ -6,7 +6,9 @@ extern "C" {
 }
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace shmt::audio {
@@ -33,38 +35,41 @@ Framing check_length(FileBytes& file, uint64_t stated, int base) {
   return framing;
 }
 
-// Walks the pages, as RFC 3533 lays them out.
+// Walks the pages, as RFC 3533 lays them out. libsndfile reads only one stream of a chain, gives up at a
+// broken page, and in release 1.2 leaks memory on a broken header: such files are left to FFmpeg.
 Framing check_ogg(FileBytes& file) {
   constexpr int kHeader = 27;
   constexpr int kFirstPage = 2;
   constexpr int kLastPage = 4;
   std::vector<uint8_t> page(kHeader + 255 + 255 * 255);
-  Framing framing;
+  std::map<uint32_t, uint32_t> next_page_numbers;  // by stream
+  int streams = 0;
+  bool has_sound = false;
   bool ended = false;
-  uint32_t next_number = 0;
+  Framing framing;
   for (int64_t offset = 0; file.read(offset, page.data(), kHeader + 255) >= kHeader;) {
-    // libsndfile gives up where it loses the pages, and reads only one stream of a chain. FFmpeg goes on.
-    if (std::memcmp(page.data(), "OggS", 4) != 0) {
-      if (ended && !has_unread_sound(file, offset)) break;
-      return framing;
-    }
-    if (offset > 0 && (page[5] & kFirstPage) != 0) return framing;
-
+    const bool is_page = std::memcmp(page.data(), "OggS", 4) == 0;
+    if (!is_page && ended && !has_unread_sound(file, offset)) break;
     const uint8_t* segments = page.data() + kHeader;
     const int size = std::accumulate(segments, segments + page[26], kHeader + page[26]);
-    if (file.read(offset, page.data(), size) < size) break;
+    if (file.read(offset, page.data(), size) < size && is_page) break;
+
+    const bool is_first = (page[5] & kFirstPage) != 0;
     const uint32_t number = AV_RL32(&page[18]);
+    const uint32_t expected = std::exchange(next_page_numbers[AV_RL32(&page[14])], number + 1);
     const uint32_t checksum = AV_RB32(&page[22]);  // av_crc gives this polynomial's result byte-swapped
     AV_WL32(&page[22], 0);
-    const bool intact = av_crc(av_crc_get_table(AV_CRC_32_IEEE), 0, page.data(), size) == checksum;
-    if (!framing.damage && (!intact || (offset > 0 && number != next_number))) {
+    if (!is_page || (number != expected && !is_first) ||
+        av_crc(av_crc_get_table(AV_CRC_32_IEEE), 0, page.data(), size) != checksum) {
       framing.damage = text("an Ogg page at byte {} is corrupt or missing", offset);
+      return framing;
     }
-    next_number = number + 1;
+    streams += is_first ? 1 : 0;
+    has_sound = has_sound || static_cast<int64_t>(AV_RL64(&page[6])) > 0;
     ended = (page[5] & kLastPage) != 0;
     offset += size;
   }
-  framing.suits_sndfile = true;
+  framing.suits_sndfile = streams == 1 && has_sound;
   if (!ended) framing.bad_end = "it ends early, before its last Ogg page";
   return framing;
 }
@@ -84,6 +89,14 @@ Framing inspect_framing(FileBytes& file) {
   Framing framing;
   framing.suits_sndfile = magic == "fLaC";
   return framing;
+}
+
+bool starts_chunk(FileBytes& file, int64_t offset) {
+  std::array<unsigned char, 8> header{};
+  offset += offset % 2;  // chunks are padded to even sizes
+  file.read(offset, header.data(), header.size());
+  return std::all_of(&header[0], &header[4], [](unsigned char byte) { return byte >= ' ' && byte <= '~'; }) &&
+         std::min(AV_RL32(&header[4]), AV_RB32(&header[4])) <= file.size() - offset;
 }
 
 bool has_unread_sound(FileBytes& file, int64_t offset) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "daemon/media/audio/framing.hpp"
 #include "daemon/media/audio/source.hpp"
 
 namespace shmt::audio {
@@ -14,10 +13,9 @@ constexpr int64_t kBlockBytes = 128 * 1024;
 
 class SndfileSource : public Source {
  public:
-  explicit SndfileSource(int fd) : file_(fd), framing_(inspect_framing(file_)) {}
+  SndfileSource(FileBytes& file, const Framing& framing) : Source(framing), file_(file) {}
 
   bool open() {
-    if (!framing_.suits_sndfile) return false;
     SF_VIRTUAL_IO io{file_size, seek_bytes, read_bytes, nullptr, tell};
     handle_.reset(sf_open_virtual(&io, SFM_READ, &info_, this));
     file_.throw_if_unreadable();
@@ -26,7 +24,6 @@ class SndfileSource : public Source {
     rate = info_.samplerate;
     channels = info_.channels;
     if (info_.frames != SF_COUNT_MAX) stated_frames = info_.frames;
-    damage = framing_.damage;
     return true;
   }
 
@@ -72,12 +69,8 @@ class SndfileSource : public Source {
   bool is_exact_encoding() const { return encoding() < 0x80 || encoding() > 0x82; }
 
   void check_end() {
-    if (framing_.bad_end) note_damage(*framing_.bad_end);
-    if (stated_frames && position_ < *stated_frames) {
-      note_damage(text("it ends early, after {:.2f} of {:.2f} s", static_cast<double>(position_) / rate,
-                       static_cast<double>(*stated_frames) / rate));
-    }
-    if (container() == SF_FORMAT_FLAC && has_unread_sound(file_, offset_)) {
+    note_end(position_, 0);
+    if (container() != SF_FORMAT_OGG && has_unread_sound(file_, offset_) && !starts_chunk(file_, offset_)) {
       note_damage("data follows the end that its header states");
     }
   }
@@ -99,8 +92,7 @@ class SndfileSource : public Source {
     return got;
   }
 
-  FileBytes file_;
-  Framing framing_;
+  FileBytes& file_;
   int64_t offset_ = 0;    // bytes
   int64_t position_ = 0;  // frames
   SF_INFO info_{};
@@ -109,8 +101,9 @@ class SndfileSource : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_with_sndfile(int fd) {
-  auto source = std::make_unique<SndfileSource>(fd);
+std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing) {
+  if (!framing.suits_sndfile) return nullptr;
+  auto source = std::make_unique<SndfileSource>(file, framing);
   if (!source->open()) return nullptr;
   return source;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "daemon/media/audio/framing.hpp"
 #include "daemon/media/audio/samples.hpp"
 
 namespace shmt::audio {
@@ -12,7 +13,7 @@ namespace shmt::audio {
 // A decoder of a file's sound, from front to back.
 class Source {
  public:
-  Source() = default;
+  explicit Source(const Framing& framing) : damage(framing.damage), bad_end_(framing.bad_end) {}
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   virtual ~Source() = default;
@@ -32,12 +33,24 @@ class Source {
   void note_damage(const std::string& sign) {
     if (!damage) damage = sign;
   }
+
+  // For when the sound has ended after `frames`. The stated length may be longer by `slack` seconds.
+  void note_end(int64_t frames, double slack) {
+    if (bad_end_) note_damage(*bad_end_);
+    const double seconds = static_cast<double>(frames) / rate;
+    const double stated = static_cast<double>(stated_frames.value_or(0)) / rate;
+    if (stated - seconds > slack)
+      note_damage(text("it ends early, after {:.2f} of {:.2f} s", seconds, stated));
+  }
+
+ private:
+  std::optional<std::string> bad_end_;
 };
 
-// nullptr for a file that libsndfile cannot read, or would not read whole.
-std::unique_ptr<Source> open_with_sndfile(int fd);
+// nullptr for a file that libsndfile cannot read, or would not read whole. `file` must outlive the source.
+std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing);
 
 // Throws BadMedia.
-std::unique_ptr<Source> open_with_ffmpeg(int fd);
+std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing);
 
 }  // namespace shmt::audio
