@@ -55,6 +55,18 @@ shmt_status guarded(T* output, const auto& produce) {
   });
 }
 
+template <typename Writer>
+shmt_status start_writing(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                          const shmt_put_options* options, Writer** writer) {
+  return guarded(writer, [&] {
+    const shmt_put_options whole = grown(options);
+    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
+    auto* started = new Writer(client->session(), std::move(request));
+    if (whole.id != nullptr) *whole.id = started->id();
+    return started;
+  });
+}
+
 shmt_status give_pointer(void** pointer, int32_t* device, const auto& locate) {
   return guarded(pointer, [&] {
     const cuda::Pointer located = locate();
@@ -112,16 +124,14 @@ shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* te
     const shmt_put_options whole = grown(options);
     CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
     check_sources(request, {tensors, count});
-    client->put(std::move(request), {tensors, count}, whole.cuda_stream);
+    const uint64_t id = client->put(std::move(request), {tensors, count}, whole.cuda_stream);
+    if (whole.id != nullptr) *whole.id = id;
   });
 }
 
 shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                         const shmt_put_options* options, shmt_draft** draft) {
-  return guarded(draft, [&] {
-    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, grown(options));
-    return new shmt_draft(client->session(), std::move(request));
-  });
+  return start_writing(client, key, tensors, count, options, draft);
 }
 
 shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor) {
@@ -185,6 +195,10 @@ shmt_status shmt_remove(shmt_client* client, const char* key) {
   return guarded([&] { REQUIRED(client)->remove(REQUIRED(key)); });
 }
 
+shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t id) {
+  return guarded([&] { REQUIRED(client)->remove(REQUIRED(key), id); });
+}
+
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl) {
   return guarded([&] { REQUIRED(client)->touch(REQUIRED(key), checked_ttl_ns(ttl)); });
 }
@@ -229,10 +243,7 @@ shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_medi
 
 shmt_status shmt_stream_create(shmt_client* client, const char* key, const shmt_tensor* rows,
                                const shmt_put_options* options, shmt_stream** stream) {
-  return guarded(stream, [&] {
-    CreateRequest request = create_request(*REQUIRED(client), key, {REQUIRED(rows), 1}, grown(options));
-    return new shmt_stream(client->session(), std::move(request));
-  });
+  return start_writing(client, key, rows, 1, options, stream);
 }
 
 shmt_status shmt_stream_append(shmt_stream* stream, const void* data, size_t nbytes) {

@@ -44,9 +44,9 @@ bool aborted_since(const RegistryView& registry, uint64_t& seen, uint64_t hash) 
   fail(SHMT_TIMEOUT, "no object {} within {} s{}", quote(key), to_seconds(timeout_ns), why);
 }
 
-// A small object goes inside its request, which saves a round trip. False if there was no room for it.
-bool put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest request,
-                        const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
+// A small object goes inside its request, which saves a round trip. Nothing if it has to wait for room.
+std::optional<uint64_t> put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest request,
+                                           const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
   const bool can_wait = std::exchange(request.wait_ns, 0) > 0;
   request.content.resize(layout.bytes);
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -56,9 +56,9 @@ bool put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest r
   const Lease token = Lease::new_token(session);
   Wait hold(kForever);
   const Answer answer = session->ask(request, {.token = token.value(), .hold = &hold});
-  if (answer.header.code == SHMT_FULL && can_wait) return false;
+  if (answer.header.code == SHMT_FULL && can_wait) return std::nullopt;
   answer.throw_if_failed();
-  return true;
+  return answer.reply.id;
 }
 
 }  // namespace
@@ -85,18 +85,20 @@ std::shared_ptr<Session> Client::session() {
   return result;
 }
 
-void Client::put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream) {
+uint64_t Client::put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream) {
   const auto attached = session();
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   const bool small = request.placement == Placement::kPool && layout.bytes > 0 &&
                      layout.bytes <= kMaxContentBytes &&
                      std::ranges::none_of(sources, &shmt_tensor::on_device);
-  if (small && put_in_one_request(attached, request, layout, sources)) return;
+  if (const auto id = small ? put_in_one_request(attached, request, layout, sources) : std::nullopt)
+    return *id;
 
   Draft draft(attached, std::move(request));
   for (size_t i = 0; i < sources.size(); ++i)
     draft.write(i, sources[i].data, sources[i].on_device, cuda_stream);
   draft.seal();
+  return draft.id();
 }
 
 std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept) {
@@ -151,11 +153,11 @@ std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int f
   }
 }
 
-void Client::remove(std::string_view key) {
+void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   check_key(key);
   const auto attached = session();
   const auto entry = attached->registry().find(key);
-  if (!entry) fail_not_found(key);
+  if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
   const Lease token = Lease::new_token(attached);
   const Answer answer = attached->ask(EndRequest{entry->id}, {.token = token.value()});
   if (answer.header.code != SHMT_NOT_FOUND) return answer.throw_if_failed();

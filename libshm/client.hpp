@@ -20,8 +20,8 @@ class Client {
   // Attaches anew if the instance was replaced, or if a fork left this process without a lease table.
   std::shared_ptr<Session> session();
 
-  // `sources` go with the request's tensors.
-  void put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream);
+  // `sources` go with the request's tensors. Returns the object's id.
+  uint64_t put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream);
 
   enum class Accept { kSealed, kSealedOrOpen };
   std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed);
@@ -30,7 +30,7 @@ class Client {
   // Nothing if the request is a prefetch and the result is not there yet.
   std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, uint64_t timeout_ns);
 
-  void remove(std::string_view key);
+  void remove(std::string_view key, std::optional<uint64_t> id = std::nullopt);
   void touch(std::string_view key, uint64_t ttl_ns);
   bool contains(std::string_view key);
   std::vector<std::string> list(std::string_view prefix);

@@ -14,6 +14,7 @@ class StreamWriter {
   StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request);
   ~StreamWriter();
 
+  uint64_t id() const { return draft_.id(); }
   void append(const void* data, size_t bytes);
   void end();
 

@@ -33,7 +33,7 @@ class JobQueue {
 
   // The running task for `key`, if the ticket is its worker's.
   const Task* running(const std::string& key, uint64_t ticket) const;
-  size_t queued() const { return order_.size(); }
+  size_t unfinished() const { return items_.size(); }
 
  private:
   // Sorts waited-for tasks first, then by arrival.

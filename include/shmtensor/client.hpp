@@ -24,6 +24,7 @@ struct PutOptions {
   shmt_placement placement = SHMT_POOL;
   int32_t device = 0;
   void* cuda_stream = nullptr;
+  uint64_t* id = nullptr;
 };
 
 // A path, an open file or bytes. It does not own the last two.
@@ -93,6 +94,9 @@ class Client {
   }
   void remove(const std::string& key) const {
     detail::check(shmt_remove(client_.get(), detail::c_text(key)));
+  }
+  void remove_exactly(const std::string& key, uint64_t id) const {
+    detail::check(shmt_remove_exactly(client_.get(), detail::c_text(key), id));
   }
   void touch(const std::string& key, double ttl) const {
     detail::check(shmt_touch(client_.get(), detail::c_text(key), ttl));
@@ -174,6 +178,7 @@ class Client {
             options.ttl,
             options.timeout,
             options.cuda_stream,
+            options.id,
             options.placement,
             options.device,
             options.evictable,

@@ -117,6 +117,7 @@ typedef struct shmt_put_options {
   double ttl;         /* from the seal; 600 by default, SHMT_FOREVER for none */
   double timeout;     /* how long to wait for memory before SHMT_FULL */
   void* cuda_stream;  /* the stream that produces on_device tensors; NULL waits for the whole device */
+  uint64_t* id;       /* if not NULL, a put or a create stores here a number for shmt_remove_exactly */
   uint32_t placement; /* a shmt_placement */
   int32_t device;     /* this process's CUDA ordinal, for SHMT_CUDA */
   uint32_t evictable; /* 1 lets the daemon drop the object to make room */
@@ -164,7 +165,8 @@ typedef struct shmt_descriptor {
   uint64_t offset;    /* in that segment, or in the device pool */
   uint64_t nbytes;
   uint8_t cuda_ipc_handle[64];
-  char cuda_device_uuid[48]; /* "GPU-..." */
+  char cuda_device_uuid[44]; /* "GPU-..." */
+  int32_t cuda_device;       /* its ordinal in this process */
 } shmt_descriptor;
 shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor);
 
@@ -172,6 +174,9 @@ shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt
 
 /* Hides the key at once; the memory stays until the last lease goes. Aborts a draft or an open stream. */
 shmt_status shmt_remove(shmt_client* client, const char* key);
+/* As shmt_remove, but SHMT_NOT_FOUND if the key has since gone to another object than the one with this id.
+ */
+shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t id);
 /* Makes a sealed object expire `ttl` from now, or never. */
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl);
 /* These two see sealed objects and open streams. The keys come sorted. */

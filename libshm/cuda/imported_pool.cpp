@@ -72,6 +72,7 @@ void Use::transfer(uint64_t offset, const Buffer& caller, Direction direction) c
 
 void Use::describe(shmt_descriptor& descriptor) const {
   throw_if_lost();
+  descriptor.cuda_device = pool_->ordinal;
   std::ranges::copy(pool_->identity.handle, descriptor.cuda_ipc_handle);
   uuid_text(pool_->identity.uuid).copy(descriptor.cuda_device_uuid, sizeof descriptor.cuda_device_uuid - 1);
 }

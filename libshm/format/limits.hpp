@@ -21,6 +21,7 @@ inline constexpr uint64_t kMaxObjectBytes = 1024 * kGiB;
 inline constexpr size_t kMaxMessageBytes = 2 * kMiB;
 inline constexpr uint32_t kMaxObjects = 1 << 20;
 inline constexpr uint32_t kMaxLeases = 1 << 16;  // for each client
+inline constexpr uint32_t kMaxDevicePools = 64;
 inline constexpr size_t kMaxClients = 8192;
 inline constexpr size_t kMaxClientsPerProcess = 2048;
 

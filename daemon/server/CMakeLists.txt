@@ -1,0 +1,6 @@
+add_library(shmt_server STATIC
+  connections.cpp device_pools.cpp features.cpp name_guard.cpp service.cpp socket_claim.cpp)
+target_link_libraries(shmt_server PUBLIC shmt_cache_key shmt_jobs shmt_store spdlog::spdlog PRIVATE shmt_client)
+
+add_executable(shmtensord main.cpp settings.cpp)
+target_link_libraries(shmtensord PRIVATE shmt_server CLI11::CLI11)

@@ -1,0 +1,125 @@
+#include "daemon/server/features.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "daemon/recipe/cache_key.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr size_t kMaxUnidentified = 4096;
+
+}  // namespace
+
+Features::Features(EventLoop& loop, Executor& files, Connections& connections, Store& store,
+                   std::string socket, const WorkerLimits& limits)
+    : files_(files),
+      connections_(connections),
+      store_(store),
+      socket_(std::move(socket)),
+      workers_(loop, limits),
+      queue_(workers_, std::bind_front(&Features::finished, this)) {}
+
+void Features::request(const Request& request) {
+  const auto compute = decode<ComputeRequest>(request.body);
+  Recipe recipe = parse_recipe(compute.kind, compute.recipe);
+  if (!request.fd) fail(SHMT_INVALID_ARGUMENT, "the request came without the media's descriptor");
+  if (compute.placement > Placement::kCuda)
+    fail(SHMT_UNSUPPORTED, "this daemon does not know that placement");
+  const Budget budget = budget_of(compute.placement, compute.device);
+  store_.placements().capacity(budget);  // refuses a device with no pool before any work is done
+  if (unidentified_ >= kMaxUnidentified) fail(SHMT_FULL, "{} media files wait to be examined", unidentified_);
+
+  const auto task = std::make_shared<Task>(Task{.job = {.kind = compute.kind,
+                                                        .recipe = compute.recipe,
+                                                        .socket = socket_,
+                                                        .placement = compute.placement,
+                                                        .device = compute.device},
+                                                .source = request.fd,
+                                                .owner = request.peer.uid,
+                                                .keep = compute.keep,
+                                                .prefetched = compute.prefetch});
+  ++unidentified_;
+  files_.post(
+      [task, recipe = std::move(recipe), budget] {
+        Job& job = task->job;
+        job.identity = identify_source(task->source->get());
+        job.key = cache_key(recipe, job.identity, text("{}:{}", static_cast<int>(job.placement), budget));
+      },
+      [this, task, connection = request.connection, token = request.header.token](const auto& failure) {
+        --unidentified_;
+        connections_.attempt(connection, [&] {
+          if (failure) std::rethrow_exception(failure);
+          if (connections_.is_open(connection)) identified(connection, token, std::move(*task));
+        });
+      });
+}
+
+void Features::identified(uint64_t connection, uint64_t token, Task task) {
+  const Waiter waiter{task.job.key, token};
+  const bool prefetch = task.prefetched;
+  const auto id = cached(task);
+  if (!id && !prefetch) {
+    task.waiters.insert(connection);
+    waiters_[connection] = waiter;
+  }
+  const bool computes = !id && queue_.submit(std::move(task));
+  store_.registry().change(computes ? Counter::kCacheMisses : Counter::kCacheHits, 1);
+  publish_counters();
+  if (id || prefetch) answer(connection, waiter, id);
+}
+
+std::optional<uint64_t> Features::cached(const Task& task) {
+  const auto id = store_.sealed_id(task.job.key);
+  if (id && task.keep) store_.keep(*id);
+  return id;
+}
+
+void Features::answer(uint64_t connection, const Waiter& waiter, std::optional<uint64_t> id) {
+  if (id) store_.promise(connection, waiter.token, *id);
+  connections_.reply(connection, {id.value_or(0), waiter.key});
+}
+
+void Features::finished(const Task& task, shmt_status status, const std::string& message) {
+  // Whatever the worker says, a sealed object is a result: an earlier daemon's worker may have got there
+  // first.
+  const auto id = cached(task);
+  const bool failed = !id && status != SHMT_OK;
+  if (failed) {
+    store_.abort_draft(task.job.key);
+    store_.registry().change(Counter::kFailedJobs, 1);
+    spdlog::warn("{} request of user {} failed: {}", task.job.kind, task.owner, printable(message));
+  }
+  for (const uint64_t connection : task.waiters) {
+    const Waiter waiter = std::move(waiters_.extract(connection).mapped());
+    failed ? connections_.refuse(connection, Error(status, message)) : answer(connection, waiter, id);
+  }
+  publish_counters();
+}
+
+void Features::withdraw(uint64_t connection) {
+  store_.forget_promise(connection);
+  if (const auto waiter = waiters_.extract(connection)) queue_.withdraw(waiter.mapped().key, connection);
+  publish_counters();
+}
+
+uid_t Features::admit(CreateRequest& request) {
+  const Task* task = queue_.running(request.key, request.ticket);
+  if (task == nullptr) {
+    fail(SHMT_PERMISSION_DENIED, "cannot write {}: keys that start with @ are kept for computed features",
+         quote(request.key));
+  }
+  store_.abort_draft(request.key);  // left by an earlier daemon's worker
+  request.evictable = !task->keep;
+  request.ttl_ns = 0;
+  return task->owner;
+}
+
+void Features::publish_counters() {
+  const size_t running = std::min<size_t>(queue_.unfinished(), workers_.busy() + workers_.free());
+  store_.registry().set(Counter::kJobsRunning, running);
+  store_.registry().set(Counter::kJobsQueued, queue_.unfinished() - running);
+}
+
+}  // namespace shmt

@@ -1,0 +1,175 @@
+// shmtensord: starts, serves and stops.
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/sinks/systemd_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+
+#include "daemon/loop/thread_executor.hpp"
+#include "daemon/server/service.hpp"
+#include "daemon/server/settings.hpp"
+#include "daemon/server/socket_claim.hpp"
+#include "daemon/store/memory_check.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+// Each may be stuck in one client's file system, so there are enough to outlast many such files.
+constexpr size_t kFileThreads = 256;
+
+bool stderr_is_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status {};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         stream == text("{}:{}", status.st_dev, status.st_ino);
+}
+
+// The journal adds its own time and name, and keeps the level as a priority.
+void start_logging(const std::string& level) {
+  spdlog::set_default_logger(stderr_is_journal() ? spdlog::systemd_logger_st("shmtensord")
+                                                 : spdlog::stderr_color_st("shmtensord"));
+  spdlog::set_pattern("%T %n %^%l%$: %v");
+  spdlog::set_level(spdlog::level::from_str(level));
+}
+
+void allow_many_files() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+// Runs `open`, and if it refuses what an earlier daemon left, says how to go on.
+auto adopting(const std::string& socket, bool anything_left, const auto& open) {
+  try {
+    return open();
+  } catch (const Error& error) {
+    if (!anything_left || error.status() == SHMT_ALREADY_EXISTS) throw;
+    fail(error.status(), "cannot adopt the objects at {}: {}. Nothing was deleted; --purge deletes them",
+         quote(socket), error.what());
+  }
+}
+
+class Daemon {
+ public:
+  Daemon(const Settings& settings, UniqueFd activated)
+      : settings_(settings), activated_(std::move(activated)) {}
+
+  void run() {
+    const uint64_t held = Instance::bytes_held(settings_.socket);
+    check_memory_for(settings_.capacity, held);
+    Instance instance =
+        adopting(settings_.socket, held > 0, [&] { return Instance(settings_.socket, settings_.group); });
+    // Until it serves, an instance that was made just now holds nothing worth keeping.
+    purge_at_exit_ = !instance.adopted();
+    ThreadExecutor backing(loop_, 1);
+    const std::shared_ptr<void> drained(nullptr, [&](void*) { backing.drain(); });
+    Store store =
+        adopting(settings_.socket, held > 0, [&] { return Store(instance, settings_.capacity, backing); });
+    serve(instance, store);
+  }
+
+  void clean_up() const {
+    if (!purge_at_exit_) return;
+    Instance::purge(settings_.socket);
+    claim_.unlink_registry();
+  }
+
+ private:
+  void serve(const Instance& instance, Store& store) {
+    const DevicePools pools(loop_, store, instance, settings_.device_pools);
+    // Never destroyed: a thread that is stuck in a client's file system may come back to it.
+    static auto* const files = new ThreadExecutor(loop_, kFileThreads);
+    Service service(loop_, *files, store, instance, settings_.socket, settings_.workers);
+
+    UniqueFd companion;
+    std::optional<ReadWatch> companion_watch;
+    if (settings_.stop_with != 0) {
+      companion.reset(static_cast<int>(syscall(SYS_pidfd_open, settings_.stop_with, 0)));
+      if (!companion) fail_errno("cannot watch process {} for --stop-with", settings_.stop_with);
+      companion_watch.emplace(loop_, companion.get(), [&] { loop_.stop(); });
+    }
+
+    claim_.link_registry(instance.names().registry());
+    service.connections().listen(activated_ ? std::move(activated_) : claim_.listen(settings_.group));
+    purge_at_exit_ = settings_.ephemeral;
+    try {
+      service.features().warm_up();
+    } catch (const Error& error) {
+      spdlog::warn("audio and video requests will fail: {}", error.what());
+    }
+
+    const Registry& registry = store.registry();
+    const auto held = [&] {
+      return text("{} objects in {} of {}", registry.counter(Counter::kObjects).load(),
+                  human_bytes(registry.counter(Counter::kReservedBytes)), human_bytes(settings_.capacity));
+    };
+    spdlog::info("version {} serves {}, with {}", SHMT_VERSION, quote(settings_.socket), held());
+    loop_.serve_watchdog();
+    sd_notify(0, "READY=1");
+    loop_.run();
+    sd_notify(0, "STOPPING=1");
+    spdlog::info("stopping, and {} {}", settings_.ephemeral ? "deleting" : "keeping", held());
+  }
+
+  const Settings& settings_;
+  UniqueFd activated_;
+  EventLoop loop_;
+  SignalWatch terminate_{loop_, SIGTERM, [this] { loop_.stop(); }};
+  SignalWatch interrupt_{loop_, SIGINT, [this] { loop_.stop(); }};
+  SignalWatch hangup_{loop_, SIGHUP, [this] { loop_.stop(); }};
+  SocketClaim claim_{settings_.socket};
+  bool purge_at_exit_ = false;
+};
+
+void purge(const std::string& socket) {
+  const SocketClaim claim(socket);
+  spdlog::info("{} at {}", Instance::purge(socket) ? "deleted the objects" : "this user has no objects",
+               quote(socket));
+  claim.unlink_registry();
+  try {
+    claim.remove_stale_socket();
+  } catch (const Error&) {
+    // It is systemd's, or not a socket: not ours to remove.
+  }
+}
+
+void run(Settings& settings) {
+  ActivatedSocket activated = activated_socket();
+  settings.socket = activated.fd ? activated.path : daemon_socket_path(settings.socket);
+  if (settings.purge) return purge(settings.socket);
+
+  std::signal(SIGPIPE, SIG_IGN);  // the log's reader may go first
+  allow_many_files();
+  Daemon daemon(settings, std::move(activated.fd));
+  try {
+    daemon.run();
+  } catch (...) {
+    daemon.clean_up();
+    throw;
+  }
+  daemon.clean_up();
+}
+
+}  // namespace
+}  // namespace shmt
+
+int main(int argc, char** argv) {
+  if (argc > 1 && argv[1] == shmt::kHoldPoolArgument) return shmt::hold_device_pool({argv + 2, argv + argc});
+  auto parsed = shmt::parse_settings(argc, argv);
+  if (const int* status = std::get_if<int>(&parsed)) return *status;
+  auto& settings = std::get<shmt::Settings>(parsed);
+  shmt::start_logging(settings.log_level);
+  try {
+    shmt::run(settings);
+    return 0;
+  } catch (const std::exception& error) {
+    spdlog::critical("{}", shmt::printable(error.what()));
+    return 1;
+  }
+}

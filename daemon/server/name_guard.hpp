@@ -1,0 +1,29 @@
+// Gives `named` objects their names back. Python's SharedMemory, for one, unlinks what it has read when it
+// exits.
+#pragma once
+
+#include <optional>
+
+#include "daemon/loop/event_loop.hpp"
+#include "daemon/store/named_segments.hpp"
+
+namespace shmt {
+
+class NameGuard {
+ public:
+  NameGuard(EventLoop& loop, NamedSegments& segments);
+
+  // Only from the first named object on: a user has few inotify instances, and every unlink in /dev/shm wakes
+  // it.
+  void start();
+
+ private:
+  void read();
+
+  EventLoop& loop_;
+  NamedSegments& segments_;
+  UniqueFd inotify_;
+  std::optional<ReadWatch> watch_;
+};
+
+}  // namespace shmt

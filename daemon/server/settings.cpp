@@ -1,0 +1,105 @@
+#include "daemon/server/settings.hpp"
+
+#include <grp.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr const char* kFooter = R"(Sizes take K, M, G or T, as powers of 1024.
+
+Example:
+  shmtensord --socket /tmp/demo/tensors.sock --capacity 4G --ephemeral
+
+Exit status: 0 after SIGTERM, SIGINT or a purge; 1 on an error; 2 for a wrong command line.)";
+
+uint64_t parse_size(const std::string& option, const std::string& size) {
+  double number = 0;
+  const auto parsed = std::from_chars(size.data(), size.data() + size.size(), number);
+  const std::string unit = CLI::detail::to_lower(CLI::detail::trim_copy(parsed.ptr));
+  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(power == 0 ? 0 : 1);
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(power));
+  if (parsed.ec != std::errc{} || (!rest.empty() && rest != "b" && (rest != "ib" || power == 0)) ||
+      !(bytes >= kMiB && bytes <= 16 * kMaxObjectBytes)) {
+    throw CLI::ValidationError(option, quote(size) + " is not a size from 1M to 16T, such as 512M or 1.5G");
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+bool is_number(const std::string& word) {
+  return !word.empty() && word.size() < 10 && word.find_first_not_of("0123456789") == std::string::npos;
+}
+
+gid_t parse_group(const std::string& name) {
+  if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
+  if (!is_number(name)) throw CLI::ValidationError("--group", "there is no group " + quote(name));
+  return static_cast<gid_t>(std::stoul(name));
+}
+
+DevicePoolSetting parse_device_pool(const std::string& pool) {
+  const size_t colon = pool.rfind(':');
+  const std::string device = pool.substr(0, colon);
+  if (colon == std::string::npos || !(is_number(device) || device.starts_with("GPU-"))) {
+    throw CLI::ValidationError("--cuda-pool", quote(pool) + " is not like 0:2G or GPU-8f3c1a2b:2G");
+  }
+  return {printable(device), parse_size("--cuda-pool", pool.substr(colon + 1))};
+}
+
+}  // namespace
+
+std::variant<Settings, int> parse_settings(int argc, char** argv) {
+  Settings settings;
+  std::string capacity = "1G", worker_memory = "4G", group;
+  double job_timeout = to_seconds(settings.workers.time_ns);
+  std::vector<std::string> pools;
+
+  CLI::App app("Owns shared memory for tensors, and computes audio and video features into it.",
+               "shmtensord");
+  app.footer(kFooter);
+  app.set_version_flag("--version", "shmtensord " SHMT_VERSION);
+  app.option_defaults()->take_last();
+  app.add_option("--socket", settings.socket,
+                 "Default: SHMTENSOR_SOCKET, else shmtensor/default.sock\nunder XDG_RUNTIME_DIR or /run")
+      ->type_name("PATH");
+  app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->capture_default_str();
+  app.add_option("--group", group, "Serve this group, not only this user")->type_name("GROUP");
+  app.add_option("--cuda-pool", pools, "A device pool, by ordinal or UUID; repeatable")
+      ->type_name("GPU:SIZE")
+      ->take_all();
+  app.add_option("--workers", settings.workers.count, "Decoding processes at most; default: the cores")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+  app.add_option("--job-timeout", job_timeout, "Time limit for one file")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  app.add_option("--worker-memory", worker_memory, "A worker's limit of private memory")
+      ->type_name("SIZE")
+      ->capture_default_str();
+  app.add_flag("--ephemeral", settings.ephemeral, "Delete all objects on stopping");
+  app.add_option("--stop-with", settings.stop_with, "Stop when this process ends")->type_name("PID");
+  app.add_flag("--purge", settings.purge, "Delete a stopped daemon's objects, and exit");
+  app.add_option("--log-level", settings.log_level, "info, warning, error or off")
+      ->check(CLI::IsMember({"info", "warning", "error", "off"}).description(""))
+      ->type_name("LEVEL");
+
+  try {
+    app.parse(argc, argv);
+    settings.capacity = parse_size("--capacity", capacity);
+    settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory);
+    settings.workers.time_ns = to_ns(job_timeout);
+    if (!group.empty()) settings.group = parse_group(group);
+    if (pools.size() > kMaxDevicePools) throw CLI::ValidationError("--cuda-pool", "too many pools");
+    for (const std::string& pool : pools) settings.device_pools.push_back(parse_device_pool(pool));
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return settings;
+}
+
+}  // namespace shmt

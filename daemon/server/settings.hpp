@@ -1,0 +1,26 @@
+// shmtensord's command line.
+#pragma once
+
+#include <variant>
+
+#include "daemon/jobs/worker_pool.hpp"
+#include "daemon/server/device_pools.hpp"
+
+namespace shmt {
+
+struct Settings {
+  std::string socket;
+  uint64_t capacity = kGiB;
+  std::optional<gid_t> group;
+  WorkerLimits workers;
+  std::vector<DevicePoolSetting> device_pools;
+  bool ephemeral = false;
+  bool purge = false;
+  pid_t stop_with = 0;
+  std::string log_level = "info";
+};
+
+// The settings; or the exit status, if the command line was wrong or asked only for help.
+std::variant<Settings, int> parse_settings(int argc, char** argv);
+
+}  // namespace shmt

@@ -1,0 +1,166 @@
+#include "daemon/store/host_memory.hpp"
+
+#include <fcntl.h>
+#include <linux/mman.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/segment.hpp"
+#include "libshm/format/system.hpp"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25  // Linux 6.1
+#endif
+
+namespace shmt {
+namespace {
+
+constexpr uint64_t kSpanPerCapacity = 4;
+constexpr uint64_t kMaxSpan = 64 * 1024 * kGiB;
+
+// A huge page costs each client one fault instead of 512. MADV_COLLAPSE makes one even where tmpfs is told
+// never to, but only from a range that has a page. If the kernel refuses, the last step backs it with small
+// pages.
+void back_page(int pool, uint64_t offset) {
+  commit_range(pool, offset, 1);
+  const Mapping page(pool, Access::kWrite, offset, kHugePage);
+  madvise(page.data(), 1, MADV_POPULATE_READ);
+  madvise(page.data(), kHugePage, MADV_COLLAPSE);
+  commit_range(pool, offset, kHugePage);
+}
+
+uint64_t span_for(const RegistryHeader& header, uint64_t capacity) {
+  if (header.pool_span % kHugePage != 0 || header.pool_span > kMaxSpan) {
+    fail(SHMT_UNSUPPORTED, "the registry is damaged in its header");
+  }
+  return std::max(header.pool_span.load(),
+                  std::min(round_up(capacity, kHugePage) * kSpanPerCapacity, kMaxSpan));
+}
+
+}  // namespace
+
+HostMemory::HostMemory(int pool, RegistryHeader& header, uint64_t capacity, Executor& backing)
+    : pool_(pool),
+      header_(header),
+      capacity_(capacity),
+      backing_(backing),
+      span_(span_for(header, capacity)),
+      extents_(span_),
+      pages_(span_ / kHugePage) {}
+
+HostMemory::PageRange HostMemory::pages_of(uint64_t offset, uint64_t bytes) {
+  if (bytes == 0) return {0, 0};
+  return {offset / kHugePage, (offset + bytes - 1) / kHugePage + 1};
+}
+
+bool HostMemory::claim(uint64_t offset, uint64_t bytes) {
+  if (!extents_.claim(offset, bytes)) return false;
+  pool_bytes_ += bytes;
+  use(pages_of(offset, bytes));
+  return true;
+}
+
+void HostMemory::start() {
+  if (file_size(pool_) < span_ && ftruncate(pool_, static_cast<off_t>(span_)) != 0) {
+    fail_errno("cannot size the pool");
+  }
+  header_.pool_span = span_;
+  for (size_t first = 0, end = 0; first < pages_.size(); first = end + 1) {
+    end = first;
+    while (end < pages_.size() && pages_[end].users == 0) ++end;
+    if (end > first) punch({first, end});
+  }
+}
+
+bool HostMemory::within_budget(size_t more_pages, uint64_t more_named) const {
+  return (pages_in_use_ + more_pages) * kHugePage + named_bytes_ + more_named <=
+         round_up(capacity_, kHugePage);
+}
+
+std::optional<uint64_t> HostMemory::reserve(uint64_t bytes) {
+  if (reserved() + bytes > capacity_) return std::nullopt;
+  const auto offset = extents_.find(bytes, [&](uint64_t candidate) {
+    const PageRange range = pages_of(candidate, bytes);
+    const size_t more = std::count_if(pages_.data() + range.first, pages_.data() + range.end,
+                                      [](const Page& page) { return page.users == 0; });
+    return more == 0 || within_budget(more, 0);
+  });
+  if (offset) {
+    claim(*offset, bytes);
+    trim();
+  }
+  return offset;
+}
+
+void HostMemory::release(uint64_t offset, uint64_t bytes) {
+  extents_.release(offset, bytes);
+  pool_bytes_ -= bytes;
+  unuse(pages_of(offset, bytes));
+}
+
+bool HostMemory::reserve_named(uint64_t bytes) {
+  if (reserved() + bytes > capacity_ || !within_budget(0, bytes)) return false;
+  named_bytes_ += bytes;
+  trim();
+  return true;
+}
+
+bool HostMemory::back(uint64_t offset, uint64_t bytes, Executor::Done done) {
+  const PageRange range = pages_of(offset, bytes);
+  std::vector<size_t> missing;
+  for (size_t page = range.first; page < range.end; ++page) {
+    if (!pages_[page].backed) missing.push_back(page);
+  }
+  if (missing.empty()) return true;
+  use(range);  // or the draft could be aborted, and a page punched, before it is marked as backed
+  backing_.post(
+      [pool = pool_, missing] {
+        for (const size_t page : missing) back_page(pool, page * kHugePage);
+      },
+      [this, range, missing, done = std::move(done)](const std::exception_ptr& failure) {
+        for (const size_t page : missing) pages_[page].backed |= !failure;
+        unuse(range);
+        done(failure);
+      });
+  return false;
+}
+
+void HostMemory::use(PageRange range) {
+  for (size_t page = range.first; page < range.end; ++page) {
+    if (pages_[page].users++ > 0) continue;
+    ++pages_in_use_;
+    idle_.erase(page);
+  }
+}
+
+void HostMemory::unuse(PageRange range) {
+  for (size_t page = range.first; page < range.end; ++page) {
+    if (--pages_[page].users > 0) continue;
+    --pages_in_use_;
+    idle_.insert(page);
+  }
+}
+
+void HostMemory::trim() {
+  while (!idle_.empty() && !within_budget(idle_.size(), 0)) {
+    const size_t page = idle_.extract(std::prev(idle_.end())).value();
+    pages_[page].backed = false;
+    punch({page, page + 1});
+  }
+}
+
+// Whatever backs these pages again is queued behind this.
+void HostMemory::punch(PageRange range) {
+  ++header_.pool_shrinks;
+  backing_.post(
+      [pool = pool_, range] {
+        fallocate(pool, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  static_cast<off_t>(range.first * kHugePage),
+                  static_cast<off_t>((range.end - range.first) * kHugePage));
+      },
+      nullptr);
+}
+
+}  // namespace shmt

@@ -1,0 +1,69 @@
+// The host budget, and the pool's pages.
+//
+// The pool is a sparse segment several times the capacity, so that fragments cost addresses and not memory.
+// It is backed one huge page at a time. A page that no object uses stays backed, because a first touch is
+// what costs, until the budget needs it elsewhere.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "daemon/loop/executor.hpp"
+#include "daemon/store/extents.hpp"
+#include "libshm/format/layout.hpp"
+
+namespace shmt {
+
+class HostMemory {
+ public:
+  // `backing` must run its work in order. Nothing is changed before start().
+  HostMemory(int pool, RegistryHeader& header, uint64_t capacity, Executor& backing);
+
+  // For what an earlier daemon left. False if the range is not free.
+  bool claim(uint64_t offset, uint64_t bytes);
+  void claim_named(uint64_t bytes) { named_bytes_ += bytes; }
+  // Grows the segment to the capacity's needs, and gives back the pages that nothing claimed.
+  void start();
+
+  std::optional<uint64_t> reserve(uint64_t bytes);
+  void release(uint64_t offset, uint64_t bytes);
+  bool reserve_named(uint64_t bytes);
+  void release_named(uint64_t bytes) { named_bytes_ -= bytes; }
+
+  // True if the reserved range is backed. Otherwise it calls `done` once it is, or could not be.
+  bool back(uint64_t offset, uint64_t bytes, Executor::Done done);
+
+  uint64_t capacity() const { return capacity_; }
+  uint64_t reserved() const { return pool_bytes_ + named_bytes_; }
+  uint64_t committed() const { return (pages_in_use_ + idle_.size()) * kHugePage + named_bytes_; }
+
+ private:
+  struct Page {
+    uint32_t users = 0;  // objects, and work in flight on it
+    bool backed = false;
+  };
+  struct PageRange {
+    size_t first, end;
+  };
+
+  static PageRange pages_of(uint64_t offset, uint64_t bytes);
+  bool within_budget(size_t more_pages, uint64_t more_named) const;
+  void use(PageRange range);
+  void unuse(PageRange range);
+  void trim();
+  void punch(PageRange range);
+
+  int pool_;
+  RegistryHeader& header_;
+  uint64_t capacity_;
+  Executor& backing_;
+  uint64_t span_;
+  Extents extents_;
+  std::vector<Page> pages_;
+  std::set<size_t> idle_;  // no users, but not given back
+  size_t pages_in_use_ = 0;
+  uint64_t pool_bytes_ = 0;
+  uint64_t named_bytes_ = 0;
+};
+
+}  // namespace shmt

@@ -1,0 +1,50 @@
+// The segments that belong to one socket: finding those of an earlier daemon, making new ones, deleting them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "daemon/store/registry.hpp"
+#include "libshm/format/names.hpp"
+#include "libshm/format/segment.hpp"
+
+namespace shmt {
+
+class Instance {
+ public:
+  // Opens the socket's instance, changing nothing in it, or else creates one.
+  Instance(const std::string& socket, std::optional<gid_t> group, const RegistryGeometry& geometry = {});
+
+  // Tells connected clients, and then deletes every segment of the socket. Returns whether there was any.
+  static bool purge(const std::string& socket);
+  // The memory that the socket's segments take now.
+  static uint64_t bytes_held(const std::string& socket);
+
+  bool adopted() const { return adopted_; }
+  const SegmentNames& names() const { return names_; }
+  std::span<std::byte> registry_memory() const { return {mapping_.data(), mapping_.size()}; }
+  Registry::Backing registry_backing() const;
+  int pool() const { return pool_.get(); }
+  // When a client last leased the slot's object. Any member can write this, so it is only advice.
+  uint64_t last_use(uint32_t slot) const;
+
+  // With `access` for the group.
+  UniqueFd create(const std::string& name, Access access) const;
+  // Those of its segments that start with `prefix` and that this user owns.
+  std::vector<std::string> list(const std::string& prefix) const;
+  // Gives the segments of an adopted instance to today's group.
+  void renew_access() const;
+
+ private:
+  bool adopt(const std::string& socket);
+  void create_fresh(const std::string& socket, const RegistryGeometry& geometry);
+
+  std::optional<gid_t> group_;
+  SegmentNames names_;
+  UniqueFd lock_;  // on the registry, and never mapped
+  UniqueFd registry_, pool_, uses_;
+  Mapping mapping_;
+  bool adopted_;
+};
+
+}  // namespace shmt

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+namespace shmt {
+
+// Throws Full unless /dev/shm and this process's cgroup both have room for the capacity, of which `held` is
+// taken already. Finding out later would be worse: a cgroup that runs out kills instead of refusing.
+void check_memory_for(uint64_t capacity, uint64_t held);
+
+}  // namespace shmt

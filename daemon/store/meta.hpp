@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+namespace shmt {
+
+// The metadata to store: `meta`, or "{}" for none. Throws InvalidArgument unless it is a JSON object within
+// the limits, so that every reader can parse it.
+std::string_view checked_meta(std::string_view meta);
+
+}  // namespace shmt

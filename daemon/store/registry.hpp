@@ -1,0 +1,73 @@
+// The daemon's side of the registry: entries, their records and the index. It has no policy.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "daemon/store/extents.hpp"
+#include "libshm/format/registry_view.hpp"
+
+namespace shmt {
+
+// Each count is a power of two.
+struct RegistryGeometry {
+  uint32_t entries = kMaxObjects;
+  uint32_t record_units = kGiB / kRecordAlignment;
+  uint32_t wake_words = 1024;
+  uint32_t aborts = 4096;
+
+  uint64_t bytes() const;
+  // The part that must be backed from the start. Entries and records are backed as they come into use.
+  uint64_t fixed_bytes() const;
+  // `memory` is zeroed.
+  void format(std::span<std::byte> memory, uint64_t instance, uint64_t hash_seed) const;
+};
+
+class Registry : public RegistryView {
+ public:
+  struct Backing {
+    std::function<void(uint64_t offset, uint64_t bytes)> commit;
+    std::function<void(uint32_t count)> entries_grown;
+  };
+
+  // Checks every entry and changes nothing. Throws Unsupported.
+  Registry(std::span<std::byte> memory, Backing backing);
+  // Finishes whatever change to the index the last daemon died in. Readers miss no key meanwhile.
+  void repair_index();
+
+  void set(Counter which, uint64_t value) { counter(which).store(value, std::memory_order_relaxed); }
+  void change(Counter which, int64_t by) { set(which, counter(which) + static_cast<uint64_t>(by)); }
+
+  // The ids of all entries that are not free.
+  std::vector<uint64_t> ids() const;
+  uint64_t id_in(uint32_t slot) const { return entries[slot].tag.load().id(slot); }
+  std::optional<uint64_t> live_id(std::string_view key) const;
+
+  bool has_room(size_t record_bytes) const;
+  // Needs room. `fill` sets the entry's own fields; then it becomes a draft. Throws Full, with no change.
+  uint64_t add(std::string_view key, std::span<const std::byte> record,
+               const std::function<void(Entry&)>& fill);
+  // For a draft. Throws Full.
+  void replace_record(uint64_t id, std::span<const std::byte> record);
+
+  // Any move but to kFree. Tells those who wait for the key.
+  void set_state(uint64_t id, State state);
+  // For an entry that has ended and has no lease.
+  void free(uint64_t id);
+
+ private:
+  void load_entry(uint32_t slot);
+  uint32_t next_slot();
+  uint64_t store_record(std::span<const std::byte> record);
+  void free_record(uint64_t locator);
+  void index_entry(uint32_t slot);
+  void unindex_entry(uint32_t slot);
+
+  Backing backing_;
+  Extents heap_;
+  std::vector<uint32_t> free_slots_;
+  uint64_t backed_entries_ = 0;
+  uint64_t backed_records_ = 0;
+};
+
+}  // namespace shmt

@@ -1,0 +1,25 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+  native/client.cpp native/module.cpp native/sources.cpp native/views.cpp native/waiting.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(_native PRIVATE shmtensor)
+
+if(SKBUILD)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS _native DESTINATION .)
+else()
+  # The build folder's python/ is an importable package, laid out like the wheel.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/shmtensor)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB sources CONFIGURE_DEPENDS shmtensor/*.py shmtensor/*.pyi shmtensor/py.typed)
+  foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,141 @@
+#include "python/native/views.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "python/native/sources.hpp"
+
+namespace shmtensor::python {
+namespace {
+
+auto bytes_of(const Segment& segment) { return segment.bytes(); }
+template <typename T>
+auto bytes_of(const Owned<T>& tensor) {
+  return tensor->bytes();
+}
+
+// The buffer protocol, over the bytes of a view.
+template <typename View>
+const PyType_Slot* buffer_slots() {
+  const getbufferproc get = [](PyObject* self, Py_buffer* buffer, int flags) {
+    try {
+      const auto bytes = bytes_of(*nb::inst_ptr<View>(self));
+      constexpr bool kReadOnly = std::is_const_v<typename decltype(bytes)::element_type>;
+      return PyBuffer_FillInfo(buffer, self, const_cast<std::byte*>(bytes.data()),
+                               static_cast<Py_ssize_t>(bytes.size()), kReadOnly, flags);
+    } catch (const Error& error) {
+      PyErr_SetString(PyExc_BufferError, error.what());
+      return -1;
+    }
+  };
+  static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get)}, {0, nullptr}};
+  return slots;
+}
+
+// A DLPack capsule of the bytes, which keeps the view alive. The flag for read-only is left out because torch
+// ignores it.
+template <typename T>
+nb::ndarray<uint8_t> as_dlpack(const Owned<T>& view) {
+  DevicePointer where;
+  if (view->on_device()) {
+    where = view->cuda_pointer();
+  } else {
+    where.address = const_cast<std::byte*>(view->bytes().data());
+  }
+  const int device_type = view->on_device() ? nb::device::cuda::value : nb::device::cpu::value;
+  return {where.address,        {view->nbytes()}, nb::find(view), {},
+          nb::dtype<uint8_t>(), device_type,      where.device};
+}
+
+template <typename T>
+nb::class_<Owned<T>> bind_tensor(nb::module_& module, const char* name) {
+  using View = Owned<T>;
+  return nb::class_<View>(module, name, nb::type_slots(buffer_slots<View>()))
+      .def_prop_ro("name", [](const View& view) { return view->name(); })
+      .def_prop_ro("dtype", [](const View& view) { return static_cast<int>(view->dtype()); })
+      .def_prop_ro("shape", [](const View& view) { return as_tuple(view->shape()); })
+      .def_prop_ro("byte_shape", [](const View& view) { return as_tuple(view->byte_shape()); })
+      .def_prop_ro("nbytes", [](const View& view) { return view->nbytes(); })
+      .def_prop_ro("on_device", [](const View& view) { return view->on_device(); })
+      .def("dlpack", &as_dlpack<T>);
+}
+
+void copy_into(const Owned<Tensor>& view, nb::handle target, size_t capacity, bool on_device,
+               uintptr_t stream) {
+  const Memory memory(target, capacity, Memory::kWritable);
+  const auto copy = [&] {
+    on_device ? view->copy_to_device(memory.data(), memory.size(), reinterpret_cast<void*>(stream))
+              : view->copy_to(memory.data(), memory.size());
+  };
+  view->nbytes() < kSmallCopy && !on_device && !view->on_device() ? copy() : without_gil(copy);
+}
+
+nb::tuple describe(const Owned<Tensor>& view) {
+  const shmt_descriptor where = view->descriptor();
+  return nb::make_tuple(nb::str(where.shm_name), where.offset,
+                        nb::bytes(where.cuda_ipc_handle, sizeof where.cuda_ipc_handle),
+                        nb::str(where.cuda_device_uuid));
+}
+
+}  // namespace
+
+nb::tuple as_tuple(std::span<const int64_t> shape) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
+  for (size_t i = 0; i < shape.size(); ++i) {
+    PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), PyLong_FromLongLong(shape[i]));
+  }
+  return tuple;
+}
+
+void bind_views(nb::module_& module) {
+  bind_tensor<Tensor>(module, "Tensor")
+      .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
+      .def("copy_into", &copy_into)
+      .def("describe", &describe);
+  bind_tensor<DraftTensor>(module, "DraftTensor");
+
+  nb::class_<OwnedObject>(module, "Object")
+      .def_prop_ro("key", [](const OwnedObject& object) { return object->key(); })
+      .def_prop_ro("meta", [](const OwnedObject& object) { return object->meta(); })
+      .def_prop_ro("placement",
+                   [](const OwnedObject& object) { return static_cast<int>(object->placement()); })
+      .def("names",
+           [](const OwnedObject& object) {
+             nb::list names;
+             for (size_t i = 0; i < object->size(); ++i) names.append(object->tensor(i).name());
+             return names;
+           })
+      .def("tensor", [](const OwnedObject& object, const std::string& name) { return own((*object)[name]); });
+
+  nb::class_<Draft>(module, "Draft")
+      .def("tensor", [](const Draft& draft, const std::string& name) { return own(draft[name]); })
+      .def("seal", [](Draft& draft) { without_gil([&] { draft.seal(); }); })
+      .def("abort", [](Draft& draft) { without_gil([&] { draft.abort(); }); });
+
+  nb::class_<Stream>(module, "Stream")
+      .def("append",
+           [](Stream& stream, nb::handle rows, size_t nbytes) {
+             const Memory memory(rows, nbytes, Memory::kReadable);
+             const auto append = [&] { stream.append(memory.data(), memory.size()); };
+             memory.size() < kSmallCopy ? append() : without_gil(append);
+           })
+      .def("end", [](Stream& stream) { without_gil([&] { stream.end(); }); })
+      .def("release", [](Stream& stream) { without_gil([&] { stream = Stream(nullptr); }); });
+
+  nb::class_<Follower>(module, "Follower").def("next", [](Follower& follower, double timeout) {
+    const auto next = [&] { return follower.next(timeout); };
+    auto rows = timeout == 0 ? next() : without_gil(next);
+    return rows ? nb::cast(own(std::move(*rows))) : nb::none();
+  });
+
+  nb::class_<Segment>(module, "Segment", nb::type_slots(buffer_slots<Segment>()))
+      .def(nb::init<const std::string&, size_t>())
+      .def_static("exists", &Segment::exists)
+      .def_static("read", [](const std::string& name, nb::handle target) {
+        const Memory memory(target, 0, Memory::kWritable);
+        without_gil([&] { Segment::read(name, memory.data(), memory.size()); });
+      });
+}
+
+}  // namespace shmtensor::python

@@ -1,0 +1,44 @@
+// Calls that may wait: they let other threads run, and stop on Ctrl-C or when their coroutine is cancelled.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <atomic>
+
+namespace shmtensor::python {
+
+namespace nb = nanobind;
+
+struct Cancellation {
+  std::atomic<bool> requested = false;
+
+  // Calls `function`; this thread's waits meanwhile end with Interrupted once `requested` is set.
+  nb::object run(const nb::callable& function);
+};
+
+struct Interruptible {
+  Interruptible();
+  ~Interruptible();
+};
+
+void take_gil(PyThreadState* state);
+
+// For a call that hardly ever waits. Giving up the GIL could cost far more than the call.
+auto with_gil(const auto& call) {
+  const Interruptible interruptible;
+  return call();
+}
+
+auto without_gil(const auto& call) {
+  const Interruptible interruptible;
+  struct Released {
+    PyThreadState* state = PyEval_SaveThread();
+    ~Released() { take_gil(state); }
+  } const released;
+  return call();
+}
+
+// Below this a copy takes less time than handing over the GIL.
+inline constexpr size_t kSmallCopy = size_t{256} * 1024;
+
+}  // namespace shmtensor::python

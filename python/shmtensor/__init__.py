@@ -1,0 +1,53 @@
+"""Tensors shared between processes, and audio and video features computed into shared memory."""
+
+from ._async_client import AsyncClient, AsyncDraft, AsyncFollower, AsyncStream
+from ._client import Client
+from ._daemon import Daemon
+from ._errors import (
+    Aborted,
+    AlreadyExists,
+    BadMedia,
+    Error,
+    Full,
+    InvalidArgument,
+    NotFound,
+    PermissionDenied,
+    Timeout,
+    Unavailable,
+    Unsupported,
+)
+from ._foreign import ShmClient, ShmHandle, get_shm_client
+from ._native import version as __version__
+from ._objects import Draft, Object
+from ._streams import Follower, Stream
+from ._tensors import DraftTensor, Tensor
+
+__all__ = [
+    "Aborted",
+    "AlreadyExists",
+    "AsyncClient",
+    "AsyncDraft",
+    "AsyncFollower",
+    "AsyncStream",
+    "BadMedia",
+    "Client",
+    "Daemon",
+    "Draft",
+    "DraftTensor",
+    "Error",
+    "Follower",
+    "Full",
+    "InvalidArgument",
+    "NotFound",
+    "Object",
+    "PermissionDenied",
+    "ShmClient",
+    "ShmHandle",
+    "Stream",
+    "Tensor",
+    "Timeout",
+    "Unavailable",
+    "Unsupported",
+    "__version__",
+    "get_shm_client",
+]

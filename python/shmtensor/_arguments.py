@@ -1,0 +1,110 @@
+"""Turns the public keyword arguments into what the native calls take."""
+
+import io
+import json
+import math
+import operator
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from . import _dtypes
+from ._errors import InvalidArgument
+
+PLACEMENTS = ("pool", "named", "cuda")
+DEFAULT_TTL = 600.0
+
+Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Meta: TypeAlias = Mapping[str, Any] | None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=_plain)
+
+
+def _to_json(what: str, value: Mapping[str, Any]) -> str:
+    try:
+        text = _ENCODER.encode(dict(value.items()))
+        text.encode()
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise InvalidArgument(f"{what} must be a dict that JSON can hold: {error}") from None
+    return text
+
+
+def placement_of(placement: str, default_device: int = 0) -> tuple[int, int]:
+    if placement in PLACEMENTS:
+        return PLACEMENTS.index(placement), default_device
+    kind, _, device = str(placement).partition(":")
+    if kind != "cuda" or not (device.isdecimal() or not device):
+        raise InvalidArgument(f"unknown placement {placement!r} (known: pool, named, cuda, cuda:N)")
+    return PLACEMENTS.index(kind), int(device or default_device)
+
+
+def or_forever(seconds: float | None) -> float:
+    return math.inf if seconds is None else seconds
+
+
+def settings_of(
+    meta: Meta, ttl: float | None, evictable: bool, timeout: float | None, placement: str, device: int = 0
+) -> tuple[str, float, float, bool, int, int]:
+    text = "" if meta is None else _to_json("meta", meta)
+    return (
+        text,
+        float(or_forever(ttl)),
+        float(timeout or 0),
+        bool(evictable),
+        *placement_of(placement, device),
+    )
+
+
+def named(tensors: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    if not isinstance(tensors, dict | Mapping) or not all(isinstance(name, str) for name in tensors):
+        raise InvalidArgument('tensors go in a dict by name, such as {"hidden": ...}')
+    return tensors.items()
+
+
+def shape_of(shape: Iterable[int]) -> tuple[int, ...]:
+    try:
+        dimensions = tuple(map(operator.index, shape))
+    except TypeError:
+        raise InvalidArgument(f"{shape!r} is not a shape, such as (700, 3584)") from None
+    if any(abs(dimension) >> 63 for dimension in dimensions):
+        raise InvalidArgument(f"the shape {dimensions} is too large")
+    return dimensions
+
+
+def recipe_of(preset: str, options: dict[str, Any]) -> str:
+    if options.get("dtype") is not None:
+        options = {**options, "dtype": _dtypes.NAMES[_dtypes.number_of(options["dtype"])]}
+    return _to_json("the options", {"preset": preset, **options})
+
+
+def media_of(source: Media) -> bytes | int | memoryview:
+    """A path as bytes, a descriptor, or the content. A file that can seek is taken whole."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsencode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return memoryview(source)
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+        raise InvalidArgument(f"media is a path, bytes or a binary file, not a {type(source).__name__}")
+    # Only for a plain file: the descriptor of a gzip or tar member leads to other bytes than read() does.
+    if isinstance(getattr(source, "raw", source), io.FileIO) and stat.S_ISREG(
+        os.fstat(source.fileno()).st_mode
+    ):
+        source.flush()
+        return source.fileno()
+    if not (hasattr(source, "seekable") and source.seekable()):
+        return memoryview(source.read())
+    position = source.tell()
+    source.seek(0)
+    content = source.read()
+    source.seek(position)
+    return memoryview(content)

@@ -1,0 +1,215 @@
+from __future__ import annotations
+
+import builtins
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from . import _arguments, _dtypes, _native, _sources
+from ._arguments import DEFAULT_TTL, Media, Meta
+from ._errors import InvalidArgument, NotFound
+from ._objects import Draft, Object
+from ._streams import Follower, Stream
+
+
+class _Closed:
+    def __getattr__(self, name: str) -> Any:
+        raise InvalidArgument("the client has been closed")
+
+
+class Client:
+    """A connection to a daemon: thread-safe, fork-safe and picklable. It outlasts the daemon's restarts.
+
+    With no socket it uses SHMTENSOR_SOCKET, else the user's own daemon, else the service. A call fails with
+    Unavailable when the daemon has been away or silent for `daemon_timeout` seconds.
+    """
+
+    def __init__(self, socket: str | os.PathLike[str] | None = None, *, daemon_timeout: float = 10) -> None:
+        self._native: _native.Client | _Closed = _native.Client(os.fsencode(socket or ""), daemon_timeout)
+        self._daemon_timeout = daemon_timeout
+        self.socket = os.fsdecode(self._native.socket)
+
+    def put(
+        self,
+        key: str,
+        tensors: Mapping[str, Any],
+        *,
+        meta: Meta = None,
+        ttl: float | None = DEFAULT_TTL,
+        evictable: bool = False,
+        placement: str = "pool",
+        timeout: float | None = None,
+    ) -> None:
+        """Copies NumPy, torch or DLPack tensors into a new object.
+
+        It lives for `ttl` seconds, or with None until it is removed. `timeout` is how long to wait for memory
+        before raising Full.
+        """
+        self._prepare_put(key, tensors, meta, ttl, evictable, timeout, placement)()
+
+    def _prepare_put(
+        self,
+        key: str,
+        tensors: Mapping[str, Any],
+        meta: Meta,
+        ttl: float | None,
+        evictable: bool,
+        timeout: float | None,
+        placement: str,
+    ) -> Callable[[], int]:
+        """Returns the call that does the put and gives the object's id."""
+        sources = [_sources.source_of(name, tensor) for name, tensor in _arguments.named(tensors)]
+        queues = [(source.device, source.stream) for source in sources if source.on_device]
+        device, stream = queues[0] if queues else (0, 0)
+        settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement, device)
+        return functools.partial(
+            self._native.put, key, sources, settings, stream if len(set(queues)) == 1 else 0
+        )
+
+    def create(
+        self,
+        key: str,
+        tensors: Mapping[str, tuple[Iterable[int], Any]],
+        *,
+        meta: Meta = None,
+        ttl: float | None = DEFAULT_TTL,
+        evictable: bool = False,
+        placement: str = "pool",
+        timeout: float | None = None,
+    ) -> Draft:
+        """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data."""
+        specs = [
+            (name, _dtypes.number_of(dtype), _arguments.shape_of(shape))
+            for name, (shape, dtype) in _arguments.named(tensors)
+        ]
+        settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement)
+        return Draft(*self._native.create(key, specs, settings))
+
+    def get(self, key: str, timeout: float | None = None) -> Object:
+        """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good."""
+        return Object(self._native.get(key, timeout or 0.0))
+
+    def take(self, key: str, timeout: float | None = None) -> Object:
+        """A get that also ends the object. Of all who try, one succeeds."""
+        return Object(self._native.take(key, timeout or 0.0))
+
+    def remove(self, key: str, *, missing_ok: bool = False) -> None:
+        """Hides the key at once. Readers that hold the object keep it."""
+        try:
+            self._native.remove(key)
+        except NotFound:
+            if not missing_ok:
+                raise
+
+    def touch(self, key: str, ttl: float | None = DEFAULT_TTL) -> None:
+        """Makes the object expire `ttl` seconds from now, or with None never."""
+        self._native.touch(key, _arguments.or_forever(ttl))
+
+    def list(self, prefix: str = "") -> builtins.list[str]:
+        """The sorted keys of sealed objects and open streams."""
+        return self._native.keys(prefix)
+
+    def stats(self) -> dict[str, int]:
+        return self._native.stats()
+
+    def __contains__(self, key: str) -> bool:
+        return self._native.contains(key)
+
+    def create_stream(
+        self,
+        key: str,
+        row_shape: Iterable[int],
+        dtype: Any,
+        max_rows: int,
+        *,
+        meta: Meta = None,
+        ttl: float | None = DEFAULT_TTL,
+        evictable: bool = False,
+        timeout: float | None = None,
+    ) -> Stream:
+        """Opens a stream, with memory for `max_rows`. Its `ttl` counts from its end."""
+        shape, number = _arguments.shape_of(row_shape), _dtypes.number_of(dtype)
+        settings = _arguments.settings_of(meta, ttl, evictable, timeout, "pool")
+        return Stream(*self._native.create_stream(key, shape, number, max_rows, settings), shape, number)
+
+    def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> Follower:
+        """Follows a stream. `timeout` limits the wait for it to appear, and then each wait for rows.
+
+        With none, the stream must exist, and rows are awaited for good. `poll` spins instead of sleeping.
+        """
+        return Follower(self._native.follow(key, timeout or 0.0, poll), timeout)
+
+    def audio(
+        self,
+        source: Media,
+        preset: str,
+        *,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        **options: Any,
+    ) -> Object:
+        """Features of a path, bytes or an open file; computed once and cached. `keep` forbids eviction."""
+        timeout = _arguments.or_forever(timeout)
+        return Object(self._compute("audio", source, preset, options, timeout, placement, keep))
+
+    def video(
+        self,
+        source: Media,
+        preset: str,
+        *,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        **options: Any,
+    ) -> Object:
+        """Sampled frames, as audio() gives features."""
+        timeout = _arguments.or_forever(timeout)
+        return Object(self._compute("video", source, preset, options, timeout, placement, keep))
+
+    def prefetch(
+        self,
+        kind: Literal["audio", "video"],
+        source: Media,
+        preset: str,
+        *,
+        placement: str = "pool",
+        keep: bool = False,
+        **options: Any,
+    ) -> None:
+        """Queues the computation, behind those that somebody waits for."""
+        self._compute(kind, source, preset, options, None, placement, keep)
+
+    def _compute(
+        self,
+        kind: str,
+        source: Media,
+        preset: str,
+        options: dict[str, Any],
+        timeout: float | None,
+        placement: str,
+        keep: bool,
+    ) -> Any:
+        recipe, where = _arguments.recipe_of(preset, options), _arguments.placement_of(placement)
+        return self._native.compute(kind, _arguments.media_of(source), recipe, timeout, keep, *where)
+
+    def pin_pool(self) -> None:
+        """Page-locks the pool as this client copies between it and a GPU, for the full speed of the bus."""
+        self._native.pin_pool()
+
+    def close(self) -> None:
+        """Objects and arrays that are still held stay valid."""
+        self._native = _Closed()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), daemon_timeout=self._daemon_timeout), (self.socket,)
+
+    def __repr__(self) -> str:
+        return f"shmtensor.Client({self.socket!r})"

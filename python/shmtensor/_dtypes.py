@@ -1,0 +1,35 @@
+"""Element types, as shmtensor, NumPy, torch and DLPack name them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._errors import InvalidArgument
+
+NAMES = {number: name for name, number in _native.dtypes.items()}
+NUMPY = {
+    number: np.dtype(name) for number, name in NAMES.items() if not name.startswith(("bfloat", "float8"))
+}
+
+_DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
+
+
+@functools.cache
+def number_of(dtype: Any) -> int:
+    """Takes a name, a NumPy type or a torch type."""
+    is_named = isinstance(dtype, str) or type(dtype).__module__ == "torch"
+    name = str(dtype).removeprefix("torch.") if is_named else np.dtype(dtype).name
+    if name not in _native.dtypes:
+        raise InvalidArgument(
+            f"{name!r} is not a type that can be shared (known: {', '.join(_native.dtypes)})"
+        )
+    return _native.dtypes[name]
+
+
+def number_of_dlpack(code: int, bits: int) -> int:
+    if bits == 8 and code in _DLPACK_BYTES:
+        return number_of(_DLPACK_BYTES[code])
+    return number_of(f"{_DLPACK_FAMILIES.get(code, f'DLPack code {code}, bits ')}{bits}")

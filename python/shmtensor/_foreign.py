@@ -1,0 +1,84 @@
+"""Headerless POSIX segments that other programs own, such as LightLLM's hidden states. No daemon needed."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _arguments, _native
+from ._errors import InvalidArgument, NotFound
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+
+class ShmHandle:
+    """Goes with an array that is in place. The array owns the mapping, so it stays valid after close()."""
+
+    def __init__(self, name: str, segment: _native.Segment) -> None:
+        self.name = name
+        self._segment: _native.Segment | None = segment
+
+    def close(self) -> None:
+        self._segment = None
+
+    def __enter__(self) -> ShmHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class ShmClient:
+    """Reads segments by name. It never unlinks one, not even when this process exits."""
+
+    def read_hidden_states(
+        self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
+    ) -> NDArray[Any]:
+        """A writable copy."""
+        array = np.empty(*_layout(shape, dtype))
+        with _missing_as_file_error(shm_name):
+            _native.Segment.read(shm_name, array)
+        return array
+
+    def read_hidden_states_zero_copy(
+        self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
+    ) -> tuple[NDArray[Any], ShmHandle]:
+        """A read-only array in place. It shows whatever the owner writes there later."""
+        dimensions, element = _layout(shape, dtype)
+        with _missing_as_file_error(shm_name):
+            segment = _native.Segment(shm_name, math.prod(dimensions) * element.itemsize)
+        return np.ndarray(dimensions, element, segment), ShmHandle(shm_name, segment)
+
+    def is_shm_available(self, shm_name: str) -> bool:
+        """Never raises."""
+        try:
+            return _native.Segment.exists(shm_name)
+        except TypeError:
+            return False
+
+
+@functools.cache
+def get_shm_client() -> ShmClient:
+    return ShmClient()
+
+
+def _layout(shape: Iterable[int], dtype: DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    dimensions, element = _arguments.shape_of(shape), np.dtype(dtype)
+    if element.hasobject or min(dimensions, default=0) < 0:
+        raise InvalidArgument(f"a segment cannot be read as {element}{list(dimensions)}")
+    return dimensions, element
+
+
+@contextlib.contextmanager
+def _missing_as_file_error(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NotFound:
+        raise FileNotFoundError(errno.ENOENT, "No such shared memory segment", name) from None

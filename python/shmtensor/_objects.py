@@ -1,0 +1,113 @@
+"""Objects: held for reading, or being written."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from . import _native
+from ._arguments import PLACEMENTS
+from ._errors import InvalidArgument
+from ._tensors import DraftTensor, Tensor
+
+
+class Object(Mapping[str, Tensor]):
+    """A lease on a sealed object, and its tensors by name."""
+
+    __slots__ = ("_held",)
+
+    def __init__(self, held: _native.Object) -> None:
+        self._held: _native.Object | None = held
+
+    def _open(self) -> _native.Object:
+        held = self._held
+        if held is None:
+            raise InvalidArgument("the object has been released")
+        return held
+
+    @property
+    def key(self) -> str:
+        return self._open().key
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        meta: dict[str, Any] = json.loads(self._open().meta)
+        return meta
+
+    @property
+    def placement(self) -> str:
+        return PLACEMENTS[self._open().placement]
+
+    def release(self) -> None:
+        """Gives up this lease. Tensors and arrays that came from the object keep their own."""
+        self._held = None
+
+    def __getitem__(self, name: str) -> Tensor:
+        return Tensor((self._held or self._open()).tensor(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._open().names())
+
+    def __len__(self) -> int:
+        return len(self._open().names())
+
+    def __enter__(self) -> Object:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._held = None
+
+    async def __aenter__(self) -> Object:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._held = None
+
+    def __repr__(self) -> str:
+        return (
+            f"<shmtensor.Object {self.key!r} {list(self)}>" if self._held else "<shmtensor.Object, released>"
+        )
+
+
+class Draft:
+    """An object that is being written. In a `with` it is sealed on exit, or aborted by an exception."""
+
+    def __init__(self, draft: _native.Draft, object_id: int) -> None:
+        self._draft: _native.Draft | None = draft
+        self._id = object_id
+        self._lock = threading.Lock()
+
+    def _open(self) -> _native.Draft:
+        if self._draft is None:
+            raise InvalidArgument("the draft has been sealed or aborted")
+        return self._draft
+
+    def __getitem__(self, name: str) -> DraftTensor:
+        with self._lock:
+            return DraftTensor(self._open().tensor(name))
+
+    def seal(self) -> None:
+        """Publishes the object. If that fails, the draft is aborted."""
+        with self._lock:
+            draft, self._draft = self._open(), None
+            try:
+                draft.seal()
+            finally:
+                draft.abort()
+                del draft  # or a traceback would keep its lease
+
+    def abort(self) -> None:
+        with self._lock:
+            if self._draft is not None:
+                self._draft.abort()
+            self._draft = None
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is None and self._draft is not None:
+            self.seal()
+        self.abort()

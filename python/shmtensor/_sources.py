@@ -1,0 +1,75 @@
+"""Turns the tensors that callers pass into contiguous memory."""
+
+import math
+import sys
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _dtypes, _native
+from ._errors import InvalidArgument
+
+_DLPACK_HOST = (1, 3)  # plain and page-locked
+_DLPACK_CUDA = (2, 13)  # plain and managed
+
+
+class Source(NamedTuple):
+    """The first six fields are what the native put reads."""
+
+    name: str
+    dtype: int
+    shape: tuple[int, ...]
+    memory: object  # a buffer, or an address in `owner`
+    nbytes: int
+    on_device: bool = False
+    device: int = 0
+    stream: int = 0  # 0 stands for all of the device's work
+    owner: object = None
+
+
+def source_of(name: str, tensor: Any) -> Source:
+    if isinstance(tensor, np.ndarray | np.generic):
+        dtype = tensor.dtype
+        array = np.asarray(tensor, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
+        return Source(name, _dtypes.number_of(dtype), array.shape, array, array.nbytes)
+    if isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return _from_torch(name, tensor)
+    if hasattr(tensor, "__dlpack__"):
+        return _from_dlpack(name, tensor)
+    raise InvalidArgument(
+        f"{name!r} is a {type(tensor).__name__}, not a NumPy array, torch tensor or DLPack tensor"
+    )
+
+
+def torch_stream(tensor: Any) -> int:
+    """The stream that torch queues this tensor's work on now."""
+    legacy_default_stream = 1
+    return int(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream) or legacy_default_stream
+
+
+def _from_torch(name: str, tensor: Any) -> Source:
+    dtype = _dtypes.number_of(tensor.dtype)
+    if tensor.layout != sys.modules["torch"].strided:
+        raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
+    dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_neg().contiguous()
+    where = (True, dense.device.index, torch_stream(dense)) if dense.is_cuda else (False, 0, 0)
+    nbytes = dense.numel() * dense.element_size()
+    return Source(name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, *where, dense)
+
+
+def _from_dlpack(name: str, tensor: Any) -> Source:
+    owner, address, device_type, device, (code, bits), shape, strides = _native.import_dlpack(tensor)
+    dtype = _dtypes.number_of_dlpack(code, bits)
+    if device_type not in _DLPACK_HOST + _DLPACK_CUDA:
+        raise InvalidArgument(f"{name!r} is on DLPack device type {device_type}; copy it to the host first")
+    on_device, size = device_type in _DLPACK_CUDA, bits // 8
+    nbytes = math.prod(shape) * size
+    if nbytes == 0 or all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape)):
+        return Source(name, dtype, shape, address, nbytes, on_device, device, owner=owner)
+    if on_device:
+        raise InvalidArgument(f"{name!r} is a CUDA tensor that is not contiguous; make it so first")
+    # NumPy gathers the elements as integers of their size, so it need not know the type.
+    layout = {"shape": shape, "strides": tuple(stride * size for stride in strides), "typestr": f"<u{size}"}
+    strided = SimpleNamespace(__array_interface__={**layout, "data": (address, True), "version": 3})
+    return Source(name, dtype, shape, np.array(strided, order="C"), nbytes)

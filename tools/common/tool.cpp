@@ -1,0 +1,79 @@
+#include "tools/common/tool.hpp"
+
+#include <CLI/CLI.hpp>
+#include <shmtensor/error.hpp>
+
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+enum ExitStatus { kFailed = 1, kUsage = 2, kNotFound = 3, kUnavailable = 4 };
+
+constexpr const char* kExitHelp =
+    "\n\nExit status: 0 done; 1 failed; 2 wrong command line; 3 no such object or file,\n"
+    "or a timeout; 4 no daemon.";
+
+}  // namespace
+
+Tool::Tool(const std::string& name, const std::string& description, const std::string& examples)
+    : app_(std::make_unique<CLI::App>(description, name)) {
+  app_->footer(examples + kExitHelp);
+  app_->set_version_flag("--version", name + " " SHMT_VERSION);
+  app_->failure_message([](const CLI::App* app, const CLI::Error& error) {
+    return text("{}: {} (see --help)\n", app->get_name(), printable(error.what()));
+  });
+  option("--socket", "PATH", socket_, "Default: SHMTENSOR_SOCKET, else your own\ndaemon, else the service");
+}
+
+Tool::~Tool() = default;
+
+void Tool::flag(const std::string& names, bool& value, const std::string& help) {
+  app_->add_flag(names, value, help);
+}
+
+void Tool::option(const std::string& names, const std::string& type, std::string& value,
+                  const std::string& help) {
+  app_->add_option(names, value, help)->type_name(type);
+}
+
+void Tool::option(const std::string& names, const std::string& type, double& value, const std::string& help) {
+  app_->add_option(names, value, help)->type_name(type);
+}
+
+void Tool::option(const std::string& names, const std::string& type, std::vector<std::string>& values,
+                  const std::string& help) {
+  // With extra arguments allowed, CLI11 would read a key such as "[a,b]" as a list.
+  CLI::Option* added = app_->add_option(names, values, help)->type_name(type)->allow_extra_args(false);
+  if (added->get_positional()) added->expected(-CLI::detail::expected_max_vector_size)->take_all();
+}
+
+void Tool::report(shmt_status status, const std::string& message) {
+  std::cerr << app_->get_name() << ": " << printable(message) << '\n';
+  if (status_ != 0) return;
+  status_ = status == SHMT_NOT_FOUND || status == SHMT_TIMEOUT ? kNotFound
+            : status == SHMT_UNAVAILABLE                       ? kUnavailable
+                                                               : kFailed;
+}
+
+int Tool::run(int argc, char** argv, const std::function<void()>& body) {
+  try {
+    app_->parse(argc, argv);
+    body();
+    if (!std::cout.flush()) fail(SHMT_FULL, "cannot write to standard output");
+  } catch (const CLI::ParseError& error) {
+    return app_->exit(error) == 0 ? 0 : kUsage;
+  } catch (const UsageError& error) {
+    app_->exit(CLI::ValidationError(error.what()));
+    return kUsage;
+  } catch (const Error& error) {
+    report(error.status(), error.what());
+  } catch (const shmtensor::Error& error) {
+    report(error.status(), error.what());
+  } catch (const std::exception& error) {
+    report(SHMT_INVALID_ARGUMENT, error.what());
+  }
+  return status_;
+}
+
+}  // namespace shmt

@@ -1,0 +1,105 @@
+// shm-get: writes an object to a file, or draws it.
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <shmtensor/client.hpp>
+
+#include "libshm/format/user_text.hpp"
+#include "tools/common/tool.hpp"
+#include "tools/files/picture.hpp"
+
+namespace shmt {
+namespace {
+
+struct Get {
+  std::string key, file, tensor, format, png;
+  double timeout = 0;
+  bool meta = false;
+};
+
+TensorFile contents(const shmtensor::Object& object, const std::string& only) {
+  TensorFile file;
+  for (size_t i = 0; i < (only.empty() ? object.size() : 1); ++i) {
+    const shmtensor::Tensor tensor = only.empty() ? object.tensor(i) : object[only];
+    const char* data = nullptr;
+    if (tensor.on_device()) {
+      std::string& copy = file.converted.emplace_back(tensor.nbytes(), '\0');
+      tensor.copy_to(copy.data(), copy.size());
+      data = copy.data();
+    } else {
+      data = tensor.view<char>().data();
+    }
+    file.tensors.push_back(
+        {{std::string(tensor.name()), tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}},
+         {data, tensor.nbytes()}});
+  }
+  return file;
+}
+
+void write_file(const std::string& path, const std::string& header, const std::vector<FileTensor>& tensors) {
+  const bool to_stdout = path.empty() || path == "-";
+  if (to_stdout && isatty(STDOUT_FILENO) != 0)
+    throw UsageError("give a file to write, or redirect the output");
+  std::ofstream file;
+  if (!to_stdout) file.open(path, std::ios::binary);
+  std::ostream& out = to_stdout ? std::cout : file;
+  out << header;
+  for (const FileTensor& tensor : tensors) out << tensor.bytes;
+  if (!out.flush()) fail_errno("cannot write {}", to_stdout ? "to standard output" : quote(path));
+}
+
+void write_picture(const std::string& path, const std::vector<FileTensor>& tensors) {
+  const auto drawable = std::ranges::find_if(tensors, can_draw, &FileTensor::spec);
+  if (drawable == tensors.end()) {
+    fail(SHMT_INVALID_ARGUMENT, "--png draws floats [mels, frames] or uint8 [n, 3, H, W], and found neither");
+  }
+  write_file(path, encode_png(draw(*drawable)), {});
+}
+
+void write_tensors(const Get& get, std::vector<FileTensor> tensors, std::string_view meta) {
+  const FileFormat format = file_format(get.format, get.file);
+  if (format == FileFormat::kSafetensors) {
+    // Widest first, so that each tensor is aligned for readers that map the file.
+    std::ranges::stable_sort(tensors, std::greater{},
+                             [](const auto& tensor) { return dtype_size(tensor.spec.dtype); });
+    return write_file(get.file, safetensors_header(tensors, meta), tensors);
+  }
+  if (tensors.size() > 1) {
+    std::string names;
+    for (const FileTensor& tensor : tensors) names += (names.empty() ? "" : ", ") + quote(tensor.spec.name);
+    throw UsageError(
+        text("the object has the tensors {}: choose one with --tensor, or write .safetensors", names));
+  }
+  write_file(get.file, format == FileFormat::kNpy ? npy_header(tensors[0].spec) : "", tensors);
+}
+
+void run(const Get& get, const std::string& socket) {
+  if (get.key.empty()) throw UsageError("give a key");
+  const shmtensor::Object object = shmtensor::Client(socket).get(get.key, get.timeout);
+  if (get.meta) std::cout << nlohmann::ordered_json::parse(object.meta()).dump(-1, ' ', true) << '\n';
+  const TensorFile file = contents(object, get.tensor);
+  if (!get.png.empty()) write_picture(get.png, file.tensors);
+  if (!get.file.empty() || (!get.meta && get.png.empty())) write_tensors(get, file.tensors, object.meta());
+}
+
+}  // namespace
+}  // namespace shmt
+
+int main(int argc, char** argv) {
+  shmt::Get get;
+  shmt::Tool tool("shm-get", "Writes an object to a .npy, .safetensors or raw file, or draws it.",
+                  "Examples:\n  shm-get req/42 hidden.safetensors\n"
+                  "  shm-get \"$(shm-put --video frame-cache clip.mp4)\" --png frames.png");
+  tool.option("key", "", get.key, "The object");
+  tool.option("file", "", get.file, "Default: standard output");
+  tool.option("--tensor", "NAME", get.tensor, "Only this tensor");
+  tool.option("--format", "FORMAT", get.format,
+              "npy, safetensors or raw; default: by the\nextension, else raw");
+  tool.option("--png", "FILE", get.png, "Draw a spectrogram or a contact sheet");
+  tool.flag("--meta", get.meta, "Print the metadata");
+  tool.option("--timeout", "SECONDS", get.timeout, "Wait this long for the object");
+  return tool.run(argc, argv, [&] { shmt::run(get, tool.socket()); });
+}

@@ -1,0 +1,126 @@
+#include "tools/ls/inventory.hpp"
+
+#include <filesystem>
+
+#include "libshm/channel.hpp"
+#include "libshm/format/lease_scan.hpp"
+#include "libshm/format/names.hpp"
+#include "libshm/format/segment.hpp"
+#include "libshm/format/system.hpp"
+#include "libshm/format/user_text.hpp"
+#include "libshm/wait.hpp"
+
+namespace shmt {
+namespace {
+
+// Has the daemon bring the registry up to date. False if it does not answer. This also starts a service that
+// has only its socket so far.
+bool sweep(const std::string& socket, uint64_t instance, uint64_t patience_ns) {
+  Patience patience(patience_ns);
+  const FrameHeader header{.code = static_cast<uint16_t>(Op::kSweep), .instance = instance};
+  try {
+    Channel(socket).exchange(encode_frame(header, SweepRequest{}), -1, Channel::IfAbsent::kFail, [&] {
+      if (const uint64_t slice = patience.slice()) return slice;
+      fail(SHMT_UNAVAILABLE, "no answer");
+    });
+    return true;
+  } catch (const Error& error) {
+    if (error.status() != SHMT_UNAVAILABLE) throw;
+    return false;
+  }
+}
+
+std::optional<SegmentNames> linked_names(const std::string& socket) {
+  std::error_code absent;
+  const auto target = std::filesystem::read_symlink(registry_link_path(socket), absent);
+  if (!std::filesystem::exists(target, absent)) return std::nullopt;
+  return SegmentNames::of_registry(target.filename().native());
+}
+
+struct Leases {
+  LeaseScan scan;
+  std::map<uint64_t, LeaseTableHeader> owners;
+};
+
+Leases read_leases(const SegmentNames& names) {
+  Leases leases;
+  for (const std::string& name : list_segments(names.lease_tables())) {
+    const uint64_t number = number_after(name, names.lease_tables()).value_or(0);
+    try {
+      const UniqueFd table = open_segment(name, Access::kRead);
+      if (is_locked(table.get())) leases.owners[number] = leases.scan.add_table(number, table.get());
+    } catch (const Error&) {
+      // Its client has just come or gone.
+    }
+  }
+  leases.scan.sort();
+  return leases;
+}
+
+std::vector<TensorSpec> tensors_of(const Snapshot& entry, int pool) {
+  std::vector<TensorSpec> tensors;
+  try {
+    tensors = entry.record().specs();
+  } catch (const Error&) {
+    return {};
+  }
+  if (entry.kind == Kind::kStream && !tensors.empty() && !tensors[0].shape.empty()) {
+    uint64_t rows = entry.rows;
+    if (entry.state == State::kOpen) read_at(pool, std::as_writable_bytes(std::span(&rows, 1)), entry.offset);
+    const auto most = static_cast<uint64_t>(tensors[0].shape[0]);
+    tensors[0].shape[0] = static_cast<int64_t>(std::min(rows & ~StreamControl::kEnded, most));
+  }
+  return tensors;
+}
+
+std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& names,
+                           const Selection& selection) {
+  const Leases leases = read_leases(names);
+  const UniqueFd pool = open_segment(names.pool(), Access::kRead);
+  const double now = to_seconds(now_ns());
+  std::vector<Row> rows;
+  for (uint32_t slot = 0; slot < registry.entries_used(); ++slot) {
+    auto entry = registry.snapshot(slot);
+    if (!entry || !entry->record().key().starts_with(selection.prefix)) continue;
+    const bool sealed = entry->state == State::kSealed;
+    if (!sealed && entry->state != State::kOpen && !selection.unsealed_too) continue;
+
+    Row row{{}, tensors_of(*entry, pool.get()), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
+    if (sealed && entry->expires_ns != 0) row.expires_in = std::max(0.0, to_seconds(entry->expires_ns) - now);
+    for (const uint64_t value : {entry->id, entry->writer_token}) {
+      for (const auto& held : leases.scan.holders(value)) row.holders.push_back(leases.owners.at(held.table));
+    }
+    row.entry = std::move(*entry);
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+}  // namespace
+
+const char* name_of(DaemonState state) {
+  return std::array{"running", "unresponsive", "down"}[static_cast<size_t>(state)];
+}
+
+Inventory take_inventory(const std::string& socket, const Selection& selection) {
+  auto names = linked_names(socket);
+  if (!names && sweep(socket, 0, 10 * kSecond)) names = linked_names(socket);
+  if (!names) {
+    fail(SHMT_UNAVAILABLE, "no daemon has objects at {} (start shmtensord, or give --socket)", quote(socket));
+  }
+  const UniqueFd segment = open_segment(names->registry(), Access::kRead);
+  const Mapping mapping(segment.get(), Access::kRead, 0, file_size(segment.get()));
+  const RegistryView registry({mapping.data(), mapping.size()});
+
+  Inventory inventory{socket,
+                      !is_locked(segment.get())                            ? DaemonState::kDown
+                      : sweep(socket, registry.header().instance, kSecond) ? DaemonState::kRunning
+                                                                           : DaemonState::kUnresponsive,
+                      {},
+                      {}};
+  for (size_t i = 0; i < kCounters.size(); ++i) inventory.counters[i] = registry.counters[i];
+  if (selection.any) inventory.rows = read_rows(registry, *names, selection);
+  return inventory;
+}
+
+}  // namespace shmt

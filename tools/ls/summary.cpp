@@ -1,0 +1,55 @@
+#include "tools/ls/summary.hpp"
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+double percent(uint64_t part, uint64_t whole) {
+  return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+}  // namespace
+
+std::string render_summary(const Inventory& inventory) {
+  using enum Counter;
+  const uint64_t capacity = inventory[kCapacityBytes];
+  const auto share = [&](const char* label, uint64_t bytes, const std::string& detail) {
+    return text("  {:<8}{:>10} {:>4.0f}%  {}\n", label, human_bytes(bytes), percent(bytes, capacity), detail);
+  };
+  std::string summary = text("daemon    {} at {}\n", name_of(inventory.daemon), printable(inventory.socket));
+  summary += text("capacity  {:>10}\n", human_bytes(capacity));
+  summary +=
+      share("sealed", inventory[kSealedBytes],
+            text("{} objects; {} evictable", inventory[kObjects], human_bytes(inventory[kEvictableBytes])));
+  summary += share("drafts", inventory[kDraftBytes], text("{} drafts and open streams", inventory[kDrafts]));
+  summary +=
+      share("ended", inventory[kEndedBytes], text("{} still leased (see --all)", inventory[kEndedObjects]));
+  summary += share("free", capacity - std::min(capacity, inventory[kReservedBytes]),
+                   text("{} requests wait for memory", inventory[kSpaceWaiters]));
+  if (inventory[kCudaCapacityBytes] > 0) {
+    summary += text("cuda      {} of {} in use\n", human_bytes(inventory[kCudaReservedBytes]),
+                    human_bytes(inventory[kCudaCapacityBytes]));
+  }
+  const uint64_t requests = inventory[kCacheHits] + inventory[kCacheMisses];
+  summary += text("cache     {:.0f}% hits in {} requests; {} evictions\n",
+                  percent(inventory[kCacheHits], requests), requests, inventory[kEvictions]);
+  summary += text("queue     {} running, {} waiting; {} failed\n", inventory[kJobsRunning],
+                  inventory[kJobsQueued], inventory[kFailedJobs]);
+  return summary + text("clients   {}\n", inventory[kClients]);
+}
+
+std::string render_metrics(const Inventory& inventory) {
+  const auto metric = [](const CounterInfo& info, uint64_t value) {
+    return text("# HELP shmtensor_{0}{1} {2}.\n# TYPE shmtensor_{0}{1} {3}\nshmtensor_{0}{1} {4}\n",
+                info.name, info.only_grows ? "_total" : "", info.help, info.only_grows ? "counter" : "gauge",
+                value);
+  };
+  std::string metrics =
+      metric({"up", false, "Whether the daemon answers"}, inventory.daemon == DaemonState::kRunning ? 1 : 0);
+  for (size_t i = 0; i < kCounters.size(); ++i) metrics += metric(kCounters[i], inventory.counters[i]);
+  return metrics;
+}
+
+}  // namespace shmt

@@ -1,0 +1,178 @@
+// shm-put: publishes a tensor file, or has the daemon compute features.
+#include <fcntl.h>
+
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <shmtensor/client.hpp>
+
+#include "libshm/format/segment.hpp"
+#include "libshm/format/system.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/common/tool.hpp"
+#include "tools/files/tensor_file.hpp"
+
+namespace shmt {
+namespace {
+
+using Json = nlohmann::json;
+
+struct Put {
+  std::vector<std::string> arguments, options;
+  std::string audio, video, format, name = "data", dtype, shape, meta, placement = "pool";
+  double ttl = 600, timeout = -1;
+  bool evictable = false, keep = false;
+};
+
+// A regular file is mapped; anything else, such as a pipe, is read.
+class Input {
+ public:
+  explicit Input(const std::string& given) {
+    const UniqueFd file(given == "-" ? dup(STDIN_FILENO) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file) fail_errno("cannot open {}", quote(given));
+    if (given != "-" && std::filesystem::is_regular_file(given) && file_size(file.get()) > 0) {
+      mapping_ = Mapping(file.get(), Access::kRead, 0, file_size(file.get()));
+      return;
+    }
+    std::array<char, 65536> block;
+    while (const ssize_t got = read(file.get(), block.data(), block.size())) {
+      if (got < 0) fail_errno("cannot read {}", quote(given));
+      read_.append(block.data(), static_cast<size_t>(got));
+    }
+  }
+
+  std::string_view bytes() const {
+    return mapping_.size() > 0
+               ? std::string_view(reinterpret_cast<const char*>(mapping_.data()), mapping_.size())
+               : read_;
+  }
+
+ private:
+  Mapping mapping_;
+  std::string read_;
+};
+
+void set_placement(auto& options, const std::string& placement) {
+  char extra = 0;
+  if (placement == "named") {
+    options.placement = SHMT_NAMED;
+  } else if (placement == "cuda" ||
+             std::sscanf(placement.c_str(), "cuda:%4d%c", &options.device, &extra) == 1) {
+    options.placement = SHMT_CUDA;
+  } else if (placement != "pool") {
+    throw UsageError(text("--placement is pool, named, cuda or cuda:N, not {}", quote(placement)));
+  }
+}
+
+TensorFile read_raw(const Put& put, std::string_view bytes) {
+  const auto dtype = parse_dtype(put.dtype.empty() ? "uint8" : put.dtype);
+  if (!dtype) throw UsageError(text("{} is not a type, such as float32 or bfloat16", quote(put.dtype)));
+  TensorSpec spec{"", *dtype, {static_cast<int64_t>(bytes.size() / dtype_size(*dtype))}};
+  if (!put.shape.empty()) {
+    const Json shape = Json::parse("[" + put.shape + "]", nullptr, false);
+    if (!shape.is_array() || !std::ranges::all_of(shape, &Json::is_number_unsigned)) {
+      throw UsageError(text("{} is not a shape, such as 700,3584", quote(put.shape)));
+    }
+    shape.get_to(spec.shape);
+  }
+  return {{{spec, bytes}}, {}, {}};
+}
+
+TensorFile read_tensors(const Put& put, const std::string& path, std::string_view bytes) {
+  const FileFormat format = file_format(put.format, path);
+  if (format == FileFormat::kRaw) return read_raw(put, bytes);
+  if (!put.dtype.empty() || !put.shape.empty()) throw UsageError("--dtype and --shape are for raw bytes");
+  try {
+    return format == FileFormat::kNpy ? read_npy(bytes) : read_safetensors(bytes);
+  } catch (const Error& error) {
+    fail(error.status(), "cannot read {}: {}", quote(path), error.what());
+  }
+}
+
+void put_file(const Put& put, const std::string& socket) {
+  if (put.arguments.size() != 2) throw UsageError("give a key and a file");
+  if (!put.options.empty() || put.keep) throw UsageError("--option and --keep are for --audio and --video");
+  const Input input(put.arguments[1]);
+  const TensorFile file = read_tensors(put, put.arguments[1], input.bytes());
+  std::vector<shmtensor::TensorSpec> tensors;
+  tensors.reserve(file.tensors.size());
+  for (const auto& [spec, bytes] : file.tensors) {
+    tensors.push_back(
+        {spec.name.empty() ? put.name : spec.name, spec.dtype, spec.shape, bytes.data(), bytes.size()});
+  }
+  shmtensor::PutOptions options{put.meta.empty() ? file.meta : put.meta, put.ttl, std::max(put.timeout, 0.0),
+                                put.evictable};
+  set_placement(options, put.placement);
+  shmtensor::Client(socket).put(put.arguments[0], tensors, options);
+}
+
+// A value that is not JSON is text, so dtype=float16 needs no quotes.
+std::string recipe_of(const Put& put) {
+  Json recipe{{"preset", put.audio + put.video}};
+  for (const std::string& option : put.options) {
+    const size_t equals = option.find('=');
+    if (equals == std::string::npos)
+      throw UsageError(text("--option takes NAME=VALUE, not {}", quote(option)));
+    const std::string value = option.substr(equals + 1);
+    recipe[option.substr(0, equals)] = Json::accept(value) ? Json::parse(value) : Json(value);
+  }
+  if (!put.dtype.empty()) recipe["dtype"] = put.dtype;
+  return recipe.dump();
+}
+
+void compute_features(const Put& put, Tool& tool) {
+  if (put.arguments.empty() || (!put.audio.empty() && !put.video.empty())) {
+    throw UsageError("give one of --audio and --video, and files");
+  }
+  shmtensor::ComputeOptions options{put.timeout < 0 ? shmtensor::kForever : put.timeout, put.keep};
+  set_placement(options, put.placement);
+  const std::string recipe = recipe_of(put);
+  const shmtensor::Client client(tool.socket());
+  for (const std::string& path : put.arguments) {
+    const auto piped = path == "-" ? std::make_optional<Input>(path) : std::nullopt;
+    const auto media = piped ? shmtensor::Media::bytes(piped->bytes().data(), piped->bytes().size()) : path;
+    try {
+      const auto object =
+          put.audio.empty() ? client.video(media, recipe, options) : client.audio(media, recipe, options);
+      std::cout << object.key() << std::endl;
+      for (const Json& warning : Json::parse(object.meta()).value("warnings", Json::array())) {
+        std::cerr << text("shm-put: {}: warning: {}\n", quote(path), printable(warning.get<std::string>()));
+      }
+    } catch (const shmtensor::Error& error) {
+      if (error.status() == SHMT_UNAVAILABLE) throw;
+      tool.report(error.status(), error.what());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shmt
+
+int main(int argc, char** argv) {
+  shmt::Put put;
+  shmt::Tool tool("shm-put",
+                  "Publishes a .npy, .safetensors or raw file under a key; or has the daemon\n"
+                  "compute features, and prints their keys.",
+                  "Examples:\n  shm-put req/42 hidden.safetensors --ttl 60\n"
+                  "  shm-put req/43 hidden.bin --dtype bfloat16 --shape 700,3584\n"
+                  "  shm-put --video frame-cache clip.mp4 --option fps=2");
+  tool.option("arguments", "", put.arguments, "KEY FILE, or media files; - is standard input");
+  tool.option("--audio", "PRESET", put.audio, "Compute audio features");
+  tool.option("--video", "PRESET", put.video, "Sample video frames");
+  tool.option("--option", "NAME=VALUE", put.options, "An option of the preset; repeatable");
+  tool.flag("--keep", put.keep, "Make the features not evictable");
+  tool.option("--format", "FORMAT", put.format,
+              "npy, safetensors or raw; default: by the\nextension, else raw");
+  tool.option("--name", "NAME", put.name, "Of a .npy or raw tensor; default: data");
+  tool.option("--dtype", "TYPE", put.dtype, "Of raw bytes (default: uint8), or of features");
+  tool.option("--shape", "N,N", put.shape, "Of raw bytes; default: one dimension");
+  tool.option("--meta", "JSON", put.meta, "The object's metadata");
+  tool.option("--ttl", "SECONDS", put.ttl, "Default: 600; inf for none");
+  tool.flag("--evictable", put.evictable, "Let the daemon drop it to make room");
+  tool.option("--placement", "PLACE", put.placement, "pool (default), named, cuda or cuda:N");
+  tool.option("--timeout", "SECONDS", put.timeout, "Wait this long for memory, or for features");
+  return tool.run(argc, argv, [&] {
+    put.audio.empty() && put.video.empty() ? shmt::put_file(put, tool.socket())
+                                           : shmt::compute_features(put, tool);
+  });
+}
