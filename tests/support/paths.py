@@ -3,4 +3,5 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SHMTENSOR_BUILD", ROOT / "build" / "release"))
-BIN = BUILD / "bin"
+# The programs may come from a sanitizer's build; Python cannot load that one's library.
+BIN = Path(os.environ.get("SHMTENSOR_BIN", BUILD / "bin"))

@@ -1,0 +1,81 @@
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+
+def eventually(condition, patience=30):
+    """Waits for a true result, and returns it."""
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.003)
+    return result
+
+
+def status_of(pid):
+    """(command, state, parent), or None if there is no such process."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        head, _, tail = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")
+        return head.partition("(")[2], tail.split()[0], int(tail.split()[1])
+    return None
+
+
+def is_alive(pid):
+    status = status_of(pid)
+    return status is not None and status[1] != "Z"
+
+
+def children_of(parent, command):
+    statuses = {int(pid): status_of(pid) for pid in os.listdir("/proc") if pid.isdigit()}
+    return [pid for pid, s in statuses.items() if s and s[0] == command and s[1] != "Z" and s[2] == parent]
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: status_of(pid)[1] == "T")
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def script(code, *args, prefix=(), **options):
+    """A new interpreter with shmtensor, np, os, sys and time imported; killed at the end if it still runs."""
+    program = "import os, sys, time, numpy as np, shmtensor\n" + textwrap.dedent(code)
+    command = [*prefix, sys.executable, "-u", "-c", program, *map(str, args)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def in_child(function):
+    """Calls the function in a forked child, and gives its result or raises its exception here."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    if (pid := os.fork()) == 0:
+        try:
+            sender.send((function(), None))
+        except BaseException as error:
+            sender.send((None, error))
+        finally:
+            os._exit(0)
+    sender.close()
+    try:
+        result, error = receiver.recv()
+    finally:
+        os.waitpid(pid, 0)
+    if error is not None:
+        raise error
+    return result
