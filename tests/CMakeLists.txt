@@ -18,4 +18,5 @@ add_executable(media-dump support/media_dump.cpp)
 target_link_libraries(media-dump PRIVATE shmt_media nlohmann_json::nlohmann_json PkgConfig::Highway)
 
 add_subdirectory(audio)
+add_subdirectory(precompute)
 add_subdirectory(video)

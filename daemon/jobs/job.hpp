@@ -23,9 +23,12 @@ struct Job {
   Placement placement = Placement::kPool;
   uint8_t device = 0;
 
+  // Or, given a second descriptor, the cache file to write there. The answer's text is then the metadata.
+  std::string source_path{};  // only to be stored in that file
+
   static void fields(auto& self, auto& codec) {
     codec(self.kind, self.recipe, self.identity, self.cores, self.socket, self.key, self.ticket,
-          self.placement, self.device);
+          self.placement, self.device, self.source_path);
   }
 };
 

@@ -25,7 +25,7 @@ class Pickle {
   };
 
   Pickle& op(Op code) {
-    bytes_ += code;
+    bytes_ += static_cast<char>(code);
     return *this;
   }
 

@@ -8,6 +8,7 @@
 #include "daemon/jobs/worker_process.hpp"
 #include "daemon/media/media.hpp"
 #include "daemon/recipe/cache_key.hpp"
+#include "daemon/torchfile/cache_file.hpp"
 #include "daemon/worker/object_output.hpp"
 #include "libshm/format/user_text.hpp"
 
@@ -47,6 +48,7 @@ class Worker {
 
   Error attempt(const Job& job, const std::vector<UniqueFd>& fds) {
     try {
+      if (fds.size() > 1) return {SHMT_OK, write_cache_file(job, fds[0].get(), fds[1].get())};
       run(job, fds);
       return {SHMT_OK, ""};
     } catch (const Error& error) {
@@ -54,6 +56,15 @@ class Worker {
     } catch (const std::exception& error) {
       return {SHMT_BAD_MEDIA, "cannot decode the file: " + printable(error.what())};
     }
+  }
+
+  static std::string write_cache_file(const Job& job, int source, int destination) {
+    const UnchangedCheck unchanged(source, job.identity);
+    torchfile::CacheFile output(static_cast<int>(job.cores));
+    std::string meta = compute(source, parse_recipe(job.kind, job.recipe), output);
+    unchanged.verify();
+    output.save(destination, job.kind, job.source_path, meta);
+    return meta;
   }
 
   void run(const Job& job, const std::vector<UniqueFd>& fds) {

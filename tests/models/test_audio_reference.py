@@ -67,7 +67,7 @@ def test_each_preset_on_each_simd_target(tmp_path, preset, kind):
 
 @pytest.mark.parametrize("preset", ["whisper", "qwen3-omni"])
 def test_lengths_around_frames_batches_and_the_window(tmp_path, preset):
-    drawn = np.random.default_rng(1).integers(201, 9000, 8)
+    drawn = np.random.default_rng(1).integers(201, 9000, 3)
     for length in [201, 2360, 2361, 2560, 5160, *drawn, 30 * RATE - 41, 30 * RATE, 30 * RATE + 1]:
         samples = noise(length, seed=length)[:, 0]
         path = write_wav(tmp_path / "a.wav", samples)

@@ -1,0 +1,83 @@
+"""Which videos are found, and where their results go."""
+
+import json
+import shutil
+
+import pytest
+
+from precompute.datasets import failures, make_video, precompute
+
+SMALL = ("--min_pixels", 784, "--max-pixels=3136")
+
+
+@pytest.fixture
+def root(tmp_path):
+    folder = tmp_path / "my videos"
+    first = make_video(folder / "a.mp4")
+    (folder / "inner.mp4").mkdir()
+    for name in ("B é.MOV", "inner.mp4/a.mp4", "._a.mp4", "notes.txt"):
+        shutil.copy(first, folder / name)
+    return folder
+
+
+def written(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.frame_cache"))
+
+
+def test_a_folder_without_videos_is_an_error(tmp_path):
+    assert "found no video files" in precompute("video", tmp_path, status=1)
+
+
+def test_without_a_dataset_the_videos_directly_in_the_folder(root):
+    before = set(root.iterdir())
+    assert "2 written" in precompute("video", root, *SMALL)
+    assert set(root.iterdir()) - before == {root / "a.mp4.frame_cache", root / "B é.MOV.frame_cache"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "overwrites"),
+    [
+        ([], False),
+        (["--overwrite"], True),
+        (["--overwrite=True"], True),
+        (["--overwrite", "True"], True),
+        (["--overwrite", "False"], False),
+        (["--overwrite=False"], False),
+        (["--nooverwrite"], False),
+    ],
+)
+def test_overwrite_as_python_fire_takes_it(root, flags, overwrites):
+    (root / "a.mp4.frame_cache").write_bytes(b"old")
+    precompute("video", *flags, "--num_workers=1", f"--video_root={root}", *SMALL)
+    assert ((root / "a.mp4.frame_cache").read_bytes() != b"old") == overwrites
+
+
+def test_a_dataset_names_videos_in_two_ways(root, tmp_path):
+    shutil.copy(root / "a.mp4", tmp_path / "here.mp4")
+    records = [
+        {"video_path": "here.mp4", "video": "B é.MOV"},
+        {"video_path": "inner.mp4/a.mp4"},
+        {"video_path": str(root / "a.mp4")},
+        {"video": "a.mp4"},
+        {"video": "absent/b.mp4"},
+        {"image": "c.png"},
+    ]
+    (tmp_path / "set.json").write_text(json.dumps(records))
+    printed = precompute("video", root, "--dataset_path", "set.json", *SMALL, cwd=tmp_path, status=1)
+    assert "3 written, 0 skipped, 1 failed" in printed
+    assert "passed over 1 records" in printed
+    assert written(tmp_path) == [
+        f"{name}.frame_cache" for name in ("here.mp4", "my videos/a.mp4", "my videos/inner.mp4/a.mp4")
+    ]
+    assert list(failures(root)) == [str(root / "absent/b.mp4")]
+
+
+def test_save_dir_is_where_results_are_looked_for(root, tmp_path):
+    (root / "a.mp4.frame_cache").write_bytes(b"old")
+    args = ("video", root, "--save-dir", tmp_path / "out", *SMALL)
+    assert "missing: 0" in precompute(*args, SLURM_PROCID=1, SLURM_NTASKS=2)
+    assert written(tmp_path / "out") == ["a.mp4.frame_cache"]
+    assert "1 written, 1 skipped" in precompute(*args)
+
+    (tmp_path / "set.json").write_text(json.dumps([{"video": "a.mp4"}, {"video": "inner.mp4/a.mp4"}]))
+    assert "would share one file" in precompute(*args, "--dataset_path", tmp_path / "set.json", status=1)

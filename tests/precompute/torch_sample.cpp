@@ -1,0 +1,21 @@
+// torch-sample ZIP64_FROM: writes a dict with every kind of value to standard output, which must be a file.
+// With a low ZIP64_FROM, a small file has the fields that otherwise take 4 GiB.
+#include <unistd.h>
+
+#include <array>
+#include <numeric>
+
+#include "daemon/torchfile/torch_file.hpp"
+
+int main(int, char** argv) {
+  using shmt::torchfile::Item;
+  using shmt::torchfile::Tensor;
+  std::array<uint8_t, 240> counting{};
+  std::iota(counting.begin(), counting.end(), 0);
+  const auto* data = reinterpret_cast<const std::byte*>(counting.data());
+  const std::array items{Item{"text", "caf\xc3\xa9"}, Item{"number", -0.1},
+                         Item{"bytes", Tensor{{"", SHMT_UINT8, {2, 3, 40}}, data}},
+                         Item{"scalar", Tensor{{"", SHMT_INT64, {}}, data}},
+                         Item{"empty", Tensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, data}}};
+  shmt::torchfile::write_dict(STDOUT_FILENO, items, std::stoull(argv[1]));
+}

@@ -1,0 +1,164 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/precompute/paths.hpp"
+#include "tools/precompute/settings.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+constexpr int kMaxWorkers = 1024;
+constexpr int kMaxShards = 100000;
+
+constexpr const char* kFooter = R"(Examples:
+  shm-precompute audio --qa-root data/qa --cache-dir cache --skip-existing
+  shm-precompute video data/videos --target-fps 1
+  torchrun --nproc-per-node 4 --no-python shm-precompute audio --qa-root data/qa --cache-dir cache
+
+Flags may be spelled with _ or -.
+Exit status: 0 done, 1 some files failed or an error, 2 usage, 130 interrupted.)";
+
+struct ShardFlags {
+  std::optional<int> index;
+  std::optional<int> count;
+};
+
+// Accepts what Python Fire does: _ for -, "--overwrite False" and "--nooverwrite". CLI11 wants them reversed.
+std::vector<std::string> respell(int argc, char** argv) {
+  std::vector<std::string> args;
+  for (int i = 1; i < argc; ++i) {
+    std::string arg = argv[i];
+    if (arg.starts_with("--")) std::replace(arg.begin(), std::ranges::find(arg, '='), '_', '-');
+    const std::string word = lower_case(arg);
+    if (!args.empty() && args.back() == "--overwrite" &&
+        (word == "true" || word == "false" || word == "1" || word == "0")) {
+      args.back() += "=" + word;
+    } else {
+      args.push_back(arg == "--nooverwrite" ? "--overwrite=false" : arg);
+    }
+  }
+  std::ranges::reverse(args);
+  return args;
+}
+
+std::optional<int> environment_number(const char* name) {
+  const char* found = std::getenv(name);
+  if (found == nullptr || *found == '\0') return std::nullopt;
+  const std::string_view digits = found;
+  int value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error != std::errc() || end != digits.end())
+    throw CLI::ValidationError(text("{} is {}, not a number", name, quote(digits)));
+  return value;
+}
+
+// torchrun goes first, because under Slurm it is each task that starts several ranks.
+Shard resolve_shard(ShardFlags flags) {
+  if (flags.count == 1 && !flags.index) return {};
+  const bool from_torch = std::getenv("WORLD_SIZE") != nullptr || std::getenv("SLURM_NTASKS") == nullptr;
+  if (!flags.count) flags.count = environment_number(from_torch ? "WORLD_SIZE" : "SLURM_NTASKS");
+  if (!flags.index) flags.index = environment_number(from_torch ? "RANK" : "SLURM_PROCID");
+  if (!flags.index && from_torch) flags.index = environment_number("LOCAL_RANK");
+  const Shard shard{flags.index.value_or(0), flags.count.value_or(1)};
+  if (shard.index < 0 || shard.index >= shard.count || shard.count > kMaxShards) {
+    throw CLI::ValidationError(
+        text("there is no shard {} of {}: shards count from 0, and there are at most {} (see --shard-index "
+             "and --num-shards, RANK and WORLD_SIZE, or SLURM_PROCID and SLURM_NTASKS)",
+             shard.index, shard.count, kMaxShards));
+  }
+  return shard;
+}
+
+void add_shared_options(CLI::App& app, Settings& settings, ShardFlags& shard) {
+  app.add_option("--num-workers", settings.workers.count,
+                 "Files to work on at once (default: the usable cores)")
+      ->check(CLI::Range(0, kMaxWorkers));
+  app.add_option_function<double>(
+         "--job-timeout", [&](double seconds) { settings.workers.time_ns = to_ns(seconds); },
+         "Seconds that one file may take (default: 600)")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--worker-memory", settings.workers.memory_bytes,
+                 "Memory that one file may take (default: 4G)")
+      ->transform(CLI::AsSizeValue(false).description("SIZE"));
+  app.add_option("--shard-index", shard.index,
+                 "This process's share (default: RANK, LOCAL_RANK or SLURM_PROCID)");
+  app.add_option("--num-shards", shard.count,
+                 "How many share the work (default: WORLD_SIZE or SLURM_NTASKS)");
+  app.add_option("--report-dir", settings.report_dir, "Where to list failures (default: with the results)");
+  auto* publish =
+      app.add_flag("--publish", settings.publish, "Warm a running daemon's cache, and write no results");
+  app.add_flag("--keep", settings.keep, "Make what is published not evictable")->needs(publish);
+  app.add_option("--socket", settings.socket, "The daemon's socket (default: SHMTENSOR_SOCKET)")
+      ->needs(publish);
+}
+
+void add_audio_options(CLI::App& app, AudioSettings& audio) {
+  app.add_option("--qa-root", audio.qa_root, "The folder with SPLIT.jsonl or SPLIT.json")->required();
+  app.add_option("--splits", audio.splits, "The splits to read (default: train valid)");
+  app.add_option("--max-samples-per-split", audio.max_samples_per_split,
+                 "Read only the first N records of each")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description("N"));
+  app.add_option("--cache-dir", audio.cache_dir, "Where the .pt files and the manifest go");
+  app.add_option("--cache-dtype", audio.cache_dtype, "The type of the stored tensors")
+      ->check(CLI::IsMember({"float16", "float32", "bfloat16"}))
+      ->capture_default_str();
+  app.add_option("--model-id", audio.model_id,
+                 "A model's name, or a folder with its preprocessor_config.json")
+      ->capture_default_str();
+  app.add_flag("--skip-existing", audio.skip_existing, "Keep the files that are there already");
+  app.add_flag("--no-spatial-cache", audio.no_spatial_cache,
+               "Leave out spatial_audio, which needs four channels");
+  app.add_option("--batch-size,--spatial-qwen-repo", CLI::callback_t(), "Accepted, and of no effect")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void add_video_options(CLI::App& app, VideoSettings& video) {
+  app.add_option("video_root,--video-root", video.video_root, "The folder with the videos")->required();
+  app.add_option("--dataset-path", video.dataset_path, "A JSON list of records with video_path or video");
+  app.add_option("--save-dir", video.save_dir, "Where the results go (default: beside each video)");
+  app.add_option("--target-fps", video.target_fps, "Frames to take from each second (default: 1)");
+  app.add_option("--image-factor", video.image_factor, "Sides are multiples of this (default: 28)");
+  app.add_option("--min-pixels", video.min_pixels, "The least area of a frame (default: 100352)");
+  app.add_option("--max-pixels", video.max_pixels, "The greatest area of a frame (default: 200704)");
+  app.add_flag("--overwrite", video.overwrite, "Compute again the results that exist");
+}
+
+}  // namespace
+
+std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
+  Settings settings;
+  AudioSettings audio;
+  VideoSettings video;
+  ShardFlags shard;
+
+  CLI::App app("Computes a dataset's audio features or video frames into files for torch.load.",
+               "shm-precompute");
+  app.footer(kFooter);
+  app.set_version_flag("--version", "shm-precompute " SHMT_VERSION);
+  app.require_subcommand(1);
+  CLI::App& audio_command =
+      *app.add_subcommand("audio", "Log-mel features of the clips that a dataset lists");
+  CLI::App& video_command = *app.add_subcommand("video", "Sampled and resized frames of videos");
+  add_audio_options(audio_command, audio);
+  add_video_options(video_command, video);
+  add_shared_options(audio_command, settings, shard);
+  add_shared_options(video_command, settings, shard);
+
+  try {
+    app.parse(respell(argc, argv));
+    if (audio_command.parsed() && audio.cache_dir.empty() && !settings.publish)
+      throw CLI::RequiredError("--cache-dir");
+    settings.shard = resolve_shard(shard);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitDone : kExitUsage;
+  }
+  settings.workers.count = std::max(settings.workers.count, 1U);  // to a DataLoader, 0 means one process
+  settings.media = audio;
+  if (video_command.parsed()) settings.media = video;
+  return settings;
+}
+
+}  // namespace shmt::precompute

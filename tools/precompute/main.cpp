@@ -1,0 +1,169 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "daemon/recipe/recipe.hpp"
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/precompute/manifest.hpp"
+#include "tools/precompute/paths.hpp"
+#include "tools/precompute/report.hpp"
+#include "tools/precompute/work.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+// The folder that the results go to, if they all go to one.
+std::string results_folder(const Settings& settings) {
+  if (settings.publish) return "";
+  if (const auto* audio = std::get_if<AudioSettings>(&settings.media)) return audio->cache_dir;
+  return std::get<VideoSettings>(settings.media).save_dir;
+}
+
+// Empty for no report.
+std::string report_folder(const Settings& settings) {
+  std::string folder = settings.report_dir.empty() ? results_folder(settings) : settings.report_dir;
+  if (folder.empty() && !settings.publish) folder = std::get<VideoSettings>(settings.media).video_root;
+  return folder.empty() ? "" : absolute_path(folder);
+}
+
+// A power cut can leave a file with its name and without its content.
+bool result_exists(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+}
+
+// "1, 3-7".
+std::string ranges_text(const std::vector<int>& numbers) {
+  std::string result;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    result += text("{}{}", first > 0 ? ", " : "", numbers[first]) +
+              (last > first ? text("-{}", numbers[last]) : "");
+  }
+  return result;
+}
+
+// One shard's part, from the plan to the manifest.
+class Run {
+ public:
+  explicit Run(const Settings& settings)
+      : settings_(settings),
+        shard_(settings.shard),
+        report_folder_(report_folder(settings)),
+        prefix_(shard_.count > 1 ? text("shard {} of {}: ", shard_.index, shard_.count) : "") {}
+
+  ExitCode execute() {
+    // At once, so that no other shard takes the report of an earlier run for this one's.
+    if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
+    plan_ = std::visit([](const auto& media) { return make_plan(media); }, settings_.media);
+    try {
+      parse_recipe(plan_.kind, plan_.recipe);
+    } catch (const Error& error) {
+      std::fprintf(stderr, "shm-precompute: %s\n", error.what());
+      return kExitUsage;
+    }
+    for (const std::string& note : plan_.notes) say(note);
+    if (plan_.sources.empty() && plan_.bad_records.empty()) {
+      fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);
+    }
+    for (const std::string& folder : {results_folder(settings_), settings_.report_dir}) {
+      if (!folder.empty()) make_folder(absolute_path(folder));
+    }
+    work();
+    summarise();
+    return conclude();
+  }
+
+ private:
+  void say(const std::string& line) const { std::puts((prefix_ + line).c_str()); }
+
+  void work() {
+    std::vector<const std::string*> sources;
+    for (size_t i = shard_.index; i < plan_.sources.size(); i += shard_.count) {
+      if (!settings_.publish && plan_.skip_existing && result_exists(plan_.destination(plan_.sources[i]))) {
+        ++outcome_.skipped;
+      } else {
+        sources.push_back(&plan_.sources[i]);
+      }
+    }
+    Tally tally(outcome_, prefix_, sources.size(), !report_folder_.empty());
+    if (shard_.index == 0) {
+      for (const Problem& problem : plan_.bad_records) tally.bad_record(problem);
+    }
+    if (settings_.publish) {
+      const uint64_t evicted = publish(plan_, sources, settings_, tally);
+      outcome_.succeeded -= evicted;
+      outcome_.did_not_fit += evicted;
+    } else if (!sources.empty()) {
+      write_files(plan_, sources, settings_.workers, tally);
+    }
+  }
+
+  void summarise() const {
+    const std::string counts =
+        settings_.publish ? text("{} published, {} did not fit", outcome_.succeeded, outcome_.did_not_fit)
+                          : text("{} written, {} skipped", outcome_.succeeded, outcome_.skipped);
+    say(text("{}, {} failed, {} warnings, in {:.1f} s", counts, outcome_.failures.size(),
+             outcome_.warnings.size(), to_seconds(now_ns() - start_ns_)));
+
+    if (settings_.publish) say(text("recipe: {}", plan_.recipe));
+    if (outcome_.did_not_fit > 0) say("to hold them all, raise the daemon's --capacity");
+  }
+
+  ExitCode conclude() {
+    const ExitCode own = outcome_.failures.empty() && outcome_.did_not_fit == 0 ? kExitDone : kExitFailed;
+    if (report_folder_.empty()) return own;
+    const auto* audio = settings_.publish ? nullptr : std::get_if<AudioSettings>(&settings_.media);
+    if (audio != nullptr) write_shard_manifest(*audio, plan_, shard_, outcome_);
+
+    // Each shard writes before it looks, so of two that end together at least one sees the other.
+    const std::string inputs = fingerprint(plan_) + (settings_.publish ? "-published" : "");
+    const bool has_problems = !outcome_.failures.empty() || !outcome_.warnings.empty();
+    if (has_problems || shard_.count > 1) write_report(report_folder_, shard_, inputs, outcome_);
+    if (has_problems) say(text("report: {}", printable(report_path(report_folder_, shard_))));
+    const Survey survey = survey_shards(report_folder_, shard_, inputs, outcome_);
+    if (!survey.missing.empty()) {
+      say(text("shards still missing: {}{}", ranges_text(survey.missing),
+               audio != nullptr ? " (the last to finish writes manifest.json)" : ""));
+    } else if (audio != nullptr) {
+      say(text("manifest: {}", printable(write_manifest(*audio, plan_, shard_, survey.failed))));
+    }
+
+    // torchrun kills every rank as soon as one fails, so there the last to finish fails for all.
+    if (std::getenv("TORCHELASTIC_RUN_ID") == nullptr || outcome_.did_not_fit > 0) return own;
+    if (!survey.missing.empty() || survey.failed.empty()) return kExitDone;
+    say(text("{} failed in all shards together", survey.failed.size()));
+    return kExitFailed;
+  }
+
+  const Settings& settings_;
+  Shard shard_;
+  std::string report_folder_;
+  std::string prefix_;
+  uint64_t start_ns_ = now_ns();
+  Plan plan_;
+  Outcome outcome_;
+};
+
+}  // namespace
+}  // namespace shmt::precompute
+
+int main(int argc, char** argv) {
+  using namespace shmt::precompute;
+  // write_files() takes these over while it has files to clear away.
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { _exit(kExitInterrupted); });
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  try {
+    const auto parsed = parse_command_line(argc, argv);
+    if (const auto* code = std::get_if<ExitCode>(&parsed)) return *code;
+    return Run(std::get<Settings>(parsed)).execute();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "shm-precompute: %s\n", shmt::printable(error.what()).c_str());
+    const auto* ours = dynamic_cast<const shmt::Error*>(&error);
+    return ours != nullptr && ours->status() == SHMT_INTERRUPTED ? kExitInterrupted : kExitFailed;
+  }
+}

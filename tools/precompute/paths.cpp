@@ -1,0 +1,65 @@
+#include "tools/precompute/paths.hpp"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <memory>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt::precompute {
+
+// std::filesystem's lexically_normal keeps a trailing slash and drops a leading double one; Python does not.
+std::string absolute_path(std::string_view path) {
+  if (!path.starts_with('/')) {
+    static const std::string folder = (std::filesystem::current_path() / "").string();
+    return absolute_path(folder + std::string(path));
+  }
+  const size_t root = path.starts_with("//") && !path.starts_with("///") ? 2 : 1;
+  std::string result(root, '/');
+  result.reserve(path.size());
+  for (size_t begin = 0, end = 0; begin < path.size(); begin = end + 1) {
+    end = std::min(path.find('/', begin), path.size());
+    const std::string_view part = path.substr(begin, end - begin);
+    if (part == "..") {
+      result.resize(std::max(result.rfind('/'), root));
+    } else if (!part.empty() && part != ".") {
+      if (result.size() > root) result += '/';
+      result += part;
+    }
+  }
+  return result;
+}
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string sha1(std::string_view bytes) {
+  // Looking the algorithm up costs more than hashing a path.
+  static const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> algorithm(
+      EVP_MD_fetch(nullptr, "SHA1", nullptr), EVP_MD_free);
+  std::array<unsigned char, 20> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, algorithm.get(), nullptr) != 1) {
+    fail(SHMT_UNSUPPORTED, "this system's OpenSSL does not offer SHA-1, which names the cache files");
+  }
+  std::string hex;
+  for (const unsigned char byte : digest)
+    hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+  return hex;
+}
+
+std::string lower_case(std::string_view ascii) {
+  std::string result(ascii);
+  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw_system_error(error.value(), text("cannot create the folder {}", quote(path)));
+}
+
+}  // namespace shmt::precompute

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace shmt::precompute {
+
+// As Python's os.path.abspath, whose result names the cache files: symbolic links are not followed.
+std::string absolute_path(std::string_view path);
+
+std::string_view base_name(std::string_view path);
+
+// Lower-case hexadecimal digits.
+std::string sha1(std::string_view bytes);
+
+std::string lower_case(std::string_view ascii);
+
+// Creates the folder and its parents if need be.
+void make_folder(const std::string& path);
+
+}  // namespace shmt::precompute

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/precompute/settings.hpp"
+
+namespace shmt::precompute {
+
+// A file, or a record as FILE:LINE, and what is wrong with it.
+struct Problem {
+  std::string subject;
+  std::string reason;
+};
+
+// The work of all shards. Each of them arrives at the same plan by itself.
+struct Plan {
+  std::string kind;                  // "audio" or "video"
+  std::string recipe;                // JSON
+  std::vector<std::string> sources;  // absolute, sorted and unique
+  std::function<std::string(const std::string& source)> destination;
+  bool skip_existing = false;
+  std::optional<int> required_channels;
+  std::vector<Problem> bad_records;
+  std::vector<std::string> notes;  // for the user, on what was passed over
+};
+
+inline constexpr int kMaxAudioSeconds = 20;
+
+Plan make_plan(const AudioSettings& settings);
+Plan make_plan(const VideoSettings& settings);
+
+}  // namespace shmt::precompute

@@ -1,0 +1,203 @@
+#include "tools/precompute/records.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/precompute/paths.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+using Json = nlohmann::json;
+using Visit = std::function<bool(const Record&)>;
+
+// Feeds the parser and counts lines. Python writes NaN and Infinity, which JSON lacks: they are read as 0.
+template <typename Bytes>
+class JsonInput {
+ public:
+  using iterator_category = std::input_iterator_tag;
+  using value_type = char;
+  using difference_type = std::ptrdiff_t;
+  using pointer = const char*;
+  using reference = char;
+
+  JsonInput(Bytes at, Bytes end, uint64_t& line) : at_(at), end_(end), line_(&line) {}
+
+  char operator*() const { return python_number() != nullptr ? '0' : *at_; }
+  bool operator==(const JsonInput& other) const { return at_ == other.at_; }
+
+  JsonInput& operator++() {
+    if (const char* word = python_number()) {
+      for (; *word != '\0' && at_ != end_ && *at_ == *word; ++word) ++at_;
+      return *this;
+    }
+    const char byte = *at_;
+    ++at_;
+    *line_ += byte == '\n' ? 1 : 0;
+    if (byte == '"' && !escaped_) in_string_ = !in_string_;
+    escaped_ = byte == '\\' && !escaped_;
+    return *this;
+  }
+
+ private:
+  const char* python_number() const {
+    return in_string_ ? nullptr : *at_ == 'N' ? "NaN" : *at_ == 'I' ? "Infinity" : nullptr;
+  }
+
+  Bytes at_;
+  Bytes end_;
+  uint64_t* line_;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
+// Picks the wanted fields out of the parser's events.
+class Handler : public Json::json_sax_t {
+ public:
+  // Given a line, the input is the one record on it. Otherwise it is a whole file.
+  Handler(const std::vector<std::string>& fields, const Visit& visit, std::optional<uint64_t> line = {})
+      : fields_(fields), visit_(visit), line_(line.value_or(1)), record_depth_(line ? 0 : -1) {}
+
+  template <typename Bytes>
+  void parse(Bytes begin, Bytes end) {
+    Json::sax_parse(JsonInput(begin, end, line_), JsonInput(end, end, line_), this);
+  }
+
+  bool found_list() const { return list_ended_ || record_depth_ > 0; }
+  uint64_t line() const { return line_; }
+  const std::string& syntax_error() const { return syntax_error_; }
+
+  bool null() override { return depth_ == record_depth_ ? other_value() : true; }
+  bool boolean(bool) override { return other_value(); }
+  bool number_integer(number_integer_t) override { return other_value(); }
+  bool number_unsigned(number_unsigned_t) override { return other_value(); }
+  bool number_float(number_float_t, const string_t&) override { return other_value(); }
+  bool binary(binary_t&) override { return other_value(); }
+  bool string(string_t& value) override;
+
+  bool key(string_t& name) override {
+    if (depth_ == 1) names_list_ = name == "records" || name == "data";
+    if (in_record()) field_ = std::ranges::find(fields_, name) - fields_.begin();
+    return true;
+  }
+
+  bool start_object(size_t) override {
+    if (in_record()) reject_field();
+    if (depth_++ == record_depth_) begin_record();
+    return true;
+  }
+
+  bool start_array(size_t) override {
+    if (in_record()) reject_field();
+    if (depth_ == record_depth_) begin_record("the record is not an object");
+    if (record_depth_ < 0 && !list_ended_ && (depth_ == 0 || (depth_ == 1 && names_list_)))
+      record_depth_ = depth_ + 1;
+    ++depth_;
+    return true;
+  }
+
+  bool end_object() override { return --depth_ != record_depth_ || visit_(record_); }
+
+  bool end_array() override {
+    if (depth_ == record_depth_) {
+      list_ended_ = true;
+      record_depth_ = -1;
+    }
+    return end_object();
+  }
+
+  bool parse_error(size_t, const std::string&, const Json::exception& error) override {
+    // The library's text starts with a position of its own, and may end with a whole record.
+    std::string_view reason = error.what();
+    if (const size_t dash = reason.find(" - "); dash != std::string_view::npos)
+      reason.remove_prefix(dash + 3);
+    syntax_error_ =
+        text("not valid JSON in UTF-8 ({})", printable(reason.substr(0, reason.find("; last read"))));
+    return false;
+  }
+
+ private:
+  bool in_record() const { return record_depth_ >= 0 && depth_ == record_depth_ + 1; }
+
+  void begin_record(const char* error = "") {
+    record_ = {line_, error, std::vector<std::string>(fields_.size())};
+    field_ = fields_.size();
+  }
+
+  void reject_field() {
+    if (field_ < fields_.size()) record_.error = text("{} is not a path", fields_[field_]);
+  }
+
+  bool other_value() {
+    if (in_record()) reject_field();
+    if (depth_ != record_depth_) return true;
+    begin_record("the record is not an object");
+    return visit_(record_);
+  }
+
+  const std::vector<std::string>& fields_;
+  const Visit& visit_;
+  uint64_t line_;
+  int record_depth_;  // how many lists and objects enclose a record; -1 outside the list
+  int depth_ = 0;
+  bool names_list_ = false;
+  bool list_ended_ = false;
+  size_t field_ = 0;
+  Record record_;
+  std::string syntax_error_;
+};
+
+Record parse_record(const std::string& json, const std::vector<std::string>& fields, uint64_t line) {
+  Record result;
+  const Visit keep = [&](const Record& record) {
+    result = record;
+    return true;
+  };
+  Handler handler(fields, keep, line);
+  handler.parse(json.data(), json.data() + json.size());
+  if (!handler.syntax_error().empty()) result.error = handler.syntax_error();
+  result.line = line;
+  return result;
+}
+
+bool Handler::string(string_t& value) {
+  if (depth_ == record_depth_) return visit_(parse_record(value, fields_, line_));  // a record encoded twice
+  if (!in_record() || field_ == fields_.size()) return true;
+  if (value.find('\0') != std::string::npos) reject_field();
+  record_.paths[field_] = value;
+  return true;
+}
+
+void read_lines(std::istream& in, const std::vector<std::string>& fields, const Visit& visit) {
+  std::string json;
+  for (uint64_t line = 1; std::getline(in, json); ++line) {
+    const size_t start = json.starts_with("\xef\xbb\xbf") ? 3 : 0;
+    if (json.find_first_not_of(" \t\r", start) == std::string::npos) continue;
+    if (!visit(parse_record(json, fields, line))) return;
+  }
+}
+
+}  // namespace
+
+void read_records(const std::string& file, const std::vector<std::string>& fields, const Visit& visit) {
+  std::ifstream in(file, std::ios::binary);
+  if (in) in.peek();  // a folder opens, and fails only when read
+  if (in.fail()) fail_errno("cannot read {}", quote(file));
+  in.exceptions(std::ios::badbit);
+  if (lower_case(file).ends_with(".jsonl")) return read_lines(in, fields, visit);
+
+  Handler handler(fields, visit);
+  handler.parse(std::istreambuf_iterator<char>(in), std::istreambuf_iterator<char>());
+  if (!handler.syntax_error().empty()) {
+    fail(SHMT_INVALID_ARGUMENT, "{}:{}: {}", printable(file), handler.line(), handler.syntax_error());
+  }
+  if (!handler.found_list()) {
+    fail(SHMT_INVALID_ARGUMENT,
+         R"({} holds neither a list, nor an object with one under "records" or "data")", quote(file));
+  }
+}
+
+}  // namespace shmt::precompute

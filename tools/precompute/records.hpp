@@ -1,0 +1,22 @@
+// Dataset lists: JSON Lines, or JSON that is a list or has one under "records" or "data".
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace shmt::precompute {
+
+struct Record {
+  uint64_t line = 0;
+  std::string error;               // if not empty, why the record is of no use
+  std::vector<std::string> paths;  // one for each field asked for; empty where it is absent, null or ""
+};
+
+// Calls `visit` for each record until that returns false. Memory does not grow with the file. A bad record is
+// visited with its error; a file that cannot be read as a list throws.
+void read_records(const std::string& file, const std::vector<std::string>& fields,
+                  const std::function<bool(const Record&)>& visit);
+
+}  // namespace shmt::precompute

@@ -1,0 +1,86 @@
+#include "tools/precompute/report.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/precompute/atomic_file.hpp"
+#include "tools/precompute/paths.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+using Json = nlohmann::json;
+
+// False unless the report is there, whole, and of these inputs.
+bool read_failures(const std::string& path, const std::string& inputs, std::vector<std::string>& failed) {
+  std::ifstream in(path);
+  std::string line;
+  std::getline(in, line);
+  Json head = Json::parse(line, nullptr, false);
+  if (!head.is_object() || head["inputs"] != inputs) return false;
+  uint64_t failures = 0;
+  while (std::getline(in, line)) {
+    Json problem = Json::parse(line, nullptr, false);
+    if (!problem.contains("error") || !problem["path"].is_string()) continue;
+    failed.push_back(problem["path"]);
+    ++failures;
+  }
+  return head["failed"] == failures;
+}
+
+}  // namespace
+
+std::string json_string(const std::string& bytes) {
+  return Json(is_utf8(bytes) ? bytes : printable(bytes)).dump();
+}
+
+std::string shard_name(Shard shard) { return text("shard{:03}of{:03}", shard.index, shard.count); }
+
+std::string report_path(const std::string& folder, Shard shard) {
+  return text("{}/precompute-report.{}.jsonl", folder, shard_name(shard));
+}
+
+std::string fingerprint(const Plan& plan) {
+  std::string pending = plan.recipe + (plan.sources.empty() ? "" : plan.destination(plan.sources.front()));
+  for (const std::string& source : plan.sources) {
+    if (pending.size() > 65536) pending = sha1(pending);
+    pending.append(1, '\0').append(source);
+  }
+  return sha1(pending);
+}
+
+void write_report(const std::string& folder, Shard shard, const std::string& inputs, const Outcome& outcome) {
+  AtomicFile file(report_path(folder, shard));
+  file.append(text(R"({{"inputs": "{}", "failed": {}, "warnings": {}}})", inputs, outcome.failures.size(),
+                   outcome.warnings.size()));
+  const auto add = [&](const char* key, const std::vector<Problem>& problems) {
+    for (const Problem& problem : problems) {
+      file.append(text("\n{{\"path\": {}, \"{}\": {}}}", json_string(problem.subject), key,
+                       json_string(problem.reason)));
+    }
+  };
+  add("error", outcome.failures);
+  add("warning", outcome.warnings);
+  file.append("\n");
+  file.commit();
+}
+
+Survey survey_shards(const std::string& folder, Shard own, const std::string& inputs,
+                     const Outcome& outcome) {
+  Survey survey;
+  survey.failed.resize(outcome.failures.size());
+  std::ranges::transform(outcome.failures, survey.failed.begin(), &Problem::subject);
+  for (int index = 0; index < own.count; ++index) {
+    if (index != own.index &&
+        !read_failures(report_path(folder, {index, own.count}), inputs, survey.failed)) {
+      survey.missing.push_back(index);
+    }
+  }
+  std::ranges::sort(survey.failed);
+  return survey;
+}
+
+}  // namespace shmt::precompute

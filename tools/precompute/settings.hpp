@@ -1,0 +1,56 @@
+// What the command line and the environment ask for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "daemon/jobs/worker_pool.hpp"
+
+namespace shmt::precompute {
+
+enum ExitCode : int { kExitDone = 0, kExitFailed = 1, kExitUsage = 2, kExitInterrupted = 130 };
+
+struct Shard {
+  int index = 0;
+  int count = 1;
+};
+
+struct AudioSettings {
+  std::string qa_root;
+  std::vector<std::string> splits{"train", "valid"};
+  uint64_t max_samples_per_split = UINT64_MAX;
+  std::string cache_dir;
+  std::string cache_dtype = "float16";
+  std::string model_id = "Qwen/Qwen2.5-Omni-7B";
+  bool skip_existing = false;
+  bool no_spatial_cache = false;
+};
+
+struct VideoSettings {
+  std::string video_root;
+  std::string dataset_path;
+  std::string save_dir;
+  std::optional<double> target_fps;
+  std::optional<int64_t> image_factor;
+  std::optional<int64_t> min_pixels;
+  std::optional<int64_t> max_pixels;
+  bool overwrite = false;
+};
+
+struct Settings {
+  std::variant<AudioSettings, VideoSettings> media;
+  Shard shard;
+  WorkerLimits workers;
+  std::string report_dir;
+  bool publish = false;
+  bool keep = false;
+  std::string socket;
+};
+
+// Prints the help, the version or a usage error, and then gives the exit code instead.
+std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv);
+
+}  // namespace shmt::precompute

@@ -1,0 +1,56 @@
+#include "tools/precompute/tally.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+
+namespace shmt::precompute {
+
+Tally::Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report)
+    : outcome_(outcome), progress_(prefix, total), has_report_(has_report) {
+  refresh();
+}
+
+void Tally::succeeded(const std::string& source, const std::string& meta) {
+  const auto parsed = nlohmann::json::parse(meta);
+  for (const auto& warning : parsed.at("warnings"))
+    add(outcome_.warnings, "warning", {source, warning.get<std::string>()});
+  ++outcome_.succeeded;
+  ++done_;
+  refresh();
+}
+
+void Tally::failed(const std::string& source, const std::string& reason) {
+  add(outcome_.failures, "failed", {source, reason});
+  ++done_;
+  refresh();
+}
+
+void Tally::did_not_fit() {
+  ++outcome_.did_not_fit;
+  ++done_;
+  refresh();
+}
+
+void Tally::bad_record(const Problem& problem) { add(outcome_.failures, "bad record", problem); }
+
+void Tally::refresh() { progress_.update(done_); }
+
+void Tally::add(std::vector<Problem>& list, const char* label, const Problem& problem) {
+  constexpr size_t kMaxPrinted = 20;
+  if (!has_report_ || list.size() < kMaxPrinted) {
+    progress_.print(text("{}: {}: {}", label, printable(problem.subject), printable(problem.reason)));
+  }
+  list.push_back(problem);
+}
+
+std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
+  if (!plan.required_channels) return std::nullopt;
+  const int channels = nlohmann::json::parse(meta).at("source_channels");
+  if (channels == *plan.required_channels) return std::nullopt;
+  return text("spatial_audio needs {} channels, and the file has {} (--no-spatial-cache leaves it out)",
+              *plan.required_channels, channels);
+}
+
+}  // namespace shmt::precompute

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/precompute/plan.hpp"
+#include "tools/precompute/progress.hpp"
+
+namespace shmt::precompute {
+
+// What came of one shard's files.
+struct Outcome {
+  uint64_t succeeded = 0;
+  uint64_t skipped = 0;
+  uint64_t did_not_fit = 0;  // in the daemon
+  std::vector<Problem> failures;
+  std::vector<Problem> warnings;
+};
+
+// Adds each file's result to an Outcome, and shows it.
+class Tally {
+ public:
+  // Without a report to hold them, all problems are printed; with one, only the first few.
+  Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report);
+
+  // `meta` is the computation's metadata.
+  void succeeded(const std::string& source, const std::string& meta);
+  void failed(const std::string& source, const std::string& reason);
+  void did_not_fit();
+  void bad_record(const Problem& problem);
+
+  // Keeps the time current while no file finishes.
+  void refresh();
+
+ private:
+  void add(std::vector<Problem>& list, const char* label, const Problem& problem);
+
+  Outcome& outcome_;
+  Progress progress_;
+  bool has_report_;
+  uint64_t done_ = 0;
+};
+
+// Why the cache file of a result with this metadata would be of no use, if it would not.
+std::optional<std::string> objection(const Plan& plan, const std::string& meta);
+
+}  // namespace shmt::precompute

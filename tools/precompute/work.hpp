@@ -1,0 +1,19 @@
+// The two things that can be done with a shard's files.
+#pragma once
+
+#include <span>
+
+#include "tools/precompute/tally.hpp"
+
+namespace shmt::precompute {
+
+using Sources = std::span<const std::string* const>;
+
+// Has worker processes write the cache files. Throws where going on is pointless, as on a full disk, and
+// Interrupted on SIGINT or SIGTERM.
+void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, Tally& tally);
+
+// Has a running daemon compute the results and hold them. Returns how many of them it has evicted again.
+uint64_t publish(const Plan& plan, Sources sources, const Settings& settings, Tally& tally);
+
+}  // namespace shmt::precompute
