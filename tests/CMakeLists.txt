@@ -1,4 +1,5 @@
 find_package(doctest REQUIRED)
+include_directories(${PROJECT_SOURCE_DIR})
 
 add_library(shmt_doctest_main STATIC support/doctest_main.cpp)
 target_link_libraries(shmt_doctest_main PUBLIC doctest::doctest)
@@ -18,5 +19,9 @@ add_executable(media-dump support/media_dump.cpp)
 target_link_libraries(media-dump PRIVATE shmt_media nlohmann_json::nlohmann_json PkgConfig::Highway)
 
 add_subdirectory(audio)
+add_subdirectory(chaos)
+add_subdirectory(client)
+add_subdirectory(fuzz)
 add_subdirectory(precompute)
+add_subdirectory(store)
 add_subdirectory(video)

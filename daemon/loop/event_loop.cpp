@@ -27,6 +27,11 @@ void EventLoop::run() {
   if (failure_) std::rethrow_exception(failure_);
 }
 
+void EventLoop::run_ready() {
+  while (!failure_ && sd_event_run(event_.get(), 0) > 0) continue;
+  if (failure_) std::rethrow_exception(failure_);
+}
+
 void EventLoop::stop() { sd_event_exit(event_.get(), 0); }
 
 void EventLoop::serve_watchdog() { check(sd_event_set_watchdog(event_.get(), 1), "answer the watchdog"); }

@@ -18,6 +18,8 @@ class EventLoop {
   // Runs until stop(). An exception from a callback ends it too, and comes out here. A loop runs once.
   void run();
   void stop();
+  // Runs the callbacks that are due, and waits for none.
+  void run_ready();
   // Answers systemd's watchdog, if the service has one, for as long as the loop turns.
   void serve_watchdog();
 

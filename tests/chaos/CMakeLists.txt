@@ -1,0 +1,5 @@
+add_executable(chaos actor.cpp main.cpp)
+target_link_libraries(chaos PRIVATE shmtensor)
+add_dependencies(chaos shmtensord shmtensor-worker)
+add_test(NAME chaos COMMAND chaos 1 400 40)
+set_tests_properties(chaos PROPERTIES TIMEOUT 600)

@@ -1,0 +1,199 @@
+#include "tests/chaos/actor.hpp"
+
+#include <deque>
+#include <random>
+
+#include "tests/support/pattern.hpp"
+#include "tests/support/test_daemon.hpp"
+
+namespace shmt {
+namespace {
+
+using namespace shmtensor;
+
+constexpr uint64_t kKeys = 24;
+constexpr size_t kRowWords = 32;
+
+// A seed says which key its object must be under.
+std::string key_of(uint64_t seed) { return "object/" + std::to_string(seed % kKeys); }
+uint64_t seed_of(const Object& object) { return std::stoull(std::string(object.meta().substr(8))); }
+
+class Actor {
+ public:
+  Actor(Client client, uint64_t seed, Scoreboard& board) : client_(std::move(client)), random_(seed), board_(board) {}
+
+  void step() {
+    using Action = void (Actor::*)();
+    static constexpr std::array<Action, 14> kActions{
+        &Actor::put,  &Actor::put,    &Actor::put,          &Actor::write_in_place, &Actor::get,
+        &Actor::get,  &Actor::get,    &Actor::take,         &Actor::take,           &Actor::remove,
+        &Actor::follow, &Actor::compute, &Actor::write_stream, &Actor::fork_reader};
+    try {
+      (this->*kActions[pick(kActions.size())])();
+    } catch (const Error& error) {
+      // What others' doings may cause. Anything else, Unavailable above all, is a fault.
+      const bool worker_killed = std::string_view(error.what()).find("signal 9") != std::string_view::npos;
+      if (error.status() > SHMT_ABORTED && !worker_killed) board_.fault(error.what());
+    }
+    if (held_.size() > 3 || (!held_.empty() && pick(8) == 0)) held_.pop_front();
+    check_held();
+  }
+
+ private:
+  struct Held {
+    Tensor tensor;
+    uint64_t seed;
+  };
+
+  uint64_t pick(uint64_t count) { return random_() % count; }
+  size_t some_words() { return pick(size_t{1} << (3 + pick(14))); }
+
+  PutOptions options_for(uint64_t seed) {
+    return {.meta = "{\"seed\":" + std::to_string(seed) + "}",
+            .ttl = pick(4) == 0 ? 0.02 : 600,
+            .timeout = pick(2) == 0 ? 0.005 : 0,
+            .evictable = pick(2) == 0,
+            .placement = pick(6) == 0 ? SHMT_NAMED : SHMT_POOL};
+  }
+
+  void check(std::span<const int64_t> values, uint64_t seed, size_t first = 0) {
+    if (!is_pattern(values, seed, first)) board_.fault("wrong bytes in the object of seed " + std::to_string(seed));
+    board_.bytes_checked += values.size_bytes();
+  }
+
+  void check_held() {
+    for (const Held& held : held_) check(held.tensor.view<int64_t>(), held.seed);
+  }
+
+  void hold(const Object& object, const std::string& key) {
+    if (key_of(seed_of(object)) != key) board_.fault("another key's object came for " + key);
+    held_.push_back({object.tensor(0), seed_of(object)});
+  }
+
+  void put() {
+    const uint64_t seed = ++board_.last_seed;
+    put_pattern(client_, key_of(seed), seed, some_words(), options_for(seed));
+  }
+
+  void write_in_place() {
+    const uint64_t seed = ++board_.last_seed;
+    Draft draft = client_.create(key_of(seed), words_spec(some_words()), options_for(seed));
+    const auto values = draft["x"].view<int64_t>();
+    std::ranges::copy(pattern(seed, values.size()), values.begin());
+    std::this_thread::sleep_for(std::chrono::microseconds(pick(500)));
+    check(values, seed);
+    pick(5) == 0 ? draft.abort() : draft.seal();
+    std::ranges::fill(values, -1);  // which must reach nobody
+  }
+
+  void write_stream() {
+    const uint64_t seed = ++board_.last_seed, rows = 1 + pick(20);
+    PutOptions options = options_for(seed);
+    options.placement = SHMT_POOL;
+    Stream stream = client_.create_stream(key_of(seed), {kRowWords}, SHMT_INT64, 20, options);
+    const auto values = pattern(seed, rows * kRowWords);
+    for (size_t row = 0; row < rows; ++row) {
+      stream.append(&values[row * kRowWords], kRowWords * sizeof(int64_t));
+      std::this_thread::yield();
+    }
+    if (pick(5) != 0) stream.end();
+  }
+
+  void follow() {
+    const std::string key = key_of(pick(kKeys));
+    std::optional<Follower> follower;
+    try {
+      follower = client_.follow(key);
+    } catch (const InvalidArgument&) {
+      return;  // not a stream this time
+    }
+    std::optional<uint64_t> seed;
+    for (size_t words = 0; const auto rows = follower->next(0.01); words += rows->view<int64_t>().size()) {
+      const auto values = rows->view<int64_t>();
+      // The step between two words of a pattern gives its seed.
+      if (!seed) seed = (static_cast<uint64_t>(values[1]) - static_cast<uint64_t>(values[0])) / 2;
+      if (key_of(*seed) != key) board_.fault("another key's rows came for " + key);
+      check(values, *seed, words);
+      board_.rows += values.size() / kRowWords;
+    }
+  }
+
+  void get() {
+    const std::string key = key_of(pick(kKeys));
+    hold(client_.get(key, pick(4) == 0 ? 0.001 : 0), key);
+  }
+
+  void take() {
+    const std::string key = key_of(pick(kKeys));
+    const Object object = client_.take(key);
+    if (board_.taken.at(seed_of(object)).exchange(1) != 0) board_.fault("two takers won " + key);
+    ++board_.takes;
+    hold(object, key);
+  }
+
+  void remove() { client_.remove(key_of(pick(kKeys))); }
+
+  void compute() {
+    if (pick(8) != 0) return;
+    const size_t clip = pick(kClips);
+    const Object features = clip_features(client_, clip);
+    if (pick(2) == 0) client_.remove(std::string(features.key()));
+    if (hash_of(features) != board_.feature_hashes[clip]) board_.fault("wrong features");
+    ++board_.features;
+  }
+
+  // The child goes on checking what the parent lets go of.
+  void fork_reader() {
+    while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+    if (held_.empty() || pick(16) != 0) return;
+    in_child([&] {
+      held_[0].tensor.descriptor();  // throws if the daemon was away for the whole of the fork
+      for (int i = 0; i < 5; ++i) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        check_held();
+      }
+      return ++board_.forks > 0;
+    });
+    held_.clear();
+  }
+
+  Client client_;
+  std::mt19937_64 random_;
+  Scoreboard& board_;
+  std::deque<Held> held_;
+};
+
+}  // namespace
+
+void Scoreboard::fault(const std::string& what) {
+  if (faults++ < 10) std::fprintf(stderr, "FAULT: %s\n", what.c_str());
+}
+
+Object clip_features(const Client& client, size_t clip) {
+  constexpr uint32_t kBytes = 64000;
+  // A WAV header for 16-bit mono at 16 kHz, and noise.
+  std::vector<uint32_t> wav{0x46464952, 36 + kBytes, 0x45564157, 0x20746d66, 16,    0x00010001,
+                            16000,      32000,       0x00100002, 0x61746164, kBytes};
+  std::generate_n(std::back_inserter(wav), kBytes / 4, std::mt19937(clip));
+  return client.audio(Media::bytes(wav.data(), wav.size() * 4), R"({"preset": "qwen2.5-omni"})");
+}
+
+size_t hash_of(const Object& features) {
+  const auto bytes = features["input_features"].view<char>();
+  return std::hash<std::string_view>()({bytes.data(), bytes.size()});
+}
+
+void act(const std::string& socket, uint64_t seed, size_t index, Scoreboard& board) {
+  std::optional<Client> client;
+  eventually([&] {
+    try {
+      client.emplace(socket, 60);
+    } catch (const Unavailable&) {
+      return false;  // the daemon is between two lives
+    }
+    return true;
+  });
+  for (Actor actor(client.value(), seed, board);; ++board.steps[index]) actor.step();
+}
+
+}  // namespace shmt

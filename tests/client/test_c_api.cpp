@@ -1,0 +1,60 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "tests/client/connected.hpp"
+
+using namespace shmt;
+
+extern "C" int use_from_c99(const char* socket);
+
+TEST_CASE_FIXTURE(Connected, "the C API works from C99") { CHECK(use_from_c99(daemon.socket().c_str()) == 0); }
+
+TEST_CASE_FIXTURE(Connected, "structs of older and newer callers are understood, and mistakes refused") {
+  shmt_client* plain = nullptr;
+  REQUIRE(shmt_connect(daemon.socket().c_str(), nullptr, &plain) == SHMT_OK);
+  int64_t value = 0;
+  shmt_tensor scalar{"x", nullptr, &value, sizeof value, 0, SHMT_INT64, 0};
+  struct {
+    shmt_put_options known;
+    uint64_t later;
+  } options{{sizeof options}, 0};
+  CHECK(shmt_put(plain, "newer", &scalar, 1, &options.known) == SHMT_OK);
+  options.later = 1;
+  CHECK(shmt_put(plain, "uses more", &scalar, 1, &options.known) == SHMT_UNSUPPORTED);
+  options.known = {.struct_size = offsetof(shmt_put_options, ttl), .ttl = -1};
+  CHECK(shmt_put(plain, "older", &scalar, 1, &options.known) == SHMT_OK);
+
+  CHECK(shmt_put(plain, nullptr, &scalar, 1, nullptr) == SHMT_INVALID_ARGUMENT);
+  CHECK(shmt_take(plain, "older", 0, nullptr) == SHMT_INVALID_ARGUMENT);
+  scalar.nbytes = 4;
+  CHECK(shmt_put(plain, "short", &scalar, 1, nullptr) == SHMT_INVALID_ARGUMENT);
+  CHECK(client.list() == std::vector<std::string>{"newer", "older"});
+  shmt_disconnect(plain);
+}
+
+TEST_CASE_FIXTURE(Connected, "an interrupt handler ends a wait") {
+  shmt_set_interrupt_handler([](void*) { return 1; }, nullptr);
+  CHECK_THROWS_AS(client.get("never", shmtensor::kForever), shmtensor::Interrupted);
+  shmt_set_interrupt_handler(nullptr, nullptr);
+}
+
+TEST_CASE("another program's segment is read, and left as it is") {
+  const std::string name = "shmt-foreign-" + std::to_string(getpid());
+  const auto values = pattern(1, 100);
+  const int fd = shm_open(name.c_str(), O_CREAT | O_EXCL | O_RDWR, 0600);
+  REQUIRE(write(fd, values.data(), 800) == 800);
+  close(fd);
+
+  std::vector<int64_t> copy(100);
+  shmtensor::Segment::read("/" + name, copy.data(), 800);
+  CHECK(copy == values);
+  CHECK_THROWS_WITH_AS(shmtensor::Segment(name, 801),
+                       ("segment \"" + name + "\" has 800 bytes, but the shape needs 801").c_str(),
+                       shmtensor::InvalidArgument);
+  const shmtensor::Segment segment(name, 800);
+  CHECK(shmtensor::Segment::exists(name));
+  CHECK(shm_unlink(name.c_str()) == 0);
+  CHECK(std::ranges::equal(segment.bytes(), std::as_bytes(std::span(values))));
+  CHECK_FALSE(shmtensor::Segment::exists(name));
+  CHECK_THROWS_AS(shmtensor::Segment(name, 1), shmtensor::NotFound);
+}

@@ -1,0 +1,1 @@
+shmt_add_suite(store SOURCES test_format.cpp test_lifetime.cpp test_recovery.cpp test_space.cpp LIBRARIES shmt_store)

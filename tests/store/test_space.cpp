@@ -1,0 +1,131 @@
+#include <doctest/doctest.h>
+#include <sys/stat.h>
+
+#include <random>
+
+#include "tests/store/failure.hpp"
+#include "tests/support/small_store.hpp"
+
+using namespace shmt;
+
+namespace {
+
+struct Space : SmallStore {
+  uint64_t put_evictable(const std::string& key, uint64_t bytes) {
+    CreateRequest wanted = request(key, bytes);
+    wanted.evictable = true;
+    return put(client, wanted);
+  }
+
+  void read_at_time(uint64_t id, uint64_t time) {
+    write_at(open_segment(instance->names().uses(), Access::kWrite).get(),
+             {reinterpret_cast<const char*>(&time), sizeof time}, slot_of(id) * sizeof time);
+  }
+
+  uint64_t pool_memory() {
+    struct stat status {};
+    fstat(instance->pool(), &status);
+    return static_cast<uint64_t>(status.st_blocks) * 512;
+  }
+
+  HandClient client{*store};
+};
+
+}  // namespace
+
+TEST_CASE("extents never overlap, and join up again") {
+  constexpr uint64_t kSize = 500;
+  std::mt19937 random(1);
+  Extents extents(kSize);
+  std::vector<bool> used(kSize);
+  std::vector<std::pair<uint64_t, uint64_t>> taken;
+  for (int step = 0; step < 5000 || !taken.empty(); ++step) {
+    const uint64_t bytes = 1 + random() % 40;
+    if (const auto offset = extents.find(bytes); step < 5000 && offset && random() % 5 < 3) {
+      REQUIRE(extents.claim(*offset, bytes));
+      REQUIRE_FALSE(extents.claim(*offset + bytes - 1, 1));
+      for (uint64_t at = *offset; at < *offset + bytes; ++at) {
+        REQUIRE_FALSE(used.at(at));
+        used[at] = true;
+      }
+      taken.emplace_back(*offset, bytes);
+    } else if (!taken.empty()) {
+      std::swap(taken[random() % taken.size()], taken.back());
+      extents.release(taken.back().first, taken.back().second);
+      for (uint64_t at = 0; at < taken.back().second; ++at) used[taken.back().first + at] = false;
+      taken.pop_back();
+    }
+  }
+  CHECK(extents.claim(0, kSize));
+}
+
+TEST_CASE_FIXTURE(Space, "eviction takes the least recently used that is evictable and not leased") {
+  const uint64_t fixed = put(client, request("fixed", 2 * kMiB));
+  const uint64_t leased = put_evictable("leased", 2 * kMiB);
+  const uint64_t read = put_evictable("read", 2 * kMiB);
+  const uint64_t unread = put_evictable("unread", 2 * kMiB);
+  client.hold(1, leased);
+  read_at_time(read, ++now);
+  put(client, request("new", 2 * kMiB));
+  CHECK(state(unread) == State::kFree);
+  for (const uint64_t id : {fixed, leased, read}) CHECK(state(id) == State::kSealed);
+}
+
+TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the memory is") {
+  const uint64_t cached = put_evictable("cached", kMiB);
+  put(client, request("fixed", 3 * kMiB));
+  const uint64_t ended = put(client, request("ended", 2 * kMiB));
+  client.hold(1, ended);
+  store->end(ended, client.sender());
+  HandClient writer(*store);
+  draft(request("draft", kMiB / 2), writer.sender());
+
+  const Error full = failure_of([&] { put(client, request("big", 3 * kMiB)); });
+  CHECK(full.status() == SHMT_FULL);
+  CHECK(std::string(full.what()).starts_with(
+      "cannot reserve 3.0 MiB for \"big\": of 8.0 MiB, 4.0 MiB is sealed (1.0 MiB evictable), 512.0 KiB in drafts, "
+      "2.0 MiB ended but still leased, and 1.5 MiB free"));
+  CHECK(state(cached) == State::kSealed);
+}
+
+TEST_CASE_FIXTURE(Space, "a result that was promised to a client is not evicted before it can lease it") {
+  const uint64_t id = put_evictable("result", 8 * kMiB);
+  HandClient asker(*store);
+  store->promise(1, asker.sender().token, id);
+  CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_FULL);
+  asker.hold(0, 0);
+  CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_OK);
+}
+
+TEST_CASE_FIXTURE(Space, "stamps from the future do not stop eviction") {
+  for (int i = 0; i < 4; ++i) read_at_time(put_evictable(std::to_string(i), 2 * kMiB), UINT64_MAX);
+  put(client, request("new", 3 * kMiB));
+  CHECK(count(Counter::kEvictions) == 2);
+}
+
+TEST_CASE_FIXTURE(Space, "a registry with no free entry evicts, or else says so") {
+  put_evictable("cached", 1);
+  for (uint32_t i = 0; i < kGeometry.entries; ++i) put(client, request(std::to_string(i), 1));
+  CHECK_FALSE(registry().find("cached"));
+  const Error full = failure_of([&] { put(client, request("more", 1)); });
+  CHECK(std::string(full.what()).find("limit of 64 objects") != std::string::npos);
+}
+
+TEST_CASE_FIXTURE(Space, "free memory in pieces still serves one large object, within the capacity") {
+  std::vector<uint64_t> ids(4);
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = put(client, request(std::to_string(i), 2 * kMiB));
+  store->end(ids[0], client.sender());
+  store->end(ids[2], client.sender());
+  put(client, request("large", 4 * kMiB));
+  CHECK(pool_memory() == 8 * kMiB);
+}
+
+TEST_CASE_FIXTURE(Space, "pool pages are kept for reuse until a named object needs the memory") {
+  store->end(put(client, request("pool", 8 * kMiB)), client.sender());
+  CHECK(pool_memory() == 8 * kMiB);
+  CreateRequest named = request("named", 5 * kMiB);
+  named.placement = Placement::kNamed;
+  put(client, named);
+  CHECK(pool_memory() == 2 * kMiB);
+  CHECK(status_of([&] { put(client, request("pool", 4 * kMiB)); }) == SHMT_FULL);
+}

@@ -1,0 +1,103 @@
+// A store on real segments, with a small registry, a clock that the test moves, and no threads.
+#pragma once
+
+#include <deque>
+
+#include "daemon/store/store.hpp"
+#include "libshm/format/system.hpp"
+
+namespace shmt {
+
+// Does the work when it is told to, in order.
+class ManualExecutor : public Executor {
+ public:
+  void post(Work work, Done done) override { tasks_.emplace_back(std::move(work), std::move(done)); }
+
+  void run() {
+    for (; !tasks_.empty(); tasks_.pop_front()) {
+      std::exception_ptr failure;
+      try {
+        tasks_.front().first();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      if (tasks_.front().second) tasks_.front().second(failure);
+    }
+  }
+
+  void forget() { tasks_.clear(); }
+
+ private:
+  std::deque<std::pair<Work, Done>> tasks_;
+};
+
+// A client's lease table, written by hand.
+struct HandClient {
+  explicit HandClient(Store& store) : grant(store.attach(0, 0)) {}
+
+  void hold(uint32_t slot, uint64_t value) const {
+    write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value}, lease_table_bytes(slot));
+  }
+  // A new request, whose token takes the place of the one before in slot 0.
+  Sender sender(uid_t uid = 0) {
+    const uint64_t token = kTokenBit | grant.number << 32 | ++tokens;
+    hold(0, token);
+    return {uid, grant.number, token};
+  }
+  void die() { grant.lock.reset(); }
+
+  LeaseTables::Grant grant;
+  uint64_t tokens = 0;
+};
+
+struct SmallStore {
+  static constexpr RegistryGeometry kGeometry{.entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
+
+  explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
+  ~SmallStore() {
+    crash();
+    Instance::purge(socket);
+  }
+
+  void crash() {
+    backing.forget();
+    store.reset();
+    instance.reset();
+  }
+  void start(uint64_t capacity = 8 * kMiB) {
+    crash();
+    instance.emplace(socket, std::nullopt, kGeometry);
+    store.emplace(*instance, capacity, backing, [this] { return now; });
+    backing.run();
+  }
+
+  static CreateRequest request(const std::string& key, uint64_t bytes) {
+    return {.key = key, .tensors = {{"x", SHMT_UINT8, {static_cast<int64_t>(bytes)}}}};
+  }
+  uint64_t draft(const CreateRequest& wanted, const Sender& sender) {
+    ++now;
+    const uint64_t id = store->create(wanted, sender, sender.uid);
+    store->prepare(id, [](const std::exception_ptr&) {});
+    backing.run();
+    return id;
+  }
+  uint64_t put(HandClient& client, const CreateRequest& wanted) {
+    const Sender sender = client.sender();
+    const uint64_t id = draft(wanted, sender);
+    store->seal({.id = id}, sender);
+    client.hold(0, 0);
+    return id;
+  }
+
+  Registry& registry() { return store->registry(); }
+  State state(uint64_t id) { return registry().state(id); }
+  uint64_t count(Counter which) { return registry().counter(which); }
+
+  const std::string socket = text("/tmp/shmt-store-{}.sock", getpid());  // only a name; no file is made
+  uint64_t now = kSecond;
+  ManualExecutor backing;
+  std::optional<Instance> instance;
+  std::optional<Store> store;
+};
+
+}  // namespace shmt
