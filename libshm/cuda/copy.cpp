@@ -9,9 +9,11 @@ namespace shmt::cuda {
 int device_of(const Buffer& caller) {
   int ordinal = 0;
   const auto address = reinterpret_cast<Address>(caller.data);
-  if (driver().cuPointerGetAttribute(&ordinal, kPointerDeviceOrdinal, address) != kSuccess) {
+  const Result result = driver().cuPointerGetAttribute(&ordinal, kPointerDeviceOrdinal, address);
+  if (result == kErrorInvalidValue) {
     fail(SHMT_INVALID_ARGUMENT, "address {:#x} is not in CUDA device memory", address);
   }
+  check(result, "find the device of an address");
   return ordinal;
 }
 

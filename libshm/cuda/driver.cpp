@@ -26,10 +26,12 @@ DriverApi load() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail(SHMT_UNSUPPORTED, "there is no CUDA driver: {}", dlerror());
   DriverApi api;
-#define SHMT_LOAD(symbol, parameters)                                                         \
-  api.symbol = reinterpret_cast<decltype(api.symbol)>(dlsym(library, #symbol));               \
-  if (api.symbol == nullptr) fail(SHMT_UNSUPPORTED, "the CUDA driver is older than 11.4: it " \
-                                                    "lacks " #symbol);
+#define SHMT_LOAD(symbol, parameters)                                           \
+  api.symbol = reinterpret_cast<decltype(api.symbol)>(dlsym(library, #symbol)); \
+  if (api.symbol == nullptr)                                                    \
+    fail(SHMT_UNSUPPORTED,                                                      \
+         "the CUDA driver is older than 11.4: it "                              \
+         "lacks " #symbol);
   SHMT_CUDA_FUNCTIONS(SHMT_LOAD)
 #undef SHMT_LOAD
   if (const Result result = api.cuInit(0); result != kSuccess) {

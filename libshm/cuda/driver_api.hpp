@@ -19,6 +19,7 @@ inline constexpr Result kErrorOutOfMemory = 2;
 inline constexpr int kPointerDeviceOrdinal = 9;
 inline constexpr unsigned kLazyPeerAccess = 1;
 inline constexpr unsigned kRegisterPortable = 1;
+inline constexpr uintptr_t kPerThreadStream = 2;
 
 // X(symbol, parameters)
 #define SHMT_CUDA_FUNCTIONS(X)                                                    \

@@ -60,7 +60,8 @@ Pointer Use::expose(uint64_t offset, void* stream) {
   driver();
   throw_if_lost();
   const std::lock_guard lock(process_mutex());
-  streams_.insert(stream);
+  // Another thread may release the object, and there that handle would mean another stream.
+  streams_.insert(reinterpret_cast<uintptr_t>(stream) == kPerThreadStream ? nullptr : stream);
   return {reinterpret_cast<void*>(pool_->base + offset_ + offset), pool_->ordinal};
 }
 
@@ -84,6 +85,9 @@ void Use::finish() {
   if (streams.empty()) return;
   const ContextScope context(pool_->ordinal);
   for (void* stream : streams) synchronize(stream);
+  // The caller may destroy a stream once the seal has waited for it.
+  lock.lock();
+  std::erase_if(streams_, [](void* stream) { return stream != nullptr; });
 }
 
 }  // namespace shmt::cuda
