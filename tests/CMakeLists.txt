@@ -21,6 +21,7 @@ target_link_libraries(media-dump PRIVATE shmt_media nlohmann_json::nlohmann_json
 add_subdirectory(audio)
 add_subdirectory(chaos)
 add_subdirectory(client)
+add_subdirectory(cuda)
 add_subdirectory(fuzz)
 add_subdirectory(precompute)
 add_subdirectory(store)
