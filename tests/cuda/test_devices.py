@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import gpu_driver as driver
@@ -167,7 +168,8 @@ def test_device_objects_go_with_the_daemon(how):
         tensor, draft = hold_things(client)
         [holder] = holders_of(daemon)
         daemon.stop(how)
-        eventually(lambda: is_lost(tensor) and not is_alive(holder))
+        eventually(partial(is_lost, tensor))
+        eventually(lambda: not is_alive(holder))
         assert_gone(client, tensor)
 
         daemon.start()
@@ -189,7 +191,7 @@ def test_device_objects_go_with_the_holder():
         [holder] = holders_of(daemon)
         with daemon.paused():
             os.kill(holder, signal.SIGKILL)
-            eventually(lambda: is_lost(tensor))
+            eventually(partial(is_lost, tensor))
             assert_gone(client, tensor)
         eventually(lambda: client.list() == ["host"])
         with pytest.raises(shmtensor.Aborted):
