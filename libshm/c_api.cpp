@@ -163,8 +163,8 @@ shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt
 }
 
 void shmt_object_release(shmt_object* object) { delete object; }
-const char* shmt_object_key(const shmt_object* object) { return object->held().record.key().data(); }
-const char* shmt_object_meta(const shmt_object* object) { return object->held().record.meta().data(); }
+const char* shmt_object_key(const shmt_object* object) { return object->held().key(); }
+const char* shmt_object_meta(const shmt_object* object) { return object->held().meta(); }
 size_t shmt_object_tensor_count(const shmt_object* object) { return object->held().record.tensor_count(); }
 
 shmt_placement shmt_object_placement(const shmt_object* object) {
@@ -272,6 +272,7 @@ shmt_status shmt_follower_next(shmt_follower* follower, double timeout, shmt_obj
   });
 }
 
+const char* shmt_follower_meta(const shmt_follower* follower) { return follower->held().meta(); }
 void shmt_follower_release(shmt_follower* follower) { delete follower; }
 
 shmt_status shmt_object_cuda_pointer(const shmt_object* object, size_t index, void* cuda_stream,

@@ -120,6 +120,8 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
       });
       if (held) return held;
       check_key(key);
+      attached->notice_deletion();
+      if (attached->ended()) break;
       if (waits && aborted_since(registry, aborts_seen, hash)) {
         fail(SHMT_ABORTED, "the writer of {} died or gave up", quote(key));
       }

@@ -60,7 +60,7 @@ std::byte* Draft::exported_data(size_t index) {
                                ? named_segment_bytes(specs_[index].nbytes())
                                : round_up(offset_ + std::max<uint64_t>(layout_.bytes, 1), kHugePage) - first;
     exported.reset(new ExportedMapping{{segment->get(), Access::kWrite, named ? 0 : first, bytes}, segment});
-    session().list_export(*exported);
+    session().list_export(*exported, token_);
   }
   return exported->mapping.data() + (named ? 0 : offset_ - first + layout_.offsets[index]);
 }

@@ -17,6 +17,7 @@ void LeaseTable::grow(uint32_t slot_count) {
   }
   // The daemon reads up to the end of the file, so a slot is in its view before it is used.
   commit_range(lock_.get(), 0, lease_table_bytes(slot_count));
+  heirloom_.resize(slot_count);
   free_.reserve(slot_count);
   for (uint32_t slot = slot_count; slot > slot_count_; --slot) free_.push_back(slot - 1);
   slot_count_ = slot_count;
@@ -25,13 +26,19 @@ void LeaseTable::grow(uint32_t slot_count) {
 void LeaseTable::inherit(const LeaseTable& parent) {
   grow(parent.slot_count_);
   free_.assign(parent.free_.begin(), parent.free_.end());
-  for (uint32_t slot = 0; slot < slot_count_; ++slot) slots()[slot] = parent.slots()[slot].load();
+  heirloom_ = parent.heirloom_;
+  for (uint32_t slot = 0; slot < slot_count_; ++slot) {
+ if (heirloom_[slot]) slots()[slot] = parent.slots()[slot].load();
+}
   lock_.bequeath();
 }
 
 void LeaseTable::rename(pid_t parent) noexcept {
-  auto& header = *reinterpret_cast<LeaseTableHeader*>(mapping_.data());
-  if (header.pid == static_cast<uint32_t>(parent)) header.pid = static_cast<uint32_t>(getpid());
+  if (header().pid == static_cast<uint32_t>(parent)) header().pid = static_cast<uint32_t>(getpid());
+}
+
+void LeaseTable::fail_dropped() {
+  fail(SHMT_UNAVAILABLE, "something in this process closed the client's descriptors, and so ended its leases");
 }
 
 }  // namespace shmt

@@ -1,6 +1,7 @@
 // A client's side of its lease table. Not thread-safe.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "libshm/channel.hpp"
@@ -14,19 +15,26 @@ class LeaseTable {
   explicit LeaseTable(Answer& answer);
 
   uint64_t number() const { return number_; }
-  bool empty() const { return free_.size() == slot_count_; }
+  bool has_heirlooms() const { return std::ranges::any_of(heirloom_, std::identity()); }
 
-  // Returns the slot. Throws Full at the limit of leases.
+  // Returns the slot. Throws Full at the limit of leases. An id is an heirloom from the start; a token is not,
+  // because a child could never release that of another thread's call.
   uint32_t hold(uint64_t value) {
+    if (std::atomic_ref(header().dropped).load(std::memory_order_relaxed) != 0) fail_dropped();
     if (free_.empty()) grow(slot_count_ * 2);
     const uint32_t slot = free_.back();
     free_.pop_back();
     slots()[slot].store(value, std::memory_order_relaxed);
+    heirloom_[slot] = (value & kTokenBit) == 0;
     return slot;
   }
 
+  // The children of forks get a copy of an heirloom.
+  void make_heirloom(uint32_t slot) { heirloom_[slot] = true; }
+
   void release(uint32_t slot) noexcept {
     slots()[slot].store(0, std::memory_order_release);
+    heirloom_[slot] = false;
     free_.push_back(slot);
   }
 
@@ -39,6 +47,8 @@ class LeaseTable {
   std::atomic<uint64_t>* slots() const {
     return reinterpret_cast<std::atomic<uint64_t>*>(mapping_.data() + sizeof(LeaseTableHeader));
   }
+  LeaseTableHeader& header() const { return *reinterpret_cast<LeaseTableHeader*>(mapping_.data()); }
+  [[noreturn]] static void fail_dropped();
   void grow(uint32_t slot_count);
 
   uint64_t number_;
@@ -46,6 +56,7 @@ class LeaseTable {
   ProcessFd lock_;  // another open file than the mapped one, which would keep the lock alive in a child
   uint32_t slot_count_ = 0;
   std::vector<uint32_t> free_;
+  std::vector<bool> heirloom_;
 };
 
 }  // namespace shmt

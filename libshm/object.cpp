@@ -62,6 +62,7 @@ TensorView Object::view(size_t index) const {
 }
 
 size_t Object::find(std::string_view name) const {
+  held_->session().throw_if_orphaned();
   const RecordView& record = held_->record;
   std::string names;
   for (size_t i = 0; i < record.tensor_count(); ++i) {

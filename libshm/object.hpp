@@ -15,6 +15,9 @@ struct Held {
 
   uint64_t id() const { return lease.value(); }
   Session& session() const { return lease.session(); }
+  // With no lease the record may be another object's by now, so an orphan's are empty.
+  const char* key() const { return session().orphaned() ? "" : record.key().data(); }
+  const char* meta() const { return session().orphaned() ? "" : record.meta().data(); }
   // A stream's control block, read-only.
   const StreamControl& control() const { return *reinterpret_cast<const StreamControl*>(pool_start); }
 

@@ -1,5 +1,7 @@
 #include "libshm/session.hpp"
 
+#include <sys/stat.h>
+
 #include "libshm/format/system.hpp"
 #include "libshm/format/user_text.hpp"
 
@@ -85,6 +87,11 @@ Session::Session(Channel channel, uint64_t patience_ns, Answer& answer)
 
 Session::~Session() { stop_observing_forks(); }
 
+void Session::notice_deletion() {
+  struct stat status {};
+  if (fstat(pool_segment_->get(), &status) == 0 && status.st_nlink == 0) replaced_ = true;
+}
+
 void Session::throw_if_ended() const {
   if (ended()) fail(SHMT_UNAVAILABLE, "the daemon at {} has deleted its objects", quote(channel_.socket()));
 }
@@ -120,8 +127,9 @@ void Session::note_use(uint64_t id) const {
                                                                             std::memory_order_relaxed);
 }
 
-void Session::list_export(ExportedMapping& exported) {
+void Session::list_export(ExportedMapping& exported, const Lease& token) {
   const std::lock_guard lock(mutex_);
+  table_->make_heirloom(token.slot_);
   exports_.insert(&exported);
 }
 
@@ -132,7 +140,7 @@ void Session::unlist_export(ExportedMapping& exported) {
 
 void Session::before_fork() noexcept {
   mutex_.lock();
-  if (!table_ || table_->empty() || ended()) return;
+  if (!table_ || !table_->has_heirlooms() || ended()) return;
   try {
     Answer answer = request_table(channel_, std::min(patience_ns_, kBriefPatience), Channel::IfAbsent::kWait);
     if (answer.header.instance != instance_) return;

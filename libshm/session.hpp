@@ -36,6 +36,8 @@ class Lease {
   const std::shared_ptr<Session>& shared_session() const { return session_; }
 
  private:
+  friend class Session;
+
   std::shared_ptr<Session> session_;
   uint64_t value_ = 0;
   uint32_t slot_ = 0;
@@ -74,6 +76,8 @@ class Session final : ForkObserver {
   }
   // In the child of a fork that got no lease table of its own.
   bool orphaned() const { return orphaned_; }
+  // Makes ended() true if the segments were deleted behind the daemon's back. Costs a system call.
+  void notice_deletion();
   void throw_if_ended() const;
   void throw_if_orphaned() const;
 
@@ -100,8 +104,8 @@ class Session final : ForkObserver {
   PoolView& writable_pool() { return writable_pool_; }
   cuda::SessionMemory& cuda() { return cuda_; }
 
-  // A listed mapping becomes private in the child of a fork.
-  void list_export(ExportedMapping& exported);
+  // In the child of a fork, a listed mapping becomes private and keeps its lease.
+  void list_export(ExportedMapping& exported, const Lease& token);
   void unlist_export(ExportedMapping& exported);
 
  private:

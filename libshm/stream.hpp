@@ -35,6 +35,7 @@ class Follower {
  public:
   Follower(std::shared_ptr<const Held> held, bool poll);
 
+  const Held& held() const { return *held_; }
   // The new rows, or nothing after the last.
   std::optional<Object> next(uint64_t timeout_ns);
 

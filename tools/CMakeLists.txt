@@ -12,3 +12,5 @@ foreach(tool get put rm)
   add_executable(shm-${tool} ${tool}.cpp)
   target_link_libraries(shm-${tool} PRIVATE shmt_tool shmt_files shmtensor)
 endforeach()
+
+add_subdirectory(precompute)

@@ -17,6 +17,7 @@ struct Job {
   uint32_t cores = 1;
 
   // The object to write, as an ordinary client of the daemon at `socket`.
+  std::string canonical_recipe;  // what the key stands for, which an upgraded worker may no longer compute
   std::string socket;
   std::string key;
   uint64_t ticket = 0;
@@ -27,7 +28,7 @@ struct Job {
   std::string source_path{};  // only to be stored in that file
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.identity, self.cores, self.socket, self.key, self.ticket,
+    codec(self.kind, self.recipe, self.identity, self.cores, self.canonical_recipe, self.socket, self.key, self.ticket,
           self.placement, self.device, self.source_path);
   }
 };

@@ -48,10 +48,16 @@ void WorkerPool::run(const Job& job, std::span<const int> fds, Done done) {
 }
 
 void WorkerPool::read(Worker& worker) {
-  const auto progress = worker.reader.read(worker.process.channel());
+  auto progress = FrameReader::Progress::kClosed;
+  Reply reply;
+  try {
+    progress = worker.reader.read(worker.process.channel());
+    if (progress == FrameReader::Progress::kWhole) reply = decode<Reply>(worker.reader.body());
+  } catch (const Error&) {
+    progress = FrameReader::Progress::kClosed;  // a worker that talks nonsense counts as crashed
+  }
   if (progress == FrameReader::Progress::kWhole) {
     const auto status = static_cast<shmt_status>(worker.reader.header().code);
-    const Reply reply = decode<Reply>(worker.reader.body());
     worker.reader.clear();
     finish(worker, status, reply.text);
   } else if (progress == FrameReader::Progress::kClosed) {

@@ -76,11 +76,12 @@ std::string by_status(const struct stat& status) {
               status.st_ctim.tv_nsec, last_write(status));
 }
 
-std::string by_content(int fd) {
+std::string by_content(int fd, const std::stop_token& stop = {}) {
   Sha256 hash;
   std::array<std::byte, 64 * kKiB> block;
   // Up to the size at the start, or a file that keeps growing would never be done.
   for (uint64_t offset = 0, size = file_size(fd); offset < size; offset += block.size()) {
+    if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
     hash.add(block.data(), read_at(fd, block, offset));
   }
   return std::string(kByContent) + hash.hex();
@@ -88,12 +89,12 @@ std::string by_content(int fd) {
 
 }  // namespace
 
-std::string identify_source(int fd) {
+std::string identify_source(int fd, const std::stop_token& stop) {
   const struct stat status = status_of(fd);
   const auto changed =
       std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec);
   const bool settled = std::chrono::system_clock::now().time_since_epoch() - changed > kSettled;
-  return settled && !is_sealed(fd) ? by_status(status) : by_content(fd);
+  return settled && !is_sealed(fd) ? by_status(status) : by_content(fd, stop);
 }
 
 std::string cache_key(const Recipe& recipe, std::string_view identity, std::string_view variant) {

@@ -1,6 +1,7 @@
 // Which file a descriptor is, and the key of its features. These calls can block.
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,7 @@ namespace shmt {
 
 // The device, inode, size and change time; or the SHA-256 of the content, where those could be another file's
 // too. Throws InvalidArgument unless `fd` is a regular file that is open for reading.
-std::string identify_source(int fd);
+std::string identify_source(int fd, const std::stop_token& stop);
 
 // Under "@". `variant` tells apart results that are stored in different places.
 std::string cache_key(const Recipe& recipe, std::string_view identity, std::string_view variant);

@@ -29,26 +29,26 @@ void Features::request(const Request& request) {
     fail(SHMT_UNSUPPORTED, "this daemon does not know that placement");
   const Budget budget = budget_of(compute.placement, compute.device);
   store_.placements().capacity(budget);  // refuses a device with no pool before any work is done
-  if (unidentified_ >= kMaxUnidentified) fail(SHMT_FULL, "{} media files wait to be examined", unidentified_);
+  if (unidentified_.size() >= kMaxUnidentified) fail(SHMT_FULL, "{} media files wait to be examined", kMaxUnidentified);
 
   const auto task = std::make_shared<Task>(Task{.job = {.kind = compute.kind,
                                                         .recipe = compute.recipe,
-                                                        .socket = socket_,
+                                                        .canonical_recipe = canonical_text(recipe),
+.socket = socket_,
                                                         .placement = compute.placement,
                                                         .device = compute.device},
                                                 .source = request.fd,
                                                 .owner = request.peer.uid,
                                                 .keep = compute.keep,
                                                 .prefetched = compute.prefetch});
-  ++unidentified_;
   files_.post(
-      [task, recipe = std::move(recipe), budget] {
+      [task, recipe = std::move(recipe), budget, withdrawn = unidentified_[request.connection].get_token()] {
         Job& job = task->job;
-        job.identity = identify_source(task->source->get());
+        job.identity = identify_source(task->source->get(), withdrawn);
         job.key = cache_key(recipe, job.identity, text("{}:{}", static_cast<int>(job.placement), budget));
       },
       [this, task, connection = request.connection, token = request.header.token](const auto& failure) {
-        --unidentified_;
+        unidentified_.erase(connection);
         connections_.attempt(connection, [&] {
           if (failure) std::rethrow_exception(failure);
           if (connections_.is_open(connection)) identified(connection, token, std::move(*task));
@@ -99,6 +99,7 @@ void Features::finished(const Task& task, shmt_status status, const std::string&
 }
 
 void Features::withdraw(uint64_t connection) {
+  if (const auto found = unidentified_.find(connection); found != unidentified_.end()) found->second.request_stop();
   store_.forget_promise(connection);
   if (const auto waiter = waiters_.extract(connection)) queue_.withdraw(waiter.mapped().key, connection);
   publish_counters();

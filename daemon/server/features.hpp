@@ -1,6 +1,8 @@
 // Audio and video requests: from the cache, or else from a worker.
 #pragma once
 
+#include <stop_token>
+
 #include "daemon/jobs/job_queue.hpp"
 #include "daemon/server/connections.hpp"
 #include "daemon/store/store.hpp"
@@ -40,7 +42,7 @@ class Features {
   WorkerPool workers_;
   JobQueue queue_;
   std::unordered_map<uint64_t, Waiter> waiters_;
-  size_t unidentified_ = 0;
+  std::unordered_map<uint64_t, std::stop_source> unidentified_;  // by connection
 };
 
 }  // namespace shmt

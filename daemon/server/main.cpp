@@ -84,8 +84,9 @@ class Daemon {
   void serve(const Instance& instance, Store& store) {
     const DevicePools pools(loop_, store, instance, settings_.device_pools);
     // Never destroyed: a thread that is stuck in a client's file system may come back to it.
-    static auto* const files = new ThreadExecutor(loop_, kFileThreads);
-    Service service(loop_, *files, store, instance, settings_.socket, settings_.workers);
+    static auto* const hashing = new ThreadExecutor(loop_, kFileThreads);
+    static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
+    Service service(loop_, *hashing, *closing, store, instance, settings_.socket, settings_.workers);
 
     UniqueFd companion;
     std::optional<ReadWatch> companion_watch;

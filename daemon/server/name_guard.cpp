@@ -2,11 +2,12 @@
 
 #include <sys/inotify.h>
 
+#include "libshm/format/clock.hpp"
 #include "libshm/format/error.hpp"
 
 namespace shmt {
 
-NameGuard::NameGuard(EventLoop& loop, NamedSegments& segments) : loop_(loop), segments_(segments) {
+NameGuard::NameGuard(EventLoop& loop, NamedSegments& segments) : loop_(loop), segments_(segments), retry_(loop, [this] { catch_up(); }) {
   if (!segments_.reconcile()) return;
   start();
   segments_.reconcile();  // for a name that went before the watch began
@@ -21,12 +22,20 @@ void NameGuard::start() {
   watch_.emplace(loop_, inotify_.get(), [this] { read(); });
 }
 
+void NameGuard::catch_up() {
+  try {
+    segments_.reconcile();
+  } catch (const std::exception&) {
+    retry_.fire_by(now_ns() + kSecond);  // out of descriptors, most likely
+  }
+}
+
 void NameGuard::read() {
   alignas(inotify_event) std::array<char, 16 * kKiB> events;
   const ssize_t bytes = ::read(inotify_.get(), events.data(), events.size());
   for (ssize_t at = 0; at < bytes;) {
     const auto& event = *reinterpret_cast<const inotify_event*>(&events[static_cast<size_t>(at)]);
-    if ((event.mask & IN_Q_OVERFLOW) != 0) segments_.reconcile();
+    if ((event.mask & IN_Q_OVERFLOW) != 0) catch_up();
     if (event.len > 0) segments_.restore(event.name);
     at += static_cast<ssize_t>(sizeof event + event.len);
   }

@@ -19,9 +19,11 @@ class NameGuard {
 
  private:
   void read();
+  void catch_up();
 
   EventLoop& loop_;
   NamedSegments& segments_;
+  Timer retry_;
   UniqueFd inotify_;
   std::optional<ReadWatch> watch_;
 };

@@ -11,13 +11,13 @@ constexpr uint64_t kIdleSweep = 2 * kSecond;
 
 }  // namespace
 
-Service::Service(EventLoop& loop, Executor& files, Store& store, const Instance& instance, std::string socket,
+Service::Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store, const Instance& instance, std::string socket,
                  const WorkerLimits& limits)
     : store_(store),
       instance_(instance),
-      connections_(loop, files, store.registry().header().instance,
+      connections_(loop, closing, store.registry().header().instance,
                    {std::bind_front(&Service::dispatch, this), std::bind_front(&Service::closed, this)}),
-      features_(loop, files, connections_, store, std::move(socket), limits),
+      features_(loop, hashing, connections_, store, std::move(socket), limits),
       name_guard_(loop, store.placements().named()),
       interval_ns_(kIdleSweep),
       sweep_timer_(loop, [this] { sweep(); }) {
@@ -28,6 +28,9 @@ void Service::dispatch(const Request& request) {
   const FrameHeader& header = request.header;
   const auto op = static_cast<Op>(header.code);
   schedule(kBusySweep);
+  if ((header.flags & ~FrameHeader::kRepeated) != 0) {
+    fail(SHMT_UNSUPPORTED, "the request needs a newer daemon than {}", SHMT_VERSION);
+  }
   if (op == Op::kAttach) return attach(request);
   if (header.instance != store_.registry().header().instance) {
     fail(SHMT_UNAVAILABLE, "the daemon was purged and started anew; the objects from before are gone");

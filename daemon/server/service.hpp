@@ -10,8 +10,8 @@ namespace shmt {
 
 class Service {
  public:
-  // `files` runs the calls on clients' descriptors, which can block for any time.
-  Service(EventLoop& loop, Executor& files, Store& store, const Instance& instance, std::string socket,
+  // The executors identify and close clients' files, which can block for any time.
+  Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store, const Instance& instance, std::string socket,
           const WorkerLimits& limits);
 
   Connections& connections() { return connections_; }

@@ -6,6 +6,18 @@
 #include "libshm/format/system.hpp"
 
 namespace shmt {
+namespace {
+
+// The owner may be alive and have closed descriptors that were not its own. It must not lease here again.
+void warn_owner(const std::string& table) {
+  try {
+    write_at(open_segment(table, Access::kWrite).get(), "\1", offsetof(LeaseTableHeader, dropped));
+  } catch (const Error&) {
+    // Nearly always there is nobody to warn, so this must not keep memory from being freed.
+  }
+}
+
+}  // namespace
 
 LeaseTables::LeaseTables(const Instance& instance, RegistryHeader& header)
     : instance_(instance), header_(header) {
@@ -30,12 +42,13 @@ LeaseTables::Grant LeaseTables::create(pid_t pid, uid_t uid) {
     fail(SHMT_FULL, "the daemon has {} clients; the limits are {} in all and {} for one process",
          tables_.size(), kMaxClients, kMaxClientsPerProcess);
   }
-  const uint64_t number = ++header_.last_lease_table;
+  // Rising, as scans need, but by steps that an outsider cannot foresee and so cannot take the name.
+  const uint64_t number = header_.last_lease_table += 1 + random_u64() % (1 << 20);
   const std::string name = instance_.names().lease_table(number);
   try {
     Grant grant{number, instance_.create(name, Access::kRead), open_segment(name, Access::kWrite)};
     if (!try_lock(grant.lock.get())) fail(SHMT_UNAVAILABLE, "another program has locked a new lease table");
-    const LeaseTableHeader owner{static_cast<uint32_t>(pid), uid, {}};
+    const LeaseTableHeader owner{static_cast<uint32_t>(pid), uid};
     write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&owner), sizeof owner}, 0);
     tables_.emplace(number, Table{open_segment(name, Access::kRead), pid});
     return grant;
@@ -48,7 +61,9 @@ LeaseTables::Grant LeaseTables::create(pid_t pid, uid_t uid) {
 void LeaseTables::drop_dead() {
   std::erase_if(tables_, [&](const auto& table) {
     if (is_locked(table.second.fd.get())) return false;
-    remove_segment(instance_.names().lease_table(table.first));
+    const std::string name = instance_.names().lease_table(table.first);
+    warn_owner(name);
+    remove_segment(name);
     return true;
   });
 }

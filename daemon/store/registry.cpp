@@ -117,7 +117,11 @@ std::optional<uint64_t> Registry::live_id(std::string_view key) const {
 
 bool Registry::has_room(size_t record_bytes) const {
   return (!free_slots_.empty() || entries_used() < entries.size()) &&
-         heap_.find(round_up(record_bytes, kRecordAlignment));
+         place_for_record(round_up(record_bytes, kRecordAlignment));
+}
+
+std::optional<uint64_t> Registry::place_for_record(uint64_t room) const {
+  return heap_.find(room, [&](uint64_t offset) { return offset + room <= record_limit_; });
 }
 
 // Leaves the slot on the free list.
@@ -131,14 +135,15 @@ uint32_t Registry::next_slot() {
     backing_.entries_grown(static_cast<uint32_t>(count));
     backed_entries_ = count;
   }
-  entries[slot].tag = Tag{};
+  // From a generation of the instance's own, so that an id from a purged one names nothing here.
+  entries[slot].tag = Tag::of(header().instance % (kMaxGeneration / 16) << kSlotBits, State::kFree);
   header().entries_used = slot + 1;
   return free_slots_.emplace_back(slot);
 }
 
 uint64_t Registry::store_record(std::span<const std::byte> record) {
   const uint64_t room = round_up(record.size(), kRecordAlignment);
-  const auto offset = heap_.find(room);
+  const auto offset = place_for_record(room);
   if (!offset) fail(SHMT_FULL, "the registry has no room for more keys and metadata (remove some objects)");
   if (*offset + room > backed_records_) {
     const uint64_t end = std::min(round_up(*offset + room, kRecordStep), records.size());
@@ -180,13 +185,13 @@ void Registry::replace_record(uint64_t id, std::span<const std::byte> record) {
 
 void Registry::set_state(uint64_t id, State state) {
   const uint64_t key_hash = entry(id).key_hash;
-  entry(id).tag = Tag::of(id, state);
-  if (!is_live(state)) unindex_entry(slot_of(id));
-  if (state == State::kRetired) return;
-  if (state == State::kAborted) {
+  if (state == State::kAborted) {  // first, or a death here would leave its waiters waiting
     aborts.wrapped(header().abort_count) = key_hash;
     ++header().abort_count;
   }
+  entry(id).tag = Tag::of(id, state);
+  if (!is_live(state)) unindex_entry(slot_of(id));
+  if (state == State::kRetired) return;
   ++wake_words.wrapped(key_hash);
   futex_wake_all(wake_words.wrapped(key_hash));
 }

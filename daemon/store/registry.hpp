@@ -43,6 +43,8 @@ class Registry : public RegistryView {
   uint64_t id_in(uint32_t slot) const { return entries[slot].tag.load().id(slot); }
   std::optional<uint64_t> live_id(std::string_view key) const;
 
+  void limit_records(uint64_t bytes) { record_limit_ = std::min(bytes, records.size()); }
+  uint64_t record_limit() const { return record_limit_; }
   bool has_room(size_t record_bytes) const;
   // Needs room. `fill` sets the entry's own fields; then it becomes a draft. Throws Full, with no change.
   uint64_t add(std::string_view key, std::span<const std::byte> record,
@@ -58,6 +60,7 @@ class Registry : public RegistryView {
  private:
   void load_entry(uint32_t slot);
   uint32_t next_slot();
+  std::optional<uint64_t> place_for_record(uint64_t room) const;
   uint64_t store_record(std::span<const std::byte> record);
   void free_record(uint64_t locator);
   void index_entry(uint32_t slot);
@@ -66,6 +69,7 @@ class Registry : public RegistryView {
   Backing backing_;
   Extents heap_;
   std::vector<uint32_t> free_slots_;
+  uint64_t record_limit_ = records.size();
   uint64_t backed_entries_ = 0;
   uint64_t backed_records_ = 0;
 };

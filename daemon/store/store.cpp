@@ -19,7 +19,7 @@ void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
   const bool in_pool = request.placement == Placement::kPool;
   if (request.kind == Kind::kStream && !in_pool) fail(SHMT_UNSUPPORTED, "a stream can only be in the pool");
   if (!request.content.empty() &&
-      (!in_pool || request.kind != Kind::kTensors || request.content.size() != layout.bytes)) {
+      (!in_pool || request.kind != Kind::kTensors || request.content.size() != layout.bytes || layout.bytes > kMaxContentBytes)) {
     fail(SHMT_INVALID_ARGUMENT, "the content in the request does not match its object");
   }
 }
@@ -55,6 +55,7 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
   const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta));
   if ((sender.token & kTokenBit) == 0) fail(SHMT_INVALID_ARGUMENT, "the request has no token");
   if (const auto id = earlier_copy(request, sender)) return *id;
+  check_wanted(sender);
 
   if (const auto id = registry_.live_id(request.key)) {
     // Its writer may have died, or its time run out, since the last sweep.
@@ -96,10 +97,13 @@ bool Store::prepare(uint64_t id, Executor::Done done) {
   const State state = registry_.state(id);
   if (state == State::kAborted) fail(SHMT_ABORTED, "the draft was removed before it was written");
   if (state != State::kDraft) return true;
-  return placements_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
+  const bool ready = placements_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
+    preparing_.extract(id);
     if (failure && registry_.state(id) == State::kDraft) retire(id);
     done(failure);
   });
+  if (!ready) preparing_.insert(id);
+  return ready;
 }
 
 void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
@@ -158,12 +162,17 @@ void Store::publish(uint64_t id) {
 
 // The control block, not the request, says whether a stream ended: its writer may have been unable to tell
 // us.
-void Store::settle_stream(uint64_t id) {
-  Entry& entry = registry_.entry(id);
+std::optional<uint64_t> Store::final_rows(uint64_t id) const {
   uint64_t progress = 0;
-  read_at(instance_.pool(), std::as_writable_bytes(std::span(&progress, 1)), entry.offset);
-  if ((progress & StreamControl::kEnded) == 0) return retire(id);
-  entry.rows = progress & ~StreamControl::kEnded;  // readers check it against the shape
+  read_at(instance_.pool(), std::as_writable_bytes(std::span(&progress, 1)), registry_.entry(id).offset);
+  if ((progress & StreamControl::kEnded) == 0) return std::nullopt;
+  return progress & ~StreamControl::kEnded;
+}
+
+void Store::settle_stream(uint64_t id) {
+  const auto rows = final_rows(id);
+  if (!rows) return retire(id);
+  registry_.entry(id).rows = *rows;  // readers check it against the shape
   publish(id);
 }
 

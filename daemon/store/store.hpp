@@ -76,6 +76,7 @@ class Store {
   void check_wanted(const Sender& sender) const;
   void check_may_change(uint64_t id, const Sender& sender) const;
   void publish(uint64_t id);
+  std::optional<uint64_t> final_rows(uint64_t id) const;
   void settle_stream(uint64_t id);
   void retire(uint64_t id);
   void move(uint64_t id, State state);
@@ -104,6 +105,8 @@ class Store {
   std::set<std::pair<uint64_t, uint64_t>> expiries_;
   std::map<Budget, Lru> evictable_;
 
+  // Their memory stays charged until the backing thread is done with it, which bounds that thread's queue.
+  std::unordered_multiset<uint64_t> preparing_;
   std::unordered_map<uint64_t, std::pair<uint64_t, uint64_t>> promises_;
   uint64_t next_cheap_scan_ns_ = 0;
 };

@@ -14,6 +14,7 @@ Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clo
 }
 
 void Store::recover(uint64_t capacity) {
+  registry_.limit_records(std::max(capacity / 4, 16 * kMiB));  // they are outside the capacity, so in step with it
   const std::vector<uint64_t> ids = registry_.ids();
   for (const uint64_t id : ids) placements_.claim(id);
   if (const uint64_t held = placements_.reserved(kHostBudget); held > capacity) {
@@ -31,6 +32,7 @@ void Store::recover(uint64_t capacity) {
   for (const uint64_t id : ids) {
     track(id, 1);
     if (registry_.entry(id).placement == Placement::kCuda && is_live(registry_.state(id))) retire(id);
+    if (registry_.state(id) == State::kOpen && final_rows(id)) settle_stream(id);
   }
   sweep();
 }

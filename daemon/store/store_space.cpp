@@ -26,7 +26,7 @@ LeaseScan Store::scan() {
 void Store::reclaim(const LeaseScan& leases) {
   std::vector<uint64_t> unleased;
   for (const uint64_t id : ended_) {
-    if (!is_leased(leases, id, registry_.entry(id))) unleased.push_back(id);
+    if (!is_leased(leases, id, registry_.entry(id)) && !preparing_.contains(id)) unleased.push_back(id);
   }
   for (const uint64_t id : unleased) {
     const Allocation memory = Allocation::of(registry_.entry(id));
@@ -105,7 +105,7 @@ bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
         if (is_leased(leases, id, registry_.entry(id)) || promised.contains(id)) return true;
         victims.push_back(id);
         bytes += registry_.entry(id).bytes;
-        return bytes + victims.size() <= wanted;
+        return bytes < needed || bytes + victims.size() <= wanted;  // empty objects count too
       });
   if (victims.empty() || bytes < needed) return false;
   for (const uint64_t id : victims) retire(id);
@@ -116,8 +116,8 @@ bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
 
 std::string Store::why_full(const Allocation& allocation, size_t record_bytes) const {
   if (!registry_.has_room(record_bytes)) {
-    return text("the registry is at its limit of {} objects or {} of keys and metadata (remove some objects)",
-                registry_.entries.size(), human_bytes(registry_.records.size()));
+    return text("the registry is at its limit of {} objects or {} of keys and metadata (remove objects, or raise --capacity)",
+                registry_.entries.size(), human_bytes(registry_.record_limit()));
   }
   const Budget budget = allocation.budget();
   const auto bytes_of = [&](const std::unordered_set<uint64_t>& ids) {

@@ -70,9 +70,13 @@ class Worker {
   void run(const Job& job, const std::vector<UniqueFd>& fds) {
     const int source = fds.at(0).get();
     const UnchangedCheck unchanged(source, job.identity);
+    const Recipe recipe = parse_recipe(job.kind, job.recipe);
+    if (canonical_text(recipe) != job.canonical_recipe) {
+      fail(SHMT_UNAVAILABLE, "the worker is of another release than the daemon (restart the daemon)");
+    }
     if (!client_) client_.emplace(job.socket);
     ObjectOutput output(*client_, job);
-    std::string meta = compute(source, parse_recipe(job.kind, job.recipe), output);
+    std::string meta = compute(source, recipe, output);
     unchanged.verify();
     output.publish(std::move(meta));
   }

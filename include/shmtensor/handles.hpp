@@ -177,6 +177,8 @@ class Follower {
  public:
   explicit Follower(shmt_follower* owned) : follower_(owned, shmt_follower_release) {}
 
+  std::string_view meta() const { return shmt_follower_meta(follower_.get()); }
+
   // The rows that are new, or nothing after the last.
   std::optional<Tensor> next(double timeout = kForever) {
     auto* rows = detail::output_of<shmt_object*>(shmt_follower_next, follower_.get(), timeout);

@@ -7,6 +7,7 @@
  *  - After fork, the child can use the client and the objects and followers that it inherited. Drafts and
  *    stream writers stay the parent's. If the daemon cannot be reached at the fork, the child's inherited
  *    pointers become inaccessible rather than stale.
+ *  - Do not close the library's descriptors (closefrom): one of them is what keeps the leases.
  *  - Nothing survives a reboot.
  *
  * Conventions
@@ -228,6 +229,7 @@ shmt_status shmt_follow(shmt_client* client, const char* key, double timeout, in
 /* An object whose one tensor is the rows that are new, or NULL after the last. Every appended row is
  * delivered before SHMT_ABORTED. After SHMT_TIMEOUT the follower can go on. */
 shmt_status shmt_follower_next(shmt_follower* follower, double timeout, shmt_object** rows);
+const char* shmt_follower_meta(const shmt_follower* follower);
 void shmt_follower_release(shmt_follower* follower);
 
 /* ---- CUDA. A `cuda_stream` is a CUstream or cudaStream_t; NULL stands for all of the device's work. ---- */

@@ -138,7 +138,8 @@ static_assert(sizeof(StreamControl) <= kTensorAlignment);
 struct LeaseTableHeader {
   uint32_t pid;  // for people to read; nothing is decided by it
   uint32_t uid;
-  std::array<uint64_t, 7> reserved;
+  uint64_t dropped;  // set by the daemon when it has found the lock gone
+  std::array<uint64_t, 6> reserved;
 };
 static_assert(sizeof(LeaseTableHeader) == 64);
 inline constexpr uint32_t kFirstLeaseSlots = 64;

@@ -32,6 +32,13 @@ bool try_lock(int fd) {
   return false;
 }
 
+bool try_lock_after_kill(int fd) {
+  for (int attempt = 0; attempt < 50; ++attempt, usleep(10'000)) {
+    if (try_lock(fd)) return true;
+  }
+  return false;
+}
+
 bool is_locked(int fd) {
   // Asking as a reader finds only write locks, which nobody with mere read access can take.
   struct flock lock {};

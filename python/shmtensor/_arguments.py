@@ -81,6 +81,13 @@ def shape_of(shape: Iterable[int]) -> tuple[int, ...]:
     return dimensions
 
 
+def spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
+    if not isinstance(spec, tuple | list) or len(spec) != 2:
+        raise InvalidArgument(f'{name!r} needs a shape and a type, such as ((700, 3584), "bfloat16")')
+    shape = shape_of(spec[0])
+    return name, _dtypes.number_of(spec[1]), shape
+
+
 def recipe_of(preset: str, options: dict[str, Any]) -> str:
     if options.get("dtype") is not None:
         options = {**options, "dtype": _dtypes.NAMES[_dtypes.number_of(options["dtype"])]}

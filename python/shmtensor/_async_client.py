@@ -170,15 +170,25 @@ class AsyncFollower:
     def __init__(self, start: Callable[[], Follower]) -> None:
         self._start = start
         self._follower: Follower | None = None
+        self._closed = False
 
     def close(self) -> None:
+        self._closed = True
         if self._follower is not None:
             self._follower.close()
+
+    async def __aenter__(self) -> AsyncFollower:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
 
     def __aiter__(self) -> AsyncFollower:
         return self
 
     async def __anext__(self) -> Tensor:
+        if self._closed:
+            raise StopAsyncIteration
         if self._follower is None:
             self._follower = await run(self._start, Follower.close)
         rows = await self._next(self._follower)

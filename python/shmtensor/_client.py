@@ -79,10 +79,7 @@ class Client:
         timeout: float | None = None,
     ) -> Draft:
         """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data."""
-        specs = [
-            (name, _dtypes.number_of(dtype), _arguments.shape_of(shape))
-            for name, (shape, dtype) in _arguments.named(tensors)
-        ]
+        specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
         settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement)
         return Draft(*self._native.create(key, specs, settings))
 

@@ -20,7 +20,7 @@ _DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 @functools.cache
 def number_of(dtype: Any) -> int:
     """Takes a name, a NumPy type or a torch type."""
-    is_named = isinstance(dtype, str) or type(dtype).__module__ == "torch"
+    is_named = isinstance(dtype, str | None) or type(dtype).__module__ == "torch"  # NumPy's None is float64
     name = str(dtype).removeprefix("torch.") if is_named else np.dtype(dtype).name
     if name not in _native.dtypes:
         raise InvalidArgument(

@@ -49,6 +49,7 @@ class Stream:
     def release(self) -> None: ...
 
 class Follower:
+    meta: str
     def next(self, timeout: float, /) -> Tensor | None: ...
 
 class Segment:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _native
 from ._arguments import PLACEMENTS
@@ -43,6 +43,16 @@ class Object(Mapping[str, Tensor]):
     def release(self) -> None:
         """Gives up this lease. Tensors and arrays that came from the object keep their own."""
         self._held = None
+
+    # A handle, not a value: Mapping's versions would make it unequal to itself, and unhashable.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a shmtensor.Object cannot be pickled: send its key, or copies of its tensors")
 
     def __getitem__(self, name: str) -> Tensor:
         return Tensor((self._held or self._open()).tensor(name))

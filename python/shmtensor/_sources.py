@@ -30,6 +30,8 @@ class Source(NamedTuple):
 
 def source_of(name: str, tensor: Any) -> Source:
     if isinstance(tensor, np.ndarray | np.generic):
+        if hasattr(tensor, "mask"):
+            raise InvalidArgument(f"{name!r} is a masked array; put its data and its mask as two tensors")
         dtype = tensor.dtype
         array = np.asarray(tensor, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
         return Source(name, _dtypes.number_of(dtype), array.shape, array, array.nbytes)
@@ -37,6 +39,8 @@ def source_of(name: str, tensor: Any) -> Source:
         return _from_torch(name, tensor)
     if hasattr(tensor, "__dlpack__"):
         return _from_dlpack(name, tensor)
+    if type(tensor).__module__.startswith("shmtensor"):
+        raise InvalidArgument(f"{name!r} is shmtensor's own: pass its torch(copy=False) or numpy(copy=False)")
     raise InvalidArgument(
         f"{name!r} is a {type(tensor).__name__}, not a NumPy array, torch tensor or DLPack tensor"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from typing import Any
 
@@ -75,6 +76,7 @@ class Follower:
         self._follower: _native.Follower | None = follower
         self._timeout = or_forever(timeout)
         self._failure = ""
+        self.meta: dict[str, Any] = json.loads(follower.meta)
         self._lock = threading.Lock()
 
     def _next(self, timeout: float) -> Tensor | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,13 @@ class _TensorBase(Generic[_ViewT]):
 
     def __repr__(self) -> str:
         return f"<shmtensor.{type(self).__name__} {self.name!r} {self.dtype}{list(self.shape)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a shmtensor.Tensor cannot be pickled: send its object's key, or numpy() or torch()")
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        # Or np.asarray() would quietly wrap the handle in an array of objects.
+        raise TypeError("call numpy() on a shmtensor.Tensor to get an array")
 
     def _numpy_dtype(self) -> np.dtype[Any]:
         try:

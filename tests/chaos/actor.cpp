@@ -16,7 +16,7 @@ constexpr size_t kRowWords = 32;
 
 // A seed says which key its object must be under.
 std::string key_of(uint64_t seed) { return "object/" + std::to_string(seed % kKeys); }
-uint64_t seed_of(const Object& object) { return std::stoull(std::string(object.meta().substr(8))); }
+uint64_t seed_of(const auto& object) { return std::stoull(std::string(object.meta().substr(8))); }
 
 class Actor {
  public:
@@ -107,13 +107,13 @@ class Actor {
     } catch (const InvalidArgument&) {
       return;  // not a stream this time
     }
-    std::optional<uint64_t> seed;
-    for (size_t words = 0; const auto rows = follower->next(0.01); words += rows->view<int64_t>().size()) {
+    const uint64_t seed = seed_of(*follower);
+    if (key_of(seed) != key) board_.fault("another key's stream came for " + key);
+    size_t words = 0;
+    while (const auto rows = follower->next(0.01)) {
       const auto values = rows->view<int64_t>();
-      // The step between two words of a pattern gives its seed.
-      if (!seed) seed = (static_cast<uint64_t>(values[1]) - static_cast<uint64_t>(values[0])) / 2;
-      if (key_of(*seed) != key) board_.fault("another key's rows came for " + key);
-      check(values, *seed, words);
+      check(values, seed, words);
+      words += values.size();
       board_.rows += values.size() / kRowWords;
     }
   }

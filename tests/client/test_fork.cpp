@@ -42,7 +42,7 @@ TEST_CASE_FIXTURE(Connected, "a child does not keep its dead parent's leases and
     return raise(SIGKILL) == 0;
   });
   wait_status(parent);
-  CHECK(stat("reserved_bytes") == 0);
+  CHECK(eventually([&] { return stat("reserved_bytes") == 0; }));  // once the child has run its fork handler
   finish.open();
   finished.pass();
 }
@@ -93,6 +93,26 @@ TEST_CASE_FIXTURE(Connected, "with no daemon at the fork, the child's views faul
   restarted.open();
   CHECK(wait_status(child) == 0);
   CHECK(is_pattern(values, 1));
+}
+
+TEST_CASE_FIXTURE(Connected, "a process that closes the client's descriptors gets errors, not unleased views") {
+  put_pattern(client, "a", 1, 10);
+  const Gate closed, noticed;
+  const pid_t child = in_child([&] {
+    const Client own = daemon.client();
+    for (int fd = 3; fd < 256; ++fd) {
+      if (lseek(fd, 0, SEEK_CUR) >= 0) close(fd);  // all but the gates and sockets
+    }
+    try {
+      return closed.open() && noticed.pass() && own.get("a").size() == 0;
+    } catch (const Unavailable&) {
+      return true;
+    }
+  });
+  closed.pass();
+  client.stats();
+  noticed.open();
+  CHECK(wait_status(child) == 0);
 }
 
 // The sanitizers' own allocators are not safe across such a fork.

@@ -60,7 +60,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   SmallStore small;
   HandClient client(*small.store);
   EventLoop loop;
-  Service service(loop, small.backing, *small.store, *small.instance, small.socket, {});
+  Service service(loop, small.backing, small.backing, *small.store, *small.instance, small.socket, {});
   Peer peer(service);
   Sender sender = client.sender();
 

@@ -10,8 +10,9 @@ MODEL = Path(__file__).with_name("lease.pml")
 
 def verify(folder, *options):
     subprocess.run(["spin", *options, "-a", MODEL], cwd=folder, check=True, capture_output=True)
+    # -E: the processes may come to rest anywhere; the assertions are what is checked.
     subprocess.run(["cc", "-w", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
-    return subprocess.run(["./pan", "-w20"], cwd=folder, capture_output=True, text=True).stdout
+    return subprocess.run(["./pan", "-E", "-w20"], cwd=folder, capture_output=True, text=True).stdout
 
 
 def test_no_reader_sees_other_bytes(tmp_path):
@@ -23,7 +24,14 @@ def test_no_reader_sees_other_bytes(tmp_path):
 
 @pytest.mark.parametrize(
     "flaw",
-    ["NO_READER_FENCE", "NO_DAEMON_FENCE", "NO_RECHECK", "NO_WRITER_LEASE", "CHILD_TABLE_FIRST", "FORGET_ENDED"],
+    [
+        "NO_READER_FENCE",
+        "NO_DAEMON_FENCE",
+        "NO_RECHECK",
+        "NO_WRITER_LEASE",
+        "CHILD_TABLE_FIRST",
+        "FORGET_ENDED",
+    ],
 )
 def test_each_safeguard_is_needed(tmp_path, flaw):
     assert "pan:1: assertion violated" in verify(tmp_path, f"-D{flaw}")

@@ -105,7 +105,8 @@ TEST_CASE_FIXTURE(Recovery, "a change that was cut between two stores is finishe
 TEST_CASE_FIXTURE(Recovery, "segments of a freed named object are deleted, and a lost name is restored") {
   CreateRequest named = request("gone", 100);
   named.placement = Placement::kNamed;
-  store->end(put(client, named), client.sender());  // the unlinking is queued, and never runs
+  const uint64_t gone = put(client, named);
+  store->end(gone, client.sender());  // the unlinking is queued, and never runs
   backing.forget();
   named.key = "kept";
   const uint64_t id = put(client, named);

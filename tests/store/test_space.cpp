@@ -88,6 +88,14 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the me
   CHECK(state(cached) == State::kSealed);
 }
 
+TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages have been backed") {
+  const uint64_t id = store->create(request("a", 8 * kMiB), client.sender(), 0);
+  CHECK_FALSE(store->prepare(id, [](const std::exception_ptr&) {}));
+  CHECK(status_of([&] { store->create(request("b", 1), client.sender(), 0); }) == SHMT_FULL);
+  backing.run();
+  CHECK(status_of([&] { put(client, request("b", 1)); }) == SHMT_OK);
+}
+
 TEST_CASE_FIXTURE(Space, "a result that was promised to a client is not evicted before it can lease it") {
   const uint64_t id = put_evictable("result", 8 * kMiB);
   HandClient asker(*store);
@@ -121,7 +129,8 @@ TEST_CASE_FIXTURE(Space, "free memory in pieces still serves one large object, w
 }
 
 TEST_CASE_FIXTURE(Space, "pool pages are kept for reuse until a named object needs the memory") {
-  store->end(put(client, request("pool", 8 * kMiB)), client.sender());
+  const uint64_t id = put(client, request("pool", 8 * kMiB));
+  store->end(id, client.sender());
   CHECK(pool_memory() == 8 * kMiB);
   CreateRequest named = request("named", 5 * kMiB);
   named.placement = Placement::kNamed;

@@ -1,0 +1,51 @@
+"""pip's ways to install, each used outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+from support.media import noise_wav
+from support.paths import ROOT
+
+pytestmark = pytest.mark.timeout(1500)
+ENV = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+USE = """
+import sys, shmtensor
+with shmtensor.Daemon("16M") as daemon:
+    print(shmtensor.Client(daemon.socket).audio(sys.argv[1], "whisper")["input_features"].shape)
+"""
+
+
+def pip(*args, **settings):
+    # Without isolation, so that no index is needed; with the compiler cache, so that it takes seconds.
+    cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache"} if shutil.which("ccache") else {}
+    command = [sys.executable, "-m", "pip", *map(str, args), "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run(command, check=True, env=ENV | cached | settings)
+
+
+def test_a_wheel_has_all_that_it_needs(tmp_path):
+    pip("wheel", ROOT, "--wheel-dir", tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {"shmtensor/py.typed", "shmtensor/_native.pyi", "shmtensor/include/shmtensor/client.hpp"} <= set(
+        zipfile.ZipFile(wheel).namelist()
+    )
+    pip("install", wheel, "--target", tmp_path / "site")
+    env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{tmp_path / 'site/bin'}:/usr/bin:/bin"}
+    use = [sys.executable, "-c", USE, noise_wav(tmp_path / "a.wav")]
+    assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True) == "(80, 3000)\n"
+    for tool in ("shmtensord", "shm-ls", "shm-put", "shm-get", "shm-rm", "shm-precompute"):
+        assert "0." in subprocess.check_output([tool, "--version"], env=env, cwd=tmp_path, text=True)
+
+
+def test_the_client_alone_is_built_without_ffmpeg(tmp_path, daemon, client):
+    pip("install", ROOT, "--target", tmp_path, SHMTENSOR_CLIENT_ONLY="ON", PKG_CONFIG_LIBDIR="/nonexistent")
+    assert not (tmp_path / "shmtensor/bin").exists()
+    client.put("a", {"x": np.ones(3)})
+    use = [sys.executable, "-c", "import shmtensor; print(shmtensor.Client().list(), shmtensor.__file__)"]
+    env = ENV | {"PYTHONPATH": str(tmp_path), "SHMTENSOR_SOCKET": daemon.socket}
+    assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True).startswith(f"['a'] {tmp_path}")
