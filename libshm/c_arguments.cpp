@@ -14,7 +14,11 @@ constexpr double kDefaultTtl = 600;
 void set_placement(auto& request, Client& client, uint32_t placement, int32_t device) {
   if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
   request.placement = static_cast<Placement>(placement);
-  if (placement == SHMT_CUDA) request.device = client.session()->cuda().pool_on(device);
+  if (placement != SHMT_CUDA) return;
+  const auto session = client.session();
+  // A daemon that is starting has not listed its pools yet. Once it answers, it has.
+  if (!session->cuda().find_pool(device)) session->call(SweepRequest{});
+  request.device = session->cuda().pool_on(device);
 }
 
 TensorSpec checked_spec(const shmt_tensor& tensor) {

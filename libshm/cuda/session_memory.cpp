@@ -7,14 +7,19 @@
 
 namespace shmt::cuda {
 
-uint8_t SessionMemory::pool_on(int ordinal) const {
+std::optional<uint8_t> SessionMemory::find_pool(int ordinal) const {
   const Uuid uuid = device_uuid(ordinal);
   for (uint32_t row = 0; row < registry_.devices.size(); ++row) {
     if (registry_.devices[row].epoch != 0 && registry_.devices[row].uuid == uuid)
       return static_cast<uint8_t>(row);
   }
+  return std::nullopt;
+}
+
+uint8_t SessionMemory::pool_on(int ordinal) const {
+  if (const auto row = find_pool(ordinal)) return *row;
   fail(SHMT_UNSUPPORTED, "the daemon has no pool on CUDA device {} (start it with --cuda-pool {}:SIZE)",
-       ordinal, uuid_text(uuid));
+       ordinal, uuid_text(device_uuid(ordinal)));
 }
 
 // Nothing if the pool has gone.

@@ -15,7 +15,9 @@ class SessionMemory {
   SessionMemory(const RegistryView& registry, const SegmentNames& names, int pool_fd)
       : registry_(registry), names_(names), pinned_pool_(pool_fd, registry.header()) {}
 
-  // The row in the registry's device table for this process's device. Throws Unsupported, with the reason.
+  // The row in the registry's device table for this process's device. Throws Unsupported, with the reason, if
+  // there is no such device; pool_on also if it has no pool.
+  std::optional<uint8_t> find_pool(int ordinal) const;
   uint8_t pool_on(int ordinal) const;
 
   // Opens the entry's pool if this is its first use. Throws NotFound if that pool has been lost.

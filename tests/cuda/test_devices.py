@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -199,3 +200,18 @@ def test_device_objects_go_with_the_holder():
         del tensor
         assert client.stats()["cuda_capacity_bytes"] == 0
         assert_only_host_works(client, "no pool")
+
+
+def test_a_put_waits_for_a_daemon_that_is_still_making_its_pools():
+    with serving("0:4M") as (daemon, client), ThreadPoolExecutor() as threads:
+        client.put("k", DATA, placement="cuda")
+        daemon.stop()
+        # Pools that fail make the start longer, and move the one that works to another row.
+        daemon.args[:0] = ["--cuda-pool=99:4M"] * 7
+        starting = threads.submit(daemon.start)
+        eventually(lambda: "k" not in client)
+        try:
+            client.put("k", DATA, placement="cuda")
+        finally:
+            starting.result()
+        assert is_intact(client, "k")
