@@ -27,7 +27,9 @@ def timed(call: Callable[[], T]) -> tuple[T, str]:
 
 def generate_media(folder: Path) -> list[Path]:
     speech, video = folder / "speech.wav", folder / "video.mp4"
-    subprocess.run(["espeak-ng", "-w", speech, "One process computes it, and every other can read it."], check=True)
+    subprocess.run(
+        ["espeak-ng", "-w", speech, "One process computes it, and every other can read it."], check=True
+    )
     pattern = ["-f", "lavfi", "-i", "testsrc2=size=1280x720:rate=30:duration=8", "-preset", "veryfast"]
     subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *pattern, video], check=True)
     return [speech, video]
@@ -70,7 +72,9 @@ def read(client: shmtensor.Client, checksums: dict[str, int]) -> None:
             view, view_time = timed(partial(tensor.uint8, copy=False))
             if not zlib.crc32(copy.data) == zlib.crc32(view.data) == checksum:
                 sys.exit(f"{key}: the bytes differ")
-            print(f"  {tensor.name} {tensor.dtype}{list(tensor.shape)}: copy {copy_time}, in place {view_time}")
+            print(
+                f"  {tensor.name} {tensor.dtype}{list(tensor.shape)}: copy {copy_time}, in place {view_time}"
+            )
 
 
 def main() -> None:
@@ -88,7 +92,9 @@ def main() -> None:
         reader.join()
 
         print("\n$ shm-ls", flush=True)
-        subprocess.run([Path(shmtensor.__file__).with_name("bin") / "shm-ls", "--socket", daemon.socket], check=True)
+        subprocess.run(
+            [Path(shmtensor.__file__).with_name("bin") / "shm-ls", "--socket", daemon.socket], check=True
+        )
     sys.exit(reader.exitcode)
 
 

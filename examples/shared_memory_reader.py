@@ -1,6 +1,6 @@
 """A program that knows only multiprocessing.shared_memory reads a `named` tensor by its descriptor.
 
-Such a reader unlinks the segment when it exits. The daemon puts the name back, so the next reader finds it too.
+Such a reader unlinks the segment when it exits. The daemon puts the name back for the next one.
 """
 
 import json
@@ -29,7 +29,9 @@ def main() -> None:
         client.put("req/42", {"hidden": np.ones((700, 64), np.float32)}, placement="named")
         descriptor = json.dumps(client.get("req/42")["hidden"].descriptor())
         for reader in ("first", "second"):
-            total = subprocess.run([sys.executable, "-c", READER, descriptor], capture_output=True, check=True).stdout
+            total = subprocess.run(
+                [sys.executable, "-c", READER, descriptor], capture_output=True, check=True
+            ).stdout
             print(f"the {reader} reader's sum: {float(total)}")
 
 

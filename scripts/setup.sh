@@ -14,7 +14,7 @@ declare -A packages=(
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"
   [system]="debootstrap systemd-container"
-  [bench]="iceoryx libiceoryx-posh-dev linux-perf"
+  [bench]="iceoryx libiceoryx-posh-dev linux-perf time"
 )
 
 # need_packages GROUP...

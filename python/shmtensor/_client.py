@@ -128,7 +128,8 @@ class Client:
         """Opens a stream, with memory for `max_rows`. Its `ttl` counts from its end."""
         shape, number = _arguments.shape_of(row_shape), _dtypes.number_of(dtype)
         settings = _arguments.settings_of(meta, ttl, evictable, timeout, "pool")
-        return Stream(*self._native.create_stream(key, shape, number, max_rows, settings), shape, number)
+        stream, object_id = self._native.create_stream(key, shape, number, max_rows, settings)
+        return Stream(stream, object_id, shape, number)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> Follower:
         """Follows a stream. `timeout` limits the wait for it to appear, and then each wait for rows.

@@ -7,7 +7,7 @@ import errno
 import functools
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class ShmClient:
         dimensions, element = _layout(shape, dtype)
         with _missing_as_file_error(shm_name):
             segment = _native.Segment(shm_name, math.prod(dimensions) * element.itemsize)
-        return np.ndarray(dimensions, element, segment), ShmHandle(shm_name, segment)
+        return np.ndarray(dimensions, element, cast("memoryview", segment)), ShmHandle(shm_name, segment)
 
     def is_shm_available(self, shm_name: str) -> bool:
         """Never raises."""

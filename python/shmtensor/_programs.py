@@ -11,7 +11,7 @@ from ._errors import Unsupported
 
 def find(name: str) -> str:
     """The package's own copy, else one on PATH that is not this package's command for it."""
-    for folder in (Path(__file__).parent / "bin", *os.get_exec_path()):
+    for folder in (str(Path(__file__).parent / "bin"), *os.get_exec_path()):
         if (path := shutil.which(name, path=folder)) and not _is_script(path):
             return path
     raise Unsupported(f"{name} is not on PATH, and this shmtensor was built as the client alone")

@@ -57,9 +57,9 @@ def _from_torch(name: str, tensor: Any) -> Source:
     if tensor.layout != sys.modules["torch"].strided:
         raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
     dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_neg().contiguous()
-    where = (True, dense.device.index, torch_stream(dense)) if dense.is_cuda else (False, 0, 0)
+    device, stream = (dense.device.index, torch_stream(dense)) if dense.is_cuda else (0, 0)
     nbytes = dense.numel() * dense.element_size()
-    return Source(name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, *where, dense)
+    return Source(name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense)
 
 
 def _from_dlpack(name: str, tensor: Any) -> Source:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class _TensorBase(Generic[_ViewT]):
     def _array_in_place(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         if self._view.on_device:
             raise InvalidArgument("NumPy cannot see device memory in place: take a copy, or use torch()")
-        return np.ndarray(shape, dtype, self._view)
+        return np.ndarray(shape, dtype, cast("memoryview", self._view))
 
     def _torch_in_place(self) -> torch.Tensor:
         import torch

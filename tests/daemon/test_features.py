@@ -38,7 +38,10 @@ def worker_of(daemon, client, clip):
 
 @pytest.mark.parametrize("placement", ["pool", "named"])
 def test_results_are_those_of_the_library_alone(client, clips, tmp_path, placement):
-    for kind, path, preset in [("audio", clips[0], PRESET), ("video", pattern_video(tmp_path / "a.mp4"), "frame-cache")]:
+    for kind, path, preset in [
+        ("audio", clips[0], PRESET),
+        ("video", pattern_video(tmp_path / "a.mp4"), "frame-cache"),
+    ]:
         tensors, meta = compute(kind, path, preset)
         with getattr(client, kind)(path, preset, placement=placement) as obj:
             assert (obj.meta, obj.placement, list(obj)) == (meta, placement, list(tensors))
@@ -101,7 +104,11 @@ def test_bad_requests_name_their_cause_and_cost_nothing(start_daemon, clips, tmp
     (tmp_path / "text.wav").write_text("not a sound\n" * 99)
     os.mkfifo(tmp_path / "pipe")
     for error, cause, call in [
-        (shmtensor.NotFound, "absent.wav.*No such file", lambda: client.audio(tmp_path / "absent.wav", PRESET)),
+        (
+            shmtensor.NotFound,
+            "absent.wav.*No such file",
+            lambda: client.audio(tmp_path / "absent.wav", PRESET),
+        ),
         (shmtensor.BadMedia, "text.wav.*not", lambda: client.audio(tmp_path / "text.wav", PRESET)),
         (shmtensor.BadMedia, "text.wav.*not", lambda: client.video(tmp_path / "text.wav", "frame-cache")),
         (shmtensor.BadMedia, "empty", lambda: client.audio(b"", PRESET)),
@@ -110,7 +117,11 @@ def test_bad_requests_name_their_cause_and_cost_nothing(start_daemon, clips, tmp
         (shmtensor.InvalidArgument, "regular file", lambda: client.audio(tmp_path / "pipe", PRESET)),
         (shmtensor.InvalidArgument, "regular file", lambda: client.audio(tmp_path, PRESET)),
         (shmtensor.InvalidArgument, "unknown preset.*whisper", lambda: client.audio(clips[0], "wisper")),
-        (shmtensor.InvalidArgument, 'unknown option "fsp"', lambda: client.video(clips[0], "frame-cache", fsp=2)),
+        (
+            shmtensor.InvalidArgument,
+            'unknown option "fsp"',
+            lambda: client.video(clips[0], "frame-cache", fsp=2),
+        ),
     ]:
         with pytest.raises(error, match=cause):
             call()
@@ -153,7 +164,10 @@ def test_a_prefetch_goes_behind_requests_that_are_waited_for(start_daemon, clips
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("options", "fault", "reason"),
-    [([], signal.SIGSEGV, "crashed.*Segmentation fault"), (["--job-timeout", "2"], None, "time limit of 2 s")],
+    [
+        ([], signal.SIGSEGV, "crashed.*Segmentation fault"),
+        (["--job-timeout", "2"], None, "time limit of 2 s"),
+    ],
 )
 def test_a_worker_that_crashes_or_hangs_fails_one_request(start_daemon, clips, options, fault, reason):
     daemon = start_daemon("--workers", "1", *options)
@@ -197,7 +211,10 @@ def test_a_request_in_flight_survives_the_daemon(start_daemon, clips):
 def test_published_datasets_hit_the_cache(daemon, client, tmp_path):
     clip, video = noise_wav(tmp_path / "a.wav"), settle(pattern_video(tmp_path / "a.mp4"))
     (tmp_path / "train.jsonl").write_text(f'{{"audio_path": "{clip}"}}\n')
-    for job in (["audio", "--qa-root", tmp_path, "--splits", "train", "--no-spatial-cache"], ["video", tmp_path]):
+    for job in (
+        ["audio", "--qa-root", tmp_path, "--splits", "train", "--no-spatial-cache"],
+        ["video", tmp_path],
+    ):
         command = [BIN / "shm-precompute", *job, "--publish", "--socket", daemon.socket]
         subprocess.run(command, check=True, cwd=tmp_path)
     client.audio(clip, PRESET, channel=0, max_seconds=20, dtype="float16")

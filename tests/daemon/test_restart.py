@@ -52,7 +52,10 @@ def test_a_smaller_capacity_is_refused_and_deletes_nothing(daemon, client):
     daemon.stop()
     refused = daemon.run("--capacity", "4M", "--ephemeral")
     assert refused.returncode == 1
-    assert "8.0 MiB, more than the capacity of 4.0 MiB" in refused.stderr and "Nothing was deleted" in refused.stderr
+    assert (
+        "8.0 MiB, more than the capacity of 4.0 MiB" in refused.stderr
+        and "Nothing was deleted" in refused.stderr
+    )
     assert "a" in daemon.start().client()
 
 
@@ -113,7 +116,11 @@ def test_a_stopped_daemon_fails_calls_in_time_and_does_not_carry_them_out_later(
     client.put("a", filled(1))
     with daemon.paused():
         assert client.get("a")["x"].numpy().max() == 1
-        for call in (lambda: client.put("b", filled(2, 10)), lambda: client.put("c", filled(2)), lambda: client.take("a")):
+        for call in (
+            lambda: client.put("b", filled(2, 10)),
+            lambda: client.put("c", filled(2)),
+            lambda: client.take("a"),
+        ):
             with pytest.raises(shmtensor.Unavailable, match=r"has not answered for 0\.2 s"):
                 call()
     patient = daemon.client()
@@ -156,10 +163,22 @@ def test_a_stopped_client_keeps_its_lease_and_a_killed_one_does_not(start_daemon
 @needs.namespaces
 def test_a_client_in_its_own_namespaces_needs_only_the_two_mounts(daemon, client, tmp_path):
     client.put("a", filled(1))
-    mounts = f"""mount --bind /dev/shm {tmp_path} && mount -t tmpfs none /dev/shm && mount -t tmpfs none /run &&
-        mkdir /run/shmtensor && mount --bind {daemon.folder} /run/shmtensor && mount --bind {tmp_path} /dev/shm &&
-        mount -t tmpfs none {daemon.folder} && exec "$@" """
-    container = ["unshare", "--pid", "--mount-proc", "--net", "--ipc", "--kill-child", "sh", "-c", mounts, "sh"]
+    mounts = f"""set -e; mount --bind /dev/shm {tmp_path}; mount -t tmpfs none /dev/shm
+        mount --bind {tmp_path} /dev/shm
+        mount -t tmpfs none /run; mkdir /run/shmtensor; mount --bind {daemon.folder} /run/shmtensor
+        mount -t tmpfs none {daemon.folder}; exec "$@" """
+    container = [
+        "unshare",
+        "--pid",
+        "--mount-proc",
+        "--net",
+        "--ipc",
+        "--kill-child",
+        "sh",
+        "-c",
+        mounts,
+        "sh",
+    ]
     with script(HOLDER, "/run/shmtensor/daemon.sock", prefix=container) as holder:
         assert holder.stdout.readline() == "1\n"
         daemon.restart()
@@ -175,7 +194,9 @@ def test_a_client_in_its_own_namespaces_needs_only_the_two_mounts(daemon, client
 def test_a_small_dev_shm_is_an_error_and_never_a_signal(tmp_path):
     small = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=64M none /dev/shm && exec "$@"', "sh"]
     refused = subprocess.run(
-        [*small, BIN / "shmtensord", "--socket", tmp_path / "s", "--capacity", "4G"], capture_output=True, text=True
+        [*small, BIN / "shmtensord", "--socket", tmp_path / "s", "--capacity", "4G"],
+        capture_output=True,
+        text=True,
     )
     assert "cannot reserve 4.0 GiB" in refused.stderr and "/dev/shm has 64.0 MiB free" in refused.stderr
 

@@ -92,7 +92,10 @@ class RawPeer(socket.socket):
         self.instance = int(os.readlink(daemon.socket + ".registry").split(".")[2], 16)
 
     def frame(self, op, body=b"", size=None):
-        return struct.pack("<IHHQQQ", len(body) if size is None else size, op, 0, self.instance, 0, 1 << 63) + body
+        return (
+            struct.pack("<IHHQQQ", len(body) if size is None else size, op, 0, self.instance, 0, 1 << 63)
+            + body
+        )
 
     def answer(self):
         """(status, text, descriptors), or None if the daemon hung up."""
@@ -166,7 +169,10 @@ def test_a_scribbled_or_truncated_lease_table_harms_only_its_owner(daemon, clien
     with RawPeer(daemon) as peer:
         peer.sendall(peer.frame(ATTACH))
         table, lock = peer.answer()[2]
-        for damage in (lambda: os.write(table, random.Random(1).randbytes(2 << 20)), lambda: os.ftruncate(table, 3)):
+        for damage in (
+            lambda: os.write(table, random.Random(1).randbytes(2 << 20)),
+            lambda: os.ftruncate(table, 3),
+        ):
             damage()
             client.put("other", {"x": np.zeros(4, np.float32)})
             client.remove("other")

@@ -38,17 +38,23 @@ def test_consumers_build_with_find_package(prefix, consumer_env, tmp_path):
         assert output_of(tmp_path / program, "req/42", env=consumer_env) == "42\n"
 
 
-@pytest.mark.parametrize("compiler", [["cc", "-std=c99", "consumer.c"], ["c++", "-std=c++20", "consumer.cpp"]])
+@pytest.mark.parametrize(
+    "compiler", [["cc", "-std=c99", "consumer.c"], ["c++", "-std=c++20", "consumer.cpp"]]
+)
 def test_consumers_build_with_pkg_config(consumer_env, tmp_path, compiler):
     flags = output_of("pkg-config", "--cflags", "--libs", "shmtensor", env=consumer_env).split()
-    output_of(*compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", *flags, "-o", tmp_path / "a", cwd=CONSUMER)
+    output_of(
+        *compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", *flags, "-o", tmp_path / "a", cwd=CONSUMER
+    )
     assert output_of(tmp_path / "a", "req/42", env=consumer_env) == "42\n"
 
 
 def test_the_library_exports_its_header_and_needs_only_the_runtimes(prefix):
     (library,) = prefix.rglob("libshmtensor.so")
     exported = set(re.findall(r" [A-Za-z] (\w+)@@", output_of("nm", "-D", "--defined-only", library)))
-    assert exported == set(re.findall(r"\b(shmt_\w+)\(", (prefix / "include/shmtensor/shmtensor.h").read_text()))
+    assert exported == set(
+        re.findall(r"\b(shmt_\w+)\(", (prefix / "include/shmtensor/shmtensor.h").read_text())
+    )
     dynamic = output_of("readelf", "-d", library)
     assert "soname: [libshmtensor.so.0]" in dynamic
     needed = set(re.findall(r"Shared library: \[(lib[\w+]+)", dynamic))

@@ -22,8 +22,12 @@ with shmtensor.Daemon("16M") as daemon:
 
 
 def pip(*args, **settings):
-    # Without isolation, so that no index is needed; with the compiler cache, so that it takes seconds.
-    cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache"} if shutil.which("ccache") else {}
+    # Without isolation, so that no index is needed; and like ./dev's build, so that ccache serves it.
+    cached = {
+        "SKBUILD_BUILD_DIR": str(ROOT / "build" / "wheel"),
+        "CMAKE_ARGS": f"-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR={os.environ.get('CI', 'OFF')}",
+    }
+    shutil.rmtree(cached["SKBUILD_BUILD_DIR"], ignore_errors=True)
     command = [sys.executable, "-m", "pip", *map(str, args), "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run(command, check=True, env=ENV | cached | settings)
 

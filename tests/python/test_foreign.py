@@ -34,7 +34,9 @@ def test_both_reads_and_an_array_that_outlives_its_handle(segment):
 
 
 def test_a_readers_exit_leaves_the_segment(segment):
-    with script("shmtensor.ShmClient().read_hidden_states_zero_copy(sys.argv[1], [8])", segment.name) as reader:
+    with script(
+        "shmtensor.ShmClient().read_hidden_states_zero_copy(sys.argv[1], [8])", segment.name
+    ) as reader:
         reader.communicate()
     assert reader.returncode == 0 and segment.exists()
 

@@ -53,7 +53,9 @@ def test_bfloat16_is_bytes_to_numpy(client):
         obj["hidden"].numpy()
     where = obj["hidden"].descriptor()
     assert (where["shape"], where["byte_shape"], where["dtype"]) == ([700, 3584], [700, 7168], "bfloat16")
-    assert (np.fromfile(f"/dev/shm/{where['shm_name']}", np.uint8, where["nbytes"], offset=where["offset"]) == 7).all()
+    assert (
+        np.fromfile(f"/dev/shm/{where['shm_name']}", np.uint8, where["nbytes"], offset=where["offset"]) == 7
+    ).all()
 
 
 def test_a_copy_is_writable_and_a_view_cannot_be_made_so(client):
@@ -131,7 +133,11 @@ def test_mistakes_are_typed_errors_that_name_the_cause(client):
         (shmtensor.NotFound, 'no tensor "y" .it has "x"', lambda: client.get("a")["y"]),
         (shmtensor.Timeout, r"within 0\.01 s", lambda: client.take("b", timeout=0.01)),
         (shmtensor.AlreadyExists, '"a" exists', lambda: client.put("a", ONE)),
-        (shmtensor.Full, "whole capacity", lambda: client.create("b", {"x": ((1 << 30,), "uint8")}, timeout=math.inf)),
+        (
+            shmtensor.Full,
+            "whole capacity",
+            lambda: client.create("b", {"x": ((1 << 30,), "uint8")}, timeout=math.inf),
+        ),
         (shmtensor.InvalidArgument, "cannot be empty", lambda: client.put("", ONE)),
         (shmtensor.InvalidArgument, "limit is 1024", lambda: client.get("k" * 1025)),
         (shmtensor.InvalidArgument, "NUL", lambda: client.get("a\0")),
@@ -142,7 +148,11 @@ def test_mistakes_are_typed_errors_that_name_the_cause(client):
         (shmtensor.InvalidArgument, "masked", lambda: client.put("b", {"x": np.ma.ones(1)})),
         (shmtensor.InvalidArgument, "negative", lambda: client.create("b", {"x": ((-1,), "uint8")})),
         (shmtensor.InvalidArgument, "JSON", lambda: client.put("b", ONE, meta={"a": math.nan})),
-        (shmtensor.InvalidArgument, "limit is 1048576", lambda: client.put("b", ONE, meta={"a": "x" * 2**20})),
+        (
+            shmtensor.InvalidArgument,
+            "limit is 1048576",
+            lambda: client.put("b", ONE, meta={"a": "x" * 2**20}),
+        ),
         (shmtensor.InvalidArgument, "ttl is 0", lambda: client.put("b", ONE, ttl=0)),
         (shmtensor.InvalidArgument, "timeout is -1", lambda: client.get("b", -1)),
         (shmtensor.InvalidArgument, "placement", lambda: client.put("b", ONE, placement="gpu")),

@@ -56,7 +56,11 @@ def test_a_daemon_that_cannot_start_says_why():
 def test_the_demo(tmp_path):
     demo = [sys.executable, ROOT / "examples/demo.py"]
     output = subprocess.check_output(demo, text=True)
-    for line in ("'speech.wav' as qwen2.5-omni", "frame_tensor uint8[8, 3, 336, 588]: copy", "hidden bfloat16[700,3584]"):
+    for line in (
+        "'speech.wav' as qwen2.5-omni",
+        "frame_tensor uint8[8, 3, 336, 588]: copy",
+        "hidden bfloat16[700,3584]",
+    ):
         assert line in output
     failed = subprocess.run([*demo, tmp_path / "absent.mp4"], capture_output=True, text=True)
     assert failed.returncode == 1 and failed.stderr.startswith("NotFound: cannot open")

@@ -11,7 +11,9 @@ from support.ffmpeg import ffmpeg
 def noise_wav(path, seconds=1.0, seed=0):
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(np.random.default_rng(seed).integers(-9000, 9000, int(16000 * seconds), np.int16).tobytes())
+        file.writeframes(
+            np.random.default_rng(seed).integers(-9000, 9000, int(16000 * seconds), np.int16).tobytes()
+        )
     return path
 
 

@@ -63,7 +63,9 @@ def machine():
         pytest.fail("the system tests need root")
     (package,) = (ROOT / "build/package").glob("*.deb")
     options = ["--register=no", "--keep-unit", "--private-network", "--volatile=overlay", "--console=passive"]
-    with subprocess.Popen(["systemd-nspawn", "--quiet", *options, "-D", base_image(package), "--boot"]) as nspawn:
+    with subprocess.Popen(
+        ["systemd-nspawn", "--quiet", *options, "-D", base_image(package), "--boot"]
+    ) as nspawn:
         try:
             booted = Machine(eventually(lambda: children_of(nspawn.pid, "systemd"))[0])
             eventually(lambda: booted.attempt("systemctl is-active multi-user.target").returncode == 0)

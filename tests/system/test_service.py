@@ -31,7 +31,9 @@ def test_the_socket_starts_the_service_for_members_only(machine, tmp_path):
 
 def test_it_is_hardened(machine):
     for unit in ("shmtensor", "shmtensor@a"):
-        report = machine.run(f"systemd-analyze verify {unit}.service; systemd-analyze security {unit}.service")
+        report = machine.run(
+            f"systemd-analyze verify {unit}.service; systemd-analyze security {unit}.service"
+        )
         print(report.splitlines()[-1])
         assert float(re.search(r"exposure level for .*: ([\d.]+)", report)[1]) <= 2.5
 
@@ -42,7 +44,12 @@ def test_no_way_of_restarting_loses_an_object_or_breaks_a_view(machine):
     with subprocess.Popen([*machine.enter, "shm-get held"], stdout=subprocess.PIPE) as holder:
         assert holder.stdout.read(5) == b"held\n"
         machine.run("shm-rm held")
-        for disturbance in ("systemctl restart shmtensor", "kill -9 {}", "kill -STOP {}", "dpkg -i /root/shmtensor.deb"):
+        for disturbance in (
+            "systemctl restart shmtensor",
+            "kill -9 {}",
+            "kill -STOP {}",
+            "dpkg -i /root/shmtensor.deb",
+        ):
             before = machine.service("MainPID")
             machine.run(disturbance.format(before))
             machine.run("head -c 16M /dev/zero | shm-put filler -; shm-rm filler")

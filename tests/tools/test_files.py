@@ -14,7 +14,11 @@ CUBE = np.arange(24).reshape(2, 3, 4)
 
 
 def test_npy_in_and_out(daemon, client, tmp_path):
-    arrays = [CUBE.astype(t) for t in ("?", "i1", "u1", "f2", ">f8")] + [CUBE.T, np.float32(3), np.zeros((0, 2))]
+    arrays = [CUBE.astype(t) for t in ("?", "i1", "u1", "f2", ">f8")] + [
+        CUBE.T,
+        np.float32(3),
+        np.zeros((0, 2)),
+    ]
     for key, array in enumerate(arrays):
         np.save(tmp_path / "in.npy", array)
         daemon.tool("shm-put", key, tmp_path / "in.npy", check=True)
@@ -41,7 +45,9 @@ def test_raw_bytes_through_pipes(daemon, client):
     assert client.get("a")["hidden"].shape == (3, 4)
     assert daemon.tool("shm-get", "a", text=False).stdout == content
     assert json.loads(daemon.tool("shm-get", "a", "--meta").stdout) == {"a": [1]}
-    ((_, tensor),) = safetensors.deserialize(daemon.tool("shm-get", "a", "--format", "safetensors", text=False).stdout)
+    ((_, tensor),) = safetensors.deserialize(
+        daemon.tool("shm-get", "a", "--format", "safetensors", text=False).stdout
+    )
     assert (tensor["dtype"], bytes(tensor["data"])) == ("BF16", content)
     assert "NumPy has no bfloat16" in daemon.tool("shm-get", "a", "--format", "npy").stderr
 
@@ -72,7 +78,9 @@ def test_features_and_their_pictures(daemon, client, tmp_path):
 
     ffmpeg("-f", "lavfi", "-i", "sine=300:r=16000:d=1", tmp_path / "tone.wav")
     for dtype in ("float32", "float16", "bfloat16"):
-        key = daemon.tool("shm-put", "--audio", "qwen2.5-omni", tmp_path / "tone.wav", "--dtype", dtype).stdout.strip()
+        key = daemon.tool(
+            "shm-put", "--audio", "qwen2.5-omni", tmp_path / "tone.wav", "--dtype", dtype
+        ).stdout.strip()
         brightest_row = picture(key, 100)[:, 50].sum(axis=1).argmax()
         assert 127 - brightest_row == 12  # the mel band of 300 Hz
 

@@ -96,7 +96,9 @@ def test_it_fits_a_terminal_of_80_columns_without_cutting(daemon, client):
     client.put("k" * 70, {"input_features": np.zeros((128, 20)), "audio_token_length": np.int64(1)})
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    with subprocess.Popen([BIN / "shm-ls", "--socket", daemon.socket, "--watch", "--interval", "0.01"], stdout=theirs) as ls:
+    with subprocess.Popen(
+        [BIN / "shm-ls", "--socket", daemon.socket, "--watch", "--interval", "0.01"], stdout=theirs
+    ) as ls:
         screens = b""
         while screens.count(b"\x1b[H\x1b[J") < 3:
             screens += os.read(ours, 4096)
@@ -105,7 +107,10 @@ def test_it_fits_a_terminal_of_80_columns_without_cutting(daemon, client):
     os.close(theirs)
     lines = screens.split(b"\x1b[H\x1b[J")[1].decode().splitlines()
     assert max(map(len, lines)) <= 80
-    assert lines[1] == "k" * 70 and lines[3:] == ["  input_features float64[128,20]", "  audio_token_length int64[]"]
+    assert lines[1] == "k" * 70 and lines[3:] == [
+        "  input_features float64[128,20]",
+        "  audio_token_length int64[]",
+    ]
 
 
 @pytest.mark.parametrize("program", ["shmtensord", "shm-ls", "shm-put", "shm-get", "shm-rm"])

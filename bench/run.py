@@ -1,0 +1,51 @@
+"""Runs each job beside its peers, checks that the outputs agree, and prints a Markdown table."""
+
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+import clips
+from report import Comparison
+
+# Imported only when chosen, because some load PyTorch.
+GROUPS = {
+    "registry": "store_rows.registry",
+    "handoff": "store_rows.handoff",
+    "python-read": "python_rows.read",
+    "python-handoff": "python_rows.handoff",
+    "audio": "audio_rows.audio",
+    "video": "video_rows.video",
+    "cores": "video_rows.cores",
+    "memory": "video_rows.memory",
+    "precompute": "precompute_rows.precompute",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all")
+    parser.add_argument(
+        "--video", type=Path, metavar="FILE", help="footage to scale and loop; default: generated"
+    )
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw the ratios")
+    options = parser.parse_args()
+    if unknown := set(options.groups) - set(GROUPS):
+        parser.error(f"there is no group {', '.join(unknown)}")
+    clips.footage = options.video
+
+    print(f"Footage: {options.video.name if options.video else 'generated'}\n")
+    print("| Work | shmtensor | Beside | Its time | Ratio (spread) | Target |\n" + "| --- " * 6 + "|")
+    comparisons = []
+    with tempfile.TemporaryDirectory(prefix="shmtensor-bench-") as scratch:
+        for group in options.groups or GROUPS:
+            module, function = GROUPS[group].split(".")
+            for row in getattr(importlib.import_module(module), function)(Path(scratch)):
+                print(f"| {' | '.join(row.cells())} |", flush=True)
+                comparisons += [row] if isinstance(row, Comparison) else []
+    if options.chart:
+        importlib.import_module("chart").draw(comparisons, options.chart)
+
+
+if __name__ == "__main__":
+    main()
