@@ -101,7 +101,9 @@ class Iceoryx2(Link):
         self.bell.blocking_wait()
         while (sample := self.port.receive()) is None:
             self.bell.blocking_wait()
-        yield np.frombuffer(memoryview((ctypes.c_uint8 * self.size).from_address(sample.payload_ptr)), np.uint8)
+        yield np.frombuffer(
+            memoryview((ctypes.c_uint8 * self.size).from_address(sample.payload_ptr)), np.uint8
+        )
         sample.delete()
 
 

@@ -59,7 +59,8 @@ Exported await_export(WorkerProcess& holder) {
 DevicePools::DevicePools(EventLoop& loop, Store& store, const Instance& instance,
                          const std::vector<DevicePoolSetting>& settings) {
   std::set<cuda::Uuid> taken;
-  for (uint8_t row = 0; row < settings.size(); ++row) {
+  for (size_t index = 0; index < settings.size(); ++index) {
+    const auto row = static_cast<uint8_t>(index);
     const std::string& device = settings[row].device;
     // A handle can expose the whole block that its allocation lies in, so the pool is whole blocks.
     const uint64_t bytes = round_up(settings[row].bytes, kHugePage);

@@ -23,18 +23,19 @@ Features::Features(EventLoop& loop, Executor& files, Connections& connections, S
 
 void Features::request(const Request& request) {
   const auto compute = decode<ComputeRequest>(request.body);
-  Recipe recipe = parse_recipe(compute.kind, compute.recipe);
+  const Recipe recipe = parse_recipe(compute.kind, compute.recipe);
   if (!request.fd) fail(SHMT_INVALID_ARGUMENT, "the request came without the media's descriptor");
   if (compute.placement > Placement::kCuda)
     fail(SHMT_UNSUPPORTED, "this daemon does not know that placement");
   const Budget budget = budget_of(compute.placement, compute.device);
   store_.placements().capacity(budget);  // refuses a device with no pool before any work is done
-  if (unidentified_.size() >= kMaxUnidentified) fail(SHMT_FULL, "{} media files wait to be examined", kMaxUnidentified);
+  if (unidentified_.size() >= kMaxUnidentified)
+    fail(SHMT_FULL, "{} media files wait to be examined", kMaxUnidentified);
 
   const auto task = std::make_shared<Task>(Task{.job = {.kind = compute.kind,
                                                         .recipe = compute.recipe,
                                                         .canonical_recipe = canonical_text(recipe),
-.socket = socket_,
+                                                        .socket = socket_,
                                                         .placement = compute.placement,
                                                         .device = compute.device},
                                                 .source = request.fd,
@@ -42,7 +43,7 @@ void Features::request(const Request& request) {
                                                 .keep = compute.keep,
                                                 .prefetched = compute.prefetch});
   files_.post(
-      [task, recipe = std::move(recipe), budget, withdrawn = unidentified_[request.connection].get_token()] {
+      [task, recipe, budget, withdrawn = unidentified_[request.connection].get_token()] {
         Job& job = task->job;
         job.identity = identify_source(task->source->get(), withdrawn);
         job.key = cache_key(recipe, job.identity, text("{}:{}", static_cast<int>(job.placement), budget));
@@ -99,7 +100,8 @@ void Features::finished(const Task& task, shmt_status status, const std::string&
 }
 
 void Features::withdraw(uint64_t connection) {
-  if (const auto found = unidentified_.find(connection); found != unidentified_.end()) found->second.request_stop();
+  if (const auto found = unidentified_.find(connection); found != unidentified_.end())
+    found->second.request_stop();
   store_.forget_promise(connection);
   if (const auto waiter = waiters_.extract(connection)) queue_.withdraw(waiter.mapped().key, connection);
   publish_counters();

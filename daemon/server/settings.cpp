@@ -15,7 +15,8 @@ constexpr const char* kFooter = R"(Sizes take K, M, G or T, as powers of 1024.
 Example:
   shmtensord --socket /tmp/demo/tensors.sock --capacity 4G --ephemeral
 
-Exit status: 0 after SIGTERM, SIGINT or a purge; 1 on an error; 2 for a wrong command line.)";
+Exit status: 0 after SIGTERM, SIGINT or a purge; 1 on an error;
+2 for a wrong command line.)";
 
 uint64_t parse_size(const std::string& option, const std::string& size) {
   double number = 0;
@@ -64,7 +65,7 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
   app.set_version_flag("--version", "shmtensord " SHMT_VERSION);
   app.option_defaults()->take_last();
   app.add_option("--socket", settings.socket,
-                 "Default: SHMTENSOR_SOCKET, else shmtensor/default.sock\nunder XDG_RUNTIME_DIR or /run")
+                 "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
       ->type_name("PATH");
   app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->capture_default_str();
   app.add_option("--group", group, "Serve this group, not only this user")->type_name("GROUP");

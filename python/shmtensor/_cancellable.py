@@ -63,7 +63,7 @@ async def run(call: Callable[[], _T], undo: Callable[[_T], object] | None = None
     """If it is cancelled, it stops the call, or has `undo` take back its result, and only then raises."""
     threads = _threads(os.getpid())
     cancellation = _native.Cancellation()
-    work = threads.submit(cancellation.run, call)
+    work: Future[_T] = threads.submit(cancellation.run, call)
     try:
         return await asyncio.wrap_future(work)
     except asyncio.CancelledError:

@@ -59,7 +59,9 @@ def _from_torch(name: str, tensor: Any) -> Source:
     dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_neg().contiguous()
     device, stream = (dense.device.index, torch_stream(dense)) if dense.is_cuda else (0, 0)
     nbytes = dense.numel() * dense.element_size()
-    return Source(name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense)
+    return Source(
+        name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense
+    )
 
 
 def _from_dlpack(name: str, tensor: Any) -> Source:

@@ -20,7 +20,10 @@ ONE = {"x": np.ones(4, np.float32)}
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
 
 
 @pytest.mark.parametrize("placement", ["pool", "named"])
@@ -196,15 +199,12 @@ def test_streams_check_rows_and_end_as_objects(client):
     assert client.stats()["reserved_bytes"] == 0
 
 
-def sum_of(client, key):
-    return float(client.get(key)["x"].numpy().sum())
-
-
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_client_goes_to_other_processes(client, method):
     client.put("a", ONE)
     with multiprocessing.get_context(method).Pool(1) as pool:
-        assert pool.apply(sum_of, (client, "a")) == sum_of(copy.deepcopy(client), "a") == 4
+        pool.apply_async(client.put, ("b", ONE)).get(60)
+        assert pool.apply_async(client.list).get(60) == copy.deepcopy(client).list() == ["a", "b"]
 
 
 def test_a_wait_lets_other_threads_run(client):

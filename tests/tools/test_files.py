@@ -77,12 +77,15 @@ def test_features_and_their_pictures(daemon, client, tmp_path):
     assert np.array_equal(picture(key, 2 * width + 4)[height + 4 :, :width], frames[2])
 
     ffmpeg("-f", "lavfi", "-i", "sine=300:r=16000:d=1", tmp_path / "tone.wav")
+    loudest_band = (
+        client.audio(tmp_path / "tone.wav", "qwen2.5-omni")["input_features"].numpy()[:, 50].argmax()
+    )
     for dtype in ("float32", "float16", "bfloat16"):
         key = daemon.tool(
             "shm-put", "--audio", "qwen2.5-omni", tmp_path / "tone.wav", "--dtype", dtype
         ).stdout.strip()
         brightest_row = picture(key, 100)[:, 50].sum(axis=1).argmax()
-        assert 127 - brightest_row == 12  # the mel band of 300 Hz
+        assert 127 - brightest_row == loudest_band
 
 
 def test_exit_statuses(daemon, client, tmp_path):

@@ -14,6 +14,11 @@ constexpr const char* kExitHelp =
     "\n\nExit status: 0 done; 1 failed; 2 wrong command line; 3 no such object or file,\n"
     "or a timeout; 4 no daemon.";
 
+// CLI11 would read a key such as "[a,b]" as a list. A NUL, which no argument can hold, hides the last
+// bracket.
+std::string shielded(const std::string& word) { return word.ends_with(']') ? word + '\0' : word; }
+std::string unshielded(const std::string& word) { return word.substr(0, word.find('\0')); }
+
 }  // namespace
 
 Tool::Tool(const std::string& name, const std::string& description, const std::string& examples)
@@ -34,7 +39,7 @@ void Tool::flag(const std::string& names, bool& value, const std::string& help) 
 
 void Tool::option(const std::string& names, const std::string& type, std::string& value,
                   const std::string& help) {
-  app_->add_option(names, value, help)->type_name(type);
+  app_->add_option(names, value, help)->type_name(type)->transform(unshielded);
 }
 
 void Tool::option(const std::string& names, const std::string& type, double& value, const std::string& help) {
@@ -43,9 +48,8 @@ void Tool::option(const std::string& names, const std::string& type, double& val
 
 void Tool::option(const std::string& names, const std::string& type, std::vector<std::string>& values,
                   const std::string& help) {
-  // With extra arguments allowed, CLI11 would read a key such as "[a,b]" as a list.
-  CLI::Option* added = app_->add_option(names, values, help)->type_name(type)->allow_extra_args(false);
-  if (added->get_positional()) added->expected(-CLI::detail::expected_max_vector_size)->take_all();
+  CLI::Option* added = app_->add_option(names, values, help)->type_name(type)->transform(unshielded);
+  added->allow_extra_args(added->get_positional());
 }
 
 void Tool::report(shmt_status status, const std::string& message) {
@@ -58,7 +62,9 @@ void Tool::report(shmt_status status, const std::string& message) {
 
 int Tool::run(int argc, char** argv, const std::function<void()>& body) {
   try {
-    app_->parse(argc, argv);
+    std::vector<std::string> last_first;
+    for (int i = argc - 1; i > 0; --i) last_first.push_back(shielded(argv[i]));
+    app_->parse(last_first);
     body();
     if (!std::cout.flush()) fail(SHMT_FULL, "cannot write to standard output");
   } catch (const CLI::ParseError& error) {
