@@ -12,8 +12,8 @@ namespace shmt {
 namespace {
 
 iox::capro::ServiceDescription topic(const std::string& name, bool forth) {
-  return {"bench", iox::capro::IdString_t(iox::cxx::TruncateToCapacity, name),
-          iox::capro::IdString_t(iox::cxx::TruncateToCapacity, forth ? "forth" : "back")};
+  return {"bench", "link",
+          iox::capro::IdString_t(iox::cxx::TruncateToCapacity, name + (forth ? "/forth" : "/back"))};
 }
 
 class IceoryxLink : public Link {
@@ -23,7 +23,8 @@ class IceoryxLink : public Link {
         poll_(settings.poll),
         out_(topic(settings.name, settings.sender)),
         in_(topic(settings.name, !settings.sender)) {
-    if (!poll_) waits_.attachState(in_, iox::popo::SubscriberState::HAS_DATA).or_else([](auto) { std::abort(); });
+    if (!poll_)
+      waits_.attachState(in_, iox::popo::SubscriberState::HAS_DATA).or_else([](auto) { std::abort(); });
     while (!out_.hasSubscribers() || in_.getSubscriptionState() != iox::SubscribeState::SUBSCRIBED) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -112,12 +112,13 @@ class Vineyard(Link):
 
     def __init__(self, address: str, pipe: Connection, size: int, sender: bool) -> None:
         super().__init__(address, pipe, size, sender)
-        self.client = vineyard.connect(address).ipc_client
+        self.whole_client = vineyard.connect(address)
+        self.client = self.whole_client.ipc_client
 
     def send(self, array: Bytes) -> None:
         blob = self.client.create_blob(self.size)
         ctypes.memmove(blob.address, array.ctypes.data, self.size)
-        self.pipe.send_bytes(int(blob.seal(self.client).id).to_bytes(8, "little"))
+        self.pipe.send_bytes(int(blob.seal(self.whole_client).id).to_bytes(8, "little"))
 
     @contextmanager
     def receive(self) -> Iterator[Bytes]:

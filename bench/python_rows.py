@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
@@ -114,11 +114,12 @@ def hand_over(kind: type[links.Link], address: str, size: int, turns: int) -> Sa
         near.send_bytes(b"done")
         report.send(samples)
 
-    ends = [context.Process(target=receive), context.Process(target=send, args=(reporter,))]
+    ends = [context.Process(target=receive, daemon=True), context.Process(target=send, args=(reporter,), daemon=True)]
     for end in ends:
         end.start()
-    if not results.poll(120):
-        raise RuntimeError(f"{kind.__name__} does not finish")
+    wait([results, *(end.sentinel for end in ends)], 120)
+    if not results.poll(1):
+        raise RuntimeError(f"{kind.__name__} failed")
     samples: Samples = results.recv()
     for end in ends:
         end.join()

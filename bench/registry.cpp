@@ -55,7 +55,8 @@ void run() {
   TestDaemon few("16M"), many("1G");
   const auto few_client = few.client(), many_client = many.client();
   const auto fill = [](const shmtensor::Client& client, size_t first, size_t end) {
-    for (size_t i = first; i < end; ++i) put_pattern(client, key_of(i), i, 8, {.ttl = 3600, .evictable = true});
+    for (size_t i = first; i < end; ++i)
+      put_pattern(client, key_of(i), i, 8, {.ttl = 3600, .evictable = true});
   };
   fill(few_client, 0, 1000);
   fill(many_client, 0, 100'000);
@@ -69,7 +70,8 @@ void run() {
   for (int round = 0; round < kRounds; ++round) {
     print_samples("round-trip", std::array{time_round_trips()});
     print_samples("get-few", std::array{time_gets(few_client, 1000, 1000)});
-    print_samples("get-many-cached", std::array{time_gets(many_client, 1'000'000, 1000)});
+    print_samples("get-few-cached", std::array{time_gets(few_client, 1000, 20)});
+    print_samples("get-many-cached", std::array{time_gets(many_client, 1'000'000, 20)});
     print_samples("get-many", std::array{time_gets(many_client, 1'000'000, 1'000'000)});
   }
 }

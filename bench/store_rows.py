@@ -17,7 +17,10 @@ def registry(_: Path) -> Rows:
     few = samples["get-few"]
     yield Comparison("C++ get and release", few, "Unix socket round trip", samples["round-trip"], 30)
     yield Comparison(
-        "the same 1,000 keys among 1,000,000 objects", samples["get-many-cached"], "among 1,000", few
+        "20 keys among 1,000,000 objects",
+        samples["get-many-cached"],
+        "among 1,000",
+        samples["get-few-cached"],
     )
     yield Comparison("any of 1,000,000 objects (cache misses)", samples["get-many"], "among 1,000", few)
     yield Bound("restart after SIGKILL with 100,000 objects", float(np.median(samples["recovery"])), 1, " s")

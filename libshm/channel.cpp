@@ -13,6 +13,8 @@ namespace shmt {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 8;
+// Most replies come sooner than an idle core can be woken, so a caller looks for this long before it sleeps.
+constexpr uint64_t kReplySpin = 50'000;
 constexpr uint64_t kRetryPause = 2 * kMillisecond;
 
 // An empty descriptor means "try again".
@@ -57,6 +59,10 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 
 // False if the connection broke first.
 bool receive(int connection, bool expect_table, const Channel::NextSlice& next_slice, Answer& answer) {
+  for (const uint64_t until = now_ns() + kReplySpin;
+       !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
+    continue;
+  }
   FrameReader reader;
   auto progress = FrameReader::Progress::kPartial;
   while (progress == FrameReader::Progress::kPartial) {
