@@ -19,8 +19,10 @@ if(SHMTENSOR_WERROR)
 endif()
 # GCC 12 reports overlaps that cannot happen inside std::string's operator+ (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
-# ThreadSanitizer does not model fences; ours order other processes, which it cannot see anyway.
-add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:${SHMTENSOR_SANITIZE},thread>>:-Wno-tsan>)
+if(SHMTENSOR_SANITIZE STREQUAL thread)
+  # It does not model fences; ours order other processes, which it cannot see anyway.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+endif()
 if(SHMTENSOR_SANITIZE)
   add_compile_options(-fsanitize=${SHMTENSOR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SHMTENSOR_SANITIZE})
