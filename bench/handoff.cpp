@@ -67,7 +67,8 @@ void run_case(const Case& test, const std::string& socket, Results& results) {
   }
   // The first tenth warms up.
   for (size_t pair = 0; pair < test.pairs; ++pair) {
-    print_samples(test.name, std::span(&results.samples[pair * test.turns], test.turns).subspan(test.turns / 10));
+    print_samples(test.name,
+                  std::span(&results.samples[pair * test.turns], test.turns).subspan(test.turns / 10));
   }
 }
 

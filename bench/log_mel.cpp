@@ -2,6 +2,7 @@
 #include "daemon/media/audio/log_mel.hpp"
 
 extern "C" void log_mel(const float* samples, size_t count, std::byte* features) {
-  const shmt::audio::LogMelShape shape{128, int64_t{300} * 16000, static_cast<int64_t>(count) / shmt::audio::kHop};
+  const shmt::audio::LogMelShape shape{128, int64_t{300} * 16000,
+                                       static_cast<int64_t>(count) / shmt::audio::kHop};
   shmt::audio::log_mel({samples, count}, shape, SHMT_FLOAT32, features);
 }

@@ -114,7 +114,10 @@ def hand_over(kind: type[links.Link], address: str, size: int, turns: int) -> Sa
         near.send_bytes(b"done")
         report.send(samples)
 
-    ends = [context.Process(target=receive, daemon=True), context.Process(target=send, args=(reporter,), daemon=True)]
+    ends = [
+        context.Process(target=receive, daemon=True),
+        context.Process(target=send, args=(reporter,), daemon=True),
+    ]
     for end in ends:
         end.start()
     wait([results, *(end.sentinel for end in ends)], 120)

@@ -14,7 +14,8 @@ class StreamLink : public Link {
         out_(client_.create_stream(settings.name + (settings.sender ? "/forth" : "/back"),
                                    {static_cast<int64_t>(settings.sender ? sent_words : 1)}, SHMT_INT64,
                                    static_cast<int64_t>(settings.turns), {.evictable = true})),
-        in_(client_.follow(settings.name + (settings.sender ? "/back" : "/forth"), kPatience, settings.poll)) {}
+        in_(client_.follow(settings.name + (settings.sender ? "/back" : "/forth"), kPatience,
+                           settings.poll)) {}
 
   void send(Payload payload) override {
     out_.append(payload.data(), payload.size_bytes());
@@ -70,6 +71,8 @@ std::unique_ptr<Link> stream_link(const LinkSettings& settings) {
   return std::make_unique<StreamLink>(settings, settings.words);
 }
 
-std::unique_ptr<Link> object_link(const LinkSettings& settings) { return std::make_unique<ObjectLink>(settings); }
+std::unique_ptr<Link> object_link(const LinkSettings& settings) {
+  return std::make_unique<ObjectLink>(settings);
+}
 
 }  // namespace shmt

@@ -28,8 +28,8 @@ void LeaseTable::inherit(const LeaseTable& parent) {
   free_.assign(parent.free_.begin(), parent.free_.end());
   heirloom_ = parent.heirloom_;
   for (uint32_t slot = 0; slot < slot_count_; ++slot) {
- if (heirloom_[slot]) slots()[slot] = parent.slots()[slot].load();
-}
+    if (heirloom_[slot]) slots()[slot] = parent.slots()[slot].load();
+  }
   lock_.bequeath();
 }
 
@@ -38,7 +38,8 @@ void LeaseTable::rename(pid_t parent) noexcept {
 }
 
 void LeaseTable::fail_dropped() {
-  fail(SHMT_UNAVAILABLE, "something in this process closed the client's descriptors, and so ended its leases");
+  fail(SHMT_UNAVAILABLE,
+       "something in this process closed the client's descriptors, and so ended its leases");
 }
 
 }  // namespace shmt

@@ -17,8 +17,8 @@ class LeaseTable {
   uint64_t number() const { return number_; }
   bool has_heirlooms() const { return std::ranges::any_of(heirloom_, std::identity()); }
 
-  // Returns the slot. Throws Full at the limit of leases. An id is an heirloom from the start; a token is not,
-  // because a child could never release that of another thread's call.
+  // Returns the slot. Throws Full at the limit of leases. An id is an heirloom from the start; a token is
+  // not, because a child could never release that of another thread's call.
   uint32_t hold(uint64_t value) {
     if (std::atomic_ref(header().dropped).load(std::memory_order_relaxed) != 0) fail_dropped();
     if (free_.empty()) grow(slot_count_ * 2);

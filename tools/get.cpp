@@ -80,9 +80,10 @@ void run(const Get& get, const std::string& socket) {
   if (get.key.empty()) throw UsageError("give a key");
   const shmtensor::Object object = shmtensor::Client(socket).get(get.key, get.timeout);
   if (get.meta) std::cout << nlohmann::ordered_json::parse(object.meta()).dump(-1, ' ', true) << '\n';
+  if (get.meta && get.file.empty() && get.png.empty()) return;
   const TensorFile file = contents(object, get.tensor);
   if (!get.png.empty()) write_picture(get.png, file.tensors);
-  if (!get.file.empty() || (!get.meta && get.png.empty())) write_tensors(get, file.tensors, object.meta());
+  if (!get.file.empty() || get.png.empty()) write_tensors(get, file.tensors, object.meta());
 }
 
 }  // namespace

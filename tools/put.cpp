@@ -124,6 +124,10 @@ void compute_features(const Put& put, Tool& tool) {
   if (put.arguments.empty() || (!put.audio.empty() && !put.video.empty())) {
     throw UsageError("give one of --audio and --video, and files");
   }
+  if (put.ttl != Put().ttl || put.name != Put().name || put.evictable ||
+      !(put.meta + put.shape + put.format).empty()) {
+    throw UsageError("--ttl, --evictable, --meta, --name, --shape and --format are not for features");
+  }
   shmtensor::ComputeOptions options{put.timeout < 0 ? shmtensor::kForever : put.timeout, put.keep};
   set_placement(options, put.placement);
   const std::string recipe = recipe_of(put);

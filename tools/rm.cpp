@@ -1,4 +1,5 @@
 // shm-rm: removes objects.
+#include <algorithm>
 #include <shmtensor/client.hpp>
 
 #include "tools/common/tool.hpp"
@@ -14,6 +15,9 @@ int main(int argc, char** argv) {
   tool.flag("-f,--force", force, "A key that does not exist is no error");
   return tool.run(argc, argv, [&] {
     if (keys.empty() && prefixes.empty()) throw UsageError("give keys, or --prefix");
+    // An unset variable in a script looks just the same.
+    if (!force && std::ranges::count(prefixes, "") > 0)
+      throw UsageError("an empty --prefix removes all; add --force");
     const shmtensor::Client client(tool.socket());
     const auto remove = [&](const std::string& key, bool may_be_missing) {
       try {

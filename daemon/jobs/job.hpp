@@ -28,8 +28,8 @@ struct Job {
   std::string source_path{};  // only to be stored in that file
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.identity, self.cores, self.canonical_recipe, self.socket, self.key, self.ticket,
-          self.placement, self.device, self.source_path);
+    codec(self.kind, self.recipe, self.identity, self.cores, self.canonical_recipe, self.socket, self.key,
+          self.ticket, self.placement, self.device, self.source_path);
   }
 };
 

@@ -7,7 +7,8 @@
 
 namespace shmt {
 
-NameGuard::NameGuard(EventLoop& loop, NamedSegments& segments) : loop_(loop), segments_(segments), retry_(loop, [this] { catch_up(); }) {
+NameGuard::NameGuard(EventLoop& loop, NamedSegments& segments)
+    : loop_(loop), segments_(segments), retry_(loop, [this] { catch_up(); }) {
   if (!segments_.reconcile()) return;
   start();
   segments_.reconcile();  // for a name that went before the watch began

@@ -11,8 +11,8 @@ constexpr uint64_t kIdleSweep = 2 * kSecond;
 
 }  // namespace
 
-Service::Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store, const Instance& instance, std::string socket,
-                 const WorkerLimits& limits)
+Service::Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store,
+                 const Instance& instance, std::string socket, const WorkerLimits& limits)
     : store_(store),
       instance_(instance),
       connections_(loop, closing, store.registry().header().instance,

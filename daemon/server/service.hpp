@@ -11,8 +11,8 @@ namespace shmt {
 class Service {
  public:
   // The executors identify and close clients' files, which can block for any time.
-  Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store, const Instance& instance, std::string socket,
-          const WorkerLimits& limits);
+  Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& store, const Instance& instance,
+          std::string socket, const WorkerLimits& limits);
 
   Connections& connections() { return connections_; }
   Features& features() { return features_; }

@@ -47,7 +47,8 @@ SocketClaim::SocketClaim(std::string socket) : socket_(std::move(socket)) {
   for (struct stat status{}; status.st_nlink == 0; fstat(lock_.get(), &status)) {
     lock_.reset(open(lock_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
     if (!lock_) fail_errno("cannot open {} (choose another --socket)", quote(lock_path()));
-    if (!try_lock_after_kill(lock_.get())) fail(SHMT_ALREADY_EXISTS, "another daemon is running at {}", quote(socket_));
+    if (!try_lock_after_kill(lock_.get()))
+      fail(SHMT_ALREADY_EXISTS, "another daemon is running at {}", quote(socket_));
   }
 }
 

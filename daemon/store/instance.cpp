@@ -31,7 +31,8 @@ std::vector<std::string> owned_segments(const std::string& prefix, Owner owner =
 
 UniqueFd lock_registry(const std::string& name) {
   UniqueFd lock = open_segment(name, Access::kWrite);
-  if (!try_lock_after_kill(lock.get())) fail(SHMT_ALREADY_EXISTS, "a running daemon holds segment {}", quote(name));
+  if (!try_lock_after_kill(lock.get()))
+    fail(SHMT_ALREADY_EXISTS, "a running daemon holds segment {}", quote(name));
   return lock;
 }
 

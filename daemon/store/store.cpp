@@ -19,7 +19,8 @@ void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
   const bool in_pool = request.placement == Placement::kPool;
   if (request.kind == Kind::kStream && !in_pool) fail(SHMT_UNSUPPORTED, "a stream can only be in the pool");
   if (!request.content.empty() &&
-      (!in_pool || request.kind != Kind::kTensors || request.content.size() != layout.bytes || layout.bytes > kMaxContentBytes)) {
+      (!in_pool || request.kind != Kind::kTensors || request.content.size() != layout.bytes ||
+       layout.bytes > kMaxContentBytes)) {
     fail(SHMT_INVALID_ARGUMENT, "the content in the request does not match its object");
   }
 }
@@ -97,11 +98,12 @@ bool Store::prepare(uint64_t id, Executor::Done done) {
   const State state = registry_.state(id);
   if (state == State::kAborted) fail(SHMT_ABORTED, "the draft was removed before it was written");
   if (state != State::kDraft) return true;
-  const bool ready = placements_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
-    preparing_.extract(id);
-    if (failure && registry_.state(id) == State::kDraft) retire(id);
-    done(failure);
-  });
+  const bool ready =
+      placements_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
+        preparing_.extract(id);
+        if (failure && registry_.state(id) == State::kDraft) retire(id);
+        done(failure);
+      });
   if (!ready) preparing_.insert(id);
   return ready;
 }

@@ -14,7 +14,8 @@ Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clo
 }
 
 void Store::recover(uint64_t capacity) {
-  registry_.limit_records(std::max(capacity / 4, 16 * kMiB));  // they are outside the capacity, so in step with it
+  registry_.limit_records(
+      std::max(capacity / 4, 16 * kMiB));  // they are outside the capacity, so in step with it
   const std::vector<uint64_t> ids = registry_.ids();
   for (const uint64_t id : ids) placements_.claim(id);
   if (const uint64_t held = placements_.reserved(kHostBudget); held > capacity) {

@@ -116,8 +116,10 @@ bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
 
 std::string Store::why_full(const Allocation& allocation, size_t record_bytes) const {
   if (!registry_.has_room(record_bytes)) {
-    return text("the registry is at its limit of {} objects or {} of keys and metadata (remove objects, or raise --capacity)",
-                registry_.entries.size(), human_bytes(registry_.record_limit()));
+    return text(
+        "the registry is at its limit of {} objects or {} of keys and metadata (remove objects, or raise "
+        "--capacity)",
+        registry_.entries.size(), human_bytes(registry_.record_limit()));
   }
   const Budget budget = allocation.budget();
   const auto bytes_of = [&](const std::unordered_set<uint64_t>& ids) {

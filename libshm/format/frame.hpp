@@ -18,7 +18,7 @@ struct FrameHeader {
   static constexpr uint16_t kRepeated = 1;  // the request may have been carried out already
 
   uint32_t body_bytes = 0;
-  uint16_t code = 0;  // an Op in a request, a shmt_status in a reply
+  uint16_t code = 0;   // an Op in a request, a shmt_status in a reply
   uint16_t flags = 0;  // an unknown one is refused, so a later field that must not be ignored comes with one
   uint64_t instance = 0;
   uint64_t table = 0;  // the sender's lease table,

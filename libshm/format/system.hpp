@@ -14,7 +14,8 @@ void futex_wake_all(const std::atomic<uint32_t>& word);
 
 // An OFD write lock on the whole file. It lasts until the last descriptor or mapping of that open file goes.
 bool try_lock(int fd);
-// For a lock that a daemon held which was killed just now: a child that it was starting has it until its exec.
+// For a lock that a daemon held which was killed just now: a child that it was starting has it until its
+// exec.
 bool try_lock_after_kill(int fd);
 // Whether another open file holds that lock. Says yes if it cannot tell.
 bool is_locked(int fd);

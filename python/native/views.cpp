@@ -123,11 +123,13 @@ void bind_views(nb::module_& module) {
       .def("end", [](Stream& stream) { without_gil([&] { stream.end(); }); })
       .def("release", [](Stream& stream) { without_gil([&] { stream = Stream(nullptr); }); });
 
-  nb::class_<Follower>(module, "Follower").def_prop_ro("meta", &Follower::meta).def("next", [](Follower& follower, double timeout) {
-    const auto next = [&] { return follower.next(timeout); };
-    auto rows = timeout == 0 ? next() : without_gil(next);
-    return rows ? nb::cast(own(std::move(*rows))) : nb::none();
-  });
+  nb::class_<Follower>(module, "Follower")
+      .def_prop_ro("meta", &Follower::meta)
+      .def("next", [](Follower& follower, double timeout) {
+        const auto next = [&] { return follower.next(timeout); };
+        auto rows = timeout == 0 ? next() : without_gil(next);
+        return rows ? nb::cast(own(std::move(*rows))) : nb::none();
+      });
 
   nb::class_<Segment>(module, "Segment", nb::type_slots(buffer_slots<Segment>()))
       .def(nb::init<const std::string&, size_t>())

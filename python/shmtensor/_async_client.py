@@ -13,7 +13,7 @@ from typing import Any, Literal
 from ._arguments import DEFAULT_TTL, Media, Meta
 from ._cancellable import run
 from ._client import Client
-from ._errors import NotFound, Timeout
+from ._errors import InvalidArgument, NotFound, Timeout
 from ._objects import Draft, Object
 from ._streams import Follower, Stream
 from ._tensors import DraftTensor, Tensor
@@ -102,6 +102,9 @@ class AsyncClient:
     ) -> None:
         await run(lambda: self.sync.prefetch(kind, source, preset, **options))
 
+    def pin_pool(self) -> None:
+        self.sync.pin_pool()
+
     def _withdraw(self, key: str, object_id: int) -> None:
         self.sync._native.remove_exactly(key, object_id)
 
@@ -182,6 +185,13 @@ class AsyncFollower:
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """Known from the first rows on."""
+        if self._follower is None:
+            raise InvalidArgument("the stream's metadata comes with its first rows")
+        return self._follower.meta
 
     def __aiter__(self) -> AsyncFollower:
         return self

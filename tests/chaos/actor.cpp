@@ -20,13 +20,14 @@ uint64_t seed_of(const auto& object) { return std::stoull(std::string(object.met
 
 class Actor {
  public:
-  Actor(Client client, uint64_t seed, Scoreboard& board) : client_(std::move(client)), random_(seed), board_(board) {}
+  Actor(Client client, uint64_t seed, Scoreboard& board)
+      : client_(std::move(client)), random_(seed), board_(board) {}
 
   void step() {
     using Action = void (Actor::*)();
     static constexpr std::array<Action, 14> kActions{
-        &Actor::put,  &Actor::put,    &Actor::put,          &Actor::write_in_place, &Actor::get,
-        &Actor::get,  &Actor::get,    &Actor::take,         &Actor::take,           &Actor::remove,
+        &Actor::put,    &Actor::put,     &Actor::put,          &Actor::write_in_place, &Actor::get,
+        &Actor::get,    &Actor::get,     &Actor::take,         &Actor::take,           &Actor::remove,
         &Actor::follow, &Actor::compute, &Actor::write_stream, &Actor::fork_reader};
     try {
       (this->*kActions[pick(kActions.size())])();
@@ -57,7 +58,8 @@ class Actor {
   }
 
   void check(std::span<const int64_t> values, uint64_t seed, size_t first = 0) {
-    if (!is_pattern(values, seed, first)) board_.fault("wrong bytes in the object of seed " + std::to_string(seed));
+    if (!is_pattern(values, seed, first))
+      board_.fault("wrong bytes in the object of seed " + std::to_string(seed));
     board_.bytes_checked += values.size_bytes();
   }
 

@@ -1,5 +1,5 @@
-// chaos SEED KILLS RESTARTS: kills and stops clients, workers and the daemon at random. It passes if nobody sees a
-// wrong byte, nothing hangs, and all memory comes back.
+// chaos SEED KILLS RESTARTS: kills and stops clients, workers and the daemon at random. It passes if nobody
+// sees a wrong byte, nothing hangs, and all memory comes back.
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -17,7 +17,8 @@ class Chaos {
  public:
   explicit Chaos(uint64_t seed) : random_(seed) {
     const auto client = daemon_.client();
-    for (size_t clip = 0; clip < kClips; ++clip) board_.feature_hashes[clip] = hash_of(clip_features(client, clip));
+    for (size_t clip = 0; clip < kClips; ++clip)
+      board_.feature_hashes[clip] = hash_of(clip_features(client, clip));
     for (size_t index = 0; index < kActors; ++index) start_actor(index);
   }
 
@@ -46,7 +47,9 @@ class Chaos {
   }
 
  private:
-  void rest(uint64_t most_ms) { std::this_thread::sleep_for(std::chrono::microseconds(random_() % (most_ms * 1000))); }
+  void rest(uint64_t most_ms) {
+    std::this_thread::sleep_for(std::chrono::microseconds(random_() % (most_ms * 1000)));
+  }
 
   void start_actor(size_t index) {
     actors_[index] = in_child([&, seed = random_()] {
@@ -96,7 +99,8 @@ class Chaos {
 
   void expect_progress() {
     for (const auto& steps : board_.steps) {
-      if (!eventually([&, before = steps.load()] { return steps > before + 3; })) board_.fault("a client hangs");
+      if (!eventually([&, before = steps.load()] { return steps > before + 3; }))
+        board_.fault("a client hangs");
     }
   }
 
@@ -111,14 +115,17 @@ class Chaos {
         }
       }
       auto stats = client.stats();
-      return stats["reserved_bytes"] + stats["objects"] + stats["drafts"] + stats["ended_objects"] + stats["jobs_running"] == 0 &&
+      return stats["reserved_bytes"] + stats["objects"] + stats["drafts"] + stats["ended_objects"] +
+                     stats["jobs_running"] ==
+                 0 &&
              segments() == 3 + stats["clients"] && stats["clients"] <= 3;
     });
     if (!empty) board_.fault("memory or segments are left over");
   }
 
   size_t segments() const {
-    const std::string prefix = std::filesystem::read_symlink(daemon_.socket() + ".registry").replace_extension();
+    const std::string prefix =
+        std::filesystem::read_symlink(daemon_.socket() + ".registry").replace_extension();
     size_t count = 0;
     for (const auto& file : std::filesystem::directory_iterator("/dev/shm")) {
       count += file.path().native().starts_with(prefix) ? 1 : 0;
@@ -127,11 +134,12 @@ class Chaos {
   }
 
   void report() {
-    if (board_.takes * board_.features * board_.rows * board_.forks == 0) board_.fault("some kind of work never ran");
-    std::cout << kills_ << " client kills, " << worker_kills_ << " worker kills, " << restarts_ << " daemon restarts, "
-              << pauses_ << " stops; " << (board_.bytes_checked >> 20) << " MiB checked, " << board_.takes << " takes, "
-              << board_.features << " features, " << board_.rows << " rows, " << board_.forks << " forks; "
-              << board_.faults << " faults\n";
+    if (board_.takes * board_.features * board_.rows * board_.forks == 0)
+      board_.fault("some kind of work never ran");
+    std::cout << kills_ << " client kills, " << worker_kills_ << " worker kills, " << restarts_
+              << " daemon restarts, " << pauses_ << " stops; " << (board_.bytes_checked >> 20)
+              << " MiB checked, " << board_.takes << " takes, " << board_.features << " features, "
+              << board_.rows << " rows, " << board_.forks << " forks; " << board_.faults << " faults\n";
   }
 
   std::mt19937_64 random_;

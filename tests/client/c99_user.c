@@ -27,10 +27,12 @@ int use_from_c99(const char* socket) {
 
   EXPECT(shmt_stream_create(client, "s", &tensor, NULL, &stream) == SHMT_OK);
   EXPECT(shmt_follow(client, "s", 0, 0, &follower) == SHMT_OK);
-  EXPECT(shmt_stream_append(stream, values + 3, sizeof values / 2) == SHMT_OK && shmt_stream_end(stream) == SHMT_OK);
+  EXPECT(shmt_stream_append(stream, values + 3, sizeof values / 2) == SHMT_OK &&
+         shmt_stream_end(stream) == SHMT_OK);
   shmt_stream_release(stream);
   shmt_disconnect(client);
-  EXPECT(shmt_follower_next(follower, 0, &object) == SHMT_OK && shmt_object_tensor(object, 0, &tensor) == SHMT_OK);
+  EXPECT(shmt_follower_next(follower, 0, &object) == SHMT_OK &&
+         shmt_object_tensor(object, 0, &tensor) == SHMT_OK);
   EXPECT(tensor.shape[0] == 1 && ((const uint16_t*)tensor.data)[2] == 6);
   shmt_object_release(object);
   EXPECT(shmt_follower_next(follower, 0, &object) == SHMT_OK && object == NULL);

@@ -7,7 +7,9 @@ using namespace shmt;
 
 extern "C" int use_from_c99(const char* socket);
 
-TEST_CASE_FIXTURE(Connected, "the C API works from C99") { CHECK(use_from_c99(daemon.socket().c_str()) == 0); }
+TEST_CASE_FIXTURE(Connected, "the C API works from C99") {
+  CHECK(use_from_c99(daemon.socket().c_str()) == 0);
+}
 
 TEST_CASE_FIXTURE(Connected, "structs of older and newer callers are understood, and mistakes refused") {
   shmt_client* plain = nullptr;

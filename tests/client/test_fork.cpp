@@ -62,7 +62,8 @@ TEST_CASE_FIXTURE(Connected, "a child can neither write, seal nor abort its pare
   };
   CHECK(wait_status(in_child([&] {
           std::ranges::fill(values, 0);
-          const bool refused = is_refused([&] { draft->seal(); }) && is_refused([&] { stream->append(values.data(), 8); });
+          const bool refused =
+              is_refused([&] { draft->seal(); }) && is_refused([&] { stream->append(values.data(), 8); });
           draft.reset();
           stream.reset();
           return refused;
@@ -95,7 +96,8 @@ TEST_CASE_FIXTURE(Connected, "with no daemon at the fork, the child's views faul
   CHECK(is_pattern(values, 1));
 }
 
-TEST_CASE_FIXTURE(Connected, "a process that closes the client's descriptors gets errors, not unleased views") {
+TEST_CASE_FIXTURE(Connected,
+                  "a process that closes the client's descriptors gets errors, not unleased views") {
   put_pattern(client, "a", 1, 10);
   const Gate closed, noticed;
   const pid_t child = in_child([&] {
@@ -122,13 +124,15 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
-TEST_CASE_FIXTURE(Connected, "forking while other threads use the client (skipped under sanitizers, which hang)" *
-                                 doctest::skip(kSanitized)) {
+TEST_CASE_FIXTURE(Connected,
+                  "forking while other threads use the client (skipped under sanitizers, which hang)" *
+                      doctest::skip(kSanitized)) {
   put_pattern(client, "a", 1, 10);
   std::atomic<bool> stop = false;
   const auto use = [&](const std::string& key) {
     put_pattern(client, key, 2, 10);
-    return is_pattern(client.take(key)["x"].view<int64_t>(), 2) && is_pattern(client.get("a")["x"].view<int64_t>(), 1);
+    return is_pattern(client.take(key)["x"].view<int64_t>(), 2) &&
+           is_pattern(client.get("a")["x"].view<int64_t>(), 1);
   };
   std::thread busy([&] {
     while (!stop) use("thread");

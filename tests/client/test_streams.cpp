@@ -27,7 +27,8 @@ TEST_CASE_FIXTURE(Connected, "sleeping, polling and late followers get every row
   const auto values = pattern(1, kRows * kRowWords);
   std::vector<std::future<int64_t>> followers;
   const auto join = [&](bool poll) {
-    followers.push_back(std::async(std::launch::async, [&, poll] { return follow_to_end(client.follow("s", 60, poll)); }));
+    followers.push_back(
+        std::async(std::launch::async, [&, poll] { return follow_to_end(client.follow("s", 60, poll)); }));
   };
   join(false);
   join(true);

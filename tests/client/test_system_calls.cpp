@@ -12,7 +12,8 @@ using namespace shmtensor;
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr std::array kAllowed{SYS_exit_group, SYS_mmap, SYS_munmap, SYS_madvise};  // for the sanitizer's allocator
+constexpr std::array kAllowed{SYS_exit_group, SYS_mmap, SYS_munmap,
+                              SYS_madvise};  // for the sanitizer's allocator
 #else
 constexpr std::array kAllowed{SYS_exit_group};
 #endif

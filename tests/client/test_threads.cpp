@@ -79,7 +79,8 @@ TEST_CASE_FIXTURE(Connected, "a put waits for a release that nobody reports") {
   put_pattern(client, "old", 1, 6 * kMiBWords);
   std::optional<Object> held = client.take("old");
   CHECK_THROWS_AS(put_pattern(client, "new", 2, 6 * kMiBWords, {.timeout = 0.02}), Full);
-  auto put = std::async(std::launch::async, [&] { put_pattern(client, "new", 2, 6 * kMiBWords, {.timeout = 60}); });
+  auto put =
+      std::async(std::launch::async, [&] { put_pattern(client, "new", 2, 6 * kMiBWords, {.timeout = 60}); });
   CHECK(eventually([&] { return stat("space_waiters") == 1; }));
   held.reset();
   put.get();

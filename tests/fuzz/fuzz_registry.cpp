@@ -48,7 +48,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Where the bytes mean something, so that few inputs are wasted.
   const std::array<uint64_t, 4> regions{0, header.index.offset, header.entries.offset, header.records.offset};
   for (size_t at = 0; at + 3 <= size; at += 3) {
-    memory[regions[data[at] / 2 % regions.size()] + size_t{256} * (data[at] % 2) + data[at + 1]] ^= std::byte{data[at + 2]};
+    memory[regions[data[at] / 2 % regions.size()] + size_t{256} * (data[at] % 2) + data[at + 1]] ^=
+        std::byte{data[at + 2]};
   }
   try {
     small.start();

@@ -1,5 +1,5 @@
-// Sends a series of requests to the real service over a socket. It must answer or hang up, and its accounts must
-// add up. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
+// Sends a series of requests to the real service over a socket. It must answer or hang up, and its accounts
+// must add up. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
 #include <sys/socket.h>
 
 #include "daemon/server/service.hpp"
@@ -41,13 +41,15 @@ class Peer {
   UniqueFd socket_;
 };
 
-// A request that is valid but for what the input changes, because random bytes seldom get past the first check.
+// A request that is valid but for what the input changes, because random bytes seldom get past the first
+// check.
 std::string body_for(Op operation, std::string_view changes) {
   CreateRequest create = SmallStore::request("key", 200);
   create.meta = R"({"a":[1,"b"]})";
-  std::string body = (operation == Op::kCreate    ? encode_frame({}, create)
-                      : operation == Op::kCompute ? encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})
-                                                  : encode_frame({}, SealRequest{}))
+  std::string body = (operation == Op::kCreate ? encode_frame({}, create)
+                      : operation == Op::kCompute
+                          ? encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})
+                          : encode_frame({}, SealRequest{}))
                          .substr(sizeof(FrameHeader));
   body.resize(std::max(body.size(), changes.size()));
   for (size_t i = 0; i < changes.size(); ++i) body[i] = static_cast<char>(body[i] ^ changes[i]);
@@ -79,13 +81,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                              small.registry().header().instance,
                              sender.table,
                              sender.token};
-    peer.send((flags & kRaw) != 0 ? std::string(piece) : std::string(reinterpret_cast<const char*>(&header), sizeof header) + body);
+    peer.send((flags & kRaw) != 0
+                  ? std::string(piece)
+                  : std::string(reinterpret_cast<const char*>(&header), sizeof header) + body);
     loop.run_ready();
     small.backing.run();
     peer.receive();
 
     using enum Counter;
-    if (small.count(kReservedBytes) != small.count(kDraftBytes) + small.count(kSealedBytes) + small.count(kEndedBytes) ||
+    if (small.count(kReservedBytes) !=
+            small.count(kDraftBytes) + small.count(kSealedBytes) + small.count(kEndedBytes) ||
         small.count(kReservedBytes) > small.count(kCapacityBytes)) {
       __builtin_trap();
     }

@@ -25,7 +25,7 @@ def pip(*args, **settings):
     # Without isolation, so that no index is needed; and like ./dev's build, so that ccache serves it.
     cached = {
         "SKBUILD_BUILD_DIR": str(ROOT / "build" / "wheel"),
-        "CMAKE_ARGS": f"-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR={os.environ.get('CI', 'OFF')}",
+        "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR=" + os.getenv("CI", "OFF"),
     }
     shutil.rmtree(cached["SKBUILD_BUILD_DIR"], ignore_errors=True)
     command = [sys.executable, "-m", "pip", *map(str, args), "-q", "--no-deps", "--no-build-isolation"]
@@ -46,8 +46,16 @@ def test_a_wheel_has_all_that_it_needs(tmp_path):
         assert "0." in subprocess.check_output([tool, "--version"], env=env, cwd=tmp_path, text=True)
 
 
-def test_the_client_alone_is_built_without_ffmpeg(tmp_path, daemon, client):
-    pip("install", ROOT, "--target", tmp_path, SHMTENSOR_CLIENT_ONLY="ON", PKG_CONFIG_LIBDIR="/nonexistent")
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
+def test_the_client_alone_is_built_from_git_without_ffmpeg(tmp_path, daemon, client):
+    pip(
+        "install",
+        f"git+file://{ROOT}",
+        "--target",
+        tmp_path,
+        SHMTENSOR_CLIENT_ONLY="ON",
+        PKG_CONFIG_LIBDIR="/nonexistent",
+    )
     assert not (tmp_path / "shmtensor/bin").exists()
     client.put("a", {"x": np.ones(3)})
     use = [sys.executable, "-c", "import shmtensor; print(shmtensor.Client().list(), shmtensor.__file__)"]

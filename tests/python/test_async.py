@@ -36,14 +36,15 @@ def test_drafts_and_streams(daemon):
         assert (await client.get("a"))["x"].numpy().sum() == 8
 
         async def follow():
-            return [value async for rows in client.follow("s", timeout=60) for value in rows.numpy()]
+            follower = client.follow("s", timeout=60)
+            return [value async for rows in follower for value in rows.numpy()], follower.meta
 
         following = asyncio.create_task(follow())
-        async with await client.create_stream("s", (), "int64", max_rows=9) as out:
+        async with await client.create_stream("s", (), "int64", max_rows=9, meta={"a": 1}) as out:
             for value in range(9):
                 out.append(np.int64(value))
                 await asyncio.sleep(0.002)
-        assert await following == list(range(9))
+        assert await following == (list(range(9)), {"a": 1})
 
     asyncio.run(main())
 

@@ -28,7 +28,8 @@ TEST_CASE("shapes pass one gate") {
 }
 
 TEST_CASE("a record gives back what went in, with tensors on 256 bytes") {
-  const std::vector<TensorSpec> specs{{"a", SHMT_UINT8, {3}}, {"größe", SHMT_INT64, {}}, {"e", SHMT_BOOL, {0, 2}}};
+  const std::vector<TensorSpec> specs{
+      {"a", SHMT_UINT8, {3}}, {"größe", SHMT_INT64, {}}, {"e", SHMT_BOOL, {0, 2}}};
   const ObjectLayout layout = lay_out(specs, Kind::kTensors);
   CHECK(layout.offsets == std::vector<uint64_t>{0, 256, 512});
   const auto bytes = encode_record("key", specs, layout, "{}");
@@ -39,12 +40,15 @@ TEST_CASE("a record gives back what went in, with tensors on 256 bytes") {
   CHECK(record.specs()[2].shape == specs[2].shape);
   CHECK(status_of([&] { RecordView(bytes, 260).tensor(1); }) == SHMT_UNSUPPORTED);
   CHECK(status_of([&] { RecordView(std::span(bytes).first(bytes.size() - 1), 512); }) == SHMT_UNSUPPORTED);
-  CHECK(status_of([&] { lay_out(std::vector{specs[0], specs[0]}, Kind::kTensors); }) == SHMT_INVALID_ARGUMENT);
+  CHECK(status_of([&] {
+          lay_out(std::vector{specs[0], specs[0]}, Kind::kTensors);
+        }) == SHMT_INVALID_ARGUMENT);
 }
 
 TEST_CASE("keys are text within the limit") {
   CHECK(status_of([] { check_key(std::string(kMaxKeyBytes, 'k')); }) == SHMT_OK);
-  for (const std::string& key : {""s, std::string(kMaxKeyBytes + 1, 'k'), "a\0b"s, "\xff"s, "\xed\xa0\x80"s}) {
+  for (const std::string& key :
+       {""s, std::string(kMaxKeyBytes + 1, 'k'), "a\0b"s, "\xff"s, "\xed\xa0\x80"s}) {
     CHECK(status_of([&] { check_key(key); }) == SHMT_INVALID_ARGUMENT);
   }
 }
@@ -62,7 +66,8 @@ TEST_CASE("metadata is a JSON object within the limits") {
 }
 
 TEST_CASE("a message has the documented bytes") {
-  const std::string frame = encode_frame({.code = 5, .instance = 1, .table = 2, .token = 3}, TouchRequest{4, 6});
+  const std::string frame =
+      encode_frame({.code = 5, .instance = 1, .table = 2, .token = 3}, TouchRequest{4, 6});
   const std::array<uint64_t, 6> words{uint64_t{5} << 32 | 16, 1, 2, 3, 4, 6};
   CHECK(frame == std::string(reinterpret_cast<const char*>(words.data()), sizeof words));
 }

@@ -114,7 +114,8 @@ TEST_CASE_FIXTURE(SmallStore, "a stream that ended while the daemon was away is 
   const uint64_t id = draft(wanted, sender);
   store->seal({.id = id}, sender);
   const uint64_t progress = 3 | StreamControl::kEnded;
-  write_at(instance->pool(), {reinterpret_cast<const char*>(&progress), sizeof progress}, registry().entry(id).offset);
+  write_at(instance->pool(), {reinterpret_cast<const char*>(&progress), sizeof progress},
+           registry().entry(id).offset);
   SUBCASE("with its writer dead") { writer.die(); }
   SUBCASE("with its writer alive") {}
   start();

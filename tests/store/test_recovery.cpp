@@ -23,7 +23,8 @@ struct Recovery : SmallStore {
   std::vector<std::string> colliding_keys(size_t count) {
     std::vector<std::string> keys;
     for (int i = 0; keys.size() < count; ++i) {
-      if (registry().hash(std::to_string(i)) % registry().index.size() == 7) keys.push_back(std::to_string(i));
+      if (registry().hash(std::to_string(i)) % registry().index.size() == 7)
+        keys.push_back(std::to_string(i));
     }
     return keys;
   }
@@ -40,7 +41,8 @@ struct Recovery : SmallStore {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(Recovery, "every object, draft and lease is adopted, and none of their memory is handed out") {
+TEST_CASE_FIXTURE(Recovery,
+                  "every object, draft and lease is adopted, and none of their memory is handed out") {
   HandClient writer(*store);
   const uint64_t sealed = put(client, request("sealed", 2 * kMiB));
   const uint64_t ended = put(client, request("ended", 2 * kMiB));
@@ -72,7 +74,8 @@ TEST_CASE_FIXTURE(Recovery, "the index agrees with a plain set through overflows
     }
   }
   for (const auto& [key, id] : live) store->end(id, client.sender());
-  for (uint32_t group = 0; group < registry().index.size(); ++group) CHECK(registry().index[group].overflow == 0);
+  for (uint32_t group = 0; group < registry().index.size(); ++group)
+    CHECK(registry().index[group].overflow == 0);
 }
 
 TEST_CASE_FIXTURE(Recovery, "a change that was cut between two stores is finished") {

@@ -82,9 +82,10 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the me
 
   const Error full = failure_of([&] { put(client, request("big", 3 * kMiB)); });
   CHECK(full.status() == SHMT_FULL);
-  CHECK(std::string(full.what()).starts_with(
-      "cannot reserve 3.0 MiB for \"big\": of 8.0 MiB, 4.0 MiB is sealed (1.0 MiB evictable), 512.0 KiB in drafts, "
-      "2.0 MiB ended but still leased, and 1.5 MiB free"));
+  CHECK(std::string(full.what())
+            .starts_with("cannot reserve 3.0 MiB for \"big\": of 8.0 MiB, 4.0 MiB is sealed (1.0 MiB "
+                         "evictable), 512.0 KiB in drafts, "
+                         "2.0 MiB ended but still leased, and 1.5 MiB free"));
   CHECK(state(cached) == State::kSealed);
 }
 

@@ -36,7 +36,8 @@ struct HandClient {
   explicit HandClient(Store& store) : grant(store.attach(0, 0)) {}
 
   void hold(uint32_t slot, uint64_t value) const {
-    write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value}, lease_table_bytes(slot));
+    write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value},
+             lease_table_bytes(slot));
   }
   // A new request, whose token takes the place of the one before in slot 0.
   Sender sender(uid_t uid = 0) {
@@ -51,7 +52,8 @@ struct HandClient {
 };
 
 struct SmallStore {
-  static constexpr RegistryGeometry kGeometry{.entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
+  static constexpr RegistryGeometry kGeometry{
+      .entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
 
   explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
   ~SmallStore() {

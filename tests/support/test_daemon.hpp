@@ -94,8 +94,9 @@ class TestDaemon {
 
  private:
   pid_t spawn(std::vector<std::string> words) const {
-    words.insert(words.begin(), {std::filesystem::read_symlink("/proc/self/exe").replace_filename("shmtensord"),
-                                 "--socket", socket_, "--log-level", "error"});
+    words.insert(words.begin(),
+                 {std::filesystem::read_symlink("/proc/self/exe").replace_filename("shmtensord"), "--socket",
+                  socket_, "--log-level", "error"});
     std::vector<char*> arguments(words.size() + 1);
     for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
     pid_t pid = 0;

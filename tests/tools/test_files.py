@@ -100,7 +100,9 @@ def test_exit_statuses(daemon, client, tmp_path):
         (1, ["shm-put", "other", clip]),
         (1, ["shm-put", "new", clip, "--shape", "3"]),
         (3, ["shm-put", "--audio", "whisper", tmp_path / "absent.wav", clip]),
+        (2, ["shm-put", "--audio", "whisper", clip, "--ttl", "5"]),
         (2, ["shm-rm"]),
+        (2, ["shm-rm", "--prefix", ""]),
         (3, ["shm-rm", "absent", "[a,b]"]),
         (0, ["shm-rm", "-f", "absent", "--prefix", "req/"]),
     ]:

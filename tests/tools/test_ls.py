@@ -74,6 +74,7 @@ def test_it_works_while_the_daemon_is_stopped_or_dead_and_says_so(daemon, client
     check("down", "not running")
     daemon.run("--purge")
     assert daemon.tool("shm-ls").returncode == 4
+    assert "\nshmtensor_up 0\n" in daemon.tool("shm-ls", "--metrics").stdout
 
 
 def test_users_text_stays_text(daemon, client):

@@ -73,7 +73,8 @@ int Tool::run(int argc, char** argv, const std::function<void()>& body) {
     app_->exit(CLI::ValidationError(error.what()));
     return kUsage;
   } catch (const Error& error) {
-    report(error.status(), error.what());
+    // From the tool's own files, so this Unavailable does not speak of the daemon.
+    report(error.status() == SHMT_UNAVAILABLE ? SHMT_INVALID_ARGUMENT : error.status(), error.what());
   } catch (const shmtensor::Error& error) {
     report(error.status(), error.what());
   } catch (const std::exception& error) {

@@ -1,6 +1,7 @@
 #include "tools/ls/inventory.hpp"
 
 #include <filesystem>
+#include <shmtensor/error.hpp>
 
 #include "libshm/channel.hpp"
 #include "libshm/format/lease_scan.hpp"
@@ -106,7 +107,8 @@ Inventory take_inventory(const std::string& socket, const Selection& selection) 
   auto names = linked_names(socket);
   if (!names && sweep(socket, 0, 10 * kSecond)) names = linked_names(socket);
   if (!names) {
-    fail(SHMT_UNAVAILABLE, "no daemon has objects at {} (start shmtensord, or give --socket)", quote(socket));
+    throw shmtensor::Unavailable(
+        text("no daemon has objects at {} (start shmtensord, or give --socket)", quote(socket)));
   }
   const UniqueFd segment = open_segment(names->registry(), Access::kRead);
   const Mapping mapping(segment.get(), Access::kRead, 0, file_size(segment.get()));

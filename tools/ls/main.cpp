@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <shmtensor/error.hpp>
 #include <sstream>
 #include <thread>
 
@@ -82,7 +83,12 @@ size_t terminal_width() {
 void list_once(const std::string& socket, const Listing& listing) {
   const Column& order = find_column(listing.sort);
   const auto columns = chosen_columns(listing);
-  Inventory inventory = take_inventory(socket, listing.selection);
+  Inventory inventory{socket, DaemonState::kDown, {}, {}};
+  try {
+    inventory = take_inventory(socket, listing.selection);
+  } catch (const shmtensor::Unavailable&) {
+    if (!listing.metrics) throw;  // an alert needs its 0
+  }
   sort_rows(inventory.rows, order);
   if (listing.watch && !listing.json && isatty(STDOUT_FILENO) != 0) std::cout << "\033[H\033[J";
   std::cout << (listing.json      ? render_json(inventory, listing)
