@@ -190,6 +190,15 @@ def test_a_hole_in_the_middle_is_never_passed_over_quietly(tmp_path, kind):
         assert "damaged" in waveform(path, max_seconds=3)[1]["warnings"][0]
 
 
+def test_many_small_losses_add_up_to_a_warning(tmp_path):
+    path = encode(
+        tmp_path / "call.webm", noise(4 * RATE), "-c:a", "libopus", "-bsf:a", "noise=drop=not(mod(n+1\\,20))"
+    )
+    sound, meta = waveform(path)
+    assert sound.shape[1] < 3.9 * RATE
+    assert "missing from the first" in meta["warnings"][0]
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e30])
 def test_samples_that_are_not_numbers_are_refused(tmp_path, value):
     samples = np.zeros(1001, np.float32)

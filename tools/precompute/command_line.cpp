@@ -58,7 +58,10 @@ std::optional<int> environment_number(const char* name) {
 // torchrun goes first, because under Slurm it is each task that starts several ranks.
 Shard resolve_shard(ShardFlags flags) {
   if (flags.count == 1 && !flags.index) return {};
-  const bool from_torch = std::getenv("WORLD_SIZE") != nullptr || std::getenv("SLURM_NTASKS") == nullptr;
+  // An sbatch script has the tasks' variables too, but is one process until it calls srun.
+  const bool batch_script = std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURM_STEP_ID") == nullptr;
+  const bool from_torch =
+      std::getenv("WORLD_SIZE") != nullptr || std::getenv("SLURM_NTASKS") == nullptr || batch_script;
   if (!flags.count) flags.count = environment_number(from_torch ? "WORLD_SIZE" : "SLURM_NTASKS");
   if (!flags.index) flags.index = environment_number(from_torch ? "RANK" : "SLURM_PROCID");
   if (!flags.index && from_torch) flags.index = environment_number("LOCAL_RANK");

@@ -36,6 +36,9 @@ bool result_exists(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
+// torchrun kills every rank as soon as one fails, so there the last to finish fails for all.
+bool under_torchrun() { return std::getenv("TORCHELASTIC_RUN_ID") != nullptr; }
+
 // "1, 3-7".
 std::string ranges_text(const std::vector<int>& numbers) {
   std::string result;
@@ -66,6 +69,11 @@ class Run {
       std::fprintf(stderr, "shm-precompute: %s\n", error.what());
       return kExitUsage;
     }
+    if (under_torchrun() && shard_.count > 1 && report_folder_.empty()) {
+      std::fputs("shm-precompute: under torchrun, --publish needs a --report-dir that all ranks share\n",
+                 stderr);
+      return kExitUsage;
+    }
     for (const std::string& note : plan_.notes) say(note);
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
       fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);
@@ -82,10 +90,13 @@ class Run {
   void say(const std::string& line) const { std::puts((prefix_ + line).c_str()); }
 
   void work() {
+    std::optional<WarningJournal> journal;
+    if (!settings_.publish) journal.emplace(report_folder_, shard_);
     std::vector<const std::string*> sources;
     for (size_t i = shard_.index; i < plan_.sources.size(); i += shard_.count) {
-      if (!settings_.publish && plan_.skip_existing && result_exists(plan_.destination(plan_.sources[i]))) {
+      if (journal && plan_.skip_existing && result_exists(plan_.destination(plan_.sources[i]))) {
         ++outcome_.skipped;
+        journal->recall(plan_.sources[i], outcome_.warnings);
       } else {
         sources.push_back(&plan_.sources[i]);
       }
@@ -94,12 +105,13 @@ class Run {
     if (shard_.index == 0) {
       for (const Problem& problem : plan_.bad_records) tally.bad_record(problem);
     }
-    if (settings_.publish) {
+    if (!journal) {
       const uint64_t evicted = publish(plan_, sources, settings_, tally);
       outcome_.succeeded -= evicted;
       outcome_.did_not_fit += evicted;
     } else if (!sources.empty()) {
-      write_files(plan_, sources, settings_.workers, tally);
+      journal->restart(outcome_.warnings);
+      write_files(plan_, sources, settings_.workers, *journal, tally);
     }
   }
 
@@ -133,10 +145,9 @@ class Run {
       say(text("manifest: {}", printable(write_manifest(*audio, plan_, shard_, survey.failed))));
     }
 
-    // torchrun kills every rank as soon as one fails, so there the last to finish fails for all.
-    if (std::getenv("TORCHELASTIC_RUN_ID") == nullptr || outcome_.did_not_fit > 0) return own;
-    if (!survey.missing.empty() || survey.failed.empty()) return kExitDone;
-    say(text("{} failed in all shards together", survey.failed.size()));
+    if (!under_torchrun()) return own;
+    if (!survey.missing.empty() || survey.failed.size() + survey.did_not_fit == 0) return kExitDone;
+    say(text("{} failed in all shards together", survey.failed.size() + survey.did_not_fit));
     return kExitFailed;
   }
 

@@ -39,12 +39,11 @@ class Publisher {
       const std::scoped_lock lock(mutex_);
       keys_.emplace_back(result.key());
       tally_.succeeded(source, std::string(result.meta()));
-    } catch (const shmtensor::Unavailable&) {
-      throw;
     } catch (const shmtensor::Full&) {
       const std::scoped_lock lock(mutex_);
       tally_.did_not_fit();
     } catch (const shmtensor::Error& error) {
+      if (error.status() == SHMT_UNAVAILABLE) client_.stats();  // throws if it is the daemon, not this file
       const std::scoped_lock lock(mutex_);
       tally_.failed(source, error.what());
     }

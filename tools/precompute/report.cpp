@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::json;
 
 // False unless the report is there, whole, and of these inputs.
-bool read_failures(const std::string& path, const std::string& inputs, std::vector<std::string>& failed) {
+bool read_failures(const std::string& path, const std::string& inputs, Survey& survey) {
   std::ifstream in(path);
   std::string line;
   std::getline(in, line);
@@ -25,9 +25,10 @@ bool read_failures(const std::string& path, const std::string& inputs, std::vect
   while (std::getline(in, line)) {
     Json problem = Json::parse(line, nullptr, false);
     if (!problem.contains("error") || !problem["path"].is_string()) continue;
-    failed.push_back(problem["path"]);
+    survey.failed.push_back(problem["path"]);
     ++failures;
   }
+  if (head["did_not_fit"].is_number_unsigned()) survey.did_not_fit += head["did_not_fit"].get<uint64_t>();
   return head["failed"] == failures;
 }
 
@@ -54,8 +55,8 @@ std::string fingerprint(const Plan& plan) {
 
 void write_report(const std::string& folder, Shard shard, const std::string& inputs, const Outcome& outcome) {
   AtomicFile file(report_path(folder, shard));
-  file.append(text(R"({{"inputs": "{}", "failed": {}, "warnings": {}}})", inputs, outcome.failures.size(),
-                   outcome.warnings.size()));
+  file.append(text(R"({{"inputs": "{}", "failed": {}, "warnings": {}, "did_not_fit": {}}})", inputs,
+                   outcome.failures.size(), outcome.warnings.size(), outcome.did_not_fit));
   const auto add = [&](const char* key, const std::vector<Problem>& problems) {
     for (const Problem& problem : problems) {
       file.append(text("\n{{\"path\": {}, \"{}\": {}}}", json_string(problem.subject), key,
@@ -70,12 +71,11 @@ void write_report(const std::string& folder, Shard shard, const std::string& inp
 
 Survey survey_shards(const std::string& folder, Shard own, const std::string& inputs,
                      const Outcome& outcome) {
-  Survey survey;
+  Survey survey{.did_not_fit = outcome.did_not_fit};
   survey.failed.resize(outcome.failures.size());
   std::ranges::transform(outcome.failures, survey.failed.begin(), &Problem::subject);
   for (int index = 0; index < own.count; ++index) {
-    if (index != own.index &&
-        !read_failures(report_path(folder, {index, own.count}), inputs, survey.failed)) {
+    if (index != own.index && !read_failures(report_path(folder, {index, own.count}), inputs, survey)) {
       survey.missing.push_back(index);
     }
   }

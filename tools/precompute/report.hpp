@@ -21,6 +21,7 @@ void write_report(const std::string& folder, Shard shard, const std::string& inp
 struct Survey {
   std::vector<int> missing;
   std::vector<std::string> failed;  // sorted
+  uint64_t did_not_fit = 0;
 };
 
 // A report whose fingerprint is not `inputs` counts as missing.

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "tools/precompute/tally.hpp"
+#include "tools/precompute/warning_journal.hpp"
 
 namespace shmt::precompute {
 
@@ -11,7 +12,8 @@ using Sources = std::span<const std::string* const>;
 
 // Has worker processes write the cache files. Throws where going on is pointless, as on a full disk, and
 // Interrupted on SIGINT or SIGTERM.
-void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, Tally& tally);
+void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
+                 Tally& tally);
 
 // Has a running daemon compute the results and hold them. Returns how many of them it has evicted again.
 uint64_t publish(const Plan& plan, Sources sources, const Settings& settings, Tally& tally);

@@ -17,8 +17,9 @@ constexpr uint64_t kRefreshInterval = 250 * kMillisecond;
 // This process opens and names the files. Their content goes from the worker to the descriptor.
 class FileWriter {
  public:
-  FileWriter(const Plan& plan, Sources sources, const WorkerLimits& limits, Tally& tally)
-      : plan_(plan), waiting_(sources), tally_(tally), workers_(loop_, limits) {}
+  FileWriter(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
+             Tally& tally)
+      : plan_(plan), waiting_(sources), journal_(journal), tally_(tally), workers_(loop_, limits) {}
 
   void run() {
     const auto interrupt = [] { fail(SHMT_INTERRUPTED, "interrupted; the finished files are kept"); };
@@ -65,25 +66,30 @@ class FileWriter {
     if (status == SHMT_FULL) fail(status, "{}: {} (make room, then resume)", quote(file->path()), answer);
     start_jobs();  // first, so that the worker does not wait for the rename
     std::optional<std::string> problem = status == SHMT_OK ? objection(plan_, answer) : answer;
-    if (!problem) problem = commit(*file);
+    if (!problem) {
+      journal_.record(source, answer);
+      problem = commit(*file);
+    }
     files_.erase(file);
     if (problem) return tally_.failed(source, *problem);
     tally_.succeeded(source, answer);
   }
 
-  // A name that is too long, or that a folder has, concerns this file alone.
+  // A name that is too long, that a folder has, or that is being written by another path to it, concerns this
+  // file alone.
   static std::optional<std::string> commit(AtomicFile& file) {
     try {
       file.commit();
       return std::nullopt;
     } catch (const Error& error) {
-      if (error.status() != SHMT_INVALID_ARGUMENT) throw;
+      if (error.status() != SHMT_INVALID_ARGUMENT && error.status() != SHMT_ALREADY_EXISTS) throw;
       return error.what();
     }
   }
 
   const Plan& plan_;
   Sources waiting_;
+  const WarningJournal& journal_;
   Tally& tally_;
   EventLoop loop_;
   std::list<AtomicFile> files_;  // being written
@@ -97,8 +103,9 @@ class FileWriter {
 
 }  // namespace
 
-void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, Tally& tally) {
-  FileWriter(plan, sources, limits, tally).run();
+void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
+                 Tally& tally) {
+  FileWriter(plan, sources, limits, journal, tally).run();
 }
 
 }  // namespace shmt::precompute

@@ -21,6 +21,8 @@ namespace {
 // packets, and timestamps jitter by half as much.
 constexpr double kSlackSeconds = 0.1;
 constexpr int kSlackPackets = 3;
+// How far a recorder's clock may run from its sample rate.
+constexpr double kClockDrift = 0.002;
 
 class FfmpegSource : public Source {
  public:
@@ -81,9 +83,12 @@ class FfmpegSource : public Source {
     slack_ = std::max(slack_, kSlackPackets * length);
     if (frame_->pts == AV_NOPTS_VALUE) return;
     const double now = seconds(frame_->pts);
-    if (expected_time_ && now - *expected_time_ > slack_ / 2) {
-      note_damage(text("{:.2f} s are missing at {:.2f} s", now - *expected_time_,
-                       static_cast<double>(position_) / rate));
+    const double gap = now - expected_time_.value_or(now);
+    const double so_far = static_cast<double>(position_) / rate;
+    gaps_ += gap;
+    if (gap > slack_ / 2) note_damage(text("{:.2f} s are missing at {:.2f} s", gap, so_far));
+    if (gaps_ > slack_ + kClockDrift * so_far) {
+      note_damage(text("{:.2f} s are missing from the first {:.2f} s", gaps_, so_far));
     }
     expected_time_ = now + length;
   }
@@ -145,6 +150,7 @@ class FfmpegSource : public Source {
   int64_t position_ = 0;
   double slack_ = kSlackSeconds;
   std::optional<double> expected_time_;
+  double gaps_ = 0;  // added up, since lost packets can each be too short to tell from jitter
 };
 
 }  // namespace

@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+
+from precompute.datasets import audio_args, entries, make_clips, make_video, precompute
+
+
+def test_a_resumed_run_repeats_the_warnings_of_the_files_that_it_skips(tmp_path):
+    damaged, _ = make_clips(tmp_path, 2)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:-4000])
+    report = tmp_path / "cache/precompute-report.shard000of001.jsonl"
+    precompute(*audio_args(tmp_path))
+    first = report.read_text()
+    assert "2 skipped, 0 failed, 1 warnings" in precompute(*audio_args(tmp_path), "--skip-existing")
+    assert report.read_text() == first and json.loads(first.splitlines()[1])["path"] == str(damaged)
+
+    damaged.write_bytes(whole)
+    precompute(*audio_args(tmp_path))
+    assert " 0 warnings" in precompute(*audio_args(tmp_path), "--skip-existing")
+
+
+def test_two_paths_to_one_destination_do_not_stop_the_run(tmp_path):
+    make_video(tmp_path / "a/v.mp4")
+    make_video(tmp_path / "z.mp4")
+    (tmp_path / "b").symlink_to("a")
+    (tmp_path / "list.json").write_text(
+        json.dumps([{"video": name} for name in ("a/v.mp4", "b/v.mp4", "z.mp4")])
+    )
+    command = ["video", tmp_path, "--dataset_path", tmp_path / "list.json", "--num_workers", 2]
+    assert "2 written, 0 skipped, 1 failed" in precompute(*command, status=1)
+    assert "3 skipped" in precompute(*command)
+
+
+def test_a_batch_script_is_not_one_of_its_tasks(tmp_path):
+    make_clips(tmp_path, 4)
+    slurm = {"SLURM_JOB_ID": 7, "SLURM_NTASKS": 4, "SLURM_PROCID": 0}
+    assert "shards still missing: 1-3" in precompute(*audio_args(tmp_path), **slurm, SLURM_STEP_ID=0)
+    precompute(*audio_args(tmp_path), **slurm)
+    assert len(entries(tmp_path / "cache")) == 4
+
+
+def test_only_the_last_publishing_rank_fails_under_torchrun(tmp_path, start_daemon):
+    daemon = start_daemon(capacity="1M")
+    make_clips(tmp_path, 1)
+    daemon.client().put("ballast", {"x": np.zeros(1 << 20, np.uint8)})
+    command = ["audio", "--qa-root", tmp_path, "--splits", "train", "--publish", "--socket", daemon.socket]
+    torchrun = {"TORCHELASTIC_RUN_ID": "a", "WORLD_SIZE": 2}
+    assert "needs a --report-dir" in precompute(*command, **torchrun, RANK=0, status=2)
+    assert "1 did not fit" in precompute(*command, "--report-dir", tmp_path, **torchrun, RANK=0)
+    assert "1 failed in all" in precompute(*command, "--report-dir", tmp_path, **torchrun, RANK=1, status=1)

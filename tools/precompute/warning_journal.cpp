@@ -1,0 +1,55 @@
+#include "tools/precompute/warning_journal.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "libshm/format/error.hpp"
+#include "libshm/format/user_text.hpp"
+#include "tools/precompute/atomic_file.hpp"
+#include "tools/precompute/report.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+std::string line_of(const Problem& warning) {
+  return text("[{}, {}]\n", json_string(warning.subject), json_string(warning.reason));
+}
+
+}  // namespace
+
+WarningJournal::WarningJournal(const std::string& folder, Shard shard)
+    : path_(text("{}/.precompute-warnings.{}.jsonl", folder, shard_name(shard))) {
+  std::ifstream in(path_);
+  for (std::string line; std::getline(in, line);) {
+    auto pair = nlohmann::json::parse(line, nullptr, false);  // a kill may have cut the last line
+    if (pair.is_array() && pair[1].is_string()) earlier_.emplace(pair[0].dump(), pair[1]);
+  }
+}
+
+void WarningJournal::recall(const std::string& source, std::vector<Problem>& warnings) const {
+  if (earlier_.empty()) return;
+  const auto [first, end] = earlier_.equal_range(json_string(source));
+  for (auto found = first; found != end; ++found) warnings.push_back({source, found->second});
+}
+
+void WarningJournal::restart(const std::vector<Problem>& kept) const {
+  if (kept.empty()) {
+    unlink(path_.c_str());
+    return;
+  }
+  AtomicFile file(path_);
+  for (const Problem& warning : kept) file.append(line_of(warning));
+  file.commit();
+}
+
+void WarningJournal::record(const std::string& source, const std::string& meta) const {
+  const auto parsed = nlohmann::json::parse(meta);
+  for (const auto& warning : parsed.at("warnings")) {
+    if (!(std::ofstream(path_, std::ios::app)
+          << line_of({source, warning.get<std::string>()}) << std::flush)) {
+      fail_errno("cannot write {}", quote(path_));
+    }
+  }
+}
+
+}  // namespace shmt::precompute
