@@ -59,7 +59,7 @@ std::string body_for(Op operation, std::string_view changes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  SmallStore small;
+  SmallStore small(now_ns);  // the clock of the service's timers, or an expiry would be due for ever
   HandClient client(*small.store);
   EventLoop loop;
   Service service(loop, small.backing, small.backing, *small.store, *small.instance, small.socket, {});

@@ -56,6 +56,7 @@ struct SmallStore {
       .entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
 
   explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
+  explicit SmallStore(Store::Clock other_clock) : clock(std::move(other_clock)) { start(); }
   ~SmallStore() {
     crash();
     Instance::purge(socket);
@@ -69,7 +70,7 @@ struct SmallStore {
   void start(uint64_t capacity = 8 * kMiB) {
     crash();
     instance.emplace(socket, std::nullopt, kGeometry);
-    store.emplace(*instance, capacity, backing, [this] { return now; });
+    store.emplace(*instance, capacity, backing, clock);
     backing.run();
   }
 
@@ -97,6 +98,7 @@ struct SmallStore {
 
   const std::string socket = text("/tmp/shmt-store-{}.sock", getpid());  // only a name; no file is made
   uint64_t now = kSecond;
+  Store::Clock clock = [this] { return now; };
   ManualExecutor backing;
   std::optional<Instance> instance;
   std::optional<Store> store;
