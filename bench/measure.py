@@ -11,6 +11,7 @@ from pathlib import Path
 from report import Samples
 
 BUILD = Path(__file__).resolve().parents[1] / "build" / "release"
+START_UP = 0.2  # seconds that each daemon gets to finish starting
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -63,7 +64,7 @@ def server(*command: str | Path, ready: Path) -> Iterator[None]:
                 if process.poll() is not None:
                     raise RuntimeError(f"{command[0]} did not start")
                 time.sleep(0.01)
-            time.sleep(0.2)
+            time.sleep(START_UP)
             yield
         finally:
             process.terminate()

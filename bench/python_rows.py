@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import python_links as links
 import vineyard
-from measure import in_turns, repeated, seconds_of, server
+from measure import START_UP, in_turns, repeated, seconds_of, server
 from report import Comparison, Rows, Samples
 
 import shmtensor
@@ -77,6 +78,7 @@ def address_of(kind: type[links.Link], scratch: Path) -> Iterator[str]:
     """A daemon that has just started, so that the first turn is a first use."""
     if kind is links.Shmtensor:
         with shmtensor.Daemon() as daemon:
+            time.sleep(START_UP)
             yield daemon.socket
     elif kind is links.Vineyard:
         program, socket = Path(vineyard.__file__).with_name("bdist") / "vineyardd", scratch / "vineyard.sock"
@@ -136,7 +138,7 @@ def handoff(scratch: Path) -> Rows:
     for label, (size, turns) in SIZES.items():
         first: dict[str, Samples] = defaultdict(list)
         later: dict[str, Samples] = defaultdict(list)
-        for _ in range(3):
+        for _ in range(5):
             for name, kind in {"ours": links.Shmtensor, **PEERS}.items():
                 with address_of(kind, scratch) as address:
                     samples = hand_over(kind, address, size, turns)

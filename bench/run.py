@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import tempfile
+import warnings
 from pathlib import Path
 
 import clips
@@ -33,6 +34,7 @@ def main() -> None:
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(unknown)}")
     clips.footage = options.video
+    warnings.filterwarnings("ignore", "pkg_resources")  # from vineyard, into the middle of the table
 
     print(f"Footage: {options.video.name if options.video else 'generated'}\n")
     print("| Work | shmtensor | Beside | Its time | Ratio (spread) | Target |\n" + "| --- " * 6 + "|")

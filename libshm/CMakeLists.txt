@@ -2,8 +2,8 @@ add_subdirectory(format)
 
 # The client's inside, which the worker and the tools link too.
 add_library(shmt_client STATIC
-  channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp lease_table.cpp object.cpp pool_view.cpp
-  session.cpp stream.cpp wait.cpp
+  bulk_copy.cpp channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp lease_table.cpp object.cpp
+  pool_view.cpp session.cpp stream.cpp wait.cpp
   cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp)
 target_link_libraries(shmt_client PUBLIC shmt_format ${CMAKE_DL_LIBS})
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMaxIdleConnections = 8;
 // Most replies come sooner than an idle core can be woken, so a caller looks for this long before it sleeps.
-constexpr uint64_t kReplySpin = 50'000;
+constexpr uint64_t kReplySpin = 100'000;
 constexpr uint64_t kRetryPause = 2 * kMillisecond;
 
 // An empty descriptor means "try again".
@@ -61,7 +61,7 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 bool receive(int connection, bool expect_table, const Channel::NextSlice& next_slice, Answer& answer) {
   for (const uint64_t until = now_ns() + kReplySpin;
        !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
-    continue;
+    std::this_thread::yield();  // the daemon may have been woken on this core
   }
   FrameReader reader;
   auto progress = FrameReader::Progress::kPartial;

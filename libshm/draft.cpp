@@ -1,7 +1,6 @@
 #include "libshm/draft.hpp"
 
-#include <cstring>
-
+#include "libshm/bulk_copy.hpp"
 #include "libshm/format/system.hpp"
 #include "libshm/format/user_text.hpp"
 
@@ -99,7 +98,7 @@ void Draft::write(size_t index, const void* source, bool on_device, void* stream
         placement_ == Placement::kPool ? std::optional(offset_ + layout_.offsets[index]) : std::nullopt;
     session().cuda().copy_host(host_data(index), pool_offset, buffer, cuda::Direction::kFromCaller);
   } else if (placement_ == Placement::kPool) {
-    std::memcpy(host_data(index), source, buffer.bytes);
+    bulk_copy(host_data(index), source, buffer.bytes);
   } else {
     // Cheaper than a fault for each page of a mapping that is used once.
     const UniqueFd segment = open_segment(session().names().kept_tensor(id_, index), Access::kWrite);

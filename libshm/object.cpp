@@ -1,7 +1,6 @@
 #include "libshm/object.hpp"
 
-#include <cstring>
-
+#include "libshm/bulk_copy.hpp"
 #include "libshm/format/user_text.hpp"
 
 namespace shmt {
@@ -122,7 +121,7 @@ void Object::copy_to_host(size_t index, void* buffer, size_t capacity) const {
   const TensorView tensor = view_that_fits(index, capacity);
   if (tensor.nbytes == 0) return;
   if (held_->device) return held_->device->read(tensor.offset, {buffer, tensor.nbytes, false, nullptr});
-  std::memcpy(buffer, host_data(index, tensor), tensor.nbytes);
+  bulk_copy(buffer, host_data(index, tensor), tensor.nbytes);
 }
 
 void Object::copy_to_device(size_t index, void* buffer, size_t capacity, void* stream) const {

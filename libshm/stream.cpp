@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "libshm/bulk_copy.hpp"
 #include "libshm/format/system.hpp"
 #include "libshm/format/user_text.hpp"
 
@@ -65,7 +66,7 @@ void StreamWriter::append(const void* data, size_t bytes) {
          max_rows_, count);
   }
   if (count == 0) return;
-  std::memcpy(first_row_ + rows_ * row_bytes_, data, bytes);
+  bulk_copy(first_row_ + rows_ * row_bytes_, data, bytes);
   rows_ += count;
   publish(rows_);
 }

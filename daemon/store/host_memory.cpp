@@ -19,6 +19,8 @@ namespace {
 
 constexpr uint64_t kSpanPerCapacity = 4;
 constexpr uint64_t kMaxSpan = 64 * 1024 * kGiB;
+constexpr uint64_t kMaxWarmBytes = 16 * kMiB;
+constexpr uint64_t kCapacityPerWarmByte = 16;
 
 // A huge page costs each client one fault instead of 512. MADV_COLLAPSE makes one even where tmpfs is told
 // never to, but only from a range that has a page. If the kernel refuses, the last step backs it with small
@@ -67,11 +69,28 @@ void HostMemory::start() {
     fail_errno("cannot size the pool");
   }
   header_.pool_span = span_;
-  for (size_t first = 0, end = 0; first < pages_.size(); first = end + 1) {
+  for (size_t first = warm_up(), end = 0; first < pages_.size(); first = end + 1) {
     end = first;
     while (end < pages_.size() && pages_[end].users == 0) ++end;
     if (end > first) punch({first, end});
   }
+}
+
+// Backs the pages that the first puts will get, so that those do not wait. Returns where they end.
+size_t HostMemory::warm_up() {
+  const size_t wanted = std::min(kMaxWarmBytes, capacity_ / kCapacityPerWarmByte) / kHugePage;
+  size_t page = 0;
+  try {
+    for (; page < wanted && within_budget(idle_.size() + 1, 0); ++page) {
+      if (pages_[page].users > 0) continue;
+      back_page(pool_, page * kHugePage);
+      pages_[page].backed = true;
+      idle_.insert(page);
+    }
+  } catch (const Error&) {
+    // The first put that needs the page reports why it cannot be had.
+  }
+  return page;
 }
 
 bool HostMemory::within_budget(size_t more_pages, uint64_t more_named) const {

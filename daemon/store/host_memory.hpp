@@ -22,7 +22,8 @@ class HostMemory {
   // For what an earlier daemon left. False if the range is not free.
   bool claim(uint64_t offset, uint64_t bytes);
   void claim_named(uint64_t bytes) { named_bytes_ += bytes; }
-  // Grows the segment to the capacity's needs, and gives back the pages that nothing claimed.
+  // Grows the segment to the capacity's needs, backs its first pages, and gives back the other unclaimed
+  // ones.
   void start();
 
   std::optional<uint64_t> reserve(uint64_t bytes);
@@ -47,6 +48,7 @@ class HostMemory {
   };
 
   static PageRange pages_of(uint64_t offset, uint64_t bytes);
+  size_t warm_up();
   bool within_budget(size_t more_pages, uint64_t more_named) const;
   void use(PageRange range);
   void unuse(PageRange range);

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "tests/client/connected.hpp"
 
 using namespace shmt;
@@ -17,6 +19,22 @@ TEST_CASE_FIXTURE(Connected, "bytes come back by copy and in place, at every siz
     }
   }
   CHECK(stat("reserved_bytes") == 0);
+}
+
+TEST_CASE("a copy that is larger than the cache is exact at any alignment") {
+  const TestDaemon daemon("64M");
+  const std::vector<int64_t> words = pattern(1, 33 * kMiBWords);
+  for (const size_t skew : {0, 1, 47}) {
+    const auto bytes = std::as_bytes(std::span(words)).subspan(skew, (size_t{32} << 20) + 5 * skew);
+    daemon.client().put(
+        "a", {{"x", SHMT_UINT8, {static_cast<int64_t>(bytes.size())}, bytes.data(), bytes.size()}});
+    const Tensor tensor = daemon.client().take("a")["x"];
+    CHECK(std::memcmp(tensor.bytes().data(), bytes.data(), bytes.size()) == 0);
+    std::vector<char> copy(skew + 1 + bytes.size() + 1, '#');
+    tensor.copy_to(&copy[skew + 1], bytes.size());
+    CHECK(std::memcmp(&copy[skew + 1], bytes.data(), bytes.size()) == 0);
+    CHECK(std::string{copy[skew], copy.back()} == "##");
+  }
 }
 
 TEST_CASE_FIXTURE(Connected, "a view outlives its object, its client and the daemon") {

@@ -139,3 +139,20 @@ TEST_CASE_FIXTURE(Space, "pool pages are kept for reuse until a named object nee
   CHECK(pool_memory() == 2 * kMiB);
   CHECK(status_of([&] { put(client, request("pool", 4 * kMiB)); }) == SHMT_FULL);
 }
+
+TEST_CASE_FIXTURE(Space, "a start backs the first pages, and keeps what lies in them") {
+  const uint64_t id = put(client, request("kept", kMiB));
+  const uint64_t offset = registry().entry(id).offset;
+  write_at(instance->pool(), "kept", offset);
+  start(64 * kMiB);
+  CHECK(pool_memory() == 4 * kMiB);
+  std::string bytes(4, ' ');
+  REQUIRE(pread(instance->pool(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == 4);
+  CHECK(bytes == "kept");
+  store->end(id, client.sender());
+  start(kGiB);
+  CHECK(pool_memory() == 16 * kMiB);
+  const bool needs_no_wait =
+      store->prepare(store->create(request("first", 16 * kMiB), client.sender(), 0), nullptr);
+  CHECK(needs_no_wait);
+}
