@@ -1,6 +1,7 @@
 #include "daemon/store/registry.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "libshm/format/error.hpp"
@@ -12,6 +13,11 @@ namespace {
 constexpr uint64_t kEntryStep = 512;
 constexpr uint64_t kRecordStep = 128 * kKiB;
 constexpr uint64_t kHeaderRoom = 1024;
+
+// A table doubles until it grows by `step`, so that the first put does not wait for many pages.
+uint64_t grown_to_hold(uint64_t needed, uint64_t step) {
+  return round_up(needed, std::min(std::bit_ceil(needed), step));
+}
 
 void place_tables(const RegistryGeometry& geometry, RegistryHeader& header) {
   uint64_t end = kHeaderRoom;
@@ -129,7 +135,7 @@ uint32_t Registry::next_slot() {
   if (!free_slots_.empty()) return free_slots_.back();
   const uint32_t slot = entries_used();
   if (slot >= backed_entries_) {
-    const uint64_t count = std::min<uint64_t>(round_up(slot + 1, kEntryStep), entries.size());
+    const uint64_t count = std::min<uint64_t>(grown_to_hold(slot + 1, kEntryStep), entries.size());
     const TableSpan& table = header().entries;
     backing_.commit(table.offset + uint64_t{slot} * table.stride, (count - slot) * table.stride);
     backing_.entries_grown(static_cast<uint32_t>(count));
@@ -146,7 +152,7 @@ uint64_t Registry::store_record(std::span<const std::byte> record) {
   const auto offset = place_for_record(room);
   if (!offset) fail(SHMT_FULL, "the registry has no room for more keys and metadata (remove some objects)");
   if (*offset + room > backed_records_) {
-    const uint64_t end = std::min(round_up(*offset + room, kRecordStep), records.size());
+    const uint64_t end = std::min(grown_to_hold(*offset + room, kRecordStep), records.size());
     backing_.commit(header().records.offset + backed_records_, end - backed_records_);
     backed_records_ = end;
   }
