@@ -88,7 +88,7 @@ def video(scratch: Path) -> Rows:
     with sampler(1) as ours:
         ours.frames(common[720], nframes=2)
         for height, path in common.items():
-            times, work = cpu_times(ours, path, 3), f"60 s of {height}p H.264, CPU time"
+            times, work = cpu_times(ours, path, 5), f"60 s of {height}p H.264, CPU time"
             yield Comparison(work, times["ours"], DECORD, times[DECORD], 2.3)
             yield Comparison(work, times["ours"], TORCHCODEC, times[TORCHCODEC], 1.6)
             yield Bound(
@@ -96,7 +96,7 @@ def video(scratch: Path) -> Rows:
             )
         for work, path in {**others, "20 min of 360p H.264": long}.items():
             shifted = {"shifted": lambda path: ours.frames(path, max_shift=5)} if path == long else {}
-            times = cpu_times(ours, path, 2, **shifted)
+            times = cpu_times(ours, path, 5, **shifted)
             best = min(PEERS, key=lambda peer: float(np.median(times[peer])))
             yield Comparison(f"{work}, CPU time", times["ours"], best, times[best], 1)
         yield Comparison("the same with max_shift=5", times["shifted"], TORCHCODEC, times[TORCHCODEC], 5)
@@ -108,7 +108,7 @@ def cores(scratch: Path) -> Rows:
     with sampler(2) as two, sampler(1) as one:
         assert np.array_equal(two.frames(long), one.frames(long))
         times = in_turns(
-            3, {"two": repeated(1, lambda: two.frames(long)), "one": repeated(1, lambda: one.frames(long))}
+            5, {"two": repeated(1, lambda: two.frames(long)), "one": repeated(1, lambda: one.frames(long))}
         )
     yield Comparison("20 min of 360p H.264 on two cores", times["two"], "itself on one", times["one"], 1.8)
 
