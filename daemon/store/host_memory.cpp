@@ -98,19 +98,14 @@ bool HostMemory::within_budget(size_t more_pages, uint64_t more_named) const {
          round_up(capacity_, kHugePage);
 }
 
-std::optional<uint64_t> HostMemory::reserve(uint64_t bytes) {
+std::optional<uint64_t> HostMemory::find(uint64_t bytes) const {
   if (reserved() + bytes > capacity_) return std::nullopt;
-  const auto offset = extents_.find(bytes, [&](uint64_t candidate) {
+  return extents_.find(bytes, [&](uint64_t candidate) {
     const PageRange range = pages_of(candidate, bytes);
     const size_t more = std::count_if(pages_.data() + range.first, pages_.data() + range.end,
                                       [](const Page& page) { return page.users == 0; });
     return more == 0 || within_budget(more, 0);
   });
-  if (offset) {
-    claim(*offset, bytes);
-    trim();
-  }
-  return offset;
 }
 
 void HostMemory::release(uint64_t offset, uint64_t bytes) {
@@ -119,11 +114,8 @@ void HostMemory::release(uint64_t offset, uint64_t bytes) {
   unuse(pages_of(offset, bytes));
 }
 
-bool HostMemory::reserve_named(uint64_t bytes) {
-  if (reserved() + bytes > capacity_ || !within_budget(0, bytes)) return false;
-  named_bytes_ += bytes;
-  trim();
-  return true;
+bool HostMemory::has_room_for_named(uint64_t bytes) const {
+  return reserved() + bytes <= capacity_ && within_budget(0, bytes);
 }
 
 bool HostMemory::back(uint64_t offset, uint64_t bytes, Executor::Done done) {

@@ -19,17 +19,19 @@ class HostMemory {
   // `backing` must run its work in order. Nothing is changed before start().
   HostMemory(int pool, RegistryHeader& header, uint64_t capacity, Executor& backing);
 
-  // For what an earlier daemon left. False if the range is not free.
+  // False if the range is not free. A claim and a release only keep count, so one undoes the other.
   bool claim(uint64_t offset, uint64_t bytes);
   void claim_named(uint64_t bytes) { named_bytes_ += bytes; }
+  void release(uint64_t offset, uint64_t bytes);
+  void release_named(uint64_t bytes) { named_bytes_ -= bytes; }
   // Grows the segment to the capacity's needs, backs its first pages, and gives back the other unclaimed
   // ones.
   void start();
 
-  std::optional<uint64_t> reserve(uint64_t bytes);
-  void release(uint64_t offset, uint64_t bytes);
-  bool reserve_named(uint64_t bytes);
-  void release_named(uint64_t bytes) { named_bytes_ -= bytes; }
+  std::optional<uint64_t> find(uint64_t bytes) const;
+  bool has_room_for_named(uint64_t bytes) const;
+  // After a claim: gives back the idle pages that are over the budget.
+  void trim();
 
   // True if the reserved range is backed. Otherwise it calls `done` once it is, or could not be.
   bool back(uint64_t offset, uint64_t bytes, Executor::Done done);
@@ -52,7 +54,6 @@ class HostMemory {
   bool within_budget(size_t more_pages, uint64_t more_named) const;
   void use(PageRange range);
   void unuse(PageRange range);
-  void trim();
   void punch(PageRange range);
 
   int pool_;

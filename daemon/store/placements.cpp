@@ -36,35 +36,63 @@ uint64_t Placements::reserved(Budget budget) const {
   return budget == kHostBudget ? host_.reserved() : devices_.at(budget).reserved;
 }
 
-bool Placements::reserve(Allocation& allocation) {
-  std::optional<uint64_t> offset;
+std::optional<uint64_t> Placements::find(const Allocation& allocation) const {
+  if (allocation.placement == Placement::kPool) return host_.find(allocation.bytes);
+  if (allocation.placement != Placement::kNamed)
+    return devices_.at(allocation.budget()).extents.find(allocation.bytes);
+  return host_.has_room_for_named(allocation.bytes) ? std::optional<uint64_t>(0) : std::nullopt;
+}
+
+// Null if the pool that it lay in is lost.
+Placements::DevicePool* Placements::pool_of(const Allocation& allocation) {
+  const auto pool = devices_.find(allocation.budget());
+  return pool != devices_.end() && pool->second.epoch == allocation.device_epoch ? &pool->second : nullptr;
+}
+
+void Placements::occupy(const Allocation& allocation) {
   if (allocation.placement == Placement::kPool) {
-    offset = host_.reserve(allocation.bytes);
+    host_.claim(allocation.offset, allocation.bytes);
   } else if (allocation.placement == Placement::kNamed) {
-    if (host_.reserve_named(allocation.bytes)) offset = 0;
-  } else if (DevicePool& pool = devices_.at(allocation.budget());
-             (offset = pool.extents.find(allocation.bytes))) {
-    pool.extents.claim(*offset, allocation.bytes);
-    pool.reserved += allocation.bytes;
-    allocation.device_epoch = pool.epoch;
+    host_.claim_named(allocation.bytes);
+  } else if (DevicePool* pool = pool_of(allocation)) {
+    pool->extents.claim(allocation.offset, allocation.bytes);
+    pool->reserved += allocation.bytes;
   }
+}
+
+void Placements::vacate(const Allocation& allocation) {
+  if (allocation.placement == Placement::kPool) {
+    host_.release(allocation.offset, allocation.bytes);
+  } else if (allocation.placement == Placement::kNamed) {
+    host_.release_named(allocation.bytes);
+  } else if (DevicePool* pool = pool_of(allocation)) {
+    pool->extents.release(allocation.offset, allocation.bytes);
+    pool->reserved -= allocation.bytes;
+  }
+}
+
+bool Placements::reserve(Allocation& allocation) {
+  const auto offset = find(allocation);
   if (!offset) return false;
   allocation.offset = *offset;
+  if (allocation.placement == Placement::kCuda)
+    allocation.device_epoch = devices_.at(allocation.budget()).epoch;
+  occupy(allocation);
+  host_.trim();
   publish_counters();
   return true;
 }
 
 void Placements::release(const Allocation& allocation) {
-  if (allocation.placement == Placement::kPool) {
-    host_.release(allocation.offset, allocation.bytes);
-  } else if (allocation.placement == Placement::kNamed) {
-    host_.release_named(allocation.bytes);
-  } else if (const auto pool = devices_.find(allocation.budget());
-             pool != devices_.end() && pool->second.epoch == allocation.device_epoch) {
-    pool->second.extents.release(allocation.offset, allocation.bytes);
-    pool->second.reserved -= allocation.bytes;
-  }
+  vacate(allocation);
   publish_counters();
+}
+
+bool Placements::would_fit_without(const Allocation& allocation, std::span<const uint64_t> ids) {
+  for (const uint64_t id : ids) vacate(Allocation::of(registry_.entry(id)));
+  const bool fits = find(allocation).has_value();
+  for (const uint64_t id : ids) occupy(Allocation::of(registry_.entry(id)));
+  return fits;
 }
 
 bool Placements::prepare(uint64_t id, Executor::Done done) {

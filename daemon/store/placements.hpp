@@ -44,6 +44,8 @@ class Placements {
   // Sets the offset and the epoch. False if there is no room.
   bool reserve(Allocation& allocation);
   void release(const Allocation& allocation);
+  // Whether there would be room if these entries were freed. Changes nothing.
+  bool would_fit_without(const Allocation& allocation, std::span<const uint64_t> ids);
   // True if a draft's memory can be written. Otherwise it calls `done` once it can, or never will.
   bool prepare(uint64_t id, Executor::Done done);
 
@@ -61,6 +63,10 @@ class Placements {
     uint64_t reserved = 0;
   };
 
+  std::optional<uint64_t> find(const Allocation& allocation) const;
+  DevicePool* pool_of(const Allocation& allocation);
+  void occupy(const Allocation& allocation);
+  void vacate(const Allocation& allocation);
   void publish_counters();
 
   const Instance& instance_;

@@ -84,7 +84,7 @@ class Store {
 
   // store_space.cpp
   void reserve(Allocation& allocation, size_t record_bytes, std::string_view key);
-  bool evict(Budget budget, uint64_t needed, uint64_t wanted);
+  bool evict(const Allocation& allocation, uint64_t at_least);
   std::string why_full(const Allocation& allocation, size_t record_bytes) const;
   LeaseScan scan();
   void reclaim(const LeaseScan& leases);

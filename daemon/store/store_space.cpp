@@ -76,18 +76,18 @@ void Store::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
   reclaim_if_cheap();  // first, because memory that was just freed is still in the cache
   if (fits()) return;
   sweep();
-  // Fragments or the registry may be what is short, so ask for more each time that the bytes were not enough.
-  for (uint64_t wanted = 1; !fits(); wanted = std::min(2 * wanted, kMaxObjectBytes)) {
-    const uint64_t demand = placements_.reserved(budget) + allocation.bytes;
-    const uint64_t needed = demand - std::min(demand, capacity);
-    if (!evict(budget, needed, std::max(needed, wanted))) {
-      throw NoRoom(refusal(why_full(allocation, record_bytes)), allocation);
-    }
+  // The registry may be what is short, so ask for more each time that a round was not enough.
+  for (uint64_t at_least = 1; !fits(); at_least = std::min(2 * at_least, kMaxObjectBytes)) {
+    if (!evict(allocation, at_least)) throw NoRoom(refusal(why_full(allocation, record_bytes)), allocation);
   }
 }
 
-// Evicts objects until `wanted` bytes have gone; or none at all, if fewer than `needed` could.
-bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
+// Evicts objects until `allocation` has room and `at_least` bytes have gone; or none at all, if it would have
+// no room anyway.
+bool Store::evict(const Allocation& allocation, uint64_t at_least) {
+  const Budget budget = allocation.budget();
+  const uint64_t demand = placements_.reserved(budget) + allocation.bytes;
+  const uint64_t needed = demand - std::min(demand, placements_.capacity(budget));
   Lru& lru = evictable_[budget];
   if (lru.bytes() < needed) return false;
   const LeaseScan leases = scan();
@@ -98,6 +98,7 @@ bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
 
   std::vector<uint64_t> victims;
   uint64_t bytes = 0;
+  size_t next_trial = 0;
   lru.visit_oldest(
       clock_(), [&](uint32_t slot) { return instance_.last_use(slot); },
       [&](uint32_t slot) {
@@ -105,9 +106,13 @@ bool Store::evict(Budget budget, uint64_t needed, uint64_t wanted) {
         if (is_leased(leases, id, registry_.entry(id)) || promised.contains(id)) return true;
         victims.push_back(id);
         bytes += registry_.entry(id).bytes;
-        return bytes < needed || bytes + victims.size() <= wanted;  // empty objects count too
+        // Empty objects count too.
+        if (bytes < needed || bytes + victims.size() < at_least || victims.size() < next_trial) return true;
+        // Fragments can make the bytes too few. A trial goes through all the victims, so trials get rarer.
+        next_trial = victims.size() + victims.size() / 2;
+        return !placements_.would_fit_without(allocation, victims);
       });
-  if (victims.empty() || bytes < needed) return false;
+  if (victims.empty() || !placements_.would_fit_without(allocation, victims)) return false;
   for (const uint64_t id : victims) retire(id);
   registry_.change(Counter::kEvictions, static_cast<int64_t>(victims.size()));
   reclaim(scan());  // a reader may have leased one since the last scan

@@ -89,6 +89,26 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the me
   CHECK(state(cached) == State::kSealed);
 }
 
+TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold every page") {
+  std::vector<uint64_t> pins, cached;
+  for (int page = 0; page < 4; ++page) {
+    pins.push_back(put(client, request(text("pin/{}", page), 256)));
+    cached.push_back(put_evictable(text("cached/{}", page), 2 * kMiB - 256));
+  }
+  CreateRequest big = request("big", 3 * kMiB);
+  for (const Placement placement : {Placement::kNamed, Placement::kPool}) {
+    big.placement = placement;
+    CHECK(status_of([&] { put(client, big); }) == SHMT_FULL);
+    CHECK(count(Counter::kEvictions) == 0);
+    CHECK(count(Counter::kReservedBytes) == 8 * kMiB);
+    CHECK(pool_memory() == 8 * kMiB);
+  }
+  store->end(pins[2], client.sender());
+  put(client, big);
+  CHECK(count(Counter::kEvictions) == 3);
+  CHECK(state(cached[3]) == State::kSealed);
+}
+
 TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages have been backed") {
   const uint64_t id = store->create(request("a", 8 * kMiB), client.sender(), 0);
   CHECK_FALSE(store->prepare(id, [](const std::exception_ptr&) {}));
