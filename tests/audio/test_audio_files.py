@@ -143,7 +143,8 @@ def test_a_change_of_rate_and_channels_keeps_the_duration(tmp_path):
     first = encode(tmp_path / "1.aac", noise(RATE))
     second = encode(tmp_path / "2.aac", noise(48000, 2), rate=48000)
     first.write_bytes(first.read_bytes() + second.read_bytes())
-    assert waveform(first)[0].shape == (1, pytest.approx(2.1 * RATE, abs=0.1 * RATE))
+    sound, meta = waveform(first)
+    assert sound.shape == decoded_by_ffmpeg(first, 1).shape and meta["warnings"] == []
 
 
 @pytest.mark.parametrize(("frames", "is_damaged"), [(RATE, False), (RATE // 2, True)])
@@ -188,6 +189,18 @@ def test_a_hole_in_the_middle_is_never_passed_over_quietly(tmp_path, kind):
         at = int(np.random.default_rng(seed).uniform(0.35, 0.5) * len(content))
         path.write_bytes(content[:at] + content[at + len(content) // 8 :])
         assert "damaged" in waveform(path, max_seconds=3)[1]["warnings"][0]
+
+
+@pytest.mark.parametrize("at", [0.08, 0.3, 0.7])
+def test_a_flac_goes_on_behind_a_corrupt_frame(tmp_path, at):
+    samples = noise(4 * RATE)
+    path = encode(tmp_path / "a.flac", samples)
+    content = bytearray(path.read_bytes())
+    content[int(at * len(content))] ^= 1
+    path.write_bytes(content)
+    sound, meta = waveform(path)
+    assert sound.shape[1] > 3.5 * RATE and "damaged" in meta["warnings"][0]
+    np.testing.assert_array_equal(sound[0, -RATE // 2 :], samples[-RATE // 2 :, 0] / 32768)
 
 
 def test_many_small_losses_add_up_to_a_warning(tmp_path):

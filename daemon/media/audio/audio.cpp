@@ -12,15 +12,9 @@ namespace {
 
 void put_scalar(int64_t value, std::byte* out) { std::memcpy(out, &value, sizeof value); }
 
-}  // namespace
-
-std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
+std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Output& output) {
   using audio::kHop;
-  audio::FileBytes file(fd);
-  const audio::Framing framing = audio::inspect_framing(file);
-  auto source = audio::open_with_sndfile(file, framing);
-  if (!source) source = audio::open_with_ffmpeg(fd, framing);
-  const audio::Clip clip(*source, recipe);
+  const audio::Clip clip(source, recipe);
 
   const AudioPreset& preset = recipe.preset;
   const int64_t length = std::ssize(clip.mono());
@@ -33,7 +27,7 @@ std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
                                 {"feature_length", SHMT_INT64, {}},
                                 {"audio_token_length", SHMT_INT64, {}}};
   if (recipe.spatial) {
-    specs.push_back({"spatial_audio", recipe.dtype, {source->channels, length}});
+    specs.push_back({"spatial_audio", recipe.dtype, {source.channels, length}});
     specs.push_back({"spatial_audio_length", SHMT_INT64, {}});
   }
   const std::vector<std::byte*> buffers = output.allocate(specs);
@@ -42,15 +36,15 @@ std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
   put_scalar(tokens, buffers[2]);
   if (recipe.spatial) {
     const size_t row_bytes = length * dtype_size(recipe.dtype);
-    for (int channel = 0; channel < source->channels; ++channel) {
+    for (int channel = 0; channel < source.channels; ++channel) {
       audio::store_samples(clip.channel(channel), recipe.dtype, buffers[3] + channel * row_bytes);
     }
     put_scalar(length, buffers[4]);
   }
 
   std::vector<std::string> warnings;
-  if (source->damage)
-    warnings.push_back(text("the file is damaged, and sound may be missing: {}", *source->damage));
+  if (source.damage)
+    warnings.push_back(text("the file is damaged, and sound may be missing: {}", *source.damage));
   if (length == 0) {
     warnings.emplace_back("the clip has no samples");
   } else if (tokens == 0) {
@@ -58,9 +52,23 @@ std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
   }
   return nlohmann::json{{"truncated", clip.truncated()},
                         {"warnings", warnings},
-                        {"source_rate", source->rate},
-                        {"source_channels", source->channels}}
+                        {"source_rate", source.rate},
+                        {"source_channels", source.channels}}
       .dump();
+}
+
+}  // namespace
+
+std::string compute_audio(int fd, const AudioRecipe& recipe, Output& output) {
+  audio::FileBytes file(fd);
+  audio::Framing framing = audio::inspect_framing(file);
+  try {
+    if (const auto source = audio::open_with_sndfile(file, framing))
+      return compute_from(*source, recipe, output);
+  } catch (const audio::DecodingStopped& stop) {
+    framing.damage = stop.what();
+  }
+  return compute_from(*audio::open_with_ffmpeg(fd, framing), recipe, output);
 }
 
 }  // namespace shmt

@@ -48,6 +48,11 @@ class FfmpegSource : public Source {
       position_ += block.frames;
       if (block.frames > 0) return block;
     }
+    if (converter_) {
+      const Block rest = run_converter(nullptr, 0);
+      position_ += rest.frames;
+      if (rest.frames > 0) return rest;
+    }
     note_end(position_, slack_);
     return {};
   }
@@ -82,6 +87,9 @@ class FfmpegSource : public Source {
     const double length = static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
     slack_ = std::max(slack_, kSlackPackets * length);
     if (frame_->pts == AV_NOPTS_VALUE) return;
+    // A bare stream's timestamps are counted by its parser, in the first rate.
+    if (frame_->sample_rate != rate && (input_.format().iformat->flags & AVFMT_GENERIC_INDEX) != 0)
+      return expected_time_.reset();
     const double now = seconds(frame_->pts);
     const double gap = now - expected_time_.value_or(now);
     const double so_far = static_cast<double>(position_) / rate;
@@ -112,28 +120,33 @@ class FfmpegSource : public Source {
   // For the rarer sample formats, and for broadcasts and joined files whose rate or channels change midway.
   Block convert() {
     const std::array format{frame_->format, frame_->sample_rate, frame_->ch_layout.nb_channels};
-    int code = 0;
     if (!converter_ || format != converter_input_) {
       converter_input_ = format;
       SwrContext* context = nullptr;
-      code = swr_alloc_set_opts2(&context, &first_format_->ch_layout, AV_SAMPLE_FMT_FLT, rate,
-                                 &frame_->ch_layout, static_cast<AVSampleFormat>(frame_->format),
-                                 frame_->sample_rate, 0, nullptr);
+      const int code = swr_alloc_set_opts2(&context, &first_format_->ch_layout, AV_SAMPLE_FMT_FLT, rate,
+                                           &frame_->ch_layout, static_cast<AVSampleFormat>(frame_->format),
+                                           frame_->sample_rate, 0, nullptr);
       converter_.reset(context);
-      if (code >= 0) code = swr_init(context);
+      checked(code);
+      checked(swr_init(context));
     }
-    if (code >= 0) code = swr_get_out_samples(converter_.get(), frame_->nb_samples);
-    if (code >= 0) {
-      floats_.resize(static_cast<size_t>(code) * channels);
-      auto* out = reinterpret_cast<uint8_t*>(floats_.data());
-      code = swr_convert(converter_.get(), &out, code, const_cast<const uint8_t**>(frame_->extended_data),
-                         frame_->nb_samples);
-    }
-    if (code < 0) {
-      fail(SHMT_BAD_MEDIA, "cannot convert sound with {} channels at {} Hz: {}",
-           frame_->ch_layout.nb_channels, frame_->sample_rate, ffmpeg::error_text(code));
-    }
-    return {floats_.data(), code, channels, false};
+    return run_converter(const_cast<const uint8_t**>(frame_->extended_data), frame_->nb_samples);
+  }
+
+  // With no planes, gives what the converter still holds.
+  Block run_converter(const uint8_t** planes, int frames) {
+    const int room = checked(swr_get_out_samples(converter_.get(), frames));
+    floats_.resize(static_cast<size_t>(room) * channels);
+    auto* out = reinterpret_cast<uint8_t*>(floats_.data());
+    return {floats_.data(), checked(swr_convert(converter_.get(), &out, room, planes, frames)), channels,
+            false};
+  }
+
+  int checked(int code) const {
+    if (code >= 0) return code;
+    const auto [format, input_rate, input_channels] = converter_input_;
+    fail(SHMT_BAD_MEDIA, "cannot convert sound with {} channels at {} Hz: {}", input_channels, input_rate,
+         ffmpeg::error_text(code));
   }
 
   ffmpeg::Input input_;

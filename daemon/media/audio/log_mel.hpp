@@ -22,8 +22,8 @@ struct LogMelShape {
   int64_t width;           // frames to write, at most padded_samples / kHop
 };
 
-// Writes [mels, width] in float32, float16 or bfloat16, from mono samples at 16 kHz. Takes no heap memory.
-// For 20 s as Qwen2.5-Omni wants them, the shape is {128, 300 * 16000, 2000}.
+// Writes [mels, width] in float32, float16 or bfloat16, from mono samples at 16 kHz. Allocates only on a
+// thread's first call. For 20 s as Qwen2.5-Omni wants them, the shape is {128, 300 * 16000, 2000}.
 void log_mel(std::span<const float> samples, const LogMelShape& shape, shmt_dtype dtype, std::byte* out);
 
 }  // namespace shmt::audio

@@ -39,7 +39,7 @@ class SndfileSource : public Source {
     file_.throw_if_unreadable();
     position_ += got;
     if (sf_error(handle_.get()) != SF_ERR_NO_ERROR) {
-      note_damage(text("decoding fails near {:.2f} s", static_cast<double>(position_) / rate));
+      throw DecodingStopped(text("decoding fails near {:.2f} s", static_cast<double>(position_) / rate));
     }
     if (got == 0) check_end();
     return {buffer.data(), got, channels, is_int16};

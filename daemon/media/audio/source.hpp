@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 
 #include "daemon/media/audio/framing.hpp"
@@ -45,6 +46,11 @@ class Source {
 
  private:
   std::optional<std::string> bad_end_;
+};
+
+// What a libsndfile source throws at a packet that does not decode, because it cannot go on behind one.
+struct DecodingStopped : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 // nullptr for a file that libsndfile cannot read, or would not read whole. `file` must outlive the source.

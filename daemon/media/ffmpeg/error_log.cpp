@@ -25,15 +25,11 @@ void ErrorLog::on_log(void* speaker, int level, const char* pattern, va_list arg
 }
 
 ErrorLog::ErrorLog(const void* speaker) : speaker_(speaker), outer_(std::exchange(listener, this)) {
-  capture_log();
+  static std::once_flag once;
+  std::call_once(once, av_log_set_callback, on_log);  // which takes the whole process's log off stderr
 }
 
 ErrorLog::~ErrorLog() { listener = outer_; }
-
-void capture_log() {
-  static std::once_flag once;
-  std::call_once(once, av_log_set_callback, ErrorLog::on_log);
-}
 
 std::string error_text(int code) {
   std::array<char, AV_ERROR_MAX_STRING_SIZE> buffer{};

@@ -18,19 +18,14 @@ class ErrorLog {
 
   // One printable line.
   const std::optional<std::string>& first() const { return first_; }
-  void clear() { first_.reset(); }
 
  private:
-  friend void capture_log();
   static void on_log(void* speaker, int level, const char* pattern, va_list args);
 
   const void* speaker_;
   std::optional<std::string> first_;
   ErrorLog* outer_;
 };
-
-// Takes FFmpeg's log off stderr, for the whole process.
-void capture_log();
 
 // The text for one of FFmpeg's error codes.
 std::string error_text(int code);

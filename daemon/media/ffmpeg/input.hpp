@@ -17,7 +17,6 @@ class Input {
   Input& operator=(const Input&) = delete;
 
   AVFormatContext& format() { return *format_; }
-  int64_t file_size() const { return size_; }
 
   // Fills in what the header leaves out, by decoding the start of the streams. Containers without a header
   // (MPEG-TS, FLV, raw streams) show their streams only after this.
