@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "libshm/format/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
@@ -12,7 +13,6 @@ namespace {
 
 // Part of every cache key: raise it when a recipe's result changes.
 constexpr int kAlgorithmVersion = 1;
-constexpr double kMaxOptionSeconds = 1e9;
 
 int64_t qwen2_tokens(int64_t frames) { return (frames + 1) / 4; }
 int64_t qwen3_tokens(int64_t frames) { return frames / 100 * 13 + (frames % 100 + 7) / 8; }
@@ -25,14 +25,6 @@ constexpr std::array kPresets{
     AudioPreset{"whisper", 80, 30, true, whisper_tokens},
     AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens},
 };
-
-AudioPreset parse_preset(Options& options) {
-  std::vector<std::string_view> names(kPresets.size());
-  std::ranges::transform(kPresets, names.begin(), &AudioPreset::name);
-  const auto name = options.choice("preset", names);
-  if (!name) fail(SHMT_INVALID_ARGUMENT, "the recipe needs a preset, such as {}", names.front());
-  return kPresets.at(std::ranges::find(names, *name) - names.begin());
-}
 
 std::optional<int> parse_channel(Options& options) {
   if (options.is_text("channel")) {
@@ -61,16 +53,12 @@ std::string AudioRecipe::canonical_text() const {
 
 AudioRecipe parse_audio_recipe(Options& options) {
   AudioRecipe recipe;
-  recipe.preset = parse_preset(options);
+  recipe.preset = options.preset(kPresets);
   recipe.dtype = options.float_dtype("dtype").value_or(SHMT_FLOAT32);
   recipe.channel = parse_channel(options);
-  recipe.start = std::abs(options.number("start", 0, kMaxOptionSeconds).value_or(0));  // -0.0 is 0
-  recipe.end = options.number("end", 0, kMaxOptionSeconds);
+  std::tie(recipe.start, recipe.end) = options.time_range();
   recipe.max_samples = parse_max_samples(options, recipe.preset);
   recipe.spatial = options.flag("spatial").value_or(false);
-  if (recipe.end && *recipe.end <= recipe.start) {
-    fail(SHMT_INVALID_ARGUMENT, "option end ({}) must be later than start ({})", *recipe.end, recipe.start);
-  }
   return recipe;
 }
 

@@ -113,7 +113,9 @@ void UnchangedCheck::verify() const {
   const bool same = identity_.starts_with(kByContent) ? is_sealed(fd_) || by_content(fd_) == identity_
                                                       : identity_.empty() || by_status(status) == identity_;
   if (!same || last_write(status) != before_) {
-    fail(SHMT_BAD_MEDIA, "the file changed while it was being read (ask again once it is written)");
+    fail(SHMT_BAD_MEDIA,
+         "the file changed while it was being read, or was renamed or removed (ask again once it is left "
+         "alone)");
   }
 }
 

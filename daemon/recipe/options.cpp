@@ -81,6 +81,19 @@ bool Options::is_text(const std::string& name) const {
   return found != values_.end() && std::holds_alternative<std::string>(found->second);
 }
 
+size_t Options::preset_number(const std::vector<std::string_view>& names) {
+  const auto name = choice("preset", names);
+  if (!name) fail(SHMT_INVALID_ARGUMENT, "the recipe needs a preset, such as {}", names.front());
+  return std::ranges::find(names, *name) - names.begin();
+}
+
+std::pair<double, std::optional<double>> Options::time_range() {
+  const double start = std::abs(number("start", 0, kMaxOptionSeconds).value_or(0));  // -0.0 is 0
+  const auto end = number("end", 0, kMaxOptionSeconds);
+  if (end && *end <= start) fail(SHMT_INVALID_ARGUMENT, "end ({} s) must be after start ({} s)", *end, start);
+  return {start, end};
+}
+
 void Options::reject_unknown() const {
   for (const auto& [name, value] : values_) {
     if (std::ranges::find(known_, name) == known_.end()) {

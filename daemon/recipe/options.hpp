@@ -13,6 +13,8 @@
 
 namespace shmt {
 
+inline constexpr double kMaxOptionSeconds = 1e9;
+
 // Each getter gives nullopt for an option that is absent or null, and throws InvalidArgument for a value of
 // the wrong type or outside the inclusive range.
 class Options {
@@ -26,6 +28,16 @@ class Options {
   std::optional<shmt_dtype> float_dtype(const std::string& name);
   bool is_text(const std::string& name) const;
 
+  // The row of `presets` that the option "preset" names. It must be given.
+  const auto& preset(const auto& presets) {
+    std::vector<std::string_view> names;
+    names.reserve(presets.size());
+    for (const auto& row : presets) names.push_back(row.name);
+    return presets.at(preset_number(names));
+  }
+  // The options "start", which is 0 if absent, and "end".
+  std::pair<double, std::optional<double>> time_range();
+
   // Throws if an option was given that no getter asked for.
   void reject_unknown() const;
 
@@ -34,6 +46,8 @@ class Options {
 
   template <typename T>
   std::optional<T> take(const std::string& name, const char* expected);
+
+  size_t preset_number(const std::vector<std::string_view>& names);
 
   std::map<std::string, Value> values_;
   std::vector<std::string> known_;

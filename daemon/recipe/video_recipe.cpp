@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string_view>
-#include <vector>
+#include <tuple>
 
 #include "libshm/format/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
@@ -14,7 +14,6 @@ namespace {
 // Raise this whenever the same recipe starts to give other bytes.
 constexpr int kAlgorithmVersion = 1;
 
-constexpr double kMaxOptionSeconds = 1e9;
 constexpr int64_t kMaxOptionPixels = int64_t{8192} * 8192;
 
 struct Preset {
@@ -36,14 +35,6 @@ constexpr std::array kPresets{
     Preset{"qwen3-vl", 2, 768, true, kQwen3Patches},
 };
 
-const Preset& parse_preset(Options& options) {
-  std::vector<std::string_view> names(kPresets.size());
-  std::ranges::transform(kPresets, names.begin(), &Preset::name);
-  const auto name = options.choice("preset", names);
-  if (!name) fail(SHMT_INVALID_ARGUMENT, "a video recipe needs a preset, such as {}", names.front());
-  return *std::ranges::find(kPresets, *name, &Preset::name);
-}
-
 void parse_frame_count(Options& options, const Preset& preset, VideoRecipe& recipe) {
   const auto fps = options.number("fps", 1e-6, 1e6);
   const auto min_frames = options.integer("min_frames", 1, kMaxSampledFrames);
@@ -62,12 +53,8 @@ void parse_frame_count(Options& options, const Preset& preset, VideoRecipe& reci
 }
 
 void parse_times(Options& options, VideoRecipe& recipe) {
-  recipe.start = options.number("start", 0, kMaxOptionSeconds).value_or(0);
-  recipe.end = options.number("end", 0, kMaxOptionSeconds);
+  std::tie(recipe.start, recipe.end) = options.time_range();
   recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
-  if (recipe.end && *recipe.end <= recipe.start) {
-    fail(SHMT_INVALID_ARGUMENT, "end ({} s) must be after start ({} s)", *recipe.end, recipe.start);
-  }
 }
 
 void parse_size(Options& options, const Preset& preset, VideoRecipe& recipe) {
@@ -124,7 +111,7 @@ std::string VideoRecipe::canonical_text() const {
 }
 
 VideoRecipe parse_video_recipe(Options& options) {
-  const Preset& preset = parse_preset(options);
+  const Preset& preset = options.preset(kPresets);
   VideoRecipe recipe;
   parse_frame_count(options, preset, recipe);
   parse_times(options, recipe);

@@ -95,7 +95,7 @@ def test_narrow_types_round_float32_to_nearest_even(tmp_path, target, gain):
         ({"channel": 2}, "numbered 0 to 1"),
         ({"start": -1}, "option start is -1"),
         ({"start": 1}, "the sound ends at 1.000 s"),
-        ({"start": 0.5, "end": 0.5}, "must be later than start"),
+        ({"start": 0.5, "end": 0.5}, "must be after start"),
         ({"max_seconds": 0}, "option max_seconds is 0"),
         ({"fps": 2}, 'unknown option "fps"'),
     ],
