@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from precompute.datasets import audio_args, entries, make_clips, make_video, precompute
+from precompute.datasets import audio_args, entries, make_clips, make_video, precompute, write_split
 
 
 def test_a_resumed_run_repeats_the_warnings_of_the_files_that_it_skips(tmp_path):
@@ -18,6 +18,25 @@ def test_a_resumed_run_repeats_the_warnings_of_the_files_that_it_skips(tmp_path)
     damaged.write_bytes(whole)
     precompute(*audio_args(tmp_path))
     assert " 0 warnings" in precompute(*audio_args(tmp_path), "--skip-existing")
+
+
+def test_warnings_outlast_another_dataset_and_a_wrong_flag(tmp_path):
+    damaged, other = make_clips(tmp_path, 2)
+    damaged.write_bytes(damaged.read_bytes()[:-4000])
+    for clip in (damaged, other, damaged):
+        write_split(tmp_path, [clip])
+        summary = precompute(*audio_args(tmp_path), "--skip-existing")
+    assert "1 skipped, 0 failed, 1 warnings" in summary
+    precompute(*audio_args(tmp_path), "--model-id", "foo", status=1)
+    assert (tmp_path / "cache/precompute-report.shard000of001.jsonl").exists()
+
+
+def test_a_report_folder_that_cannot_be_written_stops_the_run_before_it_works(tmp_path):
+    (tmp_path / "list.json").write_text(json.dumps([{"video_path": str(make_video(tmp_path / "v.mp4"))}]))
+    command = ["video", tmp_path / "absent", "--dataset-path", tmp_path / "list.json"]
+    assert "--report-dir" in precompute(*command, status=1)
+    assert "finite" in precompute(*command, "--target-fps", "nan", status=2)
+    assert "1 written" in precompute(*command, "--report-dir", tmp_path)
 
 
 def test_two_paths_to_one_destination_do_not_stop_the_run(tmp_path):

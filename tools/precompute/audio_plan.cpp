@@ -46,12 +46,16 @@ std::string_view stem(std::string_view path) {
 
 }  // namespace
 
+std::string make_recipe(const AudioSettings& settings) {
+  return text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
+              preset_of_model(settings.model_id), settings.cache_dtype, kMaxAudioSeconds,
+              !settings.no_spatial_cache);
+}
+
 Plan make_plan(const AudioSettings& settings) {
   Plan plan;
   plan.kind = "audio";
-  plan.recipe = text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
-                     preset_of_model(settings.model_id), settings.cache_dtype, kMaxAudioSeconds,
-                     !settings.no_spatial_cache);
+  plan.recipe = make_recipe(settings);
   plan.skip_existing = settings.skip_existing;
   if (!settings.no_spatial_cache) plan.required_channels = 4;
   plan.destination = [folder = absolute_path(settings.cache_dir)](const std::string& source) {

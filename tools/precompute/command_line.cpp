@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "libshm/format/error.hpp"
 #include "libshm/format/user_text.hpp"
@@ -122,7 +123,10 @@ void add_video_options(CLI::App& app, VideoSettings& video) {
   app.add_option("video_root,--video-root", video.video_root, "The folder with the videos")->required();
   app.add_option("--dataset-path", video.dataset_path, "A JSON list of records with video_path or video");
   app.add_option("--save-dir", video.save_dir, "Where the results go (default: beside each video)");
-  app.add_option("--target-fps", video.target_fps, "Frames to take from each second (default: 1)");
+  app.add_option("--target-fps", video.target_fps, "Frames to take from each second (default: 1)")
+      ->check([](const std::string& value) {
+        return std::isfinite(std::atof(value.c_str())) ? "" : "it must be a finite number";
+      });
   app.add_option("--image-factor", video.image_factor, "Sides are multiples of this (default: 28)");
   app.add_option("--min-pixels", video.min_pixels, "The least area of a frame (default: 100352)");
   app.add_option("--max-pixels", video.max_pixels, "The greatest area of a frame (default: 200704)");

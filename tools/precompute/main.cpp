@@ -60,11 +60,10 @@ class Run {
         prefix_(shard_.count > 1 ? text("shard {} of {}: ", shard_.index, shard_.count) : "") {}
 
   ExitCode execute() {
-    // At once, so that no other shard takes the report of an earlier run for this one's.
-    if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
-    plan_ = std::visit([](const auto& media) { return make_plan(media); }, settings_.media);
+    const std::string recipe =
+        std::visit([](const auto& media) { return make_recipe(media); }, settings_.media);
     try {
-      parse_recipe(plan_.kind, plan_.recipe);
+      parse_recipe(std::holds_alternative<AudioSettings>(settings_.media) ? "audio" : "video", recipe);
     } catch (const Error& error) {
       std::fprintf(stderr, "shm-precompute: %s\n", error.what());
       return kExitUsage;
@@ -74,12 +73,19 @@ class Run {
                  stderr);
       return kExitUsage;
     }
+    // Before planning, so that no other shard takes the report of an earlier run for this one's.
+    if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
+    plan_ = std::visit([](const auto& media) { return make_plan(media); }, settings_.media);
     for (const std::string& note : plan_.notes) say(note);
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
       fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);
     }
     for (const std::string& folder : {results_folder(settings_), settings_.report_dir}) {
       if (!folder.empty()) make_folder(absolute_path(folder));
+    }
+    if (!report_folder_.empty() && access(report_folder_.c_str(), W_OK) != 0) {
+      fail_errno("cannot write into {}, where the report goes without another --report-dir",
+                 quote(report_folder_));
     }
     work();
     summarise();
@@ -110,7 +116,7 @@ class Run {
       outcome_.succeeded -= evicted;
       outcome_.did_not_fit += evicted;
     } else if (!sources.empty()) {
-      journal->restart(outcome_.warnings);
+      journal->forget(sources);
       write_files(plan_, sources, settings_.workers, *journal, tally);
     }
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,13 @@ struct Plan {
   std::vector<std::string> notes;  // for the user, on what was passed over
 };
 
+// Some of a plan's sources.
+using Sources = std::span<const std::string* const>;
+
 inline constexpr int kMaxAudioSeconds = 20;
 
+std::string make_recipe(const AudioSettings& settings);
+std::string make_recipe(const VideoSettings& settings);
 Plan make_plan(const AudioSettings& settings);
 Plan make_plan(const VideoSettings& settings);
 

@@ -45,12 +45,4 @@ void Tally::add(std::vector<Problem>& list, const char* label, const Problem& pr
   list.push_back(problem);
 }
 
-std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
-  if (!plan.required_channels) return std::nullopt;
-  const int channels = nlohmann::json::parse(meta).at("source_channels");
-  if (channels == *plan.required_channels) return std::nullopt;
-  return text("spatial_audio needs {} channels, and the file has {} (--no-spatial-cache leaves it out)",
-              *plan.required_channels, channels);
-}
-
 }  // namespace shmt::precompute

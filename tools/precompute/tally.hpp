@@ -41,7 +41,4 @@ class Tally {
   uint64_t done_ = 0;
 };
 
-// Why the cache file of a result with this metadata would be of no use, if it would not.
-std::optional<std::string> objection(const Plan& plan, const std::string& meta);
-
 }  // namespace shmt::precompute

@@ -61,6 +61,8 @@ void refuse_equal_names(const std::vector<std::string>& sources) {
   }
 }
 
+}  // namespace
+
 std::string make_recipe(const VideoSettings& settings) {
   std::string recipe = R"({"preset": "frame-cache")";
   const auto add = [&](const char* name, const auto& value) {
@@ -72,8 +74,6 @@ std::string make_recipe(const VideoSettings& settings) {
   add("max_pixels", settings.max_pixels);
   return recipe + "}";
 }
-
-}  // namespace
 
 Plan make_plan(const VideoSettings& settings) {
   Plan plan;

@@ -11,8 +11,8 @@
 namespace shmt::precompute {
 namespace {
 
-std::string line_of(const Problem& warning) {
-  return text("[{}, {}]\n", json_string(warning.subject), json_string(warning.reason));
+std::string line_of(const std::string& path_as_json, const std::string& warning) {
+  return text("[{}, {}]\n", path_as_json, json_string(warning));
 }
 
 }  // namespace
@@ -32,13 +32,14 @@ void WarningJournal::recall(const std::string& source, std::vector<Problem>& war
   for (auto found = first; found != end; ++found) warnings.push_back({source, found->second});
 }
 
-void WarningJournal::restart(const std::vector<Problem>& kept) const {
-  if (kept.empty()) {
+void WarningJournal::forget(Sources sources) {
+  for (size_t i = 0; i < sources.size() && !earlier_.empty(); ++i) earlier_.erase(json_string(*sources[i]));
+  if (earlier_.empty()) {
     unlink(path_.c_str());
     return;
   }
   AtomicFile file(path_);
-  for (const Problem& warning : kept) file.append(line_of(warning));
+  for (const auto& [path, warning] : earlier_) file.append(line_of(path, warning));
   file.commit();
 }
 
@@ -46,7 +47,7 @@ void WarningJournal::record(const std::string& source, const std::string& meta) 
   const auto parsed = nlohmann::json::parse(meta);
   for (const auto& warning : parsed.at("warnings")) {
     if (!(std::ofstream(path_, std::ios::app)
-          << line_of({source, warning.get<std::string>()}) << std::flush)) {
+          << line_of(json_string(source), warning.get<std::string>()) << std::flush)) {
       fail_errno("cannot write {}", quote(path_));
     }
   }

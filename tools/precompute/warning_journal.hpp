@@ -15,8 +15,8 @@ class WarningJournal {
 
   // Adds the earlier warnings of a file that is skipped to `warnings`.
   void recall(const std::string& source, std::vector<Problem>& warnings) const;
-  // Forgets all but these, before any file is written again.
-  void restart(const std::vector<Problem>& kept) const;
+  // Before these files are written again. The others' warnings stay: they may be another dataset's.
+  void forget(Sources sources);
   // Before the file gets its name. `meta` is the computation's metadata.
   void record(const std::string& source, const std::string& meta) const;
 

@@ -1,14 +1,10 @@
 // The two things that can be done with a shard's files.
 #pragma once
 
-#include <span>
-
 #include "tools/precompute/tally.hpp"
 #include "tools/precompute/warning_journal.hpp"
 
 namespace shmt::precompute {
-
-using Sources = std::span<const std::string* const>;
 
 // Has worker processes write the cache files. Throws where going on is pointless, as on a full disk, and
 // Interrupted on SIGINT or SIGTERM.

@@ -3,6 +3,7 @@
 #include <array>
 #include <csignal>
 #include <list>
+#include <nlohmann/json.hpp>
 
 #include "daemon/jobs/worker_pool.hpp"
 #include "libshm/format/user_text.hpp"
@@ -13,6 +14,15 @@ namespace shmt::precompute {
 namespace {
 
 constexpr uint64_t kRefreshInterval = 250 * kMillisecond;
+
+// Why the cache file of a result with this metadata would be of no use, if it would not.
+std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
+  if (!plan.required_channels) return std::nullopt;
+  const int channels = nlohmann::json::parse(meta).at("source_channels");
+  if (channels == *plan.required_channels) return std::nullopt;
+  return text("spatial_audio needs {} channels, and the file has {} (--no-spatial-cache leaves it out)",
+              *plan.required_channels, channels);
+}
 
 // This process opens and names the files. Their content goes from the worker to the descriptor.
 class FileWriter {
