@@ -43,7 +43,7 @@ def placement_of(placement: str, default_device: int = 0) -> tuple[int, int]:
     if placement in PLACEMENTS:
         return PLACEMENTS.index(placement), default_device
     kind, _, device = str(placement).partition(":")
-    if kind != "cuda" or not (device.isdecimal() or not device):
+    if kind != "cuda" or not (not device or (device.isdecimal() and len(device) < 10)):
         raise InvalidArgument(f"unknown placement {placement!r} (known: pool, named, cuda, cuda:N)")
     return PLACEMENTS.index(kind), int(device or default_device)
 
@@ -68,6 +68,10 @@ def settings_of(
 def named(tensors: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
     if not isinstance(tensors, dict | Mapping) or not all(isinstance(name, str) for name in tensors):
         raise InvalidArgument('tensors go in a dict by name, such as {"hidden": ...}')
+    try:
+        "".join(tensors).encode()
+    except UnicodeEncodeError as error:
+        raise InvalidArgument(f"a tensor's name is not text: {error}") from None
     return tensors.items()
 
 

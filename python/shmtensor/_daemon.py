@@ -51,8 +51,9 @@ class Daemon:
             atexit.register(self._stop)
             while not os.path.exists(self.socket) and process.poll() is None:
                 time.sleep(0.002)
-            log.seek(0)
-            if (problem := log.read().strip()) or process.poll() is not None:
+            if process.poll() is not None:
+                log.seek(0)
+                problem = log.read().strip()
                 self.close()
                 raise Unavailable(f"shmtensord did not start: {problem or f'status {process.returncode}'}")
 

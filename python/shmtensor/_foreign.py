@@ -42,8 +42,10 @@ class ShmClient:
         self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
     ) -> NDArray[Any]:
         """A writable copy."""
-        array = np.empty(*_layout(shape, dtype))
+        dimensions, element, size = _layout(shape, dtype)
         with _missing_as_file_error(shm_name):
+            _native.Segment(shm_name, size)  # so that a wrong name or shape takes no memory
+            array = np.empty(dimensions, element)
             _native.Segment.read(shm_name, array)
         return array
 
@@ -51,9 +53,9 @@ class ShmClient:
         self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
     ) -> tuple[NDArray[Any], ShmHandle]:
         """A read-only array in place. It shows whatever the owner writes there later."""
-        dimensions, element = _layout(shape, dtype)
+        dimensions, element, size = _layout(shape, dtype)
         with _missing_as_file_error(shm_name):
-            segment = _native.Segment(shm_name, math.prod(dimensions) * element.itemsize)
+            segment = _native.Segment(shm_name, size)
         return np.ndarray(dimensions, element, cast("memoryview", segment)), ShmHandle(shm_name, segment)
 
     def is_shm_available(self, shm_name: str) -> bool:
@@ -69,11 +71,12 @@ def get_shm_client() -> ShmClient:
     return ShmClient()
 
 
-def _layout(shape: Iterable[int], dtype: DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _layout(shape: Iterable[int], dtype: DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any], int]:
     dimensions, element = _arguments.shape_of(shape), np.dtype(dtype)
-    if element.hasobject or min(dimensions, default=0) < 0:
+    size = math.prod(dimensions) * element.itemsize
+    if element.hasobject or min(dimensions, default=0) < 0 or size >> 63:
         raise InvalidArgument(f"a segment cannot be read as {element}{list(dimensions)}")
-    return dimensions, element
+    return dimensions, element, size
 
 
 @contextlib.contextmanager

@@ -45,7 +45,9 @@ def test_a_readers_exit_leaves_the_segment(segment):
 def test_errors(segment, read):
     shm = shmtensor.get_shm_client()
     with pytest.raises(FileNotFoundError):
-        getattr(shm, read)("shmt-absent", [1])
+        getattr(shm, read)("shmt-absent", [2**50])
+    with pytest.raises(shmtensor.InvalidArgument, match="cannot be read as"):
+        getattr(shm, read)(segment.name, [2**40, 2**40])
     with pytest.raises(ValueError, match="has 14336 bytes, but the shape needs 21504"):
         getattr(shm, read)(segment.name, [3, 7168])
     assert not any(map(shm.is_shm_available, ["shmt-absent", "", "a/b", "a\0", "\ud800", "x" * 999, None]))

@@ -159,6 +159,8 @@ def test_mistakes_are_typed_errors_that_name_the_cause(client):
         (shmtensor.InvalidArgument, "ttl is 0", lambda: client.put("b", ONE, ttl=0)),
         (shmtensor.InvalidArgument, "timeout is -1", lambda: client.get("b", -1)),
         (shmtensor.InvalidArgument, "placement", lambda: client.put("b", ONE, placement="gpu")),
+        (shmtensor.InvalidArgument, "placement", lambda: client.put("b", ONE, placement=f"cuda:{2**40}")),
+        (shmtensor.InvalidArgument, "name is not text", lambda: client.put("b", {"\ud800": ONE["x"]})),
         (shmtensor.Unavailable, "no daemon listens", lambda: shmtensor.Client(client.socket + "x")),
     ]:
         with pytest.raises(error, match=cause) as raised:

@@ -53,6 +53,12 @@ def test_a_daemon_that_cannot_start_says_why():
         shmtensor.Daemon(capacity="lots")
 
 
+def test_a_daemon_that_logs_has_not_failed():
+    for _ in range(10):
+        with shmtensor.Daemon("16M", args=["--log-level", "info"]) as daemon:
+            assert shmtensor.Client(daemon.socket).list() == []
+
+
 def test_the_demo(tmp_path):
     demo = [sys.executable, ROOT / "examples/demo.py"]
     output = subprocess.check_output(demo, text=True)
