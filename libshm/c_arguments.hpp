@@ -24,11 +24,11 @@ T grown(const T* given) {
   if (given == nullptr) return whole;
   if (given->struct_size < sizeof given->struct_size) fail(SHMT_INVALID_ARGUMENT, "struct_size is not set");
   std::memcpy(&whole, given, std::min(given->struct_size, sizeof whole));
-  for (size_t at = sizeof whole; at < given->struct_size; ++at) {
-    if (reinterpret_cast<const char*>(given)[at] != 0) {
-      fail(SHMT_UNSUPPORTED, "an option needs a newer libshmtensor than {}", SHMT_VERSION);
-    }
-  }
+  bool uses_unknown = false;
+  if constexpr (requires { whole.reserved; }) uses_unknown = whole.reserved != 0;
+  for (size_t at = sizeof whole; at < given->struct_size; ++at)
+    uses_unknown |= reinterpret_cast<const char*>(given)[at] != 0;
+  if (uses_unknown) fail(SHMT_UNSUPPORTED, "an option needs a newer libshmtensor than {}", SHMT_VERSION);
   return whole;
 }
 

@@ -21,7 +21,6 @@ class Session;
 // An id or a token in the session's lease table.
 class Lease {
  public:
-  Lease() = default;
   // The daemon sees the value in any scan that starts after this returns, and everything that it stored
   // before an earlier scan is visible here.
   Lease(std::shared_ptr<Session> session, uint64_t value);
@@ -68,7 +67,6 @@ class Session final : ForkObserver {
 
   const RegistryView& registry() const { return registry_; }
   const SegmentNames& names() const { return names_; }
-  uint64_t patience_ns() const { return patience_ns_; }
 
   // The instance was purged, or another has taken its socket.
   bool ended() const {

@@ -13,9 +13,7 @@ thread_local InterruptHandler interrupt_handler;
 
 }  // namespace
 
-InterruptHandler set_interrupt_handler(InterruptHandler handler) {
-  return std::exchange(interrupt_handler, handler);
-}
+void set_interrupt_handler(InterruptHandler handler) { interrupt_handler = handler; }
 
 uint64_t checked_ns(double seconds, const char* what) {
   if (!(seconds >= 0)) fail(SHMT_INVALID_ARGUMENT, "{} is {}, but must be 0 or more seconds", what, seconds);

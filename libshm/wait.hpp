@@ -11,8 +11,8 @@ struct InterruptHandler {
   int (*call)(void*) = nullptr;
   void* context = nullptr;
 };
-// Sets this thread's handler and returns the one before it.
-InterruptHandler set_interrupt_handler(InterruptHandler handler);
+// For this thread.
+void set_interrupt_handler(InterruptHandler handler);
 
 // Throws InvalidArgument for a negative time or NaN.
 uint64_t checked_ns(double seconds, const char* what);

@@ -6,6 +6,8 @@
 namespace shmt {
 namespace {
 
+constexpr size_t kMaxErrorBytes =
+    16 * kKiB;  // a message may quote a request, and a reply must fit the socket
 constexpr uint64_t kFrameTime = 10 * kSecond;
 constexpr uint64_t kAcceptPause = 100 * kMillisecond;
 // A client keeps a connection, and has one more for each further call in flight.
@@ -105,7 +107,8 @@ void Connections::reply(uint64_t connection, const Reply& reply, std::span<const
 }
 
 void Connections::refuse(uint64_t connection, const Error& error) {
-  send(connection, error.status(), {0, error.what()}, {});
+  send(connection, error.status(), {0, printable(std::string_view(error.what()).substr(0, kMaxErrorBytes))},
+       {});
 }
 
 void Connections::send(uint64_t connection, shmt_status status, const Reply& reply,

@@ -6,7 +6,7 @@
  *  - When a process dies, its leases are released and its drafts and open streams are aborted.
  *  - After fork, the child can use the client and the objects and followers that it inherited. Drafts and
  *    stream writers stay the parent's. If the daemon cannot be reached at the fork, the child's inherited
- *    pointers become inaccessible rather than stale.
+ *    pointers into the pool become inaccessible rather than stale, and the others must not be used.
  *  - Do not close the library's descriptors (closefrom): one of them is what keeps the leases.
  *  - Nothing survives a reboot.
  *
@@ -133,7 +133,8 @@ shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* te
 shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                         const shmt_put_options* options, shmt_draft** draft);
 shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor);
-/* After a seal or an abort, the draft's host pointers stay valid, but writes no longer reach the object. */
+/* After a seal or an abort, the draft's host pointers stay valid, but writes no longer reach the object. A
+ * seal that timed out with SHMT_UNAVAILABLE may still happen, unless the draft is released first. */
 shmt_status shmt_draft_seal(shmt_draft* draft);
 void shmt_draft_abort(shmt_draft* draft);
 /* Aborts a draft that is not sealed. */

@@ -23,9 +23,13 @@ TEST_CASE_FIXTURE(Connected, "structs of older and newer callers are understood,
   CHECK(shmt_put(plain, "newer", &scalar, 1, &options.known) == SHMT_OK);
   options.later = 1;
   CHECK(shmt_put(plain, "uses more", &scalar, 1, &options.known) == SHMT_UNSUPPORTED);
+  options.known = {.struct_size = sizeof options.known, .reserved = 1};
+  CHECK(shmt_put(plain, "uses more", &scalar, 1, &options.known) == SHMT_UNSUPPORTED);
   options.known = {.struct_size = offsetof(shmt_put_options, ttl), .ttl = -1};
   CHECK(shmt_put(plain, "older", &scalar, 1, &options.known) == SHMT_OK);
 
+  const shmt_media upload{.struct_size = sizeof upload, .data = &value, .size = sizeof value};
+  CHECK(shmt_prefetch(plain, std::string(500'000, 'k').c_str(), &upload, "{}") == SHMT_UNSUPPORTED);
   CHECK(shmt_put(plain, nullptr, &scalar, 1, nullptr) == SHMT_INVALID_ARGUMENT);
   CHECK(shmt_take(plain, "older", 0, nullptr) == SHMT_INVALID_ARGUMENT);
   scalar.nbytes = 4;
