@@ -99,7 +99,8 @@ class Chaos {
 
   void expect_progress() {
     for (const auto& steps : board_.steps) {
-      if (!eventually([&, before = steps.load()] { return steps > before + 3; }))
+      // After a fault the client may be dead, and the run has failed anyway.
+      if (!eventually([&, before = steps.load()] { return steps > before + 3 || board_.faults != 0; }))
         board_.fault("a client hangs");
     }
   }
