@@ -52,10 +52,10 @@ std::string make_recipe(const AudioSettings& settings) {
               !settings.no_spatial_cache);
 }
 
-Plan make_plan(const AudioSettings& settings) {
+Plan make_plan(const AudioSettings& settings, const std::string& recipe) {
   Plan plan;
   plan.kind = "audio";
-  plan.recipe = make_recipe(settings);
+  plan.recipe = recipe;
   plan.skip_existing = settings.skip_existing;
   if (!settings.no_spatial_cache) plan.required_channels = 4;
   plan.destination = [folder = absolute_path(settings.cache_dir)](const std::string& source) {

@@ -75,7 +75,7 @@ class Run {
     }
     // Before planning, so that no other shard takes the report of an earlier run for this one's.
     if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
-    plan_ = std::visit([](const auto& media) { return make_plan(media); }, settings_.media);
+    plan_ = std::visit([&](const auto& media) { return make_plan(media, recipe); }, settings_.media);
     for (const std::string& note : plan_.notes) say(note);
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
       fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);

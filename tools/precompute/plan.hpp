@@ -35,7 +35,7 @@ inline constexpr int kMaxAudioSeconds = 20;
 
 std::string make_recipe(const AudioSettings& settings);
 std::string make_recipe(const VideoSettings& settings);
-Plan make_plan(const AudioSettings& settings);
-Plan make_plan(const VideoSettings& settings);
+Plan make_plan(const AudioSettings& settings, const std::string& recipe);
+Plan make_plan(const VideoSettings& settings, const std::string& recipe);
 
 }  // namespace shmt::precompute

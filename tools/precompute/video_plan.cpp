@@ -75,10 +75,10 @@ std::string make_recipe(const VideoSettings& settings) {
   return recipe + "}";
 }
 
-Plan make_plan(const VideoSettings& settings) {
+Plan make_plan(const VideoSettings& settings, const std::string& recipe) {
   Plan plan;
   plan.kind = "video";
-  plan.recipe = make_recipe(settings);
+  plan.recipe = recipe;
   plan.skip_existing = !settings.overwrite;
   if (settings.dataset_path.empty()) {
     list_folder(settings.video_root, plan);
