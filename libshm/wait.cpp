@@ -1,7 +1,5 @@
 #include "libshm/wait.hpp"
 
-#include <utility>
-
 #include "libshm/format/error.hpp"
 
 namespace shmt {

@@ -6,8 +6,8 @@
 namespace shmt {
 namespace {
 
-constexpr size_t kMaxErrorBytes =
-    16 * kKiB;  // a message may quote a request, and a reply must fit the socket
+// A message may quote a request, and a reply must fit the socket.
+constexpr size_t kMaxErrorBytes = 16 * kKiB;
 constexpr uint64_t kFrameTime = 10 * kSecond;
 constexpr uint64_t kAcceptPause = 100 * kMillisecond;
 // A client keeps a connection, and has one more for each further call in flight.
