@@ -1,7 +1,8 @@
 # Installs what ./dev needs. Sourced by it; sets $python.
 
 prebuilt=${SHMTENSOR_PREBUILT:-}
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/shmtensor/venv
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/shmtensor
+venv=$cache/venv
 python=$venv/bin/python
 [ -z "$prebuilt" ] || python=python3
 

@@ -15,17 +15,18 @@ from support.processes import children_of, eventually, stopped
 
 
 class RealDaemon:
-    def __init__(self, *args, capacity="64M", env=None):
+    def __init__(self, *args, capacity="64M", env=None, programs=BIN):
         self.folder = Path(tempfile.mkdtemp(prefix="shmt-test-"))
         self.folder.chmod(0o755)
         self.socket = str(self.folder / "daemon.sock")
         self.args = [*args, "--capacity", capacity]
         self.env = os.environ | (env or {})
+        self.programs = programs
         self.process = None
         self.prefix = None
 
     def command(self, *args):
-        return [BIN / "shmtensord", "--socket", self.socket, *self.args, *map(str, args)]
+        return [self.programs / "shmtensord", "--socket", self.socket, *self.args, *map(str, args)]
 
     def start(self, *args):
         self.process = subprocess.Popen(self.command(*args), env=self.env)
