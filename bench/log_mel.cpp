@@ -1,5 +1,5 @@
 // Lets audio.py time the log-mel kernel in turns with torch.
-#include "daemon/media/audio/log_mel.hpp"
+#include "features/audio/log_mel.hpp"
 
 extern "C" void log_mel(const float* samples, size_t count, std::byte* features) {
   const shmt::audio::LogMelShape shape{128, int64_t{300} * 16000,

@@ -4,7 +4,7 @@
 namespace shmt {
 namespace {
 
-constexpr double kPatience = 60;
+constexpr double kWaitSeconds = 60;
 
 // A stream each way: rows of `sent_words` forth, and single words back.
 class StreamLink : public Link {
@@ -14,7 +14,7 @@ class StreamLink : public Link {
         out_(client_.create_stream(settings.name + (settings.sender ? "/forth" : "/back"),
                                    {static_cast<int64_t>(settings.sender ? sent_words : 1)}, SHMT_INT64,
                                    static_cast<int64_t>(settings.turns), {.evictable = true})),
-        in_(client_.follow(settings.name + (settings.sender ? "/back" : "/forth"), kPatience,
+        in_(client_.follow(settings.name + (settings.sender ? "/back" : "/forth"), kWaitSeconds,
                            settings.poll)) {}
 
   void send(Payload payload) override {
@@ -23,12 +23,12 @@ class StreamLink : public Link {
   }
 
   void receive(const std::function<void(Payload)>& read) override {
-    read(in_.next(kPatience).value().view<int64_t>());
+    read(in_.next(kWaitSeconds).value().view<int64_t>());
     acknowledge();
   }
 
  protected:
-  void await() { in_.next(kPatience); }
+  void await() { in_.next(kWaitSeconds); }
   void acknowledge() {
     const int64_t word = 0;
     out_.append(&word, sizeof word);
@@ -53,7 +53,7 @@ class ObjectLink : public StreamLink {
 
   void receive(const std::function<void(Payload)>& read) override {
     const std::string key = next_key();
-    read(client_.get(key, kPatience).tensor(0).view<int64_t>());
+    read(client_.get(key, kWaitSeconds).tensor(0).view<int64_t>());
     acknowledge();
     client_.remove(key);
   }

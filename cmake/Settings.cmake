@@ -13,6 +13,19 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# Most of a file's time to compile goes on headers, so each target is compiled as one file.
+option(CMAKE_UNITY_BUILD "Compile each target's files together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# shmt_optimise(TARGET... LIGHTLY|FULLY), for code that seldom runs and for loops over samples and pixels.
+function(shmt_optimise)
+  cmake_parse_arguments(LEVEL "LIGHTLY;FULLY" "" "" ${ARGN})
+  foreach(target IN LISTS LEVEL_UNPARSED_ARGUMENTS)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:$<IF:$<BOOL:${LEVEL_FULLY}>,-O3,-O1>>)
+  endforeach()
+endfunction()
+
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition)
 if(SHMTENSOR_WERROR)
   add_compile_options(-Werror)

@@ -1,17 +1,21 @@
+add_subdirectory(base)
 add_subdirectory(format)
+add_subdirectory(wire)
 
 # The client's inside, which the worker and the tools link too.
 add_library(shmt_client STATIC
   bulk_copy.cpp channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp lease_table.cpp object.cpp
   pool_view.cpp session.cpp stream.cpp wait.cpp
-  cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp)
-target_link_libraries(shmt_client PUBLIC shmt_format ${CMAKE_DL_LIBS})
+  cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp
+  placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp)
+target_link_libraries(shmt_client PUBLIC shmt_wire ${CMAKE_DL_LIBS})
 
 add_library(shmtensor SHARED c_api.cpp c_arguments.cpp)
 add_library(shmtensor::shmtensor ALIAS shmtensor)
 target_link_libraries(shmtensor PRIVATE shmt_client)
 target_include_directories(shmtensor PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(shmtensor INTERFACE cxx_std_20)
 # nodelete: unloading would pull the code from under the fork handlers and other threads' leases.
 target_link_options(shmtensor PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed LINKER:-z,nodelete)

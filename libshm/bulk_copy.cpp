@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "libshm/format/limits.hpp"
+#include "libshm/base/units.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>

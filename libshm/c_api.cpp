@@ -1,9 +1,9 @@
 // The C ABI: handles, and exceptions turned into statuses.
 #include <shmtensor/shmtensor.h>
 
+#include "libshm/base/user_text.hpp"
 #include "libshm/c_arguments.hpp"
 #include "libshm/foreign_segment.hpp"
-#include "libshm/format/user_text.hpp"
 #include "libshm/stream.hpp"
 
 using namespace shmt;
@@ -89,15 +89,6 @@ std::shared_ptr<const Held> compute(shmt_client* client, const char* kind, const
   }
 }
 
-shmt_status features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
-                     double timeout, shmt_object** object) {
-  return guarded(object, [&] {
-    auto held = compute(client, kind, media, recipe, checked_ns(timeout, "timeout"));
-    if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
-    return new shmt_object(Object(std::move(held)));
-  });
-}
-
 }  // namespace
 
 const char* shmt_version() { return SHMT_VERSION; }
@@ -110,8 +101,9 @@ void shmt_set_interrupt_handler(int (*handler)(void*), void* context) {
 
 shmt_status shmt_connect(const char* socket, const shmt_connect_options* options, shmt_client** client) {
   return guarded(client, [&] {
-    const uint64_t patience = checked_ns(grown(options).daemon_timeout, "daemon_timeout");
-    return new shmt_client(socket != nullptr ? socket : "", patience != 0 ? patience : kDefaultPatience);
+    const uint64_t timeout_ns = checked_ns(grown(options).daemon_timeout, "daemon_timeout");
+    return new shmt_client(socket != nullptr ? socket : "",
+                           timeout_ns != 0 ? timeout_ns : kDefaultDaemonTimeout);
   });
 }
 
@@ -180,7 +172,9 @@ shmt_status shmt_object_tensor(const shmt_object* object, size_t index, shmt_ten
 }
 
 shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buffer, size_t capacity) {
-  return guarded([&] { REQUIRED(object)->copy_to_host(index, buffer, buffer != nullptr ? capacity : 0); });
+  return guarded([&] {
+    REQUIRED(object)->copy(index, {buffer, buffer != nullptr ? capacity : 0, false, nullptr});
+  });
 }
 
 shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor) {
@@ -226,14 +220,23 @@ shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, ui
   });
 }
 
+shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
+                          double timeout, shmt_object** object) {
+  return guarded(object, [&] {
+    auto held = compute(client, kind, media, recipe, checked_ns(timeout, "timeout"));
+    if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
+    return new shmt_object(Object(std::move(held)));
+  });
+}
+
 shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object) {
-  return features(client, "audio", media, recipe, timeout, object);
+  return shmt_features(client, "audio", media, recipe, timeout, object);
 }
 
 shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object) {
-  return features(client, "video", media, recipe, timeout, object);
+  return shmt_features(client, "video", media, recipe, timeout, object);
 }
 
 shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media,
@@ -287,7 +290,7 @@ shmt_status shmt_draft_cuda_pointer(shmt_draft* draft, size_t index, void* cuda_
 
 shmt_status shmt_object_copy_to_device(const shmt_object* object, size_t index, void* buffer, size_t capacity,
                                        void* cuda_stream) {
-  return guarded([&] { REQUIRED(object)->copy_to_device(index, buffer, capacity, cuda_stream); });
+  return guarded([&] { REQUIRED(object)->copy(index, {buffer, capacity, true, cuda_stream}); });
 }
 
 shmt_status shmt_pin_pool(shmt_client* client) {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -12,13 +12,10 @@ namespace {
 constexpr double kDefaultTtl = 600;
 
 void set_placement(auto& request, Client& client, uint32_t placement, int32_t device) {
-  if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
+  const PlacementAccess* access = access_to(placement);
+  if (access == nullptr) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
   request.placement = static_cast<Placement>(placement);
-  if (placement != SHMT_CUDA) return;
-  const auto session = client.session();
-  // A daemon that is starting has not listed its pools yet. Once it answers, it has.
-  if (!session->cuda().find_pool(device)) session->call(SweepRequest{});
-  request.device = session->cuda().pool_on(device);
+  request.device = access->device_row(*client.session(), device);
 }
 
 TensorSpec checked_spec(const shmt_tensor& tensor) {
@@ -41,7 +38,8 @@ UniqueFd sealed_memfd(const void* data, size_t size) {
 
 uint64_t checked_ttl_ns(double ttl) {
   if (!(ttl > 0)) fail(SHMT_INVALID_ARGUMENT, "ttl is {}, but must be more than 0 seconds", ttl);
-  return to_ns(ttl) % kForever;
+  const uint64_t ttl_ns = to_ns(ttl);
+  return ttl_ns == kForever ? 0 : ttl_ns;
 }
 
 CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,

@@ -6,8 +6,8 @@
 
 #include <thread>
 
-#include "libshm/format/clock.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/clock.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -58,7 +58,7 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 }
 
 // False if the connection broke first.
-bool receive(int connection, bool expect_table, const Channel::NextSlice& next_slice, Answer& answer) {
+bool receive(int connection, bool expect_table, const Channel::NextSlice& next_slice, ReceivedReply& reply) {
   for (const uint64_t until = now_ns() + kReplySpin;
        !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
     std::this_thread::yield();  // the daemon may have been woken on this core
@@ -71,39 +71,39 @@ bool receive(int connection, bool expect_table, const Channel::NextSlice& next_s
       progress = reader.read(connection);
       continue;
     }
-    answer.table_lock = ProcessFd([&] {
+    reply.table_lock = ProcessFd([&] {
       progress = reader.read(connection);
       return reader.fds.size() == 2 ? std::move(reader.fds[1]) : UniqueFd();
     });
   }
   if (progress == FrameReader::Progress::kClosed) return false;
-  answer.header = reader.header();
-  answer.reply = decode<Reply>(reader.body());
-  if (!reader.fds.empty()) answer.table = std::move(reader.fds[0]);
+  reply.header = reader.header();
+  reply.body = decode<Reply>(reader.body());
+  if (!reader.fds.empty()) reply.table = std::move(reader.fds[0]);
   return true;
 }
 
 }  // namespace
 
-void Answer::throw_if_failed() const {
+void ReceivedReply::throw_if_failed() const {
   if (header.code == SHMT_OK) return;
-  throw Error(header.code <= SHMT_INTERRUPTED ? shmt_status(header.code) : SHMT_UNSUPPORTED, reply.text);
+  throw Error(status_from_wire(header.code), body.text);
 }
 
-Answer Channel::exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice) {
+ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice) {
   FrameHeader header;
   std::memcpy(&header, frame.data(), sizeof header);
-  Answer answer;
+  ReceivedReply reply;
   while (true) {
     ProcessFd connection = idle_connection();
     if (connection.get() < 0) connection = connect_to(socket_, if_absent);
     if (connection.get() >= 0) {
       send_frame(connection.get(), frame, fd, next_slice);
-      if (receive(connection.get(), header.code == uint16_t(Op::kAttach), next_slice, answer)) {
+      if (receive(connection.get(), header.code == uint16_t(Op::kAttach), next_slice, reply)) {
         keep(std::move(connection));
-        return answer;
+        return reply;
       }
-      answer.repeated = true;
+      reply.repeated = true;
       header.flags |= FrameHeader::kRepeated;
       std::memcpy(frame.data(), &header, sizeof header);
     }

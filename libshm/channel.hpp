@@ -8,14 +8,15 @@
 #include <vector>
 
 #include "libshm/fork.hpp"
-#include "libshm/format/frame.hpp"
-#include "libshm/format/messages.hpp"
+#include "libshm/wire/frame.hpp"
+#include "libshm/wire/messages.hpp"
 
 namespace shmt {
 
-struct Answer {
+// A reply, with all that came with it.
+struct ReceivedReply {
   FrameHeader header;
-  Reply reply;
+  Reply body;
   bool repeated = false;  // a connection broke, so the request may have arrived twice
   UniqueFd table;         // the two descriptors that answer an attach
   ProcessFd table_lock;
@@ -34,7 +35,7 @@ class Channel {
   const std::string& socket() const { return socket_; }
 
   // Sends the frame, with `fd` unless it is -1, again and again if need be until it is answered.
-  Answer exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice);
+  ReceivedReply exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice);
 
  private:
   ProcessFd idle_connection();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/draft.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -54,19 +54,19 @@ std::optional<uint64_t> put_in_one_request(const std::shared_ptr<Session>& sessi
                 &request.content[layout.offsets[i]]);
   }
   const Lease token = Lease::new_token(session);
-  Wait hold(kForever);
-  const Answer answer = session->ask(request, {.token = token.value(), .hold = &hold});
-  if (answer.header.code == SHMT_FULL && can_wait) return std::nullopt;
-  answer.throw_if_failed();
-  return answer.reply.id;
+  Wait wait(kForever);
+  const ReceivedReply reply = session->ask(request, {.token = token.value(), .wait = &wait});
+  if (reply.header.code == SHMT_FULL && can_wait) return std::nullopt;
+  reply.throw_if_failed();
+  return reply.body.id;
 }
 
 }  // namespace
 
-Client::Client(std::string_view socket, uint64_t patience_ns)
+Client::Client(std::string_view socket, uint64_t daemon_timeout_ns)
     : socket_(client_socket_path(socket)),
-      patience_ns_(patience_ns),
-      session_(Session::attach(socket_, patience_ns, Channel::IfAbsent::kFail)) {}
+      daemon_timeout_ns_(daemon_timeout_ns),
+      session_(Session::attach(socket_, daemon_timeout_ns, Channel::IfAbsent::kFail)) {}
 
 std::shared_ptr<Session> Client::session() {
   std::unique_lock lock(process_mutex());
@@ -75,7 +75,7 @@ std::shared_ptr<Session> Client::session() {
   if (!current->ended() && !current->orphaned()) return current;
 
   // An instance that still exists has a daemon that may be restarting; one that has ended is not waited for.
-  auto fresh = Session::attach(socket_, patience_ns_,
+  auto fresh = Session::attach(socket_, daemon_timeout_ns_,
                                current->ended() ? Channel::IfAbsent::kFail : Channel::IfAbsent::kWait);
   if (current->cuda().pinned()) fresh->cuda().pin_lazily();
   lock.lock();
@@ -136,20 +136,20 @@ std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
   while (true) {
     auto held = get(key, wait);
     const Lease token = Lease::new_token(held->lease.shared_session());
-    const Answer answer = held->session().ask(EndRequest{held->id()}, {.token = token.value()});
-    if (answer.header.code == SHMT_NOT_FOUND) continue;
-    answer.throw_if_failed();
+    const ReceivedReply reply = held->session().ask(EndRequest{held->id()}, {.token = token.value()});
+    if (reply.header.code == SHMT_NOT_FOUND) continue;
+    reply.throw_if_failed();
     return held;
   }
 }
 
 std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, uint64_t timeout_ns) {
-  Wait hold(timeout_ns);
+  Wait wait(timeout_ns);
   // The token keeps the result from eviction, but somebody may still remove it before it is leased.
   while (true) {
     const auto attached = session();
     const Lease token = Lease::new_token(attached);
-    const Reply reply = attached->call(request, {.token = token.value(), .fd = fd, .hold = &hold});
+    const Reply reply = attached->call(request, {.token = token.value(), .fd = fd, .wait = &wait});
     auto held = reply.id != 0 ? try_lease(attached, reply.id, reply.text) : nullptr;
     if (held || request.prefetch) return held;
   }
@@ -161,9 +161,9 @@ void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   const auto entry = attached->registry().find(key);
   if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
   const Lease token = Lease::new_token(attached);
-  const Answer answer = attached->ask(EndRequest{entry->id}, {.token = token.value()});
-  if (answer.header.code != SHMT_NOT_FOUND) return answer.throw_if_failed();
-  if (!answer.repeated) fail_not_found(key);
+  const ReceivedReply reply = attached->ask(EndRequest{entry->id}, {.token = token.value()});
+  if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
+  if (!reply.repeated) fail_not_found(key);
 }
 
 void Client::touch(std::string_view key, uint64_t ttl_ns) {
@@ -172,9 +172,9 @@ void Client::touch(std::string_view key, uint64_t ttl_ns) {
   const auto entry = attached->registry().find(key);
   if (!entry || entry->state != State::kSealed) fail_absent(attached->registry(), key, 0);
   const Lease token = Lease::new_token(attached);
-  const Answer answer = attached->ask(TouchRequest{entry->id, ttl_ns}, {.token = token.value()});
-  if (answer.header.code == SHMT_NOT_FOUND) fail_not_found(key);
-  answer.throw_if_failed();
+  const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.token = token.value()});
+  if (reply.header.code == SHMT_NOT_FOUND) fail_not_found(key);
+  reply.throw_if_failed();
 }
 
 bool Client::contains(std::string_view key) {

@@ -10,11 +10,11 @@
 
 namespace shmt {
 
-inline constexpr uint64_t kDefaultPatience = 10 * kSecond;
+inline constexpr uint64_t kDefaultDaemonTimeout = 10 * kSecond;
 
 class Client {
  public:
-  explicit Client(std::string_view socket, uint64_t patience_ns = kDefaultPatience);
+  explicit Client(std::string_view socket, uint64_t daemon_timeout_ns = kDefaultDaemonTimeout);
 
   const std::string& socket() const { return socket_; }
   // Attaches anew if the instance was replaced, or if a fork left this process without a lease table.
@@ -37,7 +37,7 @@ class Client {
 
  private:
   std::string socket_;
-  uint64_t patience_ns_;
+  uint64_t daemon_timeout_ns_;
   std::shared_ptr<Session> session_;  // under process_mutex()
 };
 

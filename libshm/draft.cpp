@@ -1,8 +1,7 @@
 #include "libshm/draft.hpp"
 
-#include "libshm/bulk_copy.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 
@@ -10,24 +9,16 @@ Draft::Draft(const std::shared_ptr<Session>& session, CreateRequest request)
     : token_(Lease::new_token(session)),
       key_(request.key),
       kind_(request.kind),
-      placement_(request.placement),
       layout_(lay_out(request.tensors, request.kind)) {
   // Whatever goes wrong from here on, the token leaves the table, and the daemon then aborts the draft.
-  Wait hold(request.wait_ns + 60 * kSecond +
+  Wait wait(request.wait_ns + 60 * kSecond +
             layout_.bytes * 10);  // 10 ns a byte covers committing the memory
-  id_ = session->call(request, {.token = token_.value(), .hold = &hold}).id;
+  id_ = session->call(request, {.token = token_.value(), .wait = &wait}).id;
   specs_ = std::move(request.tensors);
-  const Entry& entry = session->registry().entry(id_);
-  offset_ = entry.offset;
-  if (placement_ == Placement::kCuda) device_ = session->cuda().use(entry, key_);
+  memory_ = access_to(static_cast<uint32_t>(request.placement))->open_draft(token_, id_, key_);
 }
 
-Draft::~Draft() {
-  abort();
-  for (const auto& exported : exports_) {
-    if (exported) session().unlist_export(*exported);
-  }
-}
+Draft::~Draft() { abort(); }
 
 const TensorSpec& Draft::spec(size_t index) const {
   if (index >= specs_.size())
@@ -43,76 +34,37 @@ void Draft::check_writable() const {
   if (stage_ == Stage::kAborted) fail(SHMT_ABORTED, "{} was aborted", quote(key_));
 }
 
-std::byte* Draft::exported_data(size_t index) {
-  check_writable();
-  if (detached_) fail(SHMT_INVALID_ARGUMENT, "{} is being sealed", quote(key_));
-  const bool named = placement_ == Placement::kNamed;
-  // Whole huge pages, so that the new mapping costs one fault for each.
-  const uint64_t first = offset_ / kHugePage * kHugePage;
-  exports_.resize(named ? specs_.size() : 1);
-  auto& exported = exports_[named ? index : 0];
-  if (!exported) {
-    const auto segment = named ? std::make_shared<UniqueFd>(
-                                     open_segment(session().names().kept_tensor(id_, index), Access::kWrite))
-                               : session().pool_segment();
-    const uint64_t bytes = named
-                               ? named_segment_bytes(specs_[index].nbytes())
-                               : round_up(offset_ + std::max<uint64_t>(layout_.bytes, 1), kHugePage) - first;
-    exported.reset(new ExportedMapping{{segment->get(), Access::kWrite, named ? 0 : first, bytes}, segment});
-    session().list_export(*exported, token_);
-  }
-  return exported->mapping.data() + (named ? 0 : offset_ - first + layout_.offsets[index]);
-}
-
 shmt_tensor Draft::tensor(size_t index) {
   const TensorSpec& tensor = spec(index);
+  if (!memory_->on_device()) {
+    check_writable();
+    if (detached_) fail(SHMT_INVALID_ARGUMENT, "{} is being sealed", quote(key_));
+  }
   return {tensor.name.c_str(),
           tensor.shape.data(),
-          device_ ? nullptr : exported_data(index),
+          memory_->host_data(place_of(index)),
           tensor.nbytes(),
           static_cast<uint32_t>(tensor.shape.size()),
           static_cast<uint16_t>(tensor.dtype),
-          device_ != nullptr};
+          memory_->on_device()};
 }
 
 cuda::Pointer Draft::cuda_pointer(size_t index, void* stream) {
   spec(index);
   check_writable();
-  if (!device_) fail(SHMT_INVALID_ARGUMENT, "draft {} is in host memory", quote(key_));
-  return device_->expose(layout_.offsets[index], stream);
-}
-
-std::byte* Draft::pool_start() { return session().writable_pool().at(offset_, layout_.bytes); }
-
-std::byte* Draft::host_data(size_t index) {
-  return placement_ == Placement::kPool ? pool_start() + layout_.offsets[index] : exported_data(index);
+  if (!memory_->on_device()) fail(SHMT_INVALID_ARGUMENT, "draft {} is in host memory", quote(key_));
+  return memory_->device_data(place_of(index), stream);
 }
 
 void Draft::write(size_t index, const void* source, bool on_device, void* stream) {
-  const cuda::Buffer buffer{const_cast<void*>(source), specs_[index].nbytes(), on_device, stream};
-  if (buffer.bytes == 0) return;
-  if (device_) {
-    device_->write(layout_.offsets[index], buffer);
-  } else if (on_device) {
-    const auto pool_offset =
-        placement_ == Placement::kPool ? std::optional(offset_ + layout_.offsets[index]) : std::nullopt;
-    session().cuda().copy_host(host_data(index), pool_offset, buffer, cuda::Direction::kFromCaller);
-  } else if (placement_ == Placement::kPool) {
-    bulk_copy(host_data(index), source, buffer.bytes);
-  } else {
-    // Cheaper than a fault for each page of a mapping that is used once.
-    const UniqueFd segment = open_segment(session().names().kept_tensor(id_, index), Access::kWrite);
-    write_at(segment.get(), {static_cast<const char*>(source), buffer.bytes}, 0);
-  }
+  const WriteAccess::Tensor tensor = place_of(index);
+  if (tensor.nbytes > 0)
+    memory_->write(tensor, {const_cast<void*>(source), tensor.nbytes, on_device, stream});
 }
 
 void Draft::detach() {
-  if (!std::exchange(detached_, true)) {
-    for (const auto& exported : exports_) {
-      if (exported) exported->mapping.make_private(exported->segment->get());
-    }
-  }
-  if (device_) device_->finish();
+  detached_ = true;
+  memory_->detach();
 }
 
 void Draft::seal(std::string meta) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "libshm/placement/placement.hpp"
 #include "libshm/session.hpp"
 
 namespace shmt {
@@ -25,9 +26,6 @@ class Draft {
   shmt_tensor tensor(size_t index);
   cuda::Pointer cuda_pointer(size_t index, void* stream);
 
-  // For the library: in the warm mapping of the pool if the object is there. Not to be used after a seal.
-  std::byte* host_data(size_t index);
-  std::byte* pool_start();
   void write(size_t index, const void* source, bool on_device, void* stream);
 
   // Publishes the object, or opens the stream. `meta`, unless empty, replaces that of the request.
@@ -42,22 +40,21 @@ class Draft {
  private:
   enum class Stage { kWriting, kSealed, kAborted };
 
-  std::byte* exported_data(size_t index);
+  WriteAccess::Tensor place_of(size_t index) const {
+    return {index, layout_.offsets[index], specs_[index].nbytes()};
+  }
   void detach();
 
   Lease token_;
   std::string key_;
   std::vector<TensorSpec> specs_;
   Kind kind_;
-  Placement placement_;
   ObjectLayout layout_;
   uint64_t fork_depth_ = fork_depth();
   uint64_t id_ = 0;
-  uint64_t offset_ = 0;
   Stage stage_ = Stage::kWriting;
-  std::vector<std::unique_ptr<ExportedMapping>> exports_;  // one for the pool, or one for each named tensor
   bool detached_ = false;
-  std::unique_ptr<cuda::Use> device_;
+  std::unique_ptr<WriteAccess> memory_;
 };
 
 }  // namespace shmt

@@ -1,8 +1,8 @@
 #include "libshm/foreign_segment.hpp"
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -36,7 +36,7 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
   ++process().depth;
   for (ProcessFd::Listed* fd : process().fds) {
-    if (!std::exchange(fd->bequeathed, false)) fd->reset();
+    if (!std::exchange(fd->kept_by_next_child, false)) fd->reset();
   }
   process().mutex.unlock();
   for (ForkObserver* observer : process().observers) observer->after_fork_in_child();

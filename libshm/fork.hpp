@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "libshm/format/unique_fd.hpp"
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 
@@ -26,10 +26,10 @@ class ProcessFd {
   // -1 in a child.
   int get() const { return fd_ ? fd_->get() : -1; }
   // Lets the next child keep it. Only for ForkObserver::before_fork.
-  void bequeath() { fd_->bequeathed = true; }
+  void keep_in_next_child() { fd_->kept_by_next_child = true; }
 
   struct Listed : UniqueFd {
-    bool bequeathed = false;
+    bool kept_by_next_child = false;
   };
 
  private:

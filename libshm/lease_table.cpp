@@ -1,13 +1,13 @@
 #include "libshm/lease_table.hpp"
 
-#include "libshm/format/system.hpp"
+#include "libshm/base/system.hpp"
 
 namespace shmt {
 
-LeaseTable::LeaseTable(Answer& answer)
-    : number_(answer.reply.id),
-      mapping_(answer.table.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
-      lock_(std::move(answer.table_lock)) {
+LeaseTable::LeaseTable(ReceivedReply& reply)
+    : number_(reply.body.id),
+      mapping_(reply.table.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
+      lock_(std::move(reply.table_lock)) {
   grow(kFirstLeaseSlots);
 }
 
@@ -17,7 +17,7 @@ void LeaseTable::grow(uint32_t slot_count) {
   }
   // The daemon reads up to the end of the file, so a slot is in its view before it is used.
   commit_range(lock_.get(), 0, lease_table_bytes(slot_count));
-  heirloom_.resize(slot_count);
+  inheritable_.resize(slot_count);
   free_.reserve(slot_count);
   for (uint32_t slot = slot_count; slot > slot_count_; --slot) free_.push_back(slot - 1);
   slot_count_ = slot_count;
@@ -26,11 +26,11 @@ void LeaseTable::grow(uint32_t slot_count) {
 void LeaseTable::inherit(const LeaseTable& parent) {
   grow(parent.slot_count_);
   free_.assign(parent.free_.begin(), parent.free_.end());
-  heirloom_ = parent.heirloom_;
+  inheritable_ = parent.inheritable_;
   for (uint32_t slot = 0; slot < slot_count_; ++slot) {
-    if (heirloom_[slot]) slots()[slot] = parent.slots()[slot].load();
+    if (inheritable_[slot]) slots()[slot] = parent.slots()[slot].load();
   }
-  lock_.bequeath();
+  lock_.keep_in_next_child();
 }
 
 void LeaseTable::rename(pid_t parent) noexcept {

@@ -12,12 +12,12 @@ namespace shmt {
 class LeaseTable {
  public:
   // Takes the descriptors of the answer to an attach.
-  explicit LeaseTable(Answer& answer);
+  explicit LeaseTable(ReceivedReply& reply);
 
   uint64_t number() const { return number_; }
-  bool has_heirlooms() const { return std::ranges::any_of(heirloom_, std::identity()); }
+  bool has_inheritable() const { return std::ranges::any_of(inheritable_, std::identity()); }
 
-  // Returns the slot. Throws Full at the limit of leases. An id is an heirloom from the start; a token is
+  // Returns the slot. Throws Full at the limit of leases. An id is inheritable from the start; a token is
   // not, because a child could never release that of another thread's call.
   uint32_t hold(uint64_t value) {
     if (std::atomic_ref(header().dropped).load(std::memory_order_relaxed) != 0) fail_dropped();
@@ -25,16 +25,16 @@ class LeaseTable {
     const uint32_t slot = free_.back();
     free_.pop_back();
     slots()[slot].store(value, std::memory_order_relaxed);
-    heirloom_[slot] = (value & kTokenBit) == 0;
+    inheritable_[slot] = (value & kTokenBit) == 0;
     return slot;
   }
 
-  // The children of forks get a copy of an heirloom.
-  void make_heirloom(uint32_t slot) { heirloom_[slot] = true; }
+  // The children of forks get a copy of each inheritable slot.
+  void make_inheritable(uint32_t slot) { inheritable_[slot] = true; }
 
   void release(uint32_t slot) noexcept {
     slots()[slot].store(0, std::memory_order_release);
-    heirloom_[slot] = false;
+    inheritable_[slot] = false;
     free_.push_back(slot);
   }
 
@@ -56,7 +56,7 @@ class LeaseTable {
   ProcessFd lock_;  // another open file than the mapped one, which would keep the lock alive in a child
   uint32_t slot_count_ = 0;
   std::vector<uint32_t> free_;
-  std::vector<bool> heirloom_;
+  std::vector<bool> inheritable_;
 };
 
 }  // namespace shmt

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "libshm/placement/placement.hpp"
 #include "libshm/session.hpp"
 
 namespace shmt {
@@ -18,15 +19,11 @@ struct Held {
   // With no lease the record may be another object's by now, so an orphan's are empty.
   const char* key() const { return session().orphaned() ? "" : record.key().data(); }
   const char* meta() const { return session().orphaned() ? "" : record.meta().data(); }
-  // A stream's control block, read-only.
-  const StreamControl& control() const { return *reinterpret_cast<const StreamControl*>(pool_start); }
 
   Lease lease;  // first, so that it goes last
   const Entry& entry;
   RecordView record;
-  std::byte* pool_start = nullptr;
-  std::vector<Mapping> named;
-  std::unique_ptr<cuda::Use> device;
+  std::unique_ptr<const ReadAccess> memory;
 };
 
 class Object {
@@ -40,14 +37,12 @@ class Object {
   shmt_tensor tensor(size_t index) const;
   shmt_descriptor descriptor(size_t index) const;
   cuda::Pointer cuda_pointer(size_t index, void* stream) const;
-  void copy_to_host(size_t index, void* buffer, size_t capacity) const;
-  void copy_to_device(size_t index, void* buffer, size_t capacity, void* stream) const;
+  // `target.bytes` is its room.
+  void copy(size_t index, cuda::Buffer target) const;
 
  private:
   void select_rows(uint64_t first_row, uint64_t row_count);
   TensorView view(size_t index) const;
-  TensorView view_that_fits(size_t index, size_t capacity) const;
-  std::byte* host_data(size_t index, const TensorView& tensor) const;
 
   std::shared_ptr<const Held> held_;
   std::vector<int64_t> rows_shape_;  // empty unless it is a stream

@@ -1,7 +1,7 @@
 #include "libshm/pool_view.hpp"
 
+#include "libshm/base/error.hpp"
 #include "libshm/fork.hpp"
-#include "libshm/format/error.hpp"
 
 namespace shmt {
 

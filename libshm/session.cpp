@@ -2,26 +2,26 @@
 
 #include <sys/stat.h>
 
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
 
-constexpr uint64_t kBriefPatience = 2 * kSecond;
+constexpr uint64_t kBriefDaemonTimeout = 2 * kSecond;
 
-uint64_t slice_or_fail(Patience& patience, const std::string& socket) {
-  if (const uint64_t slice = patience.slice()) return slice;
+uint64_t slice_or_fail(SilenceTimer& silence, const std::string& socket) {
+  if (const uint64_t slice = silence.slice()) return slice;
   fail(SHMT_UNAVAILABLE, "the daemon at {} has not answered for {} s (it is stopped, or not running)",
-       quote(socket), to_seconds(patience.limit_ns()));
+       quote(socket), to_seconds(silence.limit_ns()));
 }
 
-Answer request_table(Channel& channel, uint64_t patience_ns, Channel::IfAbsent if_absent) {
-  Patience patience(patience_ns);
-  Answer answer = channel.exchange(encode_frame({.code = uint16_t(Op::kAttach)}, AttachRequest{}), -1,
-                                   if_absent, [&] { return slice_or_fail(patience, channel.socket()); });
-  answer.throw_if_failed();
-  return answer;
+ReceivedReply request_table(Channel& channel, uint64_t daemon_timeout_ns, Channel::IfAbsent if_absent) {
+  SilenceTimer silence(daemon_timeout_ns);
+  ReceivedReply reply = channel.exchange(encode_frame({.code = uint16_t(Op::kAttach)}, AttachRequest{}), -1,
+                                         if_absent, [&] { return slice_or_fail(silence, channel.socket()); });
+  reply.throw_if_failed();
+  return reply;
 }
 
 Mapping map_whole(const std::string& name, Access access) {
@@ -54,23 +54,23 @@ Lease::~Lease() {
   if (session_->table_) session_->table_->release(slot_);
 }
 
-std::shared_ptr<Session> Session::attach(const std::string& socket, uint64_t patience_ns,
+std::shared_ptr<Session> Session::attach(const std::string& socket, uint64_t daemon_timeout_ns,
                                          Channel::IfAbsent if_absent) {
   Channel channel(socket);
-  Answer answer = request_table(channel, patience_ns, if_absent);
+  ReceivedReply reply = request_table(channel, daemon_timeout_ns, if_absent);
   try {
-    return std::make_shared<Session>(std::move(channel), patience_ns, answer);
+    return std::make_shared<Session>(std::move(channel), daemon_timeout_ns, reply);
   } catch (const Error& error) {
     if (error.status() != SHMT_NOT_FOUND) throw;
     fail(SHMT_UNAVAILABLE, "{} (a client must see the daemon's /dev/shm)", error.what());
   }
 }
 
-Session::Session(Channel channel, uint64_t patience_ns, Answer& answer)
+Session::Session(Channel channel, uint64_t daemon_timeout_ns, ReceivedReply& reply)
     : channel_(std::move(channel)),
-      patience_ns_(patience_ns),
-      instance_(answer.header.instance),
-      names_{answer.reply.text},
+      daemon_timeout_ns_(daemon_timeout_ns),
+      instance_(reply.header.instance),
+      names_{reply.body.text},
       registry_mapping_(map_whole(names_.registry(), Access::kRead)),
       registry_({registry_mapping_.data(), registry_mapping_.size()}),
       uses_(map_whole(names_.uses(), Access::kWrite)),
@@ -78,9 +78,9 @@ Session::Session(Channel channel, uint64_t patience_ns, Answer& answer)
       readable_pool_(pool_segment_->get(), Access::kRead, registry_.header()),
       writable_pool_(pool_segment_->get(), Access::kWrite, registry_.header()),
       cuda_(registry_, names_, pool_segment_->get()),
-      table_number_(answer.reply.id),
+      table_number_(reply.body.id),
       next_token_(random_u64()),
-      table_(std::make_unique<LeaseTable>(answer)) {
+      table_(std::make_unique<LeaseTable>(reply)) {
   readable_pool_.at(0, 0);  // now, so that not even the first get makes a system call
   observe_forks();
 }
@@ -103,23 +103,24 @@ void Session::throw_if_orphaned() const {
   }
 }
 
-Answer Session::exchange(std::string frame, const CallOptions& options) {
-  Patience patience(options.brief ? std::min(patience_ns_, kBriefPatience) : patience_ns_);
+ReceivedReply Session::exchange(std::string frame, const CallOptions& options) {
+  SilenceTimer silence(options.brief ? std::min(daemon_timeout_ns_, kBriefDaemonTimeout)
+                                     : daemon_timeout_ns_);
   uint64_t heartbeat = 0;
   const auto next_slice = [&] {
     throw_if_ended();
-    if (options.hold == nullptr) return slice_or_fail(patience, channel_.socket());
+    if (options.wait == nullptr) return slice_or_fail(silence, channel_.socket());
     if (const uint64_t beat = registry_.header().heartbeat; beat != std::exchange(heartbeat, beat)) {
-      patience.renew();
+      silence.restart();
     }
-    const uint64_t slice = options.hold->slice();
-    if (slice == 0) fail(SHMT_TIMEOUT, "no result came within {} s", to_seconds(options.hold->timeout_ns()));
-    return std::min(slice, slice_or_fail(patience, channel_.socket()));
+    const uint64_t slice = options.wait->slice();
+    if (slice == 0) fail(SHMT_TIMEOUT, "no result came within {} s", to_seconds(options.wait->timeout_ns()));
+    return std::min(slice, slice_or_fail(silence, channel_.socket()));
   };
-  Answer answer =
+  ReceivedReply reply =
       channel_.exchange(std::move(frame), options.fd, Channel::IfAbsent::kWait, std::ref(next_slice));
-  if (answer.header.instance != instance_) replaced_ = true;
-  return answer;
+  if (reply.header.instance != instance_) replaced_ = true;
+  return reply;
 }
 
 void Session::note_use(uint64_t id) const {
@@ -127,24 +128,35 @@ void Session::note_use(uint64_t id) const {
                                                                             std::memory_order_relaxed);
 }
 
-void Session::list_export(ExportedMapping& exported, const Lease& token) {
-  const std::lock_guard lock(mutex_);
-  table_->make_heirloom(token.slot_);
-  exports_.insert(&exported);
+ExportedMapping::ExportedMapping(const Lease& token, std::shared_ptr<const UniqueFd> segment, uint64_t offset,
+                                 size_t bytes)
+    : session_(token.session()),
+      segment_(std::move(segment)),
+      mapping_(segment_->get(), Access::kWrite, offset, bytes) {
+  const std::lock_guard lock(session_.mutex_);
+  session_.table_->make_inheritable(token.slot_);
+  session_.exports_.insert(this);
 }
 
-void Session::unlist_export(ExportedMapping& exported) {
-  const std::lock_guard lock(mutex_);
-  exports_.erase(&exported);
+ExportedMapping::~ExportedMapping() {
+  const std::lock_guard lock(session_.mutex_);
+  session_.exports_.erase(this);
+}
+
+void ExportedMapping::detach() noexcept {
+  if (detached_) return;  // a second time would undo the writes since the first
+  mapping_.make_private(segment_->get());
+  detached_ = true;
 }
 
 void Session::before_fork() noexcept {
   mutex_.lock();
-  if (!table_ || !table_->has_heirlooms() || ended()) return;
+  if (!table_ || !table_->has_inheritable() || ended()) return;
   try {
-    Answer answer = request_table(channel_, std::min(patience_ns_, kBriefPatience), Channel::IfAbsent::kWait);
-    if (answer.header.instance != instance_) return;
-    auto table = std::make_unique<LeaseTable>(answer);
+    ReceivedReply reply =
+        request_table(channel_, std::min(daemon_timeout_ns_, kBriefDaemonTimeout), Channel::IfAbsent::kWait);
+    if (reply.header.instance != instance_) return;
+    auto table = std::make_unique<LeaseTable>(reply);
     table->inherit(*table_);
     child_table_ = std::move(table);
     forking_pid_ = getpid();
@@ -169,7 +181,11 @@ void Session::after_fork_in_child() noexcept {
   orphaned_ = !table_;
   const bool views_are_safe = table_ || registry_.header().dead != 0;
   for (ExportedMapping* exported : exports_) {
-    views_are_safe ? exported->mapping.make_private(exported->segment->get()) : exported->mapping.revoke();
+    if (views_are_safe) {
+      exported->detach();
+    } else {
+      exported->revoke();
+    }
   }
   if (!views_are_safe) readable_pool_.revoke();
   mutex_.unlock();

@@ -35,17 +35,32 @@ class Lease {
   const std::shared_ptr<Session>& shared_session() const { return session_; }
 
  private:
-  friend class Session;
+  friend class ExportedMapping;
 
   std::shared_ptr<Session> session_;
   uint64_t value_ = 0;
   uint32_t slot_ = 0;
 };
 
-// A writable mapping whose addresses were given to the user.
-struct ExportedMapping {
-  Mapping mapping;
-  std::shared_ptr<const UniqueFd> segment;
+// A writable mapping of a draft, whose addresses are given to the user. In the child of a fork it is
+// detached, and keeps the writer's lease.
+class ExportedMapping {
+ public:
+  ExportedMapping(const Lease& token, std::shared_ptr<const UniqueFd> segment, uint64_t offset, size_t bytes);
+  ExportedMapping(const ExportedMapping&) = delete;
+  ExportedMapping& operator=(const ExportedMapping&) = delete;
+  ~ExportedMapping();
+
+  std::byte* data() const { return mapping_.data(); }
+  // From now on writes stay in this process.
+  void detach() noexcept;
+  void revoke() noexcept { mapping_.revoke(); }
+
+ private:
+  Session& session_;
+  std::shared_ptr<const UniqueFd> segment_;
+  Mapping mapping_;
+  bool detached_ = false;
 };
 
 struct CallOptions {
@@ -53,16 +68,16 @@ struct CallOptions {
   int fd = -1;
   // For a request that the daemon may hold: while it shows signs of life, wait this long and then throw
   // Timeout.
-  Wait* hold = nullptr;
+  Wait* wait = nullptr;
   // For cleanup that the daemon would get round to by itself.
   bool brief = false;
 };
 
 class Session final : ForkObserver {
  public:
-  static std::shared_ptr<Session> attach(const std::string& socket, uint64_t patience_ns,
+  static std::shared_ptr<Session> attach(const std::string& socket, uint64_t daemon_timeout_ns,
                                          Channel::IfAbsent if_absent);
-  Session(Channel channel, uint64_t patience_ns, Answer& answer);
+  Session(Channel channel, uint64_t daemon_timeout_ns, ReceivedReply& reply);
   ~Session();
 
   const RegistryView& registry() const { return registry_; }
@@ -81,7 +96,7 @@ class Session final : ForkObserver {
 
   // Returns the daemon's errors rather than throw them.
   template <typename Request>
-  Answer ask(const Request& request, const CallOptions& options = {}) {
+  ReceivedReply ask(const Request& request, const CallOptions& options = {}) {
     throw_if_orphaned();
     const FrameHeader header{0, uint16_t(Request::kOp), 0, instance_, table_number_, options.token};
     return exchange(encode_frame(header, request), options);
@@ -89,9 +104,9 @@ class Session final : ForkObserver {
 
   template <typename Request>
   Reply call(const Request& request, const CallOptions& options = {}) {
-    Answer answer = ask(request, options);
-    answer.throw_if_failed();
-    return std::move(answer.reply);
+    ReceivedReply reply = ask(request, options);
+    reply.throw_if_failed();
+    return std::move(reply.body);
   }
 
   // Tells eviction that the object was just used.
@@ -102,20 +117,17 @@ class Session final : ForkObserver {
   PoolView& writable_pool() { return writable_pool_; }
   cuda::SessionMemory& cuda() { return cuda_; }
 
-  // In the child of a fork, a listed mapping becomes private and keeps its lease.
-  void list_export(ExportedMapping& exported, const Lease& token);
-  void unlist_export(ExportedMapping& exported);
-
  private:
+  friend class ExportedMapping;
   friend class Lease;
 
-  Answer exchange(std::string frame, const CallOptions& options);
+  ReceivedReply exchange(std::string frame, const CallOptions& options);
   void before_fork() noexcept override;
   void after_fork_in_parent() noexcept override;
   void after_fork_in_child() noexcept override;
 
   Channel channel_;
-  uint64_t patience_ns_;
+  uint64_t daemon_timeout_ns_;
   uint64_t instance_;
   SegmentNames names_;
   Mapping registry_mapping_;

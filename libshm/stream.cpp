@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/bulk_copy.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -19,15 +19,19 @@ CreateRequest checked_stream(CreateRequest request) {
   return request;
 }
 
+StreamControl& control_block(PoolView& pool, const Entry& entry) {
+  return *reinterpret_cast<StreamControl*>(pool.at(entry.offset, entry.bytes));
+}
+
 }  // namespace
 
 StreamWriter::StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request)
     : draft_(session, checked_stream(std::move(request))),
-      control_(*reinterpret_cast<StreamControl*>(draft_.pool_start())),
-      first_row_(draft_.host_data(0)),
+      control_(control_block(session->writable_pool(), session->registry().entry(draft_.id()))),
+      first_row_(reinterpret_cast<std::byte*>(&control_) + kTensorAlignment),
       row_bytes_(row_bytes(draft_.spec(0).dtype, draft_.spec(0).shape)),
       max_rows_(static_cast<uint64_t>(draft_.spec(0).shape[0])) {
-  std::memset(draft_.pool_start(), 0, kTensorAlignment);
+  std::memset(static_cast<void*>(&control_), 0, kTensorAlignment);
   draft_.seal();
 }
 
@@ -86,6 +90,7 @@ Follower::Follower(std::shared_ptr<const Held> held, bool poll) : held_(std::mov
   if (held_->entry.kind != Kind::kStream) {
     fail(SHMT_INVALID_ARGUMENT, "{} is not a stream (use get)", quote(held_->record.key()));
   }
+  control_ = &control_block(held_->session().readable_pool(), held_->entry);
 }
 
 std::optional<Object> Follower::next(uint64_t timeout_ns) {
@@ -95,7 +100,7 @@ std::optional<Object> Follower::next(uint64_t timeout_ns) {
   while (true) {
     // The state first: rows that were appended before an abort are then seen.
     const State state = held_->entry.tag.load().state();
-    const uint64_t progress = held_->control().progress.load();
+    const uint64_t progress = control_->progress.load();
     if (const uint64_t rows = progress & ~StreamControl::kEnded; rows > rows_) {
       Object fresh(held_, rows_, rows - rows_);
       rows_ = rows;
@@ -112,7 +117,11 @@ std::optional<Object> Follower::next(uint64_t timeout_ns) {
       fail(SHMT_TIMEOUT, "stream {} got no row within {} s", quote(held_->record.key()),
            to_seconds(timeout_ns));
     }
-    poll_ ? spin() : sleep(slice);
+    if (poll_) {
+      spin();
+    } else {
+      sleep(slice);
+    }
   }
 }
 

@@ -40,11 +40,12 @@ class Follower {
   std::optional<Object> next(uint64_t timeout_ns);
 
  private:
-  bool has_news() const { return held_->control().progress.load() != rows_; }
+  bool has_news() const { return control_->progress.load() != rows_; }
   void spin() const;
   void sleep(uint64_t slice_ns);
 
   std::shared_ptr<const Held> held_;
+  const StreamControl* control_ = nullptr;
   bool poll_;
   uint64_t rows_ = 0;
   Mapping control_page_;  // the only memory that a follower can write

@@ -1,6 +1,6 @@
 #include "libshm/wait.hpp"
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt {
 namespace {
@@ -34,7 +34,7 @@ uint64_t Wait::slice() {
   return waited >= timeout_ns_ ? 0 : std::min(kSlice, timeout_ns_ - waited);
 }
 
-uint64_t Patience::slice() {
+uint64_t SilenceTimer::slice() {
   interruptible_.slice();
   const uint64_t now = now_ns();
   if (last_ns_ != 0) waited_ns_ += std::min(now - last_ns_, kSlice);

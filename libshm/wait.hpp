@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "libshm/format/clock.hpp"
+#include "libshm/base/clock.hpp"
 
 namespace shmt {
 
@@ -34,13 +34,13 @@ class Wait {
 
 // How long a daemon may stay silent. Only time spent waiting counts, so that a client which was stopped does
 // not blame the daemon when it goes on.
-class Patience {
+class SilenceTimer {
  public:
-  explicit Patience(uint64_t limit_ns) : limit_ns_(limit_ns) {}
+  explicit SilenceTimer(uint64_t limit_ns) : limit_ns_(limit_ns) {}
 
   // As Wait::slice.
   uint64_t slice();
-  void renew() { waited_ns_ = 0; }
+  void restart() { waited_ns_ = 0; }
   uint64_t limit_ns() const { return limit_ns_; }
 
  private:

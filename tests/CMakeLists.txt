@@ -1,5 +1,6 @@
 find_package(doctest REQUIRED)
 include_directories(${PROJECT_SOURCE_DIR})
+add_compile_options(-O0)  # what they test is optimised, and they would take longer to optimise than to run
 
 add_library(shmt_doctest_main STATIC support/doctest_main.cpp)
 target_link_libraries(shmt_doctest_main PUBLIC doctest::doctest)
@@ -10,13 +11,12 @@ function(shmt_add_suite name)
   cmake_parse_arguments(SUITE "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(test-${name} ${SUITE_SOURCES})
   target_link_libraries(test-${name} PRIVATE shmt_doctest_main ${SUITE_LIBRARIES})
-  target_compile_options(test-${name} PRIVATE -O1)  # halves the time to compile them
   add_test(NAME ${name} COMMAND test-${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
 add_executable(media-dump support/media_dump.cpp)
-target_link_libraries(media-dump PRIVATE shmt_media nlohmann_json::nlohmann_json PkgConfig::Highway)
+target_link_libraries(media-dump PRIVATE shmt_features nlohmann_json::nlohmann_json PkgConfig::Highway)
 
 add_subdirectory(audio)
 add_subdirectory(chaos)

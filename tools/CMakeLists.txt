@@ -4,13 +4,13 @@ target_link_libraries(shmt_tool PUBLIC shmt_format PRIVATE CLI11::CLI11)
 add_executable(shm-ls ls/columns.cpp ls/inventory.cpp ls/main.cpp ls/summary.cpp ls/table.cpp)
 target_link_libraries(shm-ls PRIVATE shmt_tool shmt_client fmt::fmt nlohmann_json::nlohmann_json)
 
-add_library(shmt_files STATIC files/npy.cpp files/picture.cpp files/png.cpp files/safetensors.cpp
-  files/tensor_file.cpp)
-target_link_libraries(shmt_files PUBLIC shmt_format nlohmann_json::nlohmann_json PRIVATE PkgConfig::Zlib)
+add_executable(shm-get common/file_format.cpp common/picture.cpp get.cpp)
+add_executable(shm-put common/file_format.cpp put.cpp)
+add_executable(shm-rm rm.cpp)
+target_link_libraries(shm-get PRIVATE shmt_tool shmt_tensor_files shmtensor)
+target_link_libraries(shm-put PRIVATE shmt_tool shmt_tensor_files shmt_recipe shmtensor)
+target_link_libraries(shm-rm PRIVATE shmt_tool shmtensor)
 
-foreach(tool get put rm)
-  add_executable(shm-${tool} ${tool}.cpp)
-  target_link_libraries(shm-${tool} PRIVATE shmt_tool shmt_files shmtensor)
-endforeach()
+shmt_optimise(shmt_tool shm-get shm-ls shm-put shm-rm LIGHTLY)
 
 add_subdirectory(precompute)

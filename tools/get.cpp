@@ -7,9 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <shmtensor/client.hpp>
 
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/user_text.hpp"
+#include "tools/common/file_format.hpp"
+#include "tools/common/picture.hpp"
 #include "tools/common/tool.hpp"
-#include "tools/files/picture.hpp"
 
 namespace shmt {
 namespace {

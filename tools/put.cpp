@@ -3,14 +3,17 @@
 
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <shmtensor/client.hpp>
 
+#include "features/recipe/recipe.hpp"
+#include "files/tensor_file.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/format/segment.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "tools/common/file_format.hpp"
 #include "tools/common/tool.hpp"
-#include "tools/files/tensor_file.hpp"
 
 namespace shmt {
 namespace {
@@ -19,7 +22,8 @@ using Json = nlohmann::json;
 
 struct Put {
   std::vector<std::string> arguments, options;
-  std::string audio, video, format, name = "data", dtype, shape, meta, placement = "pool";
+  std::map<std::string, std::string> presets;  // by kind of feature; empty where none is given
+  std::string format, name = "data", dtype, shape, meta, placement = "pool";
   double ttl = 600, timeout = -1;
   bool evictable = false, keep = false;
 };
@@ -107,8 +111,8 @@ void put_file(const Put& put, const std::string& socket) {
 }
 
 // A value that is not JSON is text, so dtype=float16 needs no quotes.
-std::string recipe_of(const Put& put) {
-  Json recipe{{"preset", put.audio + put.video}};
+std::string recipe_of(const Put& put, const std::string& preset) {
+  Json recipe{{"preset", preset}};
   for (const std::string& option : put.options) {
     const size_t equals = option.find('=');
     if (equals == std::string::npos)
@@ -121,7 +125,7 @@ std::string recipe_of(const Put& put) {
 }
 
 void compute_features(const Put& put, Tool& tool) {
-  if (put.arguments.empty() || (!put.audio.empty() && !put.video.empty())) {
+  if (put.arguments.empty() || put.presets.size() > 1) {
     throw UsageError("give one of --audio and --video, and files");
   }
   if (put.ttl != Put().ttl || put.name != Put().name || put.evictable ||
@@ -130,14 +134,14 @@ void compute_features(const Put& put, Tool& tool) {
   }
   shmtensor::ComputeOptions options{put.timeout < 0 ? shmtensor::kForever : put.timeout, put.keep};
   set_placement(options, put.placement);
-  const std::string recipe = recipe_of(put);
+  const auto& [kind, preset] = *put.presets.begin();
+  const std::string recipe = recipe_of(put, preset);
   const shmtensor::Client client(tool.socket());
   for (const std::string& path : put.arguments) {
     const auto piped = path == "-" ? std::make_optional<Input>(path) : std::nullopt;
     const auto media = piped ? shmtensor::Media::bytes(piped->bytes().data(), piped->bytes().size()) : path;
     try {
-      const auto object =
-          put.audio.empty() ? client.video(media, recipe, options) : client.audio(media, recipe, options);
+      const auto object = client.features(kind, media, recipe, options);
       std::cout << object.key() << std::endl;
       for (const Json& warning : Json::parse(object.meta()).value("warnings", Json::array())) {
         std::cerr << text("shm-put: {}: warning: {}\n", quote(path), printable(warning.get<std::string>()));
@@ -161,8 +165,9 @@ int main(int argc, char** argv) {
                   "  shm-put req/43 hidden.bin --dtype bfloat16 --shape 700,3584\n"
                   "  shm-put --video frame-cache clip.mp4 --option fps=2");
   tool.option("arguments", "", put.arguments, "KEY FILE, or media files; - is standard input");
-  tool.option("--audio", "PRESET", put.audio, "Compute audio features");
-  tool.option("--video", "PRESET", put.video, "Sample video frames");
+  for (const shmt::FeatureKind& kind : shmt::feature_kinds()) {
+    tool.option(std::string("--") + kind.name, "PRESET", put.presets[kind.name], kind.help);
+  }
   tool.option("--option", "NAME=VALUE", put.options, "An option of the preset; repeatable");
   tool.flag("--keep", put.keep, "Make the features not evictable");
   tool.option("--format", "FORMAT", put.format,
@@ -176,7 +181,11 @@ int main(int argc, char** argv) {
   tool.option("--placement", "PLACE", put.placement, "pool (default), named, cuda or cuda:N");
   tool.option("--timeout", "SECONDS", put.timeout, "Wait this long for memory, or for features");
   return tool.run(argc, argv, [&] {
-    put.audio.empty() && put.video.empty() ? shmt::put_file(put, tool.socket())
-                                           : shmt::compute_features(put, tool);
+    std::erase_if(put.presets, [](const auto& preset) { return preset.second.empty(); });
+    if (put.presets.empty()) {
+      shmt::put_file(put, tool.socket());
+    } else {
+      shmt::compute_features(put, tool);
+    }
   });
 }

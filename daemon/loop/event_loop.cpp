@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/limits.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
 
 namespace shmt {
 namespace {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "libshm/format/unique_fd.hpp"
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 

@@ -1,6 +1,9 @@
 add_library(shmt_server STATIC
-  connections.cpp device_pools.cpp features.cpp name_guard.cpp service.cpp socket_claim.cpp)
-target_link_libraries(shmt_server PUBLIC shmt_cache_key shmt_jobs shmt_store spdlog::spdlog PRIVATE shmt_client)
+  connections.cpp device_pools.cpp features.cpp job_queue.cpp name_guard.cpp service.cpp socket_claim.cpp)
+target_link_libraries(shmt_server
+  PUBLIC shmt_loop shmt_recipe shmt_store shmt_workers spdlog::spdlog PRIVATE shmt_client)
 
 add_executable(shmtensord main.cpp settings.cpp)
 target_link_libraries(shmtensord PRIVATE shmt_server CLI11::CLI11)
+
+shmt_optimise(shmt_server shmtensord LIGHTLY)

@@ -1,7 +1,7 @@
 #include "daemon/server/connections.hpp"
 
-#include "libshm/format/clock.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/clock.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -142,7 +142,11 @@ void Connections::on_timer() {
   if (listener_watch_) listener_watch_->enable(true);
   // With no reply, so that a client which was only stopped sends its request again.
   for (const auto& [connection, deadline] : std::map(unfinished_)) {
-    deadline <= now_ns() ? close(connection) : timer_.fire_by(deadline);
+    if (deadline <= now_ns()) {
+      close(connection);
+    } else {
+      timer_.fire_by(deadline);
+    }
   }
 }
 

@@ -10,8 +10,8 @@
 
 #include "daemon/loop/event_loop.hpp"
 #include "daemon/loop/executor.hpp"
-#include "libshm/format/frame.hpp"
-#include "libshm/format/messages.hpp"
+#include "libshm/wire/frame.hpp"
+#include "libshm/wire/messages.hpp"
 
 namespace shmt {
 

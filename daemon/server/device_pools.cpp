@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <spdlog/spdlog.h>
 
-#include "daemon/jobs/job.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/cuda/driver.hpp"
-#include "libshm/format/frame.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/wire/frame.hpp"
+#include "workers/job.hpp"
 
 namespace shmt {
 namespace {
@@ -80,7 +80,7 @@ DevicePools::DevicePools(EventLoop& loop, Store& store, const Instance& instance
         store.lose_device_pool(row);
         holder.watch.reset();
       });
-      store.placements().add_device_pool(row, epoch, bytes, exported.uuid, exported.handle);
+      store.add_device_pool(row, {epoch, bytes, exported.uuid, exported.handle});
       holders_.splice(holders_.end(), started);
       spdlog::info("holding {} on {}", human_bytes(bytes), cuda::uuid_text(exported.uuid));
     } catch (const Error& error) {

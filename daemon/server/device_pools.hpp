@@ -6,9 +6,9 @@
 #include <list>
 #include <optional>
 
-#include "daemon/jobs/worker_process.hpp"
 #include "daemon/loop/event_loop.hpp"
 #include "daemon/store/store.hpp"
+#include "workers/worker_process.hpp"
 
 namespace shmt {
 

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "daemon/recipe/cache_key.hpp"
-#include "libshm/format/user_text.hpp"
+#include "features/recipe/cache_key.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -18,23 +18,21 @@ Features::Features(EventLoop& loop, Executor& files, Connections& connections, S
       connections_(connections),
       store_(store),
       socket_(std::move(socket)),
-      workers_(loop, limits),
+      workers_(limits),
+      workers_watch_(loop, workers_.fd(), [this] { workers_.attend(); }),
       queue_(workers_, std::bind_front(&Features::finished, this)) {}
 
 void Features::request(const Request& request) {
   const auto compute = decode<ComputeRequest>(request.body);
   const Recipe recipe = parse_recipe(compute.kind, compute.recipe);
   if (!request.fd) fail(SHMT_INVALID_ARGUMENT, "the request came without the media's descriptor");
-  if (compute.placement > Placement::kCuda)
-    fail(SHMT_UNSUPPORTED, "this daemon does not know that placement");
-  const Budget budget = budget_of(compute.placement, compute.device);
-  store_.placements().capacity(budget);  // refuses a device with no pool before any work is done
+  const Budget budget = store_.budget(compute.placement, compute.device);
   if (unidentified_.size() >= kMaxUnidentified)
     fail(SHMT_FULL, "{} media files wait to be examined", kMaxUnidentified);
 
   const auto task = std::make_shared<Task>(Task{.job = {.kind = compute.kind,
                                                         .recipe = compute.recipe,
-                                                        .canonical_recipe = canonical_text(recipe),
+                                                        .canonical_recipe = recipe.canonical_text(),
                                                         .socket = socket_,
                                                         .placement = compute.placement,
                                                         .device = compute.device},
@@ -44,7 +42,7 @@ void Features::request(const Request& request) {
                                                 .prefetched = compute.prefetch});
   files_.post(
       [task, recipe, budget, withdrawn = unidentified_[request.connection].get_token()] {
-        Job& job = task->job;
+        ObjectJob& job = task->job;
         job.identity = identify_source(task->source->get(), withdrawn);
         job.key = cache_key(recipe, job.identity, text("{}:{}", static_cast<int>(job.placement), budget));
       },
@@ -78,23 +76,27 @@ std::optional<uint64_t> Features::cached(const Task& task) {
 }
 
 void Features::answer(uint64_t connection, const Waiter& waiter, std::optional<uint64_t> id) {
-  if (id) store_.promise(connection, waiter.token, *id);
+  if (id) store_.shield(connection, waiter.token, *id);
   connections_.reply(connection, {id.value_or(0), waiter.key});
 }
 
-void Features::finished(const Task& task, shmt_status status, const std::string& message) {
+void Features::finished(const Task& task, const JobOutcome& outcome) {
   // Whatever the worker says, a sealed object is a result: an earlier daemon's worker may have got there
   // first.
   const auto id = cached(task);
-  const bool failed = !id && status != SHMT_OK;
-  if (failed) {
+  const Error* failure = id ? nullptr : std::get_if<Error>(&outcome);
+  if (failure != nullptr) {
     store_.abort_draft(task.job.key);
     store_.registry().change(Counter::kFailedJobs, 1);
-    spdlog::warn("{} request of user {} failed: {}", task.job.kind, task.owner, printable(message));
+    spdlog::warn("{} request of user {} failed: {}", task.job.kind, task.owner, printable(failure->what()));
   }
   for (const uint64_t connection : task.waiters) {
     const Waiter waiter = std::move(waiters_.extract(connection).mapped());
-    failed ? connections_.refuse(connection, Error(status, message)) : answer(connection, waiter, id);
+    if (failure != nullptr) {
+      connections_.refuse(connection, *failure);
+    } else {
+      answer(connection, waiter, id);
+    }
   }
   publish_counters();
 }
@@ -102,7 +104,7 @@ void Features::finished(const Task& task, shmt_status status, const std::string&
 void Features::withdraw(uint64_t connection) {
   if (const auto found = unidentified_.find(connection); found != unidentified_.end())
     found->second.request_stop();
-  store_.forget_promise(connection);
+  store_.drop_shield(connection);
   if (const auto waiter = waiters_.extract(connection)) queue_.withdraw(waiter.mapped().key, connection);
   publish_counters();
 }

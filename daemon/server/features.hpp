@@ -3,8 +3,8 @@
 
 #include <stop_token>
 
-#include "daemon/jobs/job_queue.hpp"
 #include "daemon/server/connections.hpp"
+#include "daemon/server/job_queue.hpp"
 #include "daemon/store/store.hpp"
 
 namespace shmt {
@@ -30,7 +30,7 @@ class Features {
   };
 
   void identified(uint64_t connection, uint64_t token, Task task);
-  void finished(const Task& task, shmt_status status, const std::string& message);
+  void finished(const Task& task, const JobOutcome& outcome);
   void answer(uint64_t connection, const Waiter& waiter, std::optional<uint64_t> id);
   std::optional<uint64_t> cached(const Task& task);
   void publish_counters();
@@ -40,6 +40,7 @@ class Features {
   Store& store_;
   std::string socket_;
   WorkerPool workers_;
+  ReadWatch workers_watch_;
   JobQueue queue_;
   std::unordered_map<uint64_t, Waiter> waiters_;
   std::unordered_map<uint64_t, std::stop_source> unidentified_;  // by connection

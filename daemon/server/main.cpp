@@ -14,7 +14,8 @@
 #include "daemon/server/settings.hpp"
 #include "daemon/server/socket_claim.hpp"
 #include "daemon/store/memory_check.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/scope_exit.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
@@ -68,7 +69,7 @@ class Daemon {
     // Until it serves, an instance that was made just now holds nothing worth keeping.
     purge_at_exit_ = !instance.adopted();
     ThreadExecutor backing(loop_, 1);
-    const std::shared_ptr<void> drained(nullptr, [&](void*) { backing.drain(); });
+    const ScopeExit drain([&] { backing.drain(); });
     Store store =
         adopting(settings_.socket, held > 0, [&] { return Store(instance, settings_.capacity, backing); });
     serve(instance, store);

@@ -2,12 +2,12 @@
 
 #include <sys/inotify.h>
 
-#include "libshm/format/clock.hpp"
-#include "libshm/format/error.hpp"
+#include "libshm/base/clock.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt {
 
-NameGuard::NameGuard(EventLoop& loop, NamedSegments& segments)
+NameGuard::NameGuard(EventLoop& loop, const NamedPlacement& segments)
     : loop_(loop), segments_(segments), retry_(loop, [this] { catch_up(); }) {
   if (!segments_.reconcile()) return;
   start();

@@ -5,13 +5,13 @@
 #include <optional>
 
 #include "daemon/loop/event_loop.hpp"
-#include "daemon/store/named_segments.hpp"
+#include "daemon/store/named_placement.hpp"
 
 namespace shmt {
 
 class NameGuard {
  public:
-  NameGuard(EventLoop& loop, NamedSegments& segments);
+  NameGuard(EventLoop& loop, const NamedPlacement& segments);
 
   // Only from the first named object on: a user has few inotify instances, and every unlink in /dev/shm wakes
   // it.
@@ -22,7 +22,7 @@ class NameGuard {
   void catch_up();
 
   EventLoop& loop_;
-  NamedSegments& segments_;
+  const NamedPlacement& segments_;
   Timer retry_;
   UniqueFd inotify_;
   std::optional<ReadWatch> watch_;

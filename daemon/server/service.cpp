@@ -18,7 +18,7 @@ Service::Service(EventLoop& loop, Executor& hashing, Executor& closing, Store& s
       connections_(loop, closing, store.registry().header().instance,
                    {std::bind_front(&Service::dispatch, this), std::bind_front(&Service::closed, this)}),
       features_(loop, hashing, connections_, store, std::move(socket), limits),
-      name_guard_(loop, store.placements().named()),
+      name_guard_(loop, store.named_segments()),
       interval_ns_(kIdleSweep),
       sweep_timer_(loop, [this] { sweep(); }) {
   schedule(kEagerSweep);
@@ -62,9 +62,9 @@ void Service::dispatch(const Request& request) {
 }
 
 void Service::attach(const Request& request) {
-  const LeaseTables::Grant grant = store_.attach(request.peer.pid, request.peer.uid);
-  const std::array fds{grant.to_map.get(), grant.lock.get()};
-  connections_.reply(request.connection, {grant.number, instance_.names().prefix}, fds);
+  const LeaseTables::Attachment attachment = store_.attach(request.peer.pid, request.peer.uid);
+  const std::array fds{attachment.to_map.get(), attachment.lock.get()};
+  connections_.reply(request.connection, {attachment.number, instance_.names().prefix}, fds);
 }
 
 void Service::create(const Request& request, const Sender& sender) {
@@ -103,11 +103,11 @@ std::optional<Allocation> Service::try_create(Creation& creation) {
 
 // In order of arrival. Once one has failed, those that want as much of the same are not tried.
 void Service::retry_waiting() {
-  std::map<std::pair<Placement, Budget>, uint64_t> too_much;
+  std::map<std::pair<Placement, uint8_t>, uint64_t> too_much;
   waiting_.remove_if([&](auto& waiter) {
     Creation& creation = waiter.first;
     const Allocation& wanted = waiter.second;
-    uint64_t& limit = too_much.try_emplace({wanted.placement, wanted.budget()}, UINT64_MAX).first->second;
+    uint64_t& limit = too_much.try_emplace({wanted.placement, wanted.device}, UINT64_MAX).first->second;
     if (wanted.bytes >= limit && now_ns() < creation.deadline_ns) return false;
     bool answered = true;
     connections_.attempt(creation.connection, [&] { answered = !try_create(creation); });

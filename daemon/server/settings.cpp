@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "daemon/jobs/worker_pool.hpp"
 #include "daemon/server/device_pools.hpp"
+#include "workers/worker_pool.hpp"
 
 namespace shmt {
 

@@ -8,11 +8,11 @@
 
 #include <filesystem>
 
-#include "libshm/format/frame.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/segment.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/wire/frame.hpp"
 
 namespace shmt {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "libshm/format/unique_fd.hpp"
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/format/segment.hpp"
-#include "libshm/format/system.hpp"
 
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25  // Linux 6.1

@@ -10,6 +10,7 @@
 
 #include "daemon/loop/executor.hpp"
 #include "daemon/store/extents.hpp"
+#include "daemon/store/placement.hpp"
 #include "libshm/format/layout.hpp"
 
 namespace shmt {
@@ -36,7 +37,7 @@ class HostMemory {
   // True if the reserved range is backed. Otherwise it calls `done` once it is, or could not be.
   bool back(uint64_t offset, uint64_t bytes, Executor::Done done);
 
-  uint64_t capacity() const { return capacity_; }
+  Usage usage() const { return {capacity_, reserved(), "--capacity"}; }
   uint64_t reserved() const { return pool_bytes_ + named_bytes_; }
   uint64_t committed() const { return (pages_in_use_ + idle_.size()) * kHugePage + named_bytes_; }
 

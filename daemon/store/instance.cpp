@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
 
 namespace shmt {
 namespace {
@@ -36,7 +36,7 @@ bool LeaseTables::has_room(pid_t pid) const {
   return tables_.size() < kMaxClients && (pid == 0 || own < kMaxClientsPerProcess);
 }
 
-LeaseTables::Grant LeaseTables::create(pid_t pid, uid_t uid) {
+LeaseTables::Attachment LeaseTables::create(pid_t pid, uid_t uid) {
   if (!has_room(pid)) drop_dead();
   if (!has_room(pid)) {
     fail(SHMT_FULL, "the daemon has {} clients; the limits are {} in all and {} for one process",
@@ -46,12 +46,13 @@ LeaseTables::Grant LeaseTables::create(pid_t pid, uid_t uid) {
   const uint64_t number = header_.last_lease_table += 1 + random_u64() % (1 << 20);
   const std::string name = instance_.names().lease_table(number);
   try {
-    Grant grant{number, instance_.create(name, Access::kRead), open_segment(name, Access::kWrite)};
-    if (!try_lock(grant.lock.get())) fail(SHMT_UNAVAILABLE, "another program has locked a new lease table");
+    Attachment attachment{number, instance_.create(name, Access::kRead), open_segment(name, Access::kWrite)};
+    if (!try_lock(attachment.lock.get()))
+      fail(SHMT_UNAVAILABLE, "another program has locked a new lease table");
     const LeaseTableHeader owner{static_cast<uint32_t>(pid), uid};
-    write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&owner), sizeof owner}, 0);
+    write_at(attachment.to_map.get(), {reinterpret_cast<const char*>(&owner), sizeof owner}, 0);
     tables_.emplace(number, Table{open_segment(name, Access::kRead), pid});
-    return grant;
+    return attachment;
   } catch (...) {
     remove_segment(name);
     throw;

@@ -10,10 +10,11 @@ namespace shmt {
 
 class LeaseTables {
  public:
-  struct Grant {
+  struct Attachment {
     uint64_t number;
     UniqueFd to_map;
-    // Locked already, so that the table lives from its first moment, and dies if the grant never arrives.
+    // Locked already, so that the table lives from its first moment, and dies if the attachment never
+    // arrives.
     UniqueFd lock;
   };
 
@@ -21,7 +22,7 @@ class LeaseTables {
   LeaseTables(const Instance& instance, RegistryHeader& header);
 
   // Throws Full at the limits on clients.
-  Grant create(pid_t pid, uid_t uid);
+  Attachment create(pid_t pid, uid_t uid);
   void drop_dead();
   size_t size() const { return tables_.size(); }
 

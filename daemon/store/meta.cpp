@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 #include "libshm/format/record.hpp"
 
 namespace shmt {

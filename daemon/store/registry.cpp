@@ -4,8 +4,8 @@
 #include <bit>
 #include <utility>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
 
 namespace shmt {
 namespace {

@@ -35,8 +35,9 @@ class Registry : public RegistryView {
   // Finishes whatever change to the index the last daemon died in. Readers miss no key meanwhile.
   void repair_index();
 
-  void set(Counter which, uint64_t value) { counter(which).store(value, std::memory_order_relaxed); }
-  void change(Counter which, int64_t by) { set(which, counter(which) + static_cast<uint64_t>(by)); }
+  // The counters only report, so whoever can see the registry may keep its own up to date.
+  void set(Counter which, uint64_t value) const { counter(which).store(value, std::memory_order_relaxed); }
+  void change(Counter which, int64_t by) const { set(which, counter(which) + static_cast<uint64_t>(by)); }
 
   // The ids of all entries that are not free.
   std::vector<uint64_t> ids() const;

@@ -1,21 +1,15 @@
-// The requests, and the moves between states.
 #include "daemon/store/store.hpp"
 
 #include "daemon/store/meta.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
+#include "daemon/store/recovery.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
 
-uint64_t deadline(uint64_t now, uint64_t ttl_ns) {
-  return ttl_ns == 0 ? 0 : now + std::min(ttl_ns, kForever);
-}
-
 void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
-  if (request.kind > Kind::kStream || request.placement > Placement::kCuda) {
-    fail(SHMT_UNSUPPORTED, "this daemon does not know that kind of object, or that placement");
-  }
+  if (request.kind > Kind::kStream) fail(SHMT_UNSUPPORTED, "this daemon does not know that kind of object");
   const bool in_pool = request.placement == Placement::kPool;
   if (request.kind == Kind::kStream && !in_pool) fail(SHMT_UNSUPPORTED, "a stream can only be in the pool");
   if (!request.content.empty() &&
@@ -27,10 +21,21 @@ void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
 
 }  // namespace
 
-LeaseTables::Grant Store::attach(pid_t pid, uid_t uid) {
-  LeaseTables::Grant grant = tables_.create(pid, uid);
+Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock)
+    : instance_(instance),
+      clock_(std::move(clock)),
+      registry_(instance.registry_memory(), instance.registry_backing()),
+      placements_(instance, registry_, capacity, backing),
+      tables_(instance, registry_.header()) {
+  // Records are outside the capacity, so their limit is in step with it.
+  registry_.limit_records(std::max(capacity / 4, 16 * kMiB));
+  Recovery(registry_, placements_).finish(instance, ledger_, lifetime_);
+}
+
+LeaseTables::Attachment Store::attach(pid_t pid, uid_t uid) {
+  LeaseTables::Attachment attachment = tables_.create(pid, uid);
   registry_.set(Counter::kClients, tables_.size());
-  return grant;
+  return attachment;
 }
 
 // The writer's token keeps its entry from being freed, so an earlier copy's work is always found.
@@ -42,8 +47,8 @@ std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const 
   };
   std::optional<uint64_t> found = registry_.live_id(request.key);
   if (!found || !made_by_sender(*found)) {
-    const auto ended = std::ranges::find_if(ended_, made_by_sender);
-    found = ended == ended_.end() ? std::nullopt : std::optional(*ended);
+    const auto ended = std::ranges::find_if(ledger_.ended(), made_by_sender);
+    found = ended == ledger_.ended().end() ? std::nullopt : std::optional(*ended);
   }
   if (found) check_may_change(*found, sender);
   return found;
@@ -67,10 +72,9 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
     }
   }
 
-  const bool named = request.placement == Placement::kNamed;
   Allocation memory{request.placement, request.device,
-                    named ? NamedSegments::charge(request.tensors) : layout.bytes};
-  reserve(memory, record.size(), request.key);
+                    placements_[request.placement].charge(request.tensors, layout)};
+  space_.reserve(memory, record.size(), request.key);
   try {
     const uint64_t id = registry_.add(request.key, record, [&](Entry& entry) {
       entry.offset = memory.offset;
@@ -86,26 +90,12 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
       entry.created_ns = clock_();
       entry.ttl_ns = request.ttl_ns;
     });
-    track(id, 1);
+    ledger_.add(id);
     return id;
   } catch (const Error&) {
     placements_.release(memory);
     throw;
   }
-}
-
-bool Store::prepare(uint64_t id, Executor::Done done) {
-  const State state = registry_.state(id);
-  if (state == State::kAborted) fail(SHMT_ABORTED, "the draft was removed before it was written");
-  if (state != State::kDraft) return true;
-  const bool ready =
-      placements_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
-        preparing_.extract(id);
-        if (failure && registry_.state(id) == State::kDraft) retire(id);
-        done(failure);
-      });
-  if (!ready) preparing_.insert(id);
-  return ready;
 }
 
 void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
@@ -143,7 +133,7 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
       (record.key().starts_with('@') && sender.uid != geteuid())) {
     fail(SHMT_PERMISSION_DENIED, "only its writer may seal {}", quote(record.key()));
   }
-  if (state == State::kOpen && request.ended) return settle_stream(id);
+  if (state == State::kOpen && request.ended && !lifetime_.seal_if_ended(id)) lifetime_.retire(id);
   if (state != State::kDraft) return;
 
   check_wanted(sender);
@@ -152,30 +142,7 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
     registry_.replace_record(
         id, encode_record(record.key(), specs, lay_out(specs, entry.kind), checked_meta(request.meta)));
   }
-  if (entry.placement == Placement::kNamed) placements_.named().publish(id);
-  entry.kind == Kind::kStream ? move(id, State::kOpen) : publish(id);
-}
-
-void Store::publish(uint64_t id) {
-  Entry& entry = registry_.entry(id);
-  entry.expires_ns = deadline(clock_(), entry.ttl_ns);
-  move(id, State::kSealed);
-}
-
-// The control block, not the request, says whether a stream ended: its writer may have been unable to tell
-// us.
-std::optional<uint64_t> Store::final_rows(uint64_t id) const {
-  uint64_t progress = 0;
-  read_at(instance_.pool(), std::as_writable_bytes(std::span(&progress, 1)), registry_.entry(id).offset);
-  if ((progress & StreamControl::kEnded) == 0) return std::nullopt;
-  return progress & ~StreamControl::kEnded;
-}
-
-void Store::settle_stream(uint64_t id) {
-  const auto rows = final_rows(id);
-  if (!rows) return retire(id);
-  registry_.entry(id).rows = *rows;  // readers check it against the shape
-  publish(id);
+  lifetime_.publish(id);
 }
 
 void Store::end(uint64_t id, const Sender& sender) {
@@ -186,18 +153,20 @@ void Store::end(uint64_t id, const Sender& sender) {
   }
   check_may_change(id, sender);
   check_wanted(sender);
-  registry_.entry(id).ender_token = sender.token;
-  move(id, state == State::kSealed ? State::kRetired : State::kAborted);
-  reclaim_if_cheap();
+  lifetime_.retire(id, sender.token);
+  lifetime_.reclaim_if_cheap();
 }
 
 void Store::touch(const TouchRequest& request, const Sender& sender) {
   if (registry_.state(request.id) != State::kSealed) fail(SHMT_NOT_FOUND, "the object has ended already");
   check_may_change(request.id, sender);
   check_wanted(sender);
-  track(request.id, -1);
-  registry_.entry(request.id).expires_ns = deadline(clock_(), request.ttl_ns);
-  track(request.id, 1);
+  lifetime_.expire_in(request.id, request.ttl_ns);
+}
+
+Budget Store::budget(Placement placement, uint8_t device) {
+  placements_[placement].usage(device);
+  return placements_[placement].budget(device);
 }
 
 std::optional<uint64_t> Store::sealed_id(std::string_view key) const {
@@ -206,52 +175,19 @@ std::optional<uint64_t> Store::sealed_id(std::string_view key) const {
 }
 
 void Store::abort_draft(std::string_view key) {
-  if (const auto id = registry_.live_id(key); id && registry_.state(*id) == State::kDraft) retire(*id);
+  if (const auto id = registry_.live_id(key); id && registry_.state(*id) == State::kDraft)
+    lifetime_.retire(*id);
 }
 
 void Store::keep(uint64_t id) {
-  track(id, -1);
-  registry_.entry(id).evictable = 0;
-  track(id, 1);
+  ledger_.update(id, [](Entry& entry) { entry.evictable = 0; });
 }
 
-void Store::retire(uint64_t id) {
-  registry_.entry(id).ender_token = 0;  // a daemon may have died between noting a taker and retiring for it
-  move(id, registry_.state(id) == State::kSealed ? State::kRetired : State::kAborted);
-}
-
-void Store::move(uint64_t id, State state) {
-  track(id, -1);
-  registry_.set_state(id, state);
-  track(id, 1);
-  if (state == State::kAborted) registry_.change(Counter::kAborts, 1);
-}
-
-// Adds the entry to the counters and the indexes of its state, or with -1 takes it out of them.
-void Store::track(uint64_t id, int sign) {
-  const Entry& entry = registry_.entry(id);
-  const Budget budget = budget_of(entry.placement, entry.device);
-  const int64_t bytes = entry.placement <= Placement::kNamed ? sign * static_cast<int64_t>(entry.bytes) : 0;
-  const auto count = [&](Counter objects, Counter memory) {
-    registry_.change(objects, sign);
-    registry_.change(memory, bytes);
-  };
-  const auto index = [&](auto& set, auto item) { sign > 0 ? void(set.insert(item)) : void(set.erase(item)); };
-
-  const State state = registry_.state(id);
-  if (state == State::kSealed) {
-    count(Counter::kObjects, Counter::kSealedBytes);
-    if (entry.expires_ns != 0) index(expiries_, std::pair(entry.expires_ns.load(), id));
-    if (entry.evictable == 0) return;
-    registry_.change(Counter::kEvictableBytes, bytes);
-    Lru& lru = evictable_[budget];
-    sign > 0 ? lru.add(slot_of(id), entry.created_ns, entry.bytes) : lru.remove(slot_of(id), entry.bytes);
-  } else if (is_live(state)) {
-    count(Counter::kDrafts, Counter::kDraftBytes);
-    index(writing_, id);
-  } else {
-    count(Counter::kEndedObjects, Counter::kEndedBytes);
-    index(ended_, id);
+void Store::lose_device_pool(uint8_t row) {
+  placements_.drop_device_pool(row);
+  for (const uint64_t id : registry_.ids()) {
+    const bool lost = placements_.budget(Allocation::of(registry_.entry(id))) == row;
+    if (lost && is_live(registry_.state(id))) lifetime_.retire(id);
   }
 }
 

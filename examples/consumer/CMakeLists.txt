@@ -7,5 +7,4 @@ add_executable(consumer-c consumer.c)
 target_link_libraries(consumer-c PRIVATE shmtensor::shmtensor)
 
 add_executable(consumer-cpp consumer.cpp)
-target_compile_features(consumer-cpp PRIVATE cxx_std_20)
 target_link_libraries(consumer-cpp PRIVATE shmtensor::shmtensor)

@@ -121,10 +121,15 @@ class Client {
 
   // `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
   Object audio(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
-    return features(shmt_audio, media, recipe, options);
+    return features("audio", media, recipe, options);
   }
   Object video(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
-    return features(shmt_video, media, recipe, options);
+    return features("video", media, recipe, options);
+  }
+  Object features(const std::string& kind, const Media& media, const std::string& recipe,
+                  const ComputeOptions& options = {}) const {
+    const shmt_media plain = to_c(media, options);
+    return Object(keyed<shmt_object*>(shmt_features, kind, &plain, detail::c_text(recipe), options.timeout));
   }
   void prefetch(const std::string& kind, const Media& media, const std::string& recipe,
                 const ComputeOptions& options = {}) const {
@@ -150,13 +155,6 @@ class Client {
   template <typename Output, typename Function, typename... Arguments>
   Output keyed(Function function, const std::string& key, Arguments... arguments) const {
     return detail::output_of<Output>(function, client_.get(), detail::c_text(key), arguments...);
-  }
-
-  Object features(decltype(shmt_audio) function, const Media& media, const std::string& recipe,
-                  const ComputeOptions& options) const {
-    const shmt_media plain = to_c(media, options);
-    return Object(detail::output_of<shmt_object*>(function, client_.get(), &plain, detail::c_text(recipe),
-                                                  options.timeout));
   }
 
   static std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {

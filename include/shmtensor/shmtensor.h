@@ -208,7 +208,10 @@ shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char*
                        shmt_object** object);
 shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object);
-/* Queues the computation behind all that somebody waits for. `kind` is "audio" or "video". */
+/* The same for a kind that is given by name: "audio" or "video". */
+shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
+                          double timeout, shmt_object** object);
+/* Queues the computation behind all that somebody waits for. */
 shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe);
 
 /* ---- Streams: objects that grow by rows ---- */

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::cuda {
 

@@ -4,8 +4,8 @@
 
 #include <atomic>
 
+#include "libshm/base/error.hpp"
 #include "libshm/fork.hpp"
-#include "libshm/format/error.hpp"
 
 namespace shmt::cuda {
 namespace {

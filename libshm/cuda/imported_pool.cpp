@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/fork.hpp"
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
 
 namespace shmt::cuda {
 namespace {

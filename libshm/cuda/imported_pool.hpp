@@ -6,8 +6,8 @@
 #include <memory>
 #include <set>
 
+#include "libshm/base/unique_fd.hpp"
 #include "libshm/cuda/copy.hpp"
-#include "libshm/format/unique_fd.hpp"
 
 namespace shmt::cuda {
 

@@ -1,6 +1,6 @@
 #include "libshm/cuda/pinned_pool.hpp"
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::cuda {
 

@@ -1,9 +1,9 @@
 #include "libshm/cuda/session_memory.hpp"
 
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/fork.hpp"
-#include "libshm/format/error.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
 
 namespace shmt::cuda {
 

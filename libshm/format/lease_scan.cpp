@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt {
 

@@ -4,11 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace shmt {
+#include "libshm/base/units.hpp"
 
-inline constexpr uint64_t kKiB = 1024;
-inline constexpr uint64_t kMiB = 1024 * kKiB;
-inline constexpr uint64_t kGiB = 1024 * kMiB;
+namespace shmt {
 
 inline constexpr size_t kMaxKeyBytes = 1024;
 inline constexpr size_t kMaxNameBytes = 255;
@@ -24,7 +22,5 @@ inline constexpr uint32_t kMaxLeases = 1 << 16;  // for each client
 inline constexpr uint32_t kMaxDevicePools = 64;
 inline constexpr size_t kMaxClients = 8192;
 inline constexpr size_t kMaxClientsPerProcess = 2048;
-
-constexpr uint64_t round_up(uint64_t value, uint64_t unit) { return (value + unit - 1) / unit * unit; }
 
 }  // namespace shmt

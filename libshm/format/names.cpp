@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 #include "libshm/format/layout.hpp"
 
 namespace shmt {

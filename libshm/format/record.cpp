@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt {
 namespace {

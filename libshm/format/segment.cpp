@@ -8,9 +8,9 @@
 #include <boost/interprocess/shared_memory_object.hpp>
 #include <filesystem>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/format/layout.hpp"
-#include "libshm/format/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "libshm/format/unique_fd.hpp"
+#include "libshm/base/unique_fd.hpp"
 
 namespace boost::interprocess {
 class mapped_region;

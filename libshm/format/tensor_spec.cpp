@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 #include "libshm/format/limits.hpp"
 
 namespace shmt {

@@ -88,9 +88,7 @@ nb::object compute(const Client& client, Key kind, nb::handle source, Key recipe
     return nb::none();
   }
   options.timeout = nb::cast<double>(timeout);
-  return nb::cast(own(without_gil([&] {
-    return kind == "audio" ? client.audio(media, recipe, options) : client.video(media, recipe, options);
-  })));
+  return nb::cast(own(without_gil([&] { return client.features(kind, media, recipe, options); })));
 }
 
 // Binds a method that takes and returns plain values, and may wait.

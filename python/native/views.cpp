@@ -65,10 +65,13 @@ void copy_into(const Owned<Tensor>& view, nb::handle target, size_t capacity, bo
                uintptr_t stream) {
   const Memory memory(target, capacity, Memory::kWritable);
   const auto copy = [&] {
-    on_device ? view->copy_to_device(memory.data(), memory.size(), reinterpret_cast<void*>(stream))
-              : view->copy_to(memory.data(), memory.size());
+    if (on_device) {
+      view->copy_to_device(memory.data(), memory.size(), reinterpret_cast<void*>(stream));
+    } else {
+      view->copy_to(memory.data(), memory.size());
+    }
   };
-  view->nbytes() < kSmallCopy && !on_device && !view->on_device() ? copy() : without_gil(copy);
+  without_gil_if(view->nbytes() >= kSmallCopy || on_device || view->on_device(), copy);
 }
 
 nb::tuple describe(const Owned<Tensor>& view) {
@@ -117,8 +120,8 @@ void bind_views(nb::module_& module) {
       .def("append",
            [](Stream& stream, nb::handle rows, size_t nbytes) {
              const Memory memory(rows, nbytes, Memory::kReadable);
-             const auto append = [&] { stream.append(memory.data(), memory.size()); };
-             memory.size() < kSmallCopy ? append() : without_gil(append);
+             without_gil_if(memory.size() >= kSmallCopy,
+                            [&] { stream.append(memory.data(), memory.size()); });
            })
       .def("end", [](Stream& stream) { without_gil([&] { stream.end(); }); })
       .def("release", [](Stream& stream) { without_gil([&] { stream = Stream(nullptr); }); });
@@ -126,8 +129,7 @@ void bind_views(nb::module_& module) {
   nb::class_<Follower>(module, "Follower")
       .def_prop_ro("meta", &Follower::meta)
       .def("next", [](Follower& follower, double timeout) {
-        const auto next = [&] { return follower.next(timeout); };
-        auto rows = timeout == 0 ? next() : without_gil(next);
+        auto rows = without_gil_if(timeout != 0, [&] { return follower.next(timeout); });
         return rows ? nb::cast(own(std::move(*rows))) : nb::none();
       });
 

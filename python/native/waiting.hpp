@@ -38,6 +38,11 @@ auto without_gil(const auto& call) {
   return call();
 }
 
+auto without_gil_if(bool takes_long, const auto& call) {
+  if (takes_long) return without_gil(call);
+  return call();
+}
+
 // Below this a copy takes less time than handing over the GIL.
 inline constexpr size_t kSmallCopy = size_t{256} * 1024;
 

@@ -1,1 +1,1 @@
-shmt_add_suite(audio SOURCES audio_test.cpp LIBRARIES shmt_audio)
+shmt_add_suite(audio SOURCES audio_test.cpp LIBRARIES shmt_features)

@@ -1,5 +1,5 @@
 // What the tests in Python cannot see, because each of their computations has a process to itself.
-#include "daemon/media/audio/audio.hpp"
+#include "features/audio/audio.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/mman.h>
@@ -9,10 +9,10 @@
 #include <random>
 #include <set>
 
-#include "daemon/media/narrow.hpp"
-#include "daemon/recipe/recipe.hpp"
-#include "libshm/format/error.hpp"
-#include "libshm/format/unique_fd.hpp"
+#include "features/narrow.hpp"
+#include "features/recipe/recipe.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
 
 namespace shmt {
@@ -42,7 +42,8 @@ UniqueFd noise_wav(uint32_t frames, uint32_t channels, uint32_t rate) {
 
 std::string all_bytes(const UniqueFd& file, const std::string& recipe) {
   HeapOutput output;
-  std::string bytes = compute_audio(file.get(), std::get<AudioRecipe>(parse_recipe("audio", recipe)), output);
+  std::string bytes =
+      compute(file.get(), std::get<AudioRecipe>(parse_recipe("audio", recipe).details), output);
   for (size_t i = 0; i < output.specs.size(); ++i) {
     bytes.append(reinterpret_cast<const char*>(output.buffers[i].get()), output.specs[i].nbytes());
   }
@@ -50,7 +51,7 @@ std::string all_bytes(const UniqueFd& file, const std::string& recipe) {
 }
 
 std::string key(const std::string& options) {
-  return canonical_text(parse_recipe("audio", R"({"preset": "whisper")" + options + "}"));
+  return parse_recipe("audio", R"({"preset": "whisper")" + options + "}").canonical_text();
 }
 
 TEST_CASE("a clip's result does not depend on the clips before it") {

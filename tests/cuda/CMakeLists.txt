@@ -7,4 +7,3 @@ set_target_properties(cuda-stand-in PROPERTIES
 # It needs a daemon and a driver, so test_objects.py runs it and ctest does not.
 add_executable(cuda-client-test client_test.cpp)
 target_link_libraries(cuda-client-test PRIVATE shmt_doctest_main shmtensor ${CMAKE_DL_LIBS})
-target_compile_options(cuda-client-test PRIVATE -O1)

@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "libshm/base/unique_fd.hpp"
 #include "libshm/cuda/driver_api.hpp"
-#include "libshm/format/unique_fd.hpp"
 
 namespace stand_in {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <numeric>
 
-#include "daemon/torchfile/torch_file.hpp"
+#include "files/torch_file.hpp"
 
 int main(int, char** argv) {
   using shmt::torchfile::Item;

@@ -1,21 +1,27 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt {
 
-// What the call throws; SHMT_OK if it does not.
-inline Error failure_of(const std::function<void()>& call) {
+// What the call throws, if it does.
+inline std::optional<Error> thrown_by(const std::function<void()>& call) {
   try {
     call();
-    return {SHMT_OK, ""};
+    return std::nullopt;
   } catch (const Error& error) {
     return error;
   }
 }
 
-inline shmt_status status_of(const std::function<void()>& call) { return failure_of(call).status(); }
+inline Error failure_of(const std::function<void()>& call) { return thrown_by(call).value(); }
+
+inline shmt_status status_of(const std::function<void()>& call) {
+  const auto error = thrown_by(call);
+  return error ? error->status() : SHMT_OK;
+}
 
 }  // namespace shmt

@@ -1,10 +1,10 @@
 #include <doctest/doctest.h>
 
 #include "daemon/store/meta.hpp"
-#include "libshm/format/frame.hpp"
-#include "libshm/format/messages.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/format/record.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/wire/frame.hpp"
+#include "libshm/wire/messages.hpp"
 #include "tests/store/failure.hpp"
 
 using namespace shmt;

@@ -10,7 +10,7 @@ using namespace shmt;
 
 namespace {
 
-struct Recovery : SmallStore {
+struct Restarted : SmallStore {
   size_t indexed() {
     size_t cells = 0;
     for (uint32_t group = 0; group < registry().index.size(); ++group) {
@@ -41,7 +41,7 @@ struct Recovery : SmallStore {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(Recovery,
+TEST_CASE_FIXTURE(Restarted,
                   "every object, draft and lease is adopted, and none of their memory is handed out") {
   HandClient writer(*store);
   const uint64_t sealed = put(client, request("sealed", 2 * kMiB));
@@ -57,7 +57,7 @@ TEST_CASE_FIXTURE(Recovery,
   CHECK(status_of([&] { put(client, request("more", 1)); }) == SHMT_FULL);
 }
 
-TEST_CASE_FIXTURE(Recovery, "the index agrees with a plain set through overflows and restarts") {
+TEST_CASE_FIXTURE(Restarted, "the index agrees with a plain set through overflows and restarts") {
   const auto keys = colliding_keys(50);
   std::mt19937 random(2);
   std::map<std::string, uint64_t> live;
@@ -78,7 +78,7 @@ TEST_CASE_FIXTURE(Recovery, "the index agrees with a plain set through overflows
     CHECK(registry().index[group].overflow == 0);
 }
 
-TEST_CASE_FIXTURE(Recovery, "a change that was cut between two stores is finished") {
+TEST_CASE_FIXTURE(Restarted, "a change that was cut between two stores is finished") {
   const uint64_t id = put(client, request("a", 1));
   Entry& entry = registry().entry(id);
   IndexGroup& group = registry().index.wrapped(entry.key_hash);
@@ -105,7 +105,7 @@ TEST_CASE_FIXTURE(Recovery, "a change that was cut between two stores is finishe
   }
 }
 
-TEST_CASE_FIXTURE(Recovery, "segments of a freed named object are deleted, and a lost name is restored") {
+TEST_CASE_FIXTURE(Restarted, "segments of a freed named object are deleted, and a lost name is restored") {
   CreateRequest named = request("gone", 100);
   named.placement = Placement::kNamed;
   const uint64_t gone = put(client, named);
@@ -115,13 +115,13 @@ TEST_CASE_FIXTURE(Recovery, "segments of a freed named object are deleted, and a
   const uint64_t id = put(client, named);
   remove_segment(names.tensor(id, 0));
   start();
-  CHECK(store->placements().named().reconcile());
+  CHECK(store->named_segments().reconcile());
   auto left = list_segments(names.tensors());
   std::ranges::sort(left);
   CHECK(left == std::vector{names.tensor(id, 0), names.kept_tensor(id, 0)});
 }
 
-TEST_CASE_FIXTURE(Recovery, "what cannot be adopted is refused, and not a byte of it changes") {
+TEST_CASE_FIXTURE(Restarted, "what cannot be adopted is refused, and not a byte of it changes") {
   put(client, request("a", 3 * kMiB));
   const uint64_t id = put(client, request("b", kMiB));
   uint64_t capacity = 8 * kMiB;
@@ -140,7 +140,7 @@ TEST_CASE_FIXTURE(Recovery, "what cannot be adopted is refused, and not a byte o
   CHECK(file_size(open_segment(names.pool(), Access::kRead).get()) > 0);
 }
 
-TEST_CASE_FIXTURE(Recovery, "an optional feature or an entry of an unknown kind is carried along") {
+TEST_CASE_FIXTURE(Restarted, "an optional feature or an entry of an unknown kind is carried along") {
   const uint64_t id = put(client, request("a", 1));
   registry().header().optional_features = 1;
   registry().entry(id).kind = Kind{9};
@@ -150,7 +150,7 @@ TEST_CASE_FIXTURE(Recovery, "an optional feature or an entry of an unknown kind 
   CHECK(count(Counter::kReservedBytes) == 0);
 }
 
-TEST_CASE_FIXTURE(Recovery, "an instance that was half made or half purged is replaced") {
+TEST_CASE_FIXTURE(Restarted, "an instance that was half made or half purged is replaced") {
   SUBCASE("made") { registry().header().magic = 0; }
   SUBCASE("purged") { registry().header().dead = 1; }
   start();

@@ -120,7 +120,7 @@ TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages
 TEST_CASE_FIXTURE(Space, "a result that was promised to a client is not evicted before it can lease it") {
   const uint64_t id = put_evictable("result", 8 * kMiB);
   HandClient asker(*store);
-  store->promise(1, asker.sender().token, id);
+  store->shield(1, asker.sender().token, id);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_FULL);
   asker.hold(0, 0);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_OK);

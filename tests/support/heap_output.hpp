@@ -5,7 +5,7 @@
 #include <memory>
 #include <new>
 
-#include "daemon/media/output.hpp"
+#include "features/output.hpp"
 
 namespace shmt {
 

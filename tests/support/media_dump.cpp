@@ -7,9 +7,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "daemon/media/media.hpp"
-#include "libshm/format/error.hpp"
-#include "libshm/format/unique_fd.hpp"
+#include "features/compute.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
 
 namespace {

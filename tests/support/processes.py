@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 
-def eventually(condition, patience=30):
+def eventually(condition, seconds=30):
     """Waits for a true result, and returns it."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.003)

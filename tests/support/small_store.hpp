@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "daemon/store/store.hpp"
-#include "libshm/format/system.hpp"
+#include "libshm/base/system.hpp"
 
 namespace shmt {
 
@@ -33,21 +33,21 @@ class ManualExecutor : public Executor {
 
 // A client's lease table, written by hand.
 struct HandClient {
-  explicit HandClient(Store& store) : grant(store.attach(0, 0)) {}
+  explicit HandClient(Store& store) : attachment(store.attach(0, 0)) {}
 
   void hold(uint32_t slot, uint64_t value) const {
-    write_at(grant.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value},
+    write_at(attachment.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value},
              lease_table_bytes(slot));
   }
   // A new request, whose token takes the place of the one before in slot 0.
   Sender sender(uid_t uid = 0) {
-    const uint64_t token = kTokenBit | grant.number << 32 | ++tokens;
+    const uint64_t token = kTokenBit | attachment.number << 32 | ++tokens;
     hold(0, token);
-    return {uid, grant.number, token};
+    return {uid, attachment.number, token};
   }
-  void die() { grant.lock.reset(); }
+  void die() { attachment.lock.reset(); }
 
-  LeaseTables::Grant grant;
+  LeaseTables::Attachment attachment;
   uint64_t tokens = 0;
 };
 
@@ -56,7 +56,7 @@ struct SmallStore {
       .entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
 
   explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
-  explicit SmallStore(Store::Clock other_clock) : clock(std::move(other_clock)) { start(); }
+  explicit SmallStore(Clock other_clock) : clock(std::move(other_clock)) { start(); }
   ~SmallStore() {
     crash();
     Instance::purge(socket);
@@ -92,13 +92,13 @@ struct SmallStore {
     return id;
   }
 
-  Registry& registry() { return store->registry(); }
+  const Registry& registry() { return store->registry(); }
   State state(uint64_t id) { return registry().state(id); }
   uint64_t count(Counter which) { return registry().counter(which); }
 
   const std::string socket = text("/tmp/shmt-store-{}.sock", getpid());  // only a name; no file is made
   uint64_t now = kSecond;
-  Store::Clock clock = [this] { return now; };
+  Clock clock = [this] { return now; };
   ManualExecutor backing;
   std::optional<Instance> instance;
   std::optional<Store> store;

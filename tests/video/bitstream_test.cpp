@@ -1,4 +1,4 @@
-#include "daemon/media/video/bitstream.hpp"
+#include "features/video/bitstream.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,17 +1,17 @@
-#include "daemon/recipe/recipe.hpp"
+#include "features/recipe/recipe.hpp"
 
 #include <doctest/doctest.h>
 
 #include <set>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace {
 
 std::string key(const std::string& preset, const std::string& options = "") {
   const std::string json =
       shmt::text(R"({{"preset": "{}"{}{}}})", preset, options.empty() ? "" : ",", options);
-  return shmt::canonical_text(shmt::parse_recipe("video", json));
+  return shmt::parse_recipe("video", json).canonical_text();
 }
 
 std::string refusal(const std::string& preset, const std::string& options) {

@@ -1,8 +1,8 @@
-#include "daemon/media/video/sampling.hpp"
+#include "features/video/sampling.hpp"
 
 #include <doctest/doctest.h>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 using namespace shmt;
 using namespace shmt::video;

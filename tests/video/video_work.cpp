@@ -6,9 +6,9 @@
 #include <cstdio>
 #include <fstream>
 
-#include "daemon/media/ffmpeg/handles.hpp"
-#include "daemon/media/video/video.hpp"
-#include "libshm/format/unique_fd.hpp"
+#include "features/ffmpeg/handles.hpp"
+#include "features/video/video.hpp"
+#include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
 
 namespace {
@@ -38,6 +38,6 @@ int main(int argc, char** argv) {
   const shmt::UniqueFd file(open(argv[2], O_RDONLY | O_CLOEXEC));
   shmt::HeapOutput output;
   const long before = bytes_read();
-  shmt::compute_video(file.get(), shmt::parse_video_recipe(options), output);
+  shmt::compute(file.get(), shmt::parse_video_recipe(options), output);
   std::printf("%ld %ld\n", frames_decoded, bytes_read() - before);
 }

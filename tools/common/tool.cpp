@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <shmtensor/error.hpp>
 
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "libshm/format/error.hpp"
+#include "libshm/base/error.hpp"
 
 namespace CLI {
 class App;

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/common/tool.hpp"
 
 namespace shmt {

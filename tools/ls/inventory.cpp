@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <shmtensor/error.hpp>
 
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
 #include "libshm/channel.hpp"
 #include "libshm/format/lease_scan.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/segment.hpp"
-#include "libshm/format/system.hpp"
-#include "libshm/format/user_text.hpp"
 #include "libshm/wait.hpp"
 
 namespace shmt {
@@ -16,12 +16,12 @@ namespace {
 
 // Has the daemon bring the registry up to date. False if it does not answer. This also starts a service that
 // has only its socket so far.
-bool sweep(const std::string& socket, uint64_t instance, uint64_t patience_ns) {
-  Patience patience(patience_ns);
+bool sweep(const std::string& socket, uint64_t instance, uint64_t daemon_timeout_ns) {
+  SilenceTimer silence(daemon_timeout_ns);
   const FrameHeader header{.code = static_cast<uint16_t>(Op::kSweep), .instance = instance};
   try {
     Channel(socket).exchange(encode_frame(header, SweepRequest{}), -1, Channel::IfAbsent::kFail, [&] {
-      if (const uint64_t slice = patience.slice()) return slice;
+      if (const uint64_t slice = silence.slice()) return slice;
       fail(SHMT_UNAVAILABLE, "no answer");
     });
     return true;

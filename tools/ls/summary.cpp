@@ -1,7 +1,7 @@
 #include "tools/ls/summary.hpp"
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {

@@ -1,6 +1,7 @@
 add_executable(shm-precompute
-  atomic_file.cpp audio_plan.cpp command_line.cpp main.cpp manifest.cpp model.cpp paths.cpp progress.cpp
+  audio_plan.cpp command_line.cpp main.cpp manifest.cpp model.cpp paths.cpp progress.cpp
   publish.cpp records.cpp report.cpp tally.cpp video_plan.cpp warning_journal.cpp write_files.cpp)
 target_link_libraries(shm-precompute PRIVATE
-  shmtensor shmt_jobs shmt_recipe CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::Crypto)
+  shmtensor shmt_digest shmt_recipe shmt_workers CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(shm-precompute shmtensor-worker)
+shmt_optimise(shm-precompute LIGHTLY)

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "files/digest.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/model.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/plan.hpp"
@@ -56,6 +57,7 @@ Plan make_plan(const AudioSettings& settings, const std::string& recipe) {
   Plan plan;
   plan.kind = "audio";
   plan.recipe = recipe;
+  plan.manifest = &settings;
   plan.skip_existing = settings.skip_existing;
   if (!settings.no_spatial_cache) plan.required_channels = 4;
   plan.destination = [folder = absolute_path(settings.cache_dir)](const std::string& source) {

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/settings.hpp"
 
@@ -154,17 +154,25 @@ std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
   add_shared_options(audio_command, settings, shard);
   add_shared_options(video_command, settings, shard);
 
+  audio_command.callback([&] {
+    if (audio.cache_dir.empty() && !settings.publish) throw CLI::RequiredError("--cache-dir");
+    settings.media = audio;
+    settings.results_dir = audio.cache_dir;
+  });
+  video_command.callback([&] {
+    settings.media = video;
+    settings.results_dir = video.save_dir;
+    settings.fallback_report_dir = video.video_root;
+  });
+
   try {
     app.parse(respell(argc, argv));
-    if (audio_command.parsed() && audio.cache_dir.empty() && !settings.publish)
-      throw CLI::RequiredError("--cache-dir");
     settings.shard = resolve_shard(shard);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitDone : kExitUsage;
   }
   settings.workers.count = std::max(settings.workers.count, 1U);  // to a DataLoader, 0 means one process
-  settings.media = audio;
-  if (video_command.parsed()) settings.media = video;
+  settings.kind = app.get_subcommands().front()->get_name();
   return settings;
 }
 

@@ -5,9 +5,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "daemon/recipe/recipe.hpp"
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "features/recipe/recipe.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/manifest.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/report.hpp"
@@ -17,16 +17,12 @@ namespace shmt::precompute {
 namespace {
 
 // The folder that the results go to, if they all go to one.
-std::string results_folder(const Settings& settings) {
-  if (settings.publish) return "";
-  if (const auto* audio = std::get_if<AudioSettings>(&settings.media)) return audio->cache_dir;
-  return std::get<VideoSettings>(settings.media).save_dir;
-}
+std::string results_folder(const Settings& settings) { return settings.publish ? "" : settings.results_dir; }
 
 // Empty for no report.
 std::string report_folder(const Settings& settings) {
   std::string folder = settings.report_dir.empty() ? results_folder(settings) : settings.report_dir;
-  if (folder.empty() && !settings.publish) folder = std::get<VideoSettings>(settings.media).video_root;
+  if (folder.empty() && !settings.publish) folder = settings.fallback_report_dir;
   return folder.empty() ? "" : absolute_path(folder);
 }
 
@@ -63,7 +59,7 @@ class Run {
     const std::string recipe =
         std::visit([](const auto& media) { return make_recipe(media); }, settings_.media);
     try {
-      parse_recipe(std::holds_alternative<AudioSettings>(settings_.media) ? "audio" : "video", recipe);
+      parse_recipe(settings_.kind, recipe);
     } catch (const Error& error) {
       std::fprintf(stderr, "shm-precompute: %s\n", error.what());
       return kExitUsage;
@@ -135,8 +131,8 @@ class Run {
   ExitCode conclude() {
     const ExitCode own = outcome_.failures.empty() && outcome_.did_not_fit == 0 ? kExitDone : kExitFailed;
     if (report_folder_.empty()) return own;
-    const auto* audio = settings_.publish ? nullptr : std::get_if<AudioSettings>(&settings_.media);
-    if (audio != nullptr) write_shard_manifest(*audio, plan_, shard_, outcome_);
+    const AudioSettings* manifest = settings_.publish ? nullptr : plan_.manifest;
+    if (manifest != nullptr) write_shard_manifest(*manifest, plan_, shard_, outcome_);
 
     // Each shard writes before it looks, so of two that end together at least one sees the other.
     const std::string inputs = fingerprint(plan_) + (settings_.publish ? "-published" : "");
@@ -146,9 +142,9 @@ class Run {
     const Survey survey = survey_shards(report_folder_, shard_, inputs, outcome_);
     if (!survey.missing.empty()) {
       say(text("shards still missing: {}{}", ranges_text(survey.missing),
-               audio != nullptr ? " (the last to finish writes manifest.json)" : ""));
-    } else if (audio != nullptr) {
-      say(text("manifest: {}", printable(write_manifest(*audio, plan_, shard_, survey.failed))));
+               manifest != nullptr ? " (the last to finish writes manifest.json)" : ""));
+    } else if (manifest != nullptr) {
+      say(text("manifest: {}", printable(write_manifest(*manifest, plan_, shard_, survey.failed))));
     }
 
     if (!under_torchrun()) return own;

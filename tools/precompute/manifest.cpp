@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/recipe/audio_recipe.hpp"
-#include "libshm/format/error.hpp"
-#include "tools/precompute/atomic_file.hpp"
+#include "features/recipe/audio_recipe.hpp"
+#include "files/atomic_file.hpp"
+#include "libshm/base/error.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/report.hpp"
 

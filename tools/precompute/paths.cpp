@@ -1,14 +1,12 @@
 #include "tools/precompute/paths.hpp"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
 #include <memory>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt::precompute {
 
@@ -35,20 +33,6 @@ std::string absolute_path(std::string_view path) {
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-std::string sha1(std::string_view bytes) {
-  // Looking the algorithm up costs more than hashing a path.
-  static const std::unique_ptr<EVP_MD, decltype(&EVP_MD_free)> algorithm(
-      EVP_MD_fetch(nullptr, "SHA1", nullptr), EVP_MD_free);
-  std::array<unsigned char, 20> digest{};
-  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, algorithm.get(), nullptr) != 1) {
-    fail(SHMT_UNSUPPORTED, "this system's OpenSSL does not offer SHA-1, which names the cache files");
-  }
-  std::string hex;
-  for (const unsigned char byte : digest)
-    hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  return hex;
-}
 
 std::string lower_case(std::string_view ascii) {
   std::string result(ascii);

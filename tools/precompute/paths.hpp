@@ -10,9 +10,6 @@ std::string absolute_path(std::string_view path);
 
 std::string_view base_name(std::string_view path);
 
-// Lower-case hexadecimal digits.
-std::string sha1(std::string_view bytes);
-
 std::string lower_case(std::string_view ascii);
 
 // Creates the folder and its parents if need be.

@@ -24,6 +24,7 @@ struct Plan {
   std::function<std::string(const std::string& source)> destination;
   bool skip_existing = false;
   std::optional<int> required_channels;
+  const AudioSettings* manifest = nullptr;  // what the manifests say, if the results have any
   std::vector<Problem> bad_records;
   std::vector<std::string> notes;  // for the user, on what was passed over
 };

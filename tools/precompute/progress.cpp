@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <utility>
 
-#include "libshm/format/clock.hpp"
-#include "libshm/format/error.hpp"
+#include "libshm/base/clock.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::precompute {
 namespace {

@@ -34,8 +34,7 @@ class Publisher {
  private:
   void request(const std::string& source) {
     try {
-      const shmtensor::Object result = plan_.kind == "audio" ? client_.audio(source, plan_.recipe, options_)
-                                                             : client_.video(source, plan_.recipe, options_);
+      const shmtensor::Object result = client_.features(plan_.kind, source, plan_.recipe, options_);
       const std::scoped_lock lock(mutex_);
       keys_.emplace_back(result.key());
       tally_.succeeded(source, std::string(result.meta()));

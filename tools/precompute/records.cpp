@@ -4,8 +4,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/paths.hpp"
 
 namespace shmt::precompute {

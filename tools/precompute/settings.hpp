@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "daemon/jobs/worker_pool.hpp"
+#include "workers/worker_pool.hpp"
 
 namespace shmt::precompute {
 
@@ -41,7 +41,10 @@ struct VideoSettings {
 };
 
 struct Settings {
+  std::string kind;  // the command
   std::variant<AudioSettings, VideoSettings> media;
+  std::string results_dir;  // empty if each result goes beside its source
+  std::string fallback_report_dir;
   Shard shard;
   WorkerLimits workers;
   std::string report_dir;

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt::precompute {
 

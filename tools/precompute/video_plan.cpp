@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <unordered_map>
 
-#include "libshm/format/error.hpp"
-#include "libshm/format/user_text.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/plan.hpp"
 #include "tools/precompute/records.hpp"

@@ -1,19 +1,32 @@
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/signalfd.h>
 
 #include <array>
 #include <csignal>
 #include <list>
 #include <nlohmann/json.hpp>
 
-#include "daemon/jobs/worker_pool.hpp"
-#include "libshm/format/user_text.hpp"
-#include "tools/precompute/atomic_file.hpp"
+#include "files/atomic_file.hpp"
+#include "libshm/base/user_text.hpp"
 #include "tools/precompute/work.hpp"
+#include "workers/worker_pool.hpp"
 
 namespace shmt::precompute {
 namespace {
 
-constexpr uint64_t kRefreshInterval = 250 * kMillisecond;
+constexpr int kRefreshIntervalMs = 250;
+
+// Blocks SIGINT and SIGTERM, and becomes readable when one arrives.
+UniqueFd stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  UniqueFd fd(signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!fd) fail_errno("cannot watch for signals");
+  return fd;
+}
 
 // Why the cache file of a result with this metadata would be of no use, if it would not.
 std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
@@ -29,14 +42,18 @@ class FileWriter {
  public:
   FileWriter(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
              Tally& tally)
-      : plan_(plan), waiting_(sources), journal_(journal), tally_(tally), workers_(loop_, limits) {}
+      : plan_(plan), waiting_(sources), journal_(journal), tally_(tally), workers_(limits) {}
 
   void run() {
-    const auto interrupt = [] { fail(SHMT_INTERRUPTED, "interrupted; the finished files are kept"); };
-    const SignalWatch on_interrupt(loop_, SIGINT, interrupt);
-    const SignalWatch on_terminate(loop_, SIGTERM, interrupt);
-    timer_.fire_by(now_ns());
-    loop_.run();
+    const UniqueFd signals = stop_signals();
+    for (start_jobs(); workers_.busy() > 0 || !waiting_.empty(); start_jobs()) {
+      std::array<pollfd, 2> watched{{{signals.get(), POLLIN, 0}, {workers_.fd(), POLLIN, 0}}};
+      const bool can_start = workers_.free() > 0 && !waiting_.empty();
+      poll(watched.data(), watched.size(), can_start ? 0 : kRefreshIntervalMs);
+      if (watched[0].revents != 0) fail(SHMT_INTERRUPTED, "interrupted; the finished files are kept");
+      if (watched[1].revents != 0) workers_.attend();
+      tally_.refresh();
+    }
   }
 
  private:
@@ -47,9 +64,8 @@ class FileWriter {
       const std::string& source = *waiting_.front();
       waiting_ = waiting_.subspan(1);
       // Back to the loop after a failure, or a long run of missing files would keep Ctrl-C waiting.
-      if (!start_job(source)) return timer_.fire_by(now_ns());
+      if (!start_job(source)) return;
     }
-    if (workers_.busy() == 0) loop_.stop();
   }
 
   bool start_job(const std::string& source) {
@@ -59,30 +75,34 @@ class FileWriter {
       return false;
     }
     const auto file = files_.emplace(files_.end(), plan_.destination(source));
-    Job job;
-    job.kind = plan_.kind;
-    job.recipe = plan_.recipe;
-    job.cores = workers_.spare_cores(waiting_.size());
-    job.source_path = source;
+    const FileJob job{plan_.kind, plan_.recipe, workers_.spare_cores(waiting_.size()), source};
     workers_.run(job, std::array{media.get(), file->fd()},
-                 [this, &source, file](shmt_status status, const std::string& answer) {
-                   finish(source, file, status, answer);
-                 });
+                 [this, &source, file](const JobOutcome& outcome) { finish(source, file, outcome); });
     return true;
   }
 
-  // `answer` is the metadata, or the error.
-  void finish(const std::string& source, File file, shmt_status status, const std::string& answer) {
-    if (status == SHMT_FULL) fail(status, "{}: {} (make room, then resume)", quote(file->path()), answer);
+  void finish(const std::string& source, File file, const JobOutcome& outcome) {
+    const auto* failure = std::get_if<Error>(&outcome);
+    if (failure != nullptr && failure->status() == SHMT_FULL) {
+      fail(SHMT_FULL, "{}: {} (make room, then resume)", quote(file->path()), failure->what());
+    }
     start_jobs();  // first, so that the worker does not wait for the rename
-    std::optional<std::string> problem = status == SHMT_OK ? objection(plan_, answer) : answer;
-    if (!problem) {
-      journal_.record(source, answer);
-      problem = commit(*file);
+    if (failure != nullptr) {
+      tally_.failed(source, failure->what());
+    } else {
+      keep(source, *file, std::get<JobResult>(outcome).meta);
     }
     files_.erase(file);
+  }
+
+  void keep(const std::string& source, AtomicFile& file, const std::string& meta) {
+    std::optional<std::string> problem = objection(plan_, meta);
+    if (!problem) {
+      journal_.record(source, meta);
+      problem = commit(file);
+    }
     if (problem) return tally_.failed(source, *problem);
-    tally_.succeeded(source, answer);
+    tally_.succeeded(source, meta);
   }
 
   // A name that is too long, that a folder has, or that is being written by another path to it, concerns this
@@ -101,14 +121,8 @@ class FileWriter {
   Sources waiting_;
   const WarningJournal& journal_;
   Tally& tally_;
-  EventLoop loop_;
   std::list<AtomicFile> files_;  // being written
   WorkerPool workers_;
-  Timer timer_{loop_, [this] {
-                 timer_.fire_by(now_ns() + kRefreshInterval);
-                 tally_.refresh();
-                 start_jobs();
-               }};
 };
 
 }  // namespace

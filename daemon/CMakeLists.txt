@@ -1,0 +1,3 @@
+add_subdirectory(loop)
+add_subdirectory(store)
+add_subdirectory(server)

@@ -1,0 +1,54 @@
+#include "daemon/store/ledger.hpp"
+
+namespace shmt {
+
+void Ledger::add(uint64_t id) {
+  const Entry& entry = registry_.entry(id);
+  const Allocation memory = Allocation::of(entry);
+  const State state = registry_.state(id);
+  count(entry, 1);
+  if (state == State::kSealed) {
+    if (entry.expires_ns != 0) expiries_.emplace(entry.expires_ns, id);
+    if (entry.evictable != 0)
+      evictable(placements_.budget(memory)).add(slot_of(id), entry.created_ns, memory.bytes);
+  } else if (is_live(state)) {
+    writing_.insert(id);
+  } else {
+    ended_.insert(id);
+  }
+}
+
+void Ledger::remove(uint64_t id) {
+  const Entry& entry = registry_.entry(id);
+  const Allocation memory = Allocation::of(entry);
+  const State state = registry_.state(id);
+  count(entry, -1);
+  if (state == State::kSealed) {
+    expiries_.erase({entry.expires_ns, id});
+    if (entry.evictable != 0) evictable(placements_.budget(memory)).remove(slot_of(id), memory.bytes);
+  } else if (is_live(state)) {
+    writing_.erase(id);
+  } else {
+    ended_.erase(id);
+  }
+}
+
+void Ledger::count(const Entry& entry, int64_t objects) {
+  const Allocation memory = Allocation::of(entry);
+  const int64_t bytes =
+      placements_.budget(memory) == kHostBudget ? objects * static_cast<int64_t>(memory.bytes) : 0;
+  const State state = entry.tag.load().state();
+  if (state == State::kSealed) {
+    registry_.change(Counter::kObjects, objects);
+    registry_.change(Counter::kSealedBytes, bytes);
+    if (entry.evictable != 0) registry_.change(Counter::kEvictableBytes, bytes);
+  } else if (is_live(state)) {
+    registry_.change(Counter::kDrafts, objects);
+    registry_.change(Counter::kDraftBytes, bytes);
+  } else {
+    registry_.change(Counter::kEndedObjects, objects);
+    registry_.change(Counter::kEndedBytes, bytes);
+  }
+}
+
+}  // namespace shmt

@@ -1,0 +1,59 @@
+// What the store needs of a placement: a kind of memory that objects can lie in.
+#pragma once
+
+#include <span>
+
+#include "daemon/loop/executor.hpp"
+#include "libshm/format/record.hpp"
+
+namespace shmt {
+
+// Memory that objects compete for: the host's, or a row of the device table.
+using Budget = int;
+inline constexpr Budget kHostBudget = -1;
+
+struct Allocation {
+  Placement placement;
+  uint8_t device;
+  uint64_t bytes;
+  uint64_t offset = 0;
+  uint64_t device_epoch = 0;
+
+  static Allocation of(const Entry& entry) {
+    return {entry.placement, entry.device, entry.bytes, entry.offset, entry.device_epoch};
+  }
+};
+
+struct Usage {
+  uint64_t capacity;
+  uint64_t reserved;
+  const char* flag;  // of shmtensord, which sets the capacity
+};
+
+class PlacementMemory {
+ public:
+  virtual ~PlacementMemory() = default;
+
+  virtual Budget budget(uint8_t device) const = 0;
+  // Of that budget. Throws Unsupported if there is none.
+  virtual Usage usage(uint8_t device) const = 0;
+  // What such an object takes from it.
+  virtual uint64_t charge(std::span<const TensorSpec>, const ObjectLayout& layout) const {
+    return layout.bytes;
+  }
+  virtual bool outlasts_daemon() const { return true; }
+
+  // Fills in where the allocation can lie. False if there is no room.
+  virtual bool find(Allocation& allocation) const = 0;
+  // These only keep count, so one undoes the other. False if the memory is not free.
+  virtual bool occupy(const Allocation& allocation) = 0;
+  virtual void vacate(const Allocation& allocation) = 0;
+
+  // True if a draft's memory can be written. Otherwise it calls `done` once it can, or never will.
+  virtual bool prepare(uint64_t /*id*/, const Executor::Done& /*done*/) { return true; }
+  // Just before the object is sealed, and just before its entry is freed.
+  virtual void publish(uint64_t /*id*/) {}
+  virtual void discard(uint64_t /*id*/) {}
+};
+
+}  // namespace shmt

@@ -1,0 +1,38 @@
+#include "daemon/store/recovery.hpp"
+
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
+
+namespace shmt {
+
+Recovery::Recovery(Registry& registry, Placements& placements)
+    : registry_(registry), placements_(placements), ids_(registry.ids()) {
+  for (const uint64_t id : ids_) {
+    const Allocation memory = Allocation::of(registry.entry(id));
+    if (memory.bytes > 2 * kMaxObjectBytes || !placements[memory.placement].occupy(memory)) {
+      fail(SHMT_UNSUPPORTED, "the registry is damaged in entry {}", slot_of(id));
+    }
+  }
+  if (const Usage host = placements.host_usage(); host.reserved > host.capacity) {
+    fail(SHMT_FULL, "they take {}, more than the capacity of {} (raise --capacity)",
+         human_bytes(host.reserved), human_bytes(host.capacity));
+  }
+}
+
+void Recovery::finish(const Instance& instance, Ledger& ledger, Lifetime& lifetime) {
+  if (instance.adopted()) instance.renew_access();
+  registry_.repair_index();
+  for (size_t i = 0; i < kCounters.size(); ++i) {
+    if (!kCounters[i].only_grows) registry_.counters[i] = 0;
+  }
+  placements_.start();
+  for (const uint64_t id : ids_) {
+    ledger.add(id);
+    const bool lost = !placements_[registry_.entry(id).placement].outlasts_daemon();
+    if (lost && is_live(registry_.state(id))) lifetime.retire(id);
+    if (registry_.state(id) == State::kOpen) lifetime.seal_if_ended(id);
+  }
+  lifetime.sweep();
+}
+
+}  // namespace shmt

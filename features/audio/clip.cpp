@@ -1,0 +1,121 @@
+#include "features/audio/clip.hpp"
+
+#include <utility>
+
+#include "features/audio/log_mel.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
+
+namespace shmt::audio {
+namespace {
+
+constexpr uint64_t kMaxRecycledBytes = 32 * kMiB;
+constexpr int64_t kEndless = int64_t{1} << 56;
+
+thread_local std::vector<Track> recycled;
+
+void check_format(const Source& source, const AudioRecipe& recipe) {
+  if (source.channels < 1 || source.channels > kMaxAudioChannels) {
+    fail(SHMT_BAD_MEDIA, "the sound has {} channels; from 1 to {} are supported", source.channels,
+         kMaxAudioChannels);
+  }
+  if (source.rate < kMinRate || source.rate > kMaxRate) {
+    fail(SHMT_BAD_MEDIA, "the sample rate is {} Hz; from {} to {} Hz are supported", source.rate, kMinRate,
+         kMaxRate);
+  }
+  if (recipe.channel && *recipe.channel >= source.channels) {
+    fail(SHMT_INVALID_ARGUMENT, "option channel is {}, but the file's channels are numbered 0 to {}",
+         *recipe.channel, source.channels - 1);
+  }
+}
+
+}  // namespace
+
+Clip::RecycledTracks::RecycledTracks() : list(std::exchange(recycled, {})) {}
+
+Clip::RecycledTracks::~RecycledTracks() {
+  uint64_t bytes = 0;
+  for (Track& track : list) {
+    track.resize(0);
+    bytes += track.capacity() * sizeof(float);
+  }
+  if (bytes <= kMaxRecycledBytes) recycled = std::move(list);
+}
+
+Clip::Clip(Source& source, const AudioRecipe& recipe) : recipe_(recipe), channels_(source.channels) {
+  check_format(source, recipe);
+  for (int index = 0; recipe.spatial && index < channels_; ++index) picks_.emplace_back(index);
+  if (recipe.spatial && (recipe.channel || channels_ == 1)) {
+    mono_track_ = recipe.channel.value_or(0);
+  } else {
+    mono_track_ = picks_.size();
+    picks_.push_back(recipe.channel);
+  }
+  if (tracks_.list.size() < picks_.size()) tracks_.list.resize(picks_.size());
+
+  // Both are rounded down, as librosa.load does with its offset and duration.
+  const auto first = static_cast<int64_t>(recipe.start * source.rate);
+  const auto count = recipe.end ? static_cast<int64_t>((*recipe.end - recipe.start) * source.rate) : kEndless;
+  if (source.stated_frames) {
+    check_length(resampled_length(std::clamp<int64_t>(*source.stated_frames - first, 0, count), source.rate));
+  }
+  decode(source, first, count);
+}
+
+void Clip::check_length(int64_t samples) const {
+  const int64_t kept = std::min(samples, recipe_.max_samples.value_or(samples));
+  const int64_t limit = kMaxClipSeconds * kAudioRate / (recipe_.spatial ? channels_ : 1);
+  if (kept <= limit) return;
+  fail(SHMT_BAD_MEDIA,
+       "the sound is longer than the limit of {} s{} (choose a part with start, end or max_seconds)",
+       limit / kAudioRate, recipe_.spatial ? text(" for {} spatial channels", channels_) : "");
+}
+
+void Clip::decode(Source& source, int64_t first, int64_t count) {
+  const std::span tracks(tracks_.list.data(), picks_.size());
+  const int64_t max_samples = recipe_.max_samples.value_or(kEndless);
+  if (source.rate != kAudioRate) resampler_.emplace(source.rate, tracks.size());
+
+  // One sample beyond the maximum shows that the clip is truncated.
+  int64_t position = first > 0 ? source.seek(first) : 0;
+  while (position < first + count && tracks.front().size() <= max_samples) {
+    const int64_t left = first + count - position;
+    const int64_t skip = std::max<int64_t>(first - position, 0);
+    const Block block =
+        source.read(resampler_ ? left : std::min(left, skip + max_samples + 1 - tracks.front().size()));
+    if (block.frames == 0) break;
+    position += block.frames;
+    if (const int64_t frames = std::min(block.frames, left) - skip; frames > 0) {
+      check_length(tracks.front().size() + (resampler_ ? 0 : frames));
+      append(block.slice(skip, frames));
+    }
+  }
+  if (position <= first && count > 0) {
+    if (source.damage)
+      fail(SHMT_BAD_MEDIA, "the file is damaged, and no sound can be read: {}", *source.damage);
+    if (first > 0) {
+      fail(SHMT_INVALID_ARGUMENT, "option start is {}, but the sound ends at {:.3f} s", recipe_.start,
+           static_cast<double>(position) / source.rate);
+    }
+  }
+
+  if (resampler_) resampler_->finish(tracks);
+  check_length(tracks.front().size());
+  truncated_ = tracks.front().size() > max_samples;
+  for (Track& track : tracks) track.resize(std::min(track.size(), max_samples));
+}
+
+void Clip::append(const Block& block) {
+  for (size_t i = 0; i < picks_.size(); ++i) {
+    Track& track = tracks_.list[i];
+    float* out = resampler_ ? resampler_->input(i, block.frames) : track.room_for(block.frames);
+    if (!draw_channel(block, picks_[i], out)) {
+      fail(SHMT_BAD_MEDIA, "the sound has samples that are NaN, infinite or beyond {:g} (repair the file)",
+           kMaxAmplitude);
+    }
+    if (!resampler_) track.resize(track.size() + block.frames);
+  }
+  if (resampler_) resampler_->feed(block.frames, std::span(tracks_.list.data(), picks_.size()));
+}
+
+}  // namespace shmt::audio

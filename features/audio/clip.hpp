@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "features/audio/resampler.hpp"
+#include "features/audio/source.hpp"
+#include "features/recipe/audio_recipe.hpp"
+
+namespace shmt::audio {
+
+// The limits that docs/audio.md lists.
+inline constexpr int kMinRate = 1000;
+inline constexpr int kMaxRate = 768000;
+inline constexpr int64_t kMaxClipSeconds = int64_t{2} * 3600;  // with `spatial`, of all channels together
+
+// The part of a source that a recipe asks for, at 16 kHz.
+class Clip {
+ public:
+  // Decodes it. Throws BadMedia, or InvalidArgument where the recipe does not fit the file.
+  Clip(Source& source, const AudioRecipe& recipe);
+
+  std::span<const float> mono() const { return tracks_.list[mono_track_].samples(); }
+  std::span<const float> channel(int index) const { return tracks_.list[index].samples(); }  // with `spatial`
+  bool truncated() const { return truncated_; }
+
+ private:
+  // Passes its memory on to the thread's next clip, because fresh pages cost more than the transform.
+  struct RecycledTracks {
+    RecycledTracks();
+    ~RecycledTracks();
+    std::vector<Track> list;
+  };
+
+  void check_length(int64_t samples) const;
+  void decode(Source& source, int64_t first, int64_t count);
+  void append(const Block& block);
+
+  const AudioRecipe& recipe_;
+  int channels_;
+  std::vector<std::optional<int>> picks_;  // each track's channel, or nullopt for the mean
+  size_t mono_track_ = 0;
+  RecycledTracks tracks_;
+  std::optional<Resampler> resampler_;
+  bool truncated_ = false;
+};
+
+}  // namespace shmt::audio

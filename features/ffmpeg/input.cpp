@@ -1,0 +1,197 @@
+#include "features/ffmpeg/input.hpp"
+
+extern "C" {
+#include <libavutil/opt.h>
+}
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "features/ffmpeg/decoder.hpp"
+#include "features/ffmpeg/error_log.hpp"
+#include "libshm/base/error.hpp"
+
+namespace shmt::ffmpeg {
+namespace {
+
+constexpr int kBufferBytes = 32 * 1024;
+
+// Formats that only name other files. The list serves the message; forbid_nested_opens() is the guard.
+constexpr const char* kListFormats = "hls,dash,concat,imf,sdp,vobsub,avisynth,vapoursynth";
+
+[[noreturn]] void refuse_list() {
+  fail(SHMT_BAD_MEDIA,
+       "the file is a playlist that refers to other files, which are never opened (pass the media itself)");
+}
+
+// Most demuxers open further files through io_open, the others through a protocol.
+void forbid_nested_opens(AVFormatContext& format) {
+  format.io_open = [](AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
+    return AVERROR(EPERM);
+  };
+  format.protocol_whitelist = av_strdup("none");
+}
+
+std::span<AVStream*> streams_of(AVFormatContext& format) { return {format.streams, format.nb_streams}; }
+
+bool is_cover_art(const AVStream& stream) { return (stream.disposition & AV_DISPOSITION_ATTACHED_PIC) != 0; }
+
+}  // namespace
+
+void Input::FreeIo::operator()(AVIOContext* io) const {
+  av_free(io->buffer);
+  avio_context_free(&io);
+}
+
+Input::Input(int fd) : fd_(fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) fail_errno("cannot read the file");
+  size_ = status.st_size;
+  if (size_ == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
+
+  const ErrorLog log;
+  auto* buffer = static_cast<uint8_t*>(allocated(av_malloc(kBufferBytes)));
+  io_.reset(avio_alloc_context(buffer, kBufferBytes, 0, this, read_bytes, nullptr, seek_bytes));
+  if (!io_) av_free(buffer);
+  allocated(io_.get());
+  const AVInputFormat& container = detect_format();
+
+  format_.reset(allocated(avformat_alloc_context()));
+  format_->pb = io_.get();
+  forbid_nested_opens(*format_);
+  allocated(format_->protocol_whitelist);
+  AVFormatContext* opened = format_.release();  // a failed open frees it
+  const int code = avformat_open_input(&opened, "", &container, nullptr);
+  format_.reset(opened);
+  throw_if_unreadable();
+  if (code < 0) {
+    fail(SHMT_BAD_MEDIA, "the file is damaged or is not media: as {}, {}", container.name,
+         log.first().value_or(error_text(code)));
+  }
+}
+
+const AVInputFormat& Input::detect_format() {
+  // FFmpeg recognises an M3U playlist only by its file name, and a descriptor has none.
+  constexpr std::string_view kM3u = "#EXTM3U";
+  std::array<char, kM3u.size()> head{};
+  if (pread(fd_, head.data(), head.size(), 0) > 0 && std::ranges::equal(head, kM3u)) refuse_list();
+
+  const AVInputFormat* container = nullptr;
+  const int code = av_probe_input_buffer(io_.get(), &container, "", nullptr, 0, 0);
+  throw_if_unreadable();
+  if (code < 0) fail(SHMT_BAD_MEDIA, "the file is not audio or video in any format that FFmpeg knows");
+  if (av_match_name(container->name, kListFormats) != 0) refuse_list();
+  return *container;
+}
+
+void Input::probe_streams() {
+  // Decoders meet their errors again later. The demuxer does not: it keeps the packets that it reads now.
+  const ErrorLog log(format_.get());
+  std::vector<AVDictionary*> options(format_->nb_streams);
+  for (AVDictionary*& option : options) av_dict_set_int(&option, "max_pixels", kMaxFramePixels, 0);
+  const int code = avformat_find_stream_info(format_.get(), options.empty() ? nullptr : options.data());
+  for (AVDictionary*& option : options) av_dict_free(&option);
+  if (!damage_) damage_ = log.first();
+  throw_if_unreadable();
+  if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
+}
+
+AVStream& Input::select(AVMediaType type) {
+  const int best = av_find_best_stream(format_.get(), type, -1, -1, nullptr, 0);
+  if (best >= 0 && !is_cover_art(*format_->streams[best])) return select_index(best);
+  for (const AVStream* stream : streams_of(*format_)) {
+    if (stream->codecpar->codec_type == type && !is_cover_art(*stream)) return select_index(stream->index);
+  }
+  fail(SHMT_BAD_MEDIA, "the file has no {} stream", av_get_media_type_string(type));
+}
+
+AVStream& Input::select_index(int index) {
+  if (index >= static_cast<int>(format_->nb_streams)) fail(SHMT_BAD_MEDIA, "the file changed while read");
+  selected_ = index;
+  for (AVStream* stream : streams_of(*format_)) {
+    stream->discard = stream->index == index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
+  }
+  return *format_->streams[index];
+}
+
+bool Input::read(AVPacket& packet) {
+  const ErrorLog log;
+  int code = 0;
+  do {
+    av_packet_unref(&packet);
+    code = av_read_frame(format_.get(), &packet);
+  } while (code == AVERROR(EAGAIN) || (code >= 0 && packet.stream_index != selected_));
+  throw_if_unreadable();
+  if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
+
+  if (!damage_) damage_ = log.first();
+  if (!damage_ && code < 0 && code != AVERROR_EOF) damage_ = error_text(code);
+  if (!damage_ && code >= 0 && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0) damage_ = "a packet is incomplete";
+  if (!damage_ && code < 0) damage_ = describe_cut();
+  return code >= 0;
+}
+
+// A file that is cut between two packets seems to end in the ordinary way.
+std::optional<std::string> Input::describe_cut() const {
+  for (AVStream* stream : streams_of(*format_)) {
+    const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
+    if (last != nullptr && last->size > 0 && last->pos > size_ - last->size)
+      return "its index lists packets past its end";
+  }
+  int64_t unit = 0;
+  if (av_opt_get_int(format_.get(), "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &unit) >= 0 && unit > 0 &&
+      size_ % unit != 0) {
+    return "it stops inside a transport packet";
+  }
+  return std::nullopt;
+}
+
+void Input::read_by_table() {
+  io_->direct = 1;
+  format_->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+}
+
+// FFmpeg publishes an MP4's table without the presentation times, so only its packets tell them.
+bool Input::read_without_payload(AVPacket& packet) {
+  const AVIndexEntry* entry = avformat_index_get_entry(format_->streams[selected_], packets_listed_++);
+  if (entry != nullptr && entry->pos <= size_ - entry->size) unwanted_payload_ = *entry;
+  const bool more = read(packet);
+  unwanted_payload_.reset();
+  return more;
+}
+
+void Input::throw_if_unreadable() const {
+  if (read_errno_ != 0) throw_system_error(read_errno_, "cannot read the file");
+}
+
+int Input::read_bytes(void* self, uint8_t* buffer, int size) {
+  Input& input = *static_cast<Input*>(self);
+  if (const auto& unwanted = input.unwanted_payload_;
+      unwanted && unwanted->pos == input.offset_ && unwanted->size == size) {
+    input.offset_ += size;
+    return size;
+  }
+  ssize_t count = 0;
+  do {
+    count = pread(input.fd_, buffer, size, input.offset_);
+  } while (count < 0 && errno == EINTR);
+  if (count < 0) return AVERROR(input.read_errno_ = errno);
+  input.offset_ += count;
+  return count == 0 ? AVERROR_EOF : static_cast<int>(count);
+}
+
+// AVIO turns every seek into SEEK_SET, apart from the question for the size.
+int64_t Input::seek_bytes(void* self, int64_t offset, int whence) {
+  Input& input = *static_cast<Input*>(self);
+  if ((whence & AVSEEK_SIZE) != 0) return input.size_;
+  if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > INT64_MAX / 2) return AVERROR(EINVAL);
+  return input.offset_ = offset;
+}
+
+}  // namespace shmt::ffmpeg

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "features/ffmpeg/handles.hpp"
+
+namespace shmt::ffmpeg {
+
+// Demuxes a regular file through pread, so several inputs can share one descriptor. It opens nothing else.
+class Input {
+ public:
+  // Reads the header. Throws BadMedia for a file that is not media, or that refers to other files.
+  explicit Input(int fd);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+
+  AVFormatContext& format() { return *format_; }
+
+  // Fills in what the header leaves out, by decoding the start of the streams. Containers without a header
+  // (MPEG-TS, FLV, raw streams) show their streams only after this.
+  void probe_streams();
+
+  // Chooses the main stream of a type, which cover art never is; read() then passes over all others. Throws
+  // BadMedia, "no audio stream" or "no video stream".
+  AVStream& select(AVMediaType type);
+  AVStream& select_index(int index);
+
+  // Replaces `packet` with the next one of the selected stream; false at the end. Throws on an I/O error.
+  bool read(AVPacket& packet);
+
+  // For MP4 and MOV, whose tables say where each packet lies: from now on a packet is one read of exactly its
+  // bytes, and no parser sees it. Call it before the first read(), and instead of probe_streams().
+  void read_by_table();
+
+  // After read_by_table(): like read(), but the payload is not fetched and holds junk.
+  bool read_without_payload(AVPacket& packet);
+
+  // The first sign of damage so far: a packet cut short, or data that the demuxer gave up on.
+  const std::optional<std::string>& damage() const { return damage_; }
+
+ private:
+  struct FreeIo {
+    void operator()(AVIOContext* io) const;
+  };
+
+  static int read_bytes(void* self, uint8_t* buffer, int size);
+  static int64_t seek_bytes(void* self, int64_t offset, int whence);
+  const AVInputFormat& detect_format();
+  std::optional<std::string> describe_cut() const;
+  void throw_if_unreadable() const;
+
+  int fd_;
+  int64_t size_ = 0;
+  int64_t offset_ = 0;
+  int read_errno_ = 0;
+  int selected_ = -1;
+  int packets_listed_ = 0;
+  std::optional<AVIndexEntry> unwanted_payload_;
+  std::optional<std::string> damage_;
+  std::unique_ptr<AVIOContext, FreeIo> io_;
+  Owned<AVFormatContext, avformat_close_input> format_;
+};
+
+}  // namespace shmt::ffmpeg

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "features/pixels/size.hpp"
+
+namespace shmt {
+
+// Interleaved RGB, in rows that are padded to a multiple of 64 bytes.
+struct RgbImage {
+  const uint8_t* data;
+  ptrdiff_t stride;
+};
+
+// Three planes of unpadded rows.
+struct Planes {
+  uint8_t* data;
+  ptrdiff_t plane_stride;
+};
+
+// For each output position along one axis, `taps` weights for the inputs from `first` on.
+struct CubicFilter {
+  CubicFilter(int inputs, int outputs);
+
+  int taps = 0;
+  std::vector<int> first;
+  std::vector<float> weights;
+};
+
+// The antialiased bicubic resize of torchvision: float32 throughout, and one rounding at the end.
+class Resizer {
+ public:
+  Resizer(Size from, Size to);
+
+  // Writes the output rows from `top` up to `bottom` to the start of each plane.
+  void resize_rows(RgbImage image, int top, int bottom, Planes planes);
+
+ private:
+  Size from_;
+  Size to_;
+  CubicFilter vertical_;
+  CubicFilter horizontal_;
+  std::vector<float> blended_;  // a few rows of the output's height and the input's width
+  std::vector<float> rgbx_;     // the same rows at the output's width
+  std::vector<uint8_t> rounded_;
+};
+
+}  // namespace shmt

@@ -1,0 +1,106 @@
+#include "features/recipe/options.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
+#include "libshm/format/limits.hpp"
+#include "libshm/format/tensor_spec.hpp"
+
+namespace shmt {
+
+Options::Options(std::string_view json) {
+  if (json.size() > kMaxRecipeBytes) {
+    fail(SHMT_INVALID_ARGUMENT, "the recipe has {} bytes; the limit is {}", json.size(), kMaxRecipeBytes);
+  }
+  const auto parsed = nlohmann::json::parse(json, nullptr, false);
+  if (!parsed.is_object()) {
+    fail(SHMT_INVALID_ARGUMENT, R"(a recipe is a JSON object, such as {{"preset": "qwen2.5-omni"}})");
+  }
+  for (const auto& [name, value] : parsed.items()) {
+    if (value.is_boolean()) {
+      values_[name] = value.get<bool>();
+    } else if (value.is_number()) {
+      values_[name] = value.get<double>();
+    } else if (value.is_string()) {
+      values_[name] = value.get<std::string>();
+    } else if (!value.is_null()) {
+      fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a text, true or false", quote(name));
+    }
+  }
+}
+
+template <typename T>
+std::optional<T> Options::take(const std::string& name, const char* expected) {
+  known_.push_back(name);
+  const auto found = values_.find(name);
+  if (found == values_.end()) return std::nullopt;
+  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  fail(SHMT_INVALID_ARGUMENT, "option {} must be {}", name, expected);
+}
+
+std::optional<bool> Options::flag(const std::string& name) { return take<bool>(name, "true or false"); }
+
+std::optional<double> Options::number(const std::string& name, double min, double max) {
+  const auto value = take<double>(name, "a number");
+  if (value && (*value < min || *value > max)) {
+    fail(SHMT_INVALID_ARGUMENT, "option {} is {}, but must be from {} to {}", name, *value, min, max);
+  }
+  return value;
+}
+
+std::optional<int64_t> Options::integer(const std::string& name, int64_t min, int64_t max) {
+  const auto value = number(name, static_cast<double>(min), static_cast<double>(max));
+  if (!value) return std::nullopt;
+  if (*value != std::floor(*value)) fail(SHMT_INVALID_ARGUMENT, "option {} must be a whole number", name);
+  return static_cast<int64_t>(*value);
+}
+
+std::optional<std::string> Options::choice(const std::string& name,
+                                           const std::vector<std::string_view>& choices) {
+  auto value = take<std::string>(name, "a text");
+  if (value && std::ranges::find(choices, *value) == choices.end()) {
+    fail(SHMT_INVALID_ARGUMENT, "unknown {} {} (known: {})", name, quote(*value),
+         fmt::format("{}", fmt::join(choices, ", ")));
+  }
+  return value;
+}
+
+std::optional<shmt_dtype> Options::float_dtype(const std::string& name) {
+  const auto value = choice(name, {"float32", "float16", "bfloat16"});
+  return value ? parse_dtype(*value) : std::nullopt;
+}
+
+bool Options::is_text(const std::string& name) const {
+  const auto found = values_.find(name);
+  return found != values_.end() && std::holds_alternative<std::string>(found->second);
+}
+
+size_t Options::preset_number(const std::vector<std::string_view>& names) {
+  const auto name = choice("preset", names);
+  if (!name) fail(SHMT_INVALID_ARGUMENT, "the recipe needs a preset, such as {}", names.front());
+  return std::ranges::find(names, *name) - names.begin();
+}
+
+std::pair<double, std::optional<double>> Options::time_range() {
+  const double start = std::abs(number("start", 0, kMaxOptionSeconds).value_or(0));  // -0.0 is 0
+  const auto end = number("end", 0, kMaxOptionSeconds);
+  if (end && *end <= start) fail(SHMT_INVALID_ARGUMENT, "end ({} s) must be after start ({} s)", *end, start);
+  return {start, end};
+}
+
+void Options::reject_unknown() const {
+  for (const auto& [name, value] : values_) {
+    if (std::ranges::find(known_, name) == known_.end()) {
+      fail(SHMT_INVALID_ARGUMENT, "unknown option {} (known: {})", quote(name),
+           fmt::format("{}", fmt::join(known_, ", ")));
+    }
+  }
+}
+
+}  // namespace shmt

@@ -1,0 +1,41 @@
+// A recipe says what to compute from a media file: a kind of feature, and a preset with its options resolved.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "features/recipe/audio_recipe.hpp"
+#include "features/recipe/video_recipe.hpp"
+
+namespace shmt {
+
+// Each has a canonical_text(), and an overload of compute() that links the codecs.
+using RecipeDetails = std::variant<AudioRecipe, VideoRecipe>;
+
+struct FeatureKind {
+  const char* name;  // in requests, in keys, and as a flag of shm-put
+  const char* help;
+  RecipeDetails (*parse)(Options&);
+  // What a torch.save file of this kind holds beside the tensors, or null: the item for the source's path,
+  // and a number from the metadata.
+  const char* saved_path;
+  const char* saved_number;
+};
+
+std::span<const FeatureKind> feature_kinds();
+
+struct Recipe {
+  const FeatureKind* kind;
+  RecipeDetails details;
+
+  // Equal for two recipes only if they compute the same. Spelling and defaults play no part. It holds the
+  // algorithm's version.
+  std::string canonical_text() const;
+};
+
+// `json` is {"preset": NAME, OPTION: VALUE, ...}. Throws InvalidArgument, or Unsupported for an unknown kind.
+Recipe parse_recipe(std::string_view kind, std::string_view json);
+
+}  // namespace shmt

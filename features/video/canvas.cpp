@@ -1,0 +1,54 @@
+#include "features/video/canvas.hpp"
+
+#include <cstring>
+
+#include "features/video/limits.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
+
+namespace shmt::video {
+namespace {
+
+void check_output_size(int64_t frames, Size size, shmt_dtype dtype) {
+  const uint64_t bytes = frames * 3 * size.pixels() * dtype_size(dtype);
+  if (bytes > kMaxOutputBytes) {
+    fail(SHMT_INVALID_ARGUMENT,
+         "{} frames of {}x{} take {}; the limit is {} (ask for fewer frames or pixels)", frames, size.width,
+         size.height, human_bytes(bytes), human_bytes(kMaxOutputBytes));
+  }
+}
+
+std::byte* allocate_patches(const PatchFormat& format, const Sampling& sampling, Size size, Output& output) {
+  const std::array<int64_t, 3> grid{std::ssize(sampling.frames) / kFramesPerPatch, size.height / format.side,
+                                    size.width / format.side};
+  const auto seconds_per_pair = static_cast<float>(kFramesPerPatch / sampling.fps);
+  const std::vector<std::byte*> buffers = output.allocate({
+      {"pixel_values_videos",
+       format.dtype,
+       {grid[0] * grid[1] * grid[2], 3 * kFramesPerPatch * format.side * format.side}},
+      {"video_grid_thw", SHMT_INT64, {1, 3}},
+      {"second_per_grid_ts", SHMT_FLOAT32, {1}},
+  });
+  std::memcpy(buffers[1], grid.data(), sizeof grid);
+  std::memcpy(buffers[2], &seconds_per_pair, sizeof seconds_per_pair);
+  return buffers[0];
+}
+
+}  // namespace
+
+Canvas::Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame)
+    : orientation(orientation_of(first_frame, job.timeline.orientation)),
+      upright(orientation.apply({first_frame.height, first_frame.width})),
+      size(output_size(job.recipe, upright, std::ssize(sampling.frames))) {
+  const VideoRecipe& recipe = job.recipe;
+  const int64_t frames = std::ssize(sampling.frames);
+  check_output_size(frames, size, recipe.patches ? recipe.patches->dtype : SHMT_UINT8);
+  if (recipe.patches) {
+    patches.emplace(*recipe.patches, size);
+    pixels = allocate_patches(*recipe.patches, sampling, size, job.output);
+  } else {
+    pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
+  }
+}
+
+}  // namespace shmt::video

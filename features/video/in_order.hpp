@@ -1,0 +1,11 @@
+#pragma once
+
+#include "features/video/job.hpp"
+
+namespace shmt::video {
+
+// Decodes every packet from front to back, and numbers the frames as they come out. This defines the result,
+// and works for any stream. Throws BadMedia if no frame decodes.
+Report decode_in_order(const Job& job);
+
+}  // namespace shmt::video

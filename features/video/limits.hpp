@@ -1,0 +1,13 @@
+// The limits that docs/video.md lists, beside ffmpeg::kMaxFramePixels and kMaxSampledFrames.
+#pragma once
+
+#include "libshm/base/units.hpp"
+
+namespace shmt::video {
+
+inline constexpr int64_t kMaxSourceFrames = 1 << 24;  // float32, which places the samples, counts no further
+inline constexpr int kMaxHours = 48;
+inline constexpr int kMaxAspectRatio = 200;
+inline constexpr uint64_t kMaxOutputBytes = 16 * kGiB;
+
+}  // namespace shmt::video

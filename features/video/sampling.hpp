@@ -1,0 +1,25 @@
+// The arithmetic that picks frames and their size. It follows the reference libraries to the last rounding.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "features/pixels/size.hpp"
+#include "features/recipe/video_recipe.hpp"
+
+namespace shmt::video {
+
+struct Sampling {
+  std::vector<int64_t> frames;  // ascending, and an even number of them
+  int64_t first = 0;            // the inclusive range that `start` and `end` select
+  int64_t last = 0;
+  double fps = 0;
+};
+
+// Throws InvalidArgument if the recipe asks for frames that the video does not have.
+Sampling sample_frames(const VideoRecipe& recipe, int64_t source_frames, double rate);
+
+// Throws BadMedia for an aspect ratio over the limit.
+Size output_size(const VideoRecipe& recipe, Size source, int64_t frames);
+
+}  // namespace shmt::video

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "features/ffmpeg/input.hpp"
+
+namespace shmt::video {
+
+// A file's main video stream, ready to be read from its first packet.
+class Source {
+ public:
+  // Without the hints of a probe, a decoder may drop frames of a stream whose timestamps are wrong.
+  enum class Probing : uint8_t { kIfNeeded, kAlways };
+
+  // Throws BadMedia if there is no such stream, or if its pictures are over the limit.
+  explicit Source(int fd, Probing probing = Probing::kIfNeeded);
+
+  int fd() const { return fd_; }
+  ffmpeg::Input& input() { return input_; }
+  AVStream& stream() { return *stream_; }
+
+  // Whether Input::read_without_payload() can list the packets.
+  bool has_packet_table() const { return has_packet_table_; }
+
+  // Whether the demuxer itself notices every file that is cut short.
+  bool reports_truncation() const { return is_mp4_ || is_matroska_; }
+
+ private:
+  int fd_;
+  ffmpeg::Input input_;
+  AVStream* stream_ = nullptr;
+  bool is_mp4_;
+  bool is_matroska_;
+  bool has_packet_table_ = false;
+};
+
+}  // namespace shmt::video

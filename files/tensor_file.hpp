@@ -1,0 +1,33 @@
+// The tensor files that shm-put and shm-get move. Readers throw InvalidArgument on a file that is not whole.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "libshm/format/tensor_spec.hpp"
+
+namespace shmt {
+
+struct FileTensor {
+  TensorSpec spec;
+  std::string_view bytes;
+};
+
+struct TensorFile {
+  std::vector<FileTensor> tensors;  // in the file's bytes, or in `converted`
+  std::string meta;                 // a JSON object, or empty
+  std::deque<std::string> converted;
+};
+
+// Its one tensor has no name.
+TensorFile read_npy(std::string_view file);
+// Throws if NumPy has no such type.
+std::string npy_header(const TensorSpec& tensor);
+
+TensorFile read_safetensors(std::string_view file);
+// The tensors' bytes follow it in their order. Metadata that is not text becomes its JSON text.
+std::string safetensors_header(const std::vector<FileTensor>& tensors, std::string_view meta);
+
+}  // namespace shmt

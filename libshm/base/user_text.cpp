@@ -1,0 +1,62 @@
+#include "libshm/base/user_text.hpp"
+
+#include <array>
+#include <boost/locale/utf.hpp>
+
+#include "libshm/base/error.hpp"
+
+namespace shmt {
+namespace {
+
+namespace utf = boost::locale::utf;
+using Utf8 = utf::utf_traits<char>;
+
+bool steers_terminal(utf::code_point code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+std::string escape(std::string_view bytes, std::string_view also) {
+  std::string result;
+  for (const char* at = bytes.begin(); at != bytes.end();) {
+    const char* next = at;
+    const utf::code_point code = Utf8::decode(next, bytes.end());
+    if (!utf::is_valid_codepoint(code)) {
+      result += text("\\x{:02x}", static_cast<unsigned char>(*at));
+      next = at + 1;
+    } else if (code == '\n') {
+      result += "\\n";
+    } else if (steers_terminal(code)) {
+      result += code < 0x80 ? text("\\x{:02x}", code) : text("\\u{:04x}", code);
+    } else {
+      if (also.find(*at) != std::string_view::npos) result += '\\';
+      result.append(at, next);
+    }
+    at = next;
+  }
+  return result;
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view bytes) {
+  for (const char* at = bytes.begin(); at != bytes.end();) {
+    if (!utf::is_valid_codepoint(Utf8::decode(at, bytes.end()))) return false;
+  }
+  return true;
+}
+
+std::string printable(std::string_view bytes) { return escape(bytes, ""); }
+
+std::string quote(std::string_view bytes) { return '"' + escape(bytes, "\"\\") + '"'; }
+
+std::string human_bytes(uint64_t bytes) {
+  if (bytes < 1024) return text("{} B", bytes);
+  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  return text("{:.1f} {}", value, kUnits[unit]);
+}
+
+}  // namespace shmt

@@ -1,0 +1,76 @@
+// The `cuda` placement: slices of a device pool.
+#include "libshm/placement/placement.hpp"
+#include "libshm/session.hpp"
+
+namespace shmt {
+namespace {
+
+class CudaObject : public ReadAccess {
+ public:
+  CudaObject(Session& session, const Entry& entry, std::string_view key)
+      : use_(session.cuda().use(entry, key)), offset_(entry.offset) {}
+
+  bool on_device() const override { return true; }
+  std::byte* host_data(size_t, const TensorView&) const override { return nullptr; }
+  cuda::Pointer device_data(const TensorView& tensor, void* stream) const override {
+    return use_->expose(tensor.offset, stream);
+  }
+
+  void describe(size_t, const TensorView& tensor, shmt_descriptor& descriptor) const override {
+    descriptor.offset = offset_ + tensor.offset;
+    use_->describe(descriptor);
+  }
+
+  void copy(size_t, const TensorView& tensor, const cuda::Buffer& target) const override {
+    use_->read(tensor.offset, target);
+  }
+
+ private:
+  std::unique_ptr<cuda::Use> use_;
+  uint64_t offset_;
+};
+
+class CudaDraft : public WriteAccess {
+ public:
+  CudaDraft(Session& session, const Entry& entry, std::string_view key)
+      : use_(session.cuda().use(entry, key)) {}
+
+  bool on_device() const override { return true; }
+  std::byte* host_data(const Tensor&) override { return nullptr; }
+  cuda::Pointer device_data(const Tensor& tensor, void* stream) override {
+    return use_->expose(tensor.offset, stream);
+  }
+  void write(const Tensor& tensor, const cuda::Buffer& source) override {
+    use_->write(tensor.offset, source);
+  }
+  void detach() override { use_->finish(); }
+
+ private:
+  std::unique_ptr<cuda::Use> use_;
+};
+
+class CudaAccess final : public PlacementAccess {
+ public:
+  uint8_t device_row(Session& session, int ordinal) const override {
+    // A daemon that is starting has not listed its pools yet. Once it answers, it has.
+    if (!session.cuda().find_pool(ordinal)) session.call(SweepRequest{});
+    return session.cuda().pool_on(ordinal);
+  }
+  std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
+                                          const RecordView& record) const override {
+    return std::make_unique<CudaObject>(session, session.registry().entry(id), record.key());
+  }
+  std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id,
+                                          std::string_view key) const override {
+    return std::make_unique<CudaDraft>(token.session(), token.session().registry().entry(id), key);
+  }
+};
+
+}  // namespace
+
+const PlacementAccess& cuda_access() {
+  static const CudaAccess access;
+  return access;
+}
+
+}  // namespace shmt

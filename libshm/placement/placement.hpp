@@ -1,0 +1,74 @@
+// What the client needs of a placement: the ways into an object's memory.
+#pragma once
+
+#include <memory>
+
+#include "libshm/cuda/imported_pool.hpp"
+#include "libshm/format/record.hpp"
+
+namespace shmt {
+
+class Lease;
+class Session;
+
+// The memory of a leased object. A TensorView may be some rows of the tensor with that index.
+class ReadAccess {
+ public:
+  virtual ~ReadAccess() = default;
+
+  virtual bool on_device() const { return false; }
+  // Null on a device.
+  virtual std::byte* host_data(size_t index, const TensorView& tensor) const = 0;
+  // Only on a device.
+  virtual cuda::Pointer device_data(const TensorView& /*tensor*/, void* /*stream*/) const { return {}; }
+  // Fills in where the tensor lies.
+  virtual void describe(size_t index, const TensorView& tensor, shmt_descriptor& descriptor) const = 0;
+  virtual void copy(size_t index, const TensorView& tensor, const cuda::Buffer& target) const = 0;
+};
+
+// The memory of a draft. A tensor is given by its index, its offset in the object and its size.
+class WriteAccess {
+ public:
+  struct Tensor {
+    size_t index;
+    uint64_t offset;
+    uint64_t nbytes;
+  };
+
+  virtual ~WriteAccess() = default;
+
+  virtual bool on_device() const { return false; }
+  // For the user, in a mapping that detach() cuts off from the object. Null on a device.
+  virtual std::byte* host_data(const Tensor& tensor) = 0;
+  // Only on a device.
+  virtual cuda::Pointer device_data(const Tensor& /*tensor*/, void* /*stream*/) { return {}; }
+  virtual void write(const Tensor& tensor, const cuda::Buffer& source) = 0;
+  // After this, nothing that the user does changes the object.
+  virtual void detach() = 0;
+};
+
+class PlacementAccess {
+ public:
+  // The row in the registry's device table for this process's device. Throws Unsupported if there is none.
+  virtual uint8_t device_row(Session& /*session*/, int /*ordinal*/) const { return 0; }
+  virtual std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
+                                                  const RecordView& record) const = 0;
+  // `token` is the writer's, and outlives the result.
+  virtual std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id,
+                                                  std::string_view key) const = 0;
+
+ protected:
+  ~PlacementAccess() = default;  // trivial, because other threads may use a client during exit
+};
+
+const PlacementAccess& pool_access();
+const PlacementAccess& named_access();
+const PlacementAccess& cuda_access();
+
+// Null for a placement that this release does not know.
+inline const PlacementAccess* access_to(uint32_t placement) {
+  constexpr std::array kAll{pool_access, named_access, cuda_access};
+  return placement < kAll.size() ? &kAll[placement]() : nullptr;
+}
+
+}  // namespace shmt

@@ -1,0 +1,90 @@
+// The `pool` placement: slices of the one large segment, which the session has mapped.
+#include "libshm/bulk_copy.hpp"
+#include "libshm/placement/placement.hpp"
+#include "libshm/session.hpp"
+
+namespace shmt {
+namespace {
+
+class PoolObject : public ReadAccess {
+ public:
+  PoolObject(Session& session, const Entry& entry)
+      : session_(session),
+        offset_(entry.offset),
+        start_(session.readable_pool().at(entry.offset, entry.bytes)) {}
+
+  std::byte* host_data(size_t, const TensorView& tensor) const override { return start_ + tensor.offset; }
+
+  void describe(size_t, const TensorView& tensor, shmt_descriptor& descriptor) const override {
+    descriptor.offset = offset_ + tensor.offset;
+    session_.names().pool().copy(descriptor.shm_name, sizeof descriptor.shm_name - 1);
+  }
+
+  void copy(size_t, const TensorView& tensor, const cuda::Buffer& target) const override {
+    if (target.on_device) {
+      session_.cuda().copy_host(start_ + tensor.offset, offset_ + tensor.offset, target,
+                                cuda::Direction::kToCaller);
+    } else {
+      bulk_copy(target.data, start_ + tensor.offset, target.bytes);
+    }
+  }
+
+ private:
+  Session& session_;
+  uint64_t offset_;
+  std::byte* start_;
+};
+
+class PoolDraft : public WriteAccess {
+ public:
+  PoolDraft(const Lease& token, const Entry& entry)
+      : token_(token), offset_(entry.offset), bytes_(entry.bytes) {}
+
+  std::byte* host_data(const Tensor& tensor) override {
+    // Whole huge pages, so that the new mapping costs one fault for each.
+    const uint64_t first = offset_ / kHugePage * kHugePage;
+    const uint64_t end = round_up(offset_ + std::max<uint64_t>(bytes_, 1), kHugePage);
+    if (!exported_) exported_.emplace(token_, token_.session().pool_segment(), first, end - first);
+    return exported_->data() + (offset_ - first) + tensor.offset;
+  }
+
+  void write(const Tensor& tensor, const cuda::Buffer& source) override {
+    Session& session = token_.session();
+    const uint64_t offset = offset_ + tensor.offset;
+    std::byte* const target = session.writable_pool().at(offset, tensor.nbytes);
+    if (source.on_device) {
+      session.cuda().copy_host(target, offset, source, cuda::Direction::kFromCaller);
+    } else {
+      bulk_copy(target, source.data, source.bytes);
+    }
+  }
+
+  void detach() override {
+    if (exported_) exported_->detach();
+  }
+
+ private:
+  const Lease& token_;
+  uint64_t offset_;
+  uint64_t bytes_;
+  std::optional<ExportedMapping> exported_;
+};
+
+class PoolAccess final : public PlacementAccess {
+ public:
+  std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id, const RecordView&) const override {
+    return std::make_unique<PoolObject>(session, session.registry().entry(id));
+  }
+  std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id, std::string_view) const override {
+    return std::make_unique<PoolDraft>(token, token.session().registry().entry(id));
+  }
+};
+
+}  // namespace
+
+const PlacementAccess& pool_access() {
+  static const PoolAccess access;
+  return access;
+}
+
+}  // namespace shmt

@@ -1,0 +1,117 @@
+// The requests that a client sends, and the one kind of reply. Each is safe to repeat with the same token.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "libshm/format/layout.hpp"
+#include "libshm/format/tensor_spec.hpp"
+
+namespace shmt {
+
+enum class Op : uint16_t {
+  kAttach = 1,
+  kCreate = 2,
+  kSeal = 3,
+  kEnd = 4,
+  kTouch = 5,
+  kCompute = 6,
+  kSweep = 7,
+};
+
+// A code that only a newer release knows counts as Unsupported.
+constexpr shmt_status status_from_wire(uint16_t code) {
+  return code <= SHMT_INTERRUPTED ? static_cast<shmt_status>(code) : SHMT_UNSUPPORTED;
+}
+
+struct Reply {
+  uint64_t id = 0;
+  std::string text;  // the error, unless the request says otherwise
+
+  static void fields(auto& self, auto& codec) { codec(self.id, self.text); }
+};
+
+// Asks for a lease table. The reply has its number, the instance's segment prefix, and two descriptors of it:
+// one to map, and one that holds its lock.
+struct AttachRequest {
+  static constexpr Op kOp = Op::kAttach;
+
+  static void fields(auto&, auto&) {}
+};
+
+// The reply has the draft's id.
+struct CreateRequest {
+  static constexpr Op kOp = Op::kCreate;
+
+  std::string key;
+  std::vector<TensorSpec> tensors;
+  std::string meta;
+  Kind kind = Kind::kTensors;
+  Placement placement = Placement::kPool;
+  uint8_t device = 0;  // a row of the registry's device table
+  bool evictable = false;
+  uint64_t ttl_ns = 0;
+  uint64_t wait_ns = 0;  // for space
+  uint64_t ticket = 0;   // a worker's right to a key under "@"
+  std::string content;   // if not empty, the whole object: the daemon writes and seals it
+
+  static void fields(auto& self, auto& codec) {
+    codec(self.key, self.tensors, self.meta, self.kind, self.placement, self.device, self.evictable,
+          self.ttl_ns, self.wait_ns, self.ticket, self.content);
+  }
+};
+inline constexpr size_t kMaxContentBytes = 24 * kKiB;
+
+// Moves a draft on: to sealed, or for a stream to open. With `ended`, moves an open stream on to sealed.
+struct SealRequest {
+  static constexpr Op kOp = Op::kSeal;
+
+  uint64_t id = 0;
+  std::string meta;  // if not empty, replaces the draft's
+  bool ended = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.id, self.meta, self.ended); }
+};
+
+// Remove, take and abort. NotFound tells a taker that it lost.
+struct EndRequest {
+  static constexpr Op kOp = Op::kEnd;
+
+  uint64_t id = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.id); }
+};
+
+struct TouchRequest {
+  static constexpr Op kOp = Op::kTouch;
+
+  uint64_t id = 0;
+  uint64_t ttl_ns = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.id, self.ttl_ns); }
+};
+
+// Comes with the media's descriptor. The reply has the object's key.
+struct ComputeRequest {
+  static constexpr Op kOp = Op::kCompute;
+
+  std::string kind;
+  std::string recipe;
+  Placement placement = Placement::kPool;
+  uint8_t device = 0;
+  bool prefetch = false;
+  bool keep = false;
+
+  static void fields(auto& self, auto& codec) {
+    codec(self.kind, self.recipe, self.placement, self.device, self.prefetch, self.keep);
+  }
+};
+
+// Has the daemon notice every release and death so far, so that the counters are current.
+struct SweepRequest {
+  static constexpr Op kOp = Op::kSweep;
+
+  static void fields(auto&, auto&) {}
+};
+
+}  // namespace shmt

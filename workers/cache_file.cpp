@@ -1,0 +1,65 @@
+#include "workers/cache_file.hpp"
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <nlohmann/json.hpp>
+
+#include "files/torch_file.hpp"
+#include "libshm/base/units.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr uint64_t kAlignment = 64;
+constexpr uint64_t kMaxKeptBytes = 128 * kMiB;
+
+struct Free {
+  void operator()(std::byte* memory) const { std::free(memory); }
+};
+
+// Outlives a file, because fresh pages would cost more than a short clip's features.
+struct Arena {
+  std::unique_ptr<std::byte, Free> memory;
+  uint64_t size = 0;
+};
+thread_local Arena arena;
+
+}  // namespace
+
+CacheFile::~CacheFile() {
+  if (arena.size > kMaxKeptBytes) arena = {};
+}
+
+std::vector<std::byte*> CacheFile::allocate(const std::vector<TensorSpec>& tensors) {
+  uint64_t total = 0;
+  for (const TensorSpec& spec : tensors) total += round_up(spec.nbytes(), kAlignment);
+  if (total > arena.size) {
+    arena = {};
+    arena.memory.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, total)));
+    if (!arena.memory) throw std::bad_alloc();
+    arena.size = total;
+  }
+  specs_ = tensors;
+  buffers_.clear();
+  std::byte* next = arena.memory.get();
+  for (const TensorSpec& spec : tensors) {
+    buffers_.push_back(next);
+    next += round_up(spec.nbytes(), kAlignment);
+  }
+  return buffers_;
+}
+
+void CacheFile::save(int fd, const FeatureKind& kind, const std::string& source_path,
+                     const std::string& meta) const {
+  std::vector<torchfile::Item> items;
+  if (kind.saved_path != nullptr) items.push_back({kind.saved_path, source_path});
+  for (size_t i = 0; i < specs_.size(); ++i)
+    items.push_back({specs_[i].name, torchfile::Tensor{specs_[i], buffers_[i]}});
+  if (kind.saved_number != nullptr) {
+    items.push_back({kind.saved_number, nlohmann::json::parse(meta).at(kind.saved_number).get<double>()});
+  }
+  torchfile::write_dict(fd, items);
+}
+
+}  // namespace shmt

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "features/output.hpp"
+#include "features/recipe/recipe.hpp"
+
+namespace shmt {
+
+// Takes one computation's tensors in private memory, and saves them as the file that trainers load.
+class CacheFile : public Output {
+ public:
+  explicit CacheFile(int cores) : cores_(cores) {}
+  CacheFile(const CacheFile&) = delete;
+  CacheFile& operator=(const CacheFile&) = delete;
+  ~CacheFile() override;
+
+  std::vector<std::byte*> allocate(const std::vector<TensorSpec>& tensors) override;
+  int cores() const override { return cores_; }
+
+  // A dict of the tensors, with the path before them and a number after them if the kind has those.
+  void save(int fd, const FeatureKind& kind, const std::string& source_path, const std::string& meta) const;
+
+ private:
+  int cores_;
+  std::vector<TensorSpec> specs_;
+  std::vector<std::byte*> buffers_;
+};
+
+}  // namespace shmt

@@ -1,0 +1,108 @@
+// shmtensor-worker: decodes media for shmtensord and shm-precompute, one job at a time.
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <fstream>
+
+#include "features/compute.hpp"
+#include "features/recipe/cache_key.hpp"
+#include "libshm/base/user_text.hpp"
+#include "workers/cache_file.hpp"
+#include "workers/object_output.hpp"
+#include "workers/worker_process.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr const char* kOtherRelease = "the worker is of another release than the daemon (restart the daemon)";
+
+void wait_for(short event) {
+  pollfd watch{kWorkerChannelFd, event, 0};
+  poll(&watch, 1, -1);
+}
+
+class Worker {
+ public:
+  // Until the parent closes the channel.
+  void serve() {
+    FrameReader reader;
+    while (true) {
+      wait_for(POLLIN);
+      const auto progress = reader.read(kWorkerChannelFd);
+      if (progress == FrameReader::Progress::kClosed) return;
+      if (progress == FrameReader::Progress::kPartial) continue;
+      send_whole(attempt(reader));
+      reader.clear();
+    }
+  }
+
+ private:
+  static void send_whole(const std::string& frame) {
+    for (std::string_view rest = frame; !rest.empty(); wait_for(POLLOUT)) {
+      const ssize_t sent = send_some(kWorkerChannelFd, rest);
+      if (sent < 0 || static_cast<size_t>(sent) == rest.size()) return;
+      rest.remove_prefix(static_cast<size_t>(sent));
+    }
+  }
+
+  static std::string refusal(shmt_status status, const std::string& reason) {
+    return encode_frame({.code = static_cast<uint16_t>(status)}, Reply{0, reason});
+  }
+
+  // Returns the frame to answer with.
+  std::string attempt(const FrameReader& job) {
+    try {
+      switch (static_cast<JobCode>(job.header().code)) {
+        case JobCode::kObject:
+          return encode_frame({}, run(decode<ObjectJob>(job.body()), job.fds.at(0).get()));
+        case JobCode::kFile:
+          return encode_frame({}, run(decode<FileJob>(job.body()), job.fds.at(0).get(), job.fds.at(1).get()));
+      }
+      return refusal(SHMT_UNAVAILABLE, kOtherRelease);
+    } catch (const Error& error) {
+      return refusal(error.status(), error.what());
+    } catch (const std::exception& error) {
+      return refusal(SHMT_BAD_MEDIA, "cannot decode the file: " + printable(error.what()));
+    }
+  }
+
+  static JobResult run(const FileJob& job, int source, int destination) {
+    const UnchangedCheck unchanged(source, "");
+    const Recipe recipe = parse_recipe(job.kind, job.recipe);
+    CacheFile output(static_cast<int>(job.cores));
+    JobResult result{compute(source, recipe, output)};
+    unchanged.verify();
+    output.save(destination, *recipe.kind, job.source_path, result.meta);
+    return result;
+  }
+
+  JobResult run(const ObjectJob& job, int source) {
+    const UnchangedCheck unchanged(source, job.identity);
+    const Recipe recipe = parse_recipe(job.kind, job.recipe);
+    if (recipe.canonical_text() != job.canonical_recipe) throw Error(SHMT_UNAVAILABLE, kOtherRelease);
+    if (!client_) client_.emplace(job.socket);
+    ObjectOutput output(*client_, job);
+    std::string meta = compute(source, recipe, output);
+    unchanged.verify();
+    output.publish(meta);
+    return {meta};
+  }
+
+  std::optional<Client> client_;
+};
+
+}  // namespace
+}  // namespace shmt
+
+int main(int argc, char**) {
+  struct stat channel {};
+  if (argc > 1 || fstat(shmt::kWorkerChannelFd, &channel) != 0 || !S_ISSOCK(channel.st_mode)) {
+    std::fputs("shmtensor-worker " SHMT_VERSION " is started by shmtensord and shm-precompute, not by hand\n",
+               stderr);
+    return 2;
+  }
+  shmt::die_with_parent();
+  std::ofstream("/proc/self/oom_score_adj") << 1000;  // losing a worker costs one request
+  shmt::Worker().serve();
+}

@@ -1,0 +1,86 @@
+#include "workers/worker_process.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
+#include "workers/job.hpp"
+
+namespace shmt {
+
+std::string sibling_program(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+void die_with_parent() {
+  // A parent that died before this line has closed the channel, which ends the child as well.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_errno("cannot start a worker");
+  channel_.reset(ends[0]);
+  const UniqueFd theirs(ends[1]);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, theirs.get(), kWorkerChannelFd);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  // A session of its own keeps a terminal's Ctrl-C from it: its parent decides when it ends.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(),
+                         [](auto& word) { return const_cast<char*>(word.c_str()); });
+  const int error = posix_spawn(&pid_, arguments[0], &files, &attributes, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&files);
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) fail(SHMT_UNAVAILABLE, "cannot start {}: {}", quote(command[0]), std::strerror(error));
+}
+
+WorkerProcess::~WorkerProcess() {
+  if (pid_ == 0) return;
+  kill();
+  // One that is stuck in the kernel is left to init.
+  pollfd hangup{channel(), POLLRDHUP, 0};
+  if (poll(&hangup, 1, 1000) > 0) reap();
+}
+
+uint64_t WorkerProcess::private_bytes() const {
+  uint64_t total = 0, resident = 0, shared = 0;
+  std::ifstream(text("/proc/{}/statm", pid_)) >> total >> resident >> shared;
+  return (resident - std::min(shared, resident)) * static_cast<uint64_t>(getpagesize());
+}
+
+void WorkerProcess::kill() const {
+  if (pid_ != 0) ::kill(pid_, SIGKILL);
+}
+
+std::string WorkerProcess::reap() {
+  kill();  // in case it closed the channel and lives on; too late to change how a dying one ended
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
+  if (WIFSIGNALED(status)) return text("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  return text("exit status {}", WEXITSTATUS(status));
+}
+
+}  // namespace shmt
