@@ -3,6 +3,7 @@
 #include <deque>
 #include <random>
 
+#include <algorithm>
 #include "tests/support/pattern.hpp"
 #include "tests/support/test_daemon.hpp"
 
@@ -20,21 +21,41 @@ uint64_t seed_of(const auto& object) { return std::stoull(std::string(object.met
 
 class Actor {
  public:
-  Actor(Client client, uint64_t seed, Scoreboard& board)
-      : client_(std::move(client)), random_(seed), board_(board) {}
+  Actor(Client client, uint64_t seed, size_t index, Scoreboard& board)
+      : client_(std::move(client)), index_(index), random_(seed), board_(board) {}
 
   void step() {
-    using Action = void (Actor::*)();
-    static constexpr std::array<Action, 14> kActions{
-        &Actor::put,    &Actor::put,     &Actor::put,          &Actor::write_in_place, &Actor::get,
-        &Actor::get,    &Actor::get,     &Actor::take,         &Actor::take,           &Actor::remove,
-        &Actor::follow, &Actor::compute, &Actor::write_stream, &Actor::fork_reader};
+    // With the errors that others' doings may cause. Any other, Unavailable above all, is a fault.
+    struct Action {
+      void (Actor::*run)();
+      std::vector<shmt_status> excused;
+    };
+    static const std::vector<shmt_status> kOfWrites{SHMT_ALREADY_EXISTS, SHMT_FULL, SHMT_ABORTED};
+    static const std::vector<shmt_status> kOfWaits{SHMT_NOT_FOUND, SHMT_TIMEOUT, SHMT_ABORTED};
+    static const std::vector<Action> kActions{{&Actor::put, kOfWrites},
+                                              {&Actor::put, kOfWrites},
+                                              {&Actor::put, kOfWrites},
+                                              {&Actor::write_in_place, kOfWrites},
+                                              {&Actor::write_stream, kOfWrites},
+                                              {&Actor::get, kOfWaits},
+                                              {&Actor::get, kOfWaits},
+                                              {&Actor::get, kOfWaits},
+                                              {&Actor::follow, kOfWaits},
+                                              {&Actor::take, {SHMT_NOT_FOUND}},
+                                              {&Actor::remove, {SHMT_NOT_FOUND}},
+                                              {&Actor::post_errand, {SHMT_FULL}},
+                                              {&Actor::take_errand, {}},
+                                              {&Actor::compute, {SHMT_FULL}},
+                                              {&Actor::fork_reader, {}}};
+    const Action& action = kActions[pick(kActions.size())];
     try {
-      (this->*kActions[pick(kActions.size())])();
+      (this->*action.run)();
     } catch (const Error& error) {
-      // What others' doings may cause. Anything else, Unavailable above all, is a fault.
       const bool worker_killed = std::string_view(error.what()).find("signal 9") != std::string_view::npos;
-      if (error.status() > SHMT_ABORTED && !worker_killed) board_.fault(error.what());
+      if (std::ranges::count(action.excused, error.status()) == 0 && !worker_killed)
+        board_.fault(error.what());
+    } catch (const std::logic_error& wrong_account) {
+      board_.fault(wrong_account.what());
     }
     if (held_.size() > 3 || (!held_.empty() && pick(8) == 0)) held_.pop_front();
     check_held();
@@ -84,7 +105,11 @@ class Actor {
     std::ranges::copy(pattern(seed, values.size()), values.begin());
     std::this_thread::sleep_for(std::chrono::microseconds(pick(500)));
     check(values, seed);
-    pick(5) == 0 ? draft.abort() : draft.seal();
+    if (pick(5) == 0) {
+      draft.abort();
+    } else {
+      draft.seal();
+    }
     std::ranges::fill(values, -1);  // which must reach nobody
   }
 
@@ -133,23 +158,44 @@ class Actor {
     hold(object, key);
   }
 
+  void post_errand() {
+    board_.errands.post(client_, index_, pick(Errands::kSlotsPerActor),
+                        [&](const std::string& key, uint64_t number) {
+                          put_pattern(client_, key, number, some_words() / 8, {.ttl = kForever});
+                        });
+  }
+
+  void take_errand() {
+    if (const auto won = board_.errands.take(client_, index_, pick(Errands::kSlots))) {
+      held_.push_back({won->first.tensor(0), won->second});
+    }
+  }
+
   void remove() { client_.remove(key_of(pick(kKeys))); }
 
   void compute() {
     if (pick(8) != 0) return;
     const size_t clip = pick(kClips);
     const Object features = clip_features(client_, clip);
-    if (pick(2) == 0) client_.remove(std::string(features.key()));
     if (hash_of(features) != board_.feature_hashes[clip]) board_.fault("wrong features");
     ++board_.features;
+    try {
+      if (pick(2) == 0) client_.remove(std::string(features.key()));
+    } catch (const NotFound&) {
+      // Another actor had the same result.
+    }
   }
 
   // The child goes on checking what the parent lets go of.
   void fork_reader() {
-    while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
+    for (int status = 0; waitpid(-1, &status, WNOHANG) > 0;) board_.check_reader(status);
     if (held_.empty() || pick(16) != 0) return;
     in_child([&] {
-      held_[0].tensor.descriptor();  // throws if the daemon was away for the whole of the fork
+      try {
+        held_[0].tensor.descriptor();
+      } catch (const Unavailable&) {
+        return true;  // the daemon was away for the whole of the fork
+      }
       for (int i = 0; i < 5; ++i) {
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
         check_held();
@@ -160,6 +206,7 @@ class Actor {
   }
 
   Client client_;
+  size_t index_;
   std::mt19937_64 random_;
   Scoreboard& board_;
   std::deque<Held> held_;
@@ -169,6 +216,10 @@ class Actor {
 
 void Scoreboard::fault(const std::string& what) {
   if (faults++ < 10) std::fprintf(stderr, "FAULT: %s\n", what.c_str());
+}
+
+void Scoreboard::check_reader(int wait_status) {
+  if (wait_status != 0) fault("a forked reader ended with wait status " + std::to_string(wait_status));
 }
 
 Object clip_features(const Client& client, size_t clip) {
@@ -195,7 +246,7 @@ void act(const std::string& socket, uint64_t seed, size_t index, Scoreboard& boa
     }
     return true;
   });
-  for (Actor actor(client.value(), seed, board);; ++board.steps[index]) actor.step();
+  for (Actor actor(client.value(), seed, index, board);; ++board.steps[index]) actor.step();
 }
 
 }  // namespace shmt

@@ -5,9 +5,10 @@
 #include <atomic>
 #include <shmtensor/client.hpp>
 
+#include "tests/chaos/errands.hpp"
+
 namespace shmt {
 
-inline constexpr size_t kActors = 6;
 inline constexpr size_t kClips = 8;
 
 // In memory that all the processes share.
@@ -16,8 +17,10 @@ struct Scoreboard {
   std::array<std::atomic<uint64_t>, kActors> steps;
   std::array<size_t, kClips> feature_hashes;
   std::array<std::atomic<uint8_t>, 1 << 26> taken;  // by seed
+  Errands errands;
 
   void fault(const std::string& what);
+  void check_reader(int wait_status);
 };
 
 shmtensor::Object clip_features(const shmtensor::Client& client, size_t clip);

@@ -16,6 +16,7 @@ namespace {
 class Chaos {
  public:
   explicit Chaos(uint64_t seed) : random_(seed) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     const auto client = daemon_.client();
     for (size_t clip = 0; clip < kClips; ++clip)
       board_.feature_hashes[clip] = hash_of(clip_features(client, clip));
@@ -37,11 +38,14 @@ class Chaos {
         kill_actor(index);
         start_actor(index);
       }
+      reap_orphans();
       if (events % 50 == 0) expect_progress();
     }
     expect_progress();
     for (size_t index = 0; index < kActors; ++index) kill_actor(index);
+    account_for_errands();
     expect_all_memory_back();
+    reap_orphans();
     report();
     return board_.faults == 0;
   }
@@ -64,7 +68,27 @@ class Chaos {
     if (const int status = wait_status(actors_[index]); status != SIGKILL) {
       board_.fault("a client ended by itself, with wait status " + std::to_string(status));
     }
+    board_.errands.note_death(index);
     ++kills_;
+  }
+
+  // The forked readers of killed clients, and the workers of killed daemons, which get SIGKILL.
+  void reap_orphans() {
+    for (siginfo_t child{}; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0;
+         child = {}) {
+      if (child.si_pid == daemon_.pid() || std::ranges::count(actors_, child.si_pid) > 0) return;
+      if (const int status = wait_status(child.si_pid); status != SIGKILL) board_.check_reader(status);
+    }
+  }
+
+  void account_for_errands() {
+    const auto client = daemon_.client();
+    client.stats();  // after this, no request of a dead client is carried out
+    try {
+      std::cout << board_.errands.settle(client) << '\n';
+    } catch (const std::logic_error& wrong_account) {
+      board_.fault(wrong_account.what());
+    }
   }
 
   // Does not wait for the new one, so that the next kill can hit it while it recovers.
@@ -135,7 +159,8 @@ class Chaos {
   }
 
   void report() {
-    if (board_.takes * board_.features * board_.rows * board_.forks == 0)
+    if (std::min<uint64_t>(
+            {board_.takes, board_.features, board_.rows, board_.forks, board_.errands.taken()}) == 0)
       board_.fault("some kind of work never ran");
     std::cout << kills_ << " client kills, " << worker_kills_ << " worker kills, " << restarts_
               << " daemon restarts, " << pauses_ << " stops; " << (board_.bytes_checked >> 20)

@@ -17,22 +17,26 @@ void on_threads(int count, const std::function<void(int)>& body) {
 }  // namespace
 
 TEST_CASE_FIXTURE(Connected, "many threads share one client while the daemon restarts") {
-  std::atomic<int> wrong = 0, done = 0;
+  std::atomic<int> wrong = 0, done = 0, restarts = 0;
+  const pid_t first_daemon = daemon.pid();
   on_threads(9, [&](int thread) {
     if (thread == 8) {
-      for (int restarts = 1; restarts <= 3 && eventually([&] { return done > 300 * restarts; }); ++restarts) {
+      for (; restarts < 3 && eventually([&] { return done > 300 * (restarts + 1); }); ++restarts)
         daemon.restart();
-      }
       return;
     }
-    for (int i = 0; i < 150; ++i, ++done) {
+    // They go on until the last restart is over, so that each falls among their calls.
+    for (int i = 0, after = 0; after < 20; ++i, ++done) {
+      after += restarts == 3 ? 1 : 0;
       const std::string key = std::to_string(thread) + "/" + std::to_string(i);
-      put_pattern(client, key, thread * 1000 + i, 1 + i * 100, {.timeout = 60});
+      put_pattern(client, key, thread * 1000 + i, 1 + i % 150 * 100, {.timeout = 60});
       const Object object = client.get(key);
       client.remove(key);
       if (!is_pattern(object["x"].view<int64_t>(), thread * 1000 + i)) ++wrong;
     }
   });
+  CHECK(restarts == 3);
+  CHECK(daemon.pid() != first_daemon);
   CHECK(wrong == 0);
   CHECK(stat("reserved_bytes") == 0);
 }

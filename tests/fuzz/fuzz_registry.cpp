@@ -29,7 +29,7 @@ void use(SmallStore& small, HandClient& client, HandClient& writer) {
     if (const auto entry = small.registry().snapshot(slot)) entry->record().specs();
   }
   small.registry().find("cached");
-  small.store->placements().named().reconcile();
+  small.store->named_segments().reconcile();
   small.put(client, SmallStore::request("new", 100));
   writer.die();
   small.now += 2 * kSecond;

@@ -1,6 +1,10 @@
-// Sends a series of requests to the real service over a socket. It must answer or hang up, and its accounts
-// must add up. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
+// Sends a series of requests to the real service over a socket. It must answer each whole one, hang up, or
+// show it among those that wait; its accounts must add up; and it must close every descriptor that it is
+// sent. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
 #include <sys/socket.h>
+
+#include <sys/mman.h>
+#include <filesystem>
 
 #include "daemon/server/service.hpp"
 #include "tests/support/small_store.hpp"
@@ -9,27 +13,31 @@ namespace {
 
 using namespace shmt;
 
-constexpr uint8_t kOperation = 0x07, kRaw = 0x08, kSameToken = 0x10, kRepeated = 0x20, kLatestId = 0x40;
+constexpr uint8_t kOperation = 0x07, kRaw = 0x08, kSameToken = 0x10, kRepeated = 0x20, kLatestId = 0x40,
+                  kWithDescriptor = 0x80;
+
+void require(bool holds) {
+  if (!holds) __builtin_trap();
+}
 
 class Peer {
  public:
   explicit Peer(Service& service) : service_(service) { connect(); }
 
-  void send(std::string_view bytes) {
-    if (send_some(socket_.get(), bytes) < 0) connect();
+  void send(std::string_view bytes, std::span<const int> fds) {
+    require(send_some(socket_.get(), bytes, fds) >= 0);
   }
 
-  void receive() {
+  // False if there was neither a reply nor a hang-up.
+  bool receive() {
     FrameReader reader;
     const auto progress = reader.read(socket_.get());
-    if (progress == FrameReader::Progress::kClosed) connect();
-    if (progress != FrameReader::Progress::kWhole) return;
-    if (const uint64_t id = decode<Reply>(reader.body()).id; id >> kSlotBits != 0) latest_id = id;
+    if (progress == FrameReader::Progress::kWhole) {
+      if (const uint64_t id = decode<Reply>(reader.body()).id; id >> kSlotBits != 0) latest_id = id;
+    }
+    return progress != FrameReader::Progress::kPartial;
   }
 
-  uint64_t latest_id = 0;
-
- private:
   void connect() {
     std::array<int, 2> ends{};
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
@@ -37,6 +45,9 @@ class Peer {
     service_.connections().add(UniqueFd(ends[1]));
   }
 
+  uint64_t latest_id = 0;
+
+ private:
   Service& service_;
   UniqueFd socket_;
 };
@@ -56,17 +67,27 @@ std::string body_for(Op operation, std::string_view changes) {
   return body;
 }
 
-}  // namespace
+UniqueFd media_file(std::string_view content) {
+  UniqueFd file(memfd_create("media", MFD_CLOEXEC));
+  write_at(file.get(), content, 0);
+  return file;
+}
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+auto open_descriptors() { return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}); }
+
+void serve(std::string_view input) {
   SmallStore small(now_ns);  // the clock of the service's timers, or an expiry would be due for ever
   HandClient client(*small.store);
   EventLoop loop;
   Service service(loop, small.backing, small.backing, *small.store, *small.instance, small.socket, {});
   Peer peer(service);
   Sender sender = client.sender();
+  const auto settle = [&] {
+    loop.run_ready();
+    small.backing.run();
+  };
 
-  for (std::string_view input(reinterpret_cast<const char*>(data), size); input.size() >= 2;) {
+  while (input.size() >= 2) {
     const auto flags = static_cast<uint8_t>(input[0]);
     const std::string_view piece = input.substr(2, static_cast<uint8_t>(input[1]));
     input.remove_prefix(2 + piece.size());
@@ -81,19 +102,34 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                              small.registry().header().instance,
                              sender.table,
                              sender.token};
-    peer.send((flags & kRaw) != 0
-                  ? std::string(piece)
-                  : std::string(reinterpret_cast<const char*>(&header), sizeof header) + body);
-    loop.run_ready();
-    small.backing.run();
-    peer.receive();
+    const bool raw = (flags & kRaw) != 0;
+    const UniqueFd media = media_file(piece);
+    const int fd = media.get();
+    peer.send(
+        raw ? std::string(piece) : std::string(reinterpret_cast<const char*>(&header), sizeof header) + body,
+        {&fd, (flags & kWithDescriptor) != 0 ? size_t{1} : 0});
+    settle();
 
     using enum Counter;
-    if (small.count(kReservedBytes) !=
-            small.count(kDraftBytes) + small.count(kSealedBytes) + small.count(kEndedBytes) ||
-        small.count(kReservedBytes) > small.count(kCapacityBytes)) {
-      __builtin_trap();
+    const bool answered = peer.receive();
+    const bool waits = small.count(kSpaceWaiters) + small.count(kJobsQueued) + small.count(kJobsRunning) > 0;
+    require(answered || waits || raw);
+    require(small.count(kReservedBytes) ==
+            small.count(kDraftBytes) + small.count(kSealedBytes) + small.count(kEndedBytes));
+    require(small.count(kReservedBytes) <= small.count(kCapacityBytes));
+    if (!answered || raw) {
+      peer.connect();
+      settle();
     }
   }
+  settle();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const auto before = open_descriptors();
+  serve({reinterpret_cast<const char*>(data), size});
+  require(open_descriptors() == before);
   return 0;
 }
