@@ -16,18 +16,12 @@ def kernel() -> Comparison:
     samples = np.random.default_rng(0).uniform(-0.3, 0.3, 20 * pipelines.RATE).astype(np.float32)
     features = np.empty((128, 2000), np.float32)
     library = ctypes.CDLL(str(BUILD / "lib" / "libbench-log-mel.so"))
-    window, bank = (
-        torch.hann_window(400),
-        torch.from_numpy(pipelines.extractor().mel_filters).float().T.contiguous(),
-    )
 
     def ours() -> None:
         library.log_mel(samples.ctypes, ctypes.c_size_t(len(samples)), features.ctypes)
 
     def theirs() -> torch.Tensor:
-        spectrum = torch.stft(torch.from_numpy(samples), 400, 160, window=window, return_complex=True)[:, :-1]
-        levels = (bank @ (spectrum.real.square() + spectrum.imag.square())).clamp_(min=1e-10).log10_()
-        return levels.clamp_(min=levels.max() - 8).add_(4).div_(4)
+        return pipelines.log_mel(samples)
 
     times = in_turns(5, {"ours": repeated(200, ours), "theirs": repeated(40, theirs)})
     # With no padding, torch reflects the right edge, which the last frame sees.
@@ -37,7 +31,7 @@ def kernel() -> Comparison:
     )
 
 
-def through_daemon(clip: Path) -> Comparison:
+def through_daemon(clip: Path) -> Rows:
     with shmtensor.Daemon(workers=1) as daemon, shmtensor.Client(daemon.socket) as client:
 
         def request() -> shmtensor.Object:
@@ -47,13 +41,21 @@ def through_daemon(clip: Path) -> Comparison:
             client.remove(request().key)
             return seconds_of(request)
 
-        np.testing.assert_allclose(
-            request()["input_features"].numpy(), pipelines.audio_features(clip), atol=1.1e-3
+        features = request()["input_features"].numpy()
+        np.testing.assert_allclose(features, pipelines.padded_features(clip), atol=1.1e-3)
+        # All but the last frame, as in kernel().
+        np.testing.assert_allclose(features[:, :-1], pipelines.unpadded_features(clip)[:, :-1], atol=1.1e-3)
+        times = in_turns(
+            5,
+            {
+                "ours": lambda: [uncached() for _ in range(100)],
+                "unpadded": repeated(40, lambda: pipelines.unpadded_features(clip)),
+                "padded": repeated(3, lambda: pipelines.padded_features(clip)),
+            },
         )
-        theirs = repeated(3, lambda: pipelines.audio_features(clip))
-        times = in_turns(5, {"ours": lambda: [uncached() for _ in range(100)], "theirs": theirs})
     work = "20 s four-channel WAV to float16, through the daemon"
-    return Comparison(work, times["ours"], "soundfile and transformers", times["theirs"], 250)
+    yield Comparison(work, times["ours"], pipelines.UNPADDED, times["unpadded"])
+    yield Comparison(work, times["ours"], pipelines.PADDED, times["padded"], 250)
 
 
 def audio(scratch: Path) -> Rows:
@@ -61,4 +63,4 @@ def audio(scratch: Path) -> Rows:
     settle()
     with on_cores(1):
         yield kernel()
-        yield through_daemon(clip)
+        yield from through_daemon(clip)

@@ -15,6 +15,8 @@ from torchvision.transforms.v2 import functional as functional_v2
 from transformers import WhisperFeatureExtractor
 
 RATE = 16000
+PADDED = "soundfile and transformers, which pads 20 s to 300 s"
+UNPADDED = "soundfile and an unpadded torch.stft"
 torch.set_num_threads(1)
 
 
@@ -29,10 +31,32 @@ def write_clip(path: Path, seed: int = 0) -> Path:
     return path
 
 
-def audio_features(path: Path) -> torch.Tensor:
-    samples = soundfile.read(path, dtype="float32")[0][:, 0]
+def first_channel(path: Path) -> Any:
+    return soundfile.read(path, dtype="float32")[0][:, 0]
+
+
+def padded_features(path: Path) -> torch.Tensor:
+    """As Qwen2.5-Omni's processor does it: the clip is padded to 300 s, and all of that is transformed."""
+    samples = first_channel(path)
     features = extractor()(samples, sampling_rate=RATE, padding="max_length", return_tensors="pt")
     return features["input_features"][0, :, : len(samples) // 160].half()
+
+
+@functools.cache
+def window_and_mel_bank() -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.hann_window(400), torch.from_numpy(extractor().mel_filters).float().T.contiguous()
+
+
+def log_mel(samples: Any) -> torch.Tensor:
+    window, bank = window_and_mel_bank()
+    spectrum = torch.stft(torch.from_numpy(samples), 400, 160, window=window, return_complex=True)[:, :-1]
+    levels = (bank @ (spectrum.real.square() + spectrum.imag.square())).clamp_(min=1e-10).log10_()
+    return levels.clamp_(min=levels.max() - 8).add_(4).div_(4)
+
+
+def unpadded_features(path: Path) -> torch.Tensor:
+    """The same work as shmtensor's: only the clip is transformed."""
+    return log_mel(first_channel(path)).half()
 
 
 def plan(frames: int, rate: float, height: int, width: int) -> tuple[list[int], list[int]]:

@@ -28,7 +28,7 @@ def run(*args: object) -> tuple[float, float]:
 
 def save_audio(folder: Path, path: Path) -> None:
     torch.save(
-        {"audio_path": str(path), "input_features": pipelines.audio_features(path)},
+        {"audio_path": str(path), "input_features": pipelines.padded_features(path)},
         folder / f"{path.stem}.pt",
     )
 
@@ -103,9 +103,7 @@ def precompute(scratch: Path) -> Rows:
     paths = linked(scratch / "audio", sounds, 2000)
     arguments = [*write_list(scratch / "audio", paths), "--cache-dir"]
     times = race("input_features", scratch / "audio", arguments, paths, save_audio, 12)
-    yield Comparison(
-        "precompute audio, for each clip", times["ours"], "the Python pipeline", times["theirs"], 100
-    )
+    yield Comparison("precompute audio, for each clip", times["ours"], pipelines.PADDED, times["theirs"], 100)
 
     paths = linked(scratch / "video", [clip(scratch, "H.264", 720, 60)], CORES)
     times = race(
@@ -117,7 +115,7 @@ def precompute(scratch: Path) -> Rows:
         CORES,
     )
     yield Comparison(
-        "precompute video, for each 60 s of 720p", times["ours"], "the Python pipeline", times["theirs"], 2
+        "precompute video, for each 60 s of 720p", times["ours"], "decord and resize v1", times["theirs"], 2
     )
 
     (small, _), (large, memory) = resume(scratch / "small", 40_000), resume(scratch / "large", 400_000)

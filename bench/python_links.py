@@ -2,6 +2,8 @@
 
 import ctypes
 import itertools
+import mmap
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -35,6 +37,8 @@ class Link:
 
 
 class Shmtensor(Link):
+    """A put and a waiting get. The remove comes after the answer, and so is not timed."""
+
     def __init__(self, address: str, pipe: Connection, size: int, sender: bool) -> None:
         self.client, self.keys = shmtensor.Client(address), map(str, itertools.count())
 
@@ -46,6 +50,36 @@ class Shmtensor(Link):
         key = next(self.keys)
         yield self.client.get(key, 60)["x"].numpy(copy=False)
         self.client.remove(key)
+
+
+class ShmtensorTake(Shmtensor):
+    """A put and a waiting take, which ends the object within the time."""
+
+    @contextmanager
+    def receive(self) -> Iterator[Bytes]:
+        yield self.client.take(next(self.keys), 60)["x"].numpy(copy=False)
+
+
+class Floor(Link):
+    """One reused mapping and a pipe: a copy and a wake-up, with no keys, allocation or protection.
+
+    `address` is a folder in /dev/shm that holds the named pipe "bell".
+    """
+
+    def __init__(self, address: str, pipe: Connection, size: int, sender: bool) -> None:
+        with open(f"{address}/memory", "a+b") as memory:
+            memory.truncate(size)
+            self.array = np.frombuffer(mmap.mmap(memory.fileno(), size), np.uint8)
+        self.bell = os.open(f"{address}/bell", os.O_RDWR)
+
+    def send(self, array: Bytes) -> None:
+        self.array[:] = array
+        os.write(self.bell, b"\0")
+
+    @contextmanager
+    def receive(self) -> Iterator[Bytes]:
+        os.read(self.bell, 1)
+        yield self.array
 
 
 class NewSegment(Link):

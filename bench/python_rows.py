@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import secrets
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ PEERS = {
     "iceoryx2": links.Iceoryx2,
     "vineyard": links.Vineyard,
 }
+FLOOR = "the floor: one reused mapping and a pipe"
+CONTENDERS = {"get": links.Shmtensor, "take": links.ShmtensorTake, FLOOR: links.Floor, **PEERS}
 # Each size, and how many turns a round has.
 SIZES = {
     "8 KiB": (8 << 10, 1000),
@@ -76,10 +79,14 @@ def read(_: Path) -> Rows:
 @contextmanager
 def address_of(kind: type[links.Link], scratch: Path) -> Iterator[str]:
     """A daemon that has just started, so that the first turn is a first use."""
-    if kind is links.Shmtensor:
+    if issubclass(kind, links.Shmtensor):
         with shmtensor.Daemon() as daemon:
             time.sleep(START_UP)
             yield daemon.socket
+    elif kind is links.Floor:
+        with tempfile.TemporaryDirectory(prefix="shmtensor-bench-", dir="/dev/shm") as folder:
+            os.mkfifo(f"{folder}/bell")
+            yield folder
     elif kind is links.Vineyard:
         program, socket = Path(vineyard.__file__).with_name("bdist") / "vineyardd", scratch / "vineyard.sock"
         with server(program, "--meta=local", "--rpc=false", "--size=1Gi", f"--socket={socket}", ready=socket):
@@ -139,7 +146,7 @@ def handoff(scratch: Path) -> Rows:
         first: dict[str, Samples] = defaultdict(list)
         later: dict[str, Samples] = defaultdict(list)
         for _ in range(5):
-            for name, kind in {"ours": links.Shmtensor, **PEERS}.items():
+            for name, kind in CONTENDERS.items():
                 with address_of(kind, scratch) as address:
                     samples = hand_over(kind, address, size, turns)
                 first[name].append(samples[0])
@@ -148,5 +155,7 @@ def handoff(scratch: Path) -> Rows:
             for peer in PEERS:
                 target = None if peer == "iceoryx2" and size < 4 << 20 else 1
                 yield Comparison(
-                    work, times["ours"], peer, times[peer], target, tail=times is later and turns >= 100
+                    work, times["get"], peer, times[peer], target, tail=times is later and turns >= 100
                 )
+        work = f"Python {label} put and waiting take"
+        yield Comparison(work, later["take"], FLOOR, later[FLOOR], tail=turns >= 100)
