@@ -19,6 +19,7 @@ from ._errors import (
 from ._foreign import ShmClient, ShmHandle, get_shm_client
 from ._native import version as __version__
 from ._objects import Draft, Object
+from ._programs import cmake_dir
 from ._streams import Follower, Stream
 from ._tensors import DraftTensor, Tensor
 
@@ -49,5 +50,6 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "__version__",
+    "cmake_dir",
     "get_shm_client",
 ]

@@ -1,4 +1,4 @@
-"""The programs that come with the package, and the commands that start them."""
+"""The programs and CMake files that come with the package, and the commands that start the programs."""
 
 import os
 import shutil
@@ -20,6 +20,18 @@ def find(name: str) -> str:
 def _is_script(path: str) -> bool:
     with open(path, "rb") as program:
         return program.read(2) == b"#!"
+
+
+def cmake_dir() -> str:
+    """The folder with this package's shmtensorConfig.cmake, for -Dshmtensor_DIR= or CMAKE_PREFIX_PATH."""
+    package = Path(__file__).parent
+    folder = package / "lib" / "cmake" / "shmtensor"
+    if not (folder / "shmtensorConfig.cmake").is_file():
+        raise Unsupported(
+            f"the package in {package} has no CMake files, which only an installed one has "
+            "(use `pip install`, or `cmake --install` and give its prefix as CMAKE_PREFIX_PATH)"
+        )
+    return str(folder)
 
 
 def main() -> None:

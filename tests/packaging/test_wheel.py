@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 
+import shmtensor
 from support.media import noise_wav
 from support.paths import ROOT
 
@@ -32,7 +33,19 @@ def pip(*args, **settings):
     subprocess.run(command, check=True, env=ENV | cached | settings)
 
 
-def test_a_wheel_has_all_that_it_needs(tmp_path):
+def build_consumers(folder, env):
+    """Builds examples/consumer against the package that `env` finds, as docs/c.md says."""
+    ask = [sys.executable, "-c", "import shmtensor; print(shmtensor.cmake_dir())"]
+    cmake_dir = subprocess.check_output(ask, env=env, cwd=folder.parent, text=True).strip()
+    # CMake passes over a wrong shmtensor_DIR, and might then find another installation.
+    assert cmake_dir.startswith(env["PYTHONPATH"]) and os.path.isfile(f"{cmake_dir}/shmtensorConfig.cmake")
+    configure = ["cmake", "-S", ROOT / "examples" / "consumer", "-B", folder, "-G", "Ninja"]
+    subprocess.run([*configure, f"-Dshmtensor_DIR={cmake_dir}"], check=True, env=ENV)
+    subprocess.run(["cmake", "--build", folder], check=True, env=ENV)
+    return folder / "consumer-c", folder / "consumer-cpp"
+
+
+def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
     pip("wheel", ROOT, "--wheel-dir", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     assert {"shmtensor/py.typed", "shmtensor/_native.pyi", "shmtensor/include/shmtensor/client.hpp"} <= set(
@@ -44,6 +57,16 @@ def test_a_wheel_has_all_that_it_needs(tmp_path):
     assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True) == "(80, 3000)\n"
     for tool in ("shmtensord", "shm-ls", "shm-put", "shm-get", "shm-rm", "shm-precompute"):
         assert "0." in subprocess.check_output([tool, "--version"], env=env, cwd=tmp_path, text=True)
+
+    client.put("req/42", {"hidden": np.full((7, 3), 2, np.float32)})
+    env["SHMTENSOR_SOCKET"] = daemon.socket
+    for consumer in build_consumers(tmp_path / "consumer", env):
+        assert subprocess.check_output([consumer, "req/42"], env=env, text=True) == "42\n"
+
+
+def test_a_build_folder_has_no_cmake_dir():
+    with pytest.raises(shmtensor.Unsupported, match=r"has no CMake files.*pip install"):
+        shmtensor.cmake_dir()
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
