@@ -2,10 +2,10 @@ add_subdirectory(base)
 add_subdirectory(format)
 add_subdirectory(wire)
 
-# The client's inside, which the worker and the tools link too.
+# The client's inside, which the daemon and the tools link too.
 add_library(shmt_client STATIC
   bulk_copy.cpp channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp lease_table.cpp object.cpp
-  pool_view.cpp session.cpp stream.cpp wait.cpp
+  pool_view.cpp session.cpp stream.cpp verdict.cpp wait.cpp
   cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp
   placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp)
 target_link_libraries(shmt_client PUBLIC shmt_wire ${CMAKE_DL_LIBS})

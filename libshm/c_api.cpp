@@ -76,10 +76,12 @@ shmt_status give_pointer(void** pointer, int32_t* device, const auto& locate) {
 }
 
 std::shared_ptr<const Held> compute(shmt_client* client, const char* kind, const shmt_media* media,
-                                    const char* recipe, uint64_t timeout_ns) {
+                                    const char* recipe, double timeout) {
+  const uint64_t timeout_ns = checked_ns(timeout, "timeout");
   const shmt_media whole = grown(REQUIRED(media));
   ComputeRequest request = compute_request(*REQUIRED(client), kind, recipe, whole);
   request.prefetch = timeout_ns == 0;
+  request.room_wait_ns = room_wait_ns(timeout);
   const MediaSource source(whole);
   try {
     return client->compute(request, source.fd(), request.prefetch ? kForever : timeout_ns);
@@ -185,6 +187,18 @@ shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt
   });
 }
 
+shmt_status shmt_object_segment(const shmt_object* object, size_t index, shmt_descriptor* descriptor) {
+  const shmt_status named = guarded([&] {
+    const Held& held = REQUIRED(object)->held();
+    if (held.entry.placement == Placement::kNamed) return;
+    fail(SHMT_INVALID_ARGUMENT,
+         "object {} shares its memory with others, so no segment is its own (put it with the placement "
+         "\"named\")",
+         quote(held.key()));
+  });
+  return named == SHMT_OK ? shmt_object_descriptor(object, index, descriptor) : named;
+}
+
 shmt_status shmt_remove(shmt_client* client, const char* key) {
   return guarded([&] { REQUIRED(client)->remove(REQUIRED(key)); });
 }
@@ -223,7 +237,7 @@ shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, ui
 shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
                           double timeout, shmt_object** object) {
   return guarded(object, [&] {
-    auto held = compute(client, kind, media, recipe, checked_ns(timeout, "timeout"));
+    auto held = compute(client, kind, media, recipe, timeout);
     if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
     return new shmt_object(Object(std::move(held)));
   });

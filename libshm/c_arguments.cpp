@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <cmath>
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -40,6 +41,14 @@ uint64_t checked_ttl_ns(double ttl) {
   if (!(ttl > 0)) fail(SHMT_INVALID_ARGUMENT, "ttl is {}, but must be more than 0 seconds", ttl);
   const uint64_t ttl_ns = to_ns(ttl);
   return ttl_ns == kForever ? 0 : ttl_ns;
+}
+
+uint64_t room_wait_ns(double timeout) {
+  if (std::isinf(timeout)) return kForever;
+  const uint64_t timeout_ns = to_ns(timeout);
+  if (timeout_ns == kForever) return 0;
+  // A little less, so that the caller hears Full and why, not Timeout.
+  return timeout_ns - std::min(timeout_ns / 2, 50 * kMillisecond);
 }
 
 CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
@@ -82,7 +91,12 @@ MediaSource::MediaSource(const shmt_media& media) {
     fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor and data");
   }
   if (media.fd != nullptr) {
-    if (fcntl(*media.fd, F_GETFD) < 0) fail_errno("cannot use descriptor {}", *media.fd);
+    const int flags = fcntl(*media.fd, F_GETFL);
+    if (flags < 0) fail_errno("cannot use descriptor {}", *media.fd);
+    // A decoder has no business with the right to write. Where this fails, it gets the caller's descriptor.
+    if ((flags & O_ACCMODE) == O_RDWR && S_ISREG(file_status(*media.fd).st_mode)) {
+      owned_.reset(open(text("/proc/self/fd/{}", *media.fd).c_str(), O_RDONLY | O_CLOEXEC));
+    }
   } else if (media.path != nullptr) {
     // Without O_NONBLOCK a FIFO would hang here, before the daemon could refuse it.
     owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
@@ -90,7 +104,7 @@ MediaSource::MediaSource(const shmt_media& media) {
   } else {
     owned_ = sealed_memfd(media.data, media.size);
   }
-  fd_ = media.fd != nullptr ? *media.fd : owned_.get();
+  fd_ = owned_ ? owned_.get() : *media.fd;
 }
 
 }  // namespace shmt

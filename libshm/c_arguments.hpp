@@ -34,6 +34,8 @@ T grown(const T* given) {
 
 // For the registry, where 0 means none.
 uint64_t checked_ttl_ns(double ttl);
+// ComputeRequest::room_wait_ns for a call with this timeout.
+uint64_t room_wait_ns(double timeout);
 
 CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
                              const shmt_put_options& options);

@@ -5,6 +5,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/draft.hpp"
+#include "libshm/verdict.hpp"
 
 namespace shmt {
 namespace {
@@ -44,10 +45,9 @@ bool aborted_since(const RegistryView& registry, uint64_t& seen, uint64_t hash) 
   fail(SHMT_TIMEOUT, "no object {} within {} s{}", quote(key), to_seconds(timeout_ns), why);
 }
 
-// A small object goes inside its request, which saves a round trip. Nothing if it has to wait for room.
-std::optional<uint64_t> put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest request,
-                                           const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
-  const bool can_wait = std::exchange(request.wait_ns, 0) > 0;
+// A small object goes inside its request, which saves a round trip.
+uint64_t put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest request,
+                            const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
   request.content.resize(layout.bytes);
   for (size_t i = 0; i < sources.size(); ++i) {
     std::copy_n(static_cast<const char*>(sources[i].data), sources[i].nbytes,
@@ -55,10 +55,34 @@ std::optional<uint64_t> put_in_one_request(const std::shared_ptr<Session>& sessi
   }
   const Lease token = Lease::new_token(session);
   Wait wait(kForever);
-  const ReceivedReply reply = session->ask(request, {.token = token.value(), .wait = &wait});
-  if (reply.header.code == SHMT_FULL && can_wait) return std::nullopt;
+  ReceivedReply reply;
+  try {
+    reply = session->ask(request, {.token = token.value(), .wait = &wait});
+  } catch (const Error&) {
+    if (const auto id = was_put(token)) return *id;
+    throw;
+  }
   reply.throw_if_failed();
   return reply.body.id;
+}
+
+enum class Ending { kByThisCall, kByAnother, kByEither };
+
+// After a broken connection only a lease on the entry keeps the proof. With one, kByEither is another's
+// doing.
+Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
+  const Lease token = Lease::new_token(session);
+  ReceivedReply reply;
+  try {
+    reply = session->ask(EndRequest{id}, {.token = token.value()});
+  } catch (const Error&) {
+    if (was_ended(token, id)) return Ending::kByThisCall;
+    if (session->registry().state(id) == State::kFree) return Ending::kByEither;
+    throw;
+  }
+  if (reply.header.code == SHMT_NOT_FOUND) return reply.repeated ? Ending::kByEither : Ending::kByAnother;
+  reply.throw_if_failed();
+  return Ending::kByThisCall;
 }
 
 }  // namespace
@@ -91,9 +115,7 @@ uint64_t Client::put(CreateRequest request, std::span<const shmt_tensor> sources
   const bool small = request.placement == Placement::kPool && layout.bytes > 0 &&
                      layout.bytes <= kMaxContentBytes &&
                      std::ranges::none_of(sources, &shmt_tensor::on_device);
-  if (const auto id = small ? put_in_one_request(attached, request, layout, sources) : std::nullopt)
-    return *id;
-
+  if (small) return put_in_one_request(attached, std::move(request), layout, sources);
   Draft draft(attached, std::move(request));
   for (size_t i = 0; i < sources.size(); ++i)
     draft.write(i, sources[i].data, sources[i].on_device, cuda_stream);
@@ -135,11 +157,7 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
 std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
   while (true) {
     auto held = get(key, wait);
-    const Lease token = Lease::new_token(held->lease.shared_session());
-    const ReceivedReply reply = held->session().ask(EndRequest{held->id()}, {.token = token.value()});
-    if (reply.header.code == SHMT_NOT_FOUND) continue;
-    reply.throw_if_failed();
-    return held;
+    if (end_object(held->lease.shared_session(), held->id()) == Ending::kByThisCall) return held;
   }
 }
 
@@ -160,10 +178,7 @@ void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   const auto attached = session();
   const auto entry = attached->registry().find(key);
   if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
-  const Lease token = Lease::new_token(attached);
-  const ReceivedReply reply = attached->ask(EndRequest{entry->id}, {.token = token.value()});
-  if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
-  if (!reply.repeated) fail_not_found(key);
+  if (end_object(attached, entry->id) == Ending::kByAnother) fail_not_found(key);
 }
 
 void Client::touch(std::string_view key, uint64_t ttl_ns) {

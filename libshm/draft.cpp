@@ -2,6 +2,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/verdict.hpp"
 
 namespace shmt {
 
@@ -67,10 +68,19 @@ void Draft::detach() {
   memory_->detach();
 }
 
-void Draft::seal(std::string meta) {
+void Draft::seal() {
   check_writable();
   detach();
-  session().call(SealRequest{id_, std::move(meta)}, {.token = token_.value()});
+  if (id_lease_) token_.renew();
+  ReceivedReply reply;
+  try {
+    reply = session().ask(SealRequest{id_}, {.token = token_.value()});
+  } catch (const Error&) {
+    if (!id_lease_) id_lease_.emplace(token_.shared_session(), id_);
+    if (!was_sealed(token_, id_)) throw;
+    token_.renew();  // a stream's writer goes on using it
+  }
+  reply.throw_if_failed();
   if (kind_ != Kind::kStream) stage_ = Stage::kSealed;
 }
 
@@ -84,7 +94,9 @@ void Draft::abort() noexcept {
   stage_ = Stage::kAborted;
   try {
     detach();
-    session().ask(EndRequest{id_}, {.token = token_.value(), .brief = true});
+    // Not the draft's own token: a seal that was given up may still lie in the daemon's socket.
+    const Lease token = Lease::new_token(token_.shared_session());
+    session().ask(EndRequest{id_}, {.token = token.value(), .brief = true});
   } catch (const std::exception&) {
     // The daemon aborts the draft by itself once the token has gone.
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include <optional>
 #include "libshm/placement/placement.hpp"
 #include "libshm/session.hpp"
 
@@ -28,8 +29,8 @@ class Draft {
 
   void write(size_t index, const void* source, bool on_device, void* stream);
 
-  // Publishes the object, or opens the stream. `meta`, unless empty, replaces that of the request.
-  void seal(std::string meta = {});
+  // Publishes the object, or opens the stream. After a failure it is not published, and may be tried again.
+  void seal();
   // Seals an open stream whose control block says that it has ended.
   void end_stream();
   void abort() noexcept;
@@ -46,6 +47,8 @@ class Draft {
   void detach();
 
   Lease token_;
+  // From a failed seal on: the first release's daemon would free a draft whose token is withdrawn.
+  std::optional<Lease> id_lease_;
   std::string key_;
   std::vector<TensorSpec> specs_;
   Kind kind_;

@@ -4,31 +4,46 @@
 
 namespace shmt {
 
-LeaseTable::LeaseTable(ReceivedReply& reply)
+static_assert(kMaxLeases == 1U << kTokenSlotBits);
+
+LeaseCounts::LeaseCounts(const std::string& name, uint32_t entries) {
+  try {
+    const UniqueFd segment = open_segment(name, Access::kWrite);
+    const struct stat status = file_status(segment.get());
+    if (static_cast<uint64_t>(status.st_size) < entries * sizeof(uint64_t)) return;
+    words_ = Mapping(segment.get(), Access::kWrite, 0, entries * sizeof(uint64_t));
+    inode_ = status.st_ino;
+  } catch (const Error&) {
+    // The first release's daemon has no counts, and makes those that it finds read-only.
+  }
+}
+
+LeaseTable::LeaseTable(ReceivedReply& reply, const LeaseCounts& counts)
     : number_(reply.body.id),
+      counts_(counts),
       mapping_(reply.table.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
       lock_(std::move(reply.table_lock)) {
   grow(kFirstLeaseSlots);
+  header().counted_in = counts.inode();
 }
 
-void LeaseTable::grow(uint32_t slot_count) {
-  if (slot_count > kMaxLeases) {
+void LeaseTable::grow(uint32_t slots_wanted) {
+  if (slots_wanted > kMaxLeases) {
     fail(SHMT_FULL, "this client holds {} leases, which is the limit (release some objects)", kMaxLeases);
   }
   // The daemon reads up to the end of the file, so a slot is in its view before it is used.
-  commit_range(lock_.get(), 0, lease_table_bytes(slot_count));
-  inheritable_.resize(slot_count);
-  free_.reserve(slot_count);
-  for (uint32_t slot = slot_count; slot > slot_count_; --slot) free_.push_back(slot - 1);
-  slot_count_ = slot_count;
+  commit_range(lock_.get(), 0, lease_table_bytes(slots_wanted));
+  const uint32_t before = slot_count();
+  free_.reserve(slots_wanted);
+  held_.resize(slots_wanted);
+  for (uint32_t slot = slots_wanted; slot > before; --slot) free_.push_back(slot - 1);
 }
 
 void LeaseTable::inherit(const LeaseTable& parent) {
-  grow(parent.slot_count_);
+  grow(parent.slot_count());
   free_.assign(parent.free_.begin(), parent.free_.end());
-  inheritable_ = parent.inheritable_;
-  for (uint32_t slot = 0; slot < slot_count_; ++slot) {
-    if (inheritable_[slot]) slots()[slot] = parent.slots()[slot].load();
+  for (uint32_t slot = 0; slot < slot_count(); ++slot) {
+    if (const uint64_t id = parent.held_[slot].id; id != 0) hold_id(slot, id);
   }
   lock_.keep_in_next_child();
 }

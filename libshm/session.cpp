@@ -16,10 +16,12 @@ uint64_t slice_or_fail(SilenceTimer& silence, const std::string& socket) {
        quote(socket), to_seconds(silence.limit_ns()));
 }
 
-ReceivedReply request_table(Channel& channel, uint64_t daemon_timeout_ns, Channel::IfAbsent if_absent) {
+ReceivedReply request_table(Channel& channel, uint32_t slots, uint64_t daemon_timeout_ns,
+                            Channel::IfAbsent if_absent) {
   SilenceTimer silence(daemon_timeout_ns);
-  ReceivedReply reply = channel.exchange(encode_frame({.code = uint16_t(Op::kAttach)}, AttachRequest{}), -1,
-                                         if_absent, [&] { return slice_or_fail(silence, channel.socket()); });
+  ReceivedReply reply =
+      channel.exchange(encode_frame({.code = uint16_t(Op::kAttach)}, AttachRequest{slots}), -1, if_absent,
+                       [&] { return slice_or_fail(silence, channel.socket()); });
   reply.throw_if_failed();
   return reply;
 }
@@ -31,11 +33,12 @@ Mapping map_whole(const std::string& name, Access access) {
 
 }  // namespace
 
-Lease::Lease(std::shared_ptr<Session> session, uint64_t value) : value_(value) {
+Lease::Lease(std::shared_ptr<Session> session, uint64_t id) : value_(id) {
   {
     const std::lock_guard lock(session->mutex_);
     session->throw_if_orphaned();
-    slot_ = session->table_->hold(value);
+    slot_ = session->table_->take_slot();
+    session->table_->hold_id(slot_, id);
   }
   session_ = std::move(session);
   // Pairs with the daemon's fence between retiring and scanning. Release and acquire would let both sides
@@ -44,8 +47,23 @@ Lease::Lease(std::shared_ptr<Session> session, uint64_t value) : value_(value) {
 }
 
 Lease Lease::new_token(std::shared_ptr<Session> session) {
-  const uint64_t token = session->next_token_++ | kTokenBit;
-  return {std::move(session), token};
+  Lease token;
+  {
+    const std::lock_guard lock(session->mutex_);
+    session->throw_if_orphaned();
+    token.slot_ = session->table_->take_slot();
+    token.value_ = kTokenBit | session->next_token_++ << kTokenSlotBits | token.slot_;
+    session->table_->hold_token(token.slot_, token.value_);
+  }
+  token.session_ = std::move(session);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return token;
+}
+
+void Lease::show(uint64_t value) const noexcept {
+  const std::lock_guard lock(session_->mutex_);
+  if (session_->table_) session_->table_->hold_token(slot_, value);
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the one in the daemon's commit
 }
 
 Lease::~Lease() {
@@ -57,7 +75,7 @@ Lease::~Lease() {
 std::shared_ptr<Session> Session::attach(const std::string& socket, uint64_t daemon_timeout_ns,
                                          Channel::IfAbsent if_absent) {
   Channel channel(socket);
-  ReceivedReply reply = request_table(channel, daemon_timeout_ns, if_absent);
+  ReceivedReply reply = request_table(channel, kFirstLeaseSlots, daemon_timeout_ns, if_absent);
   try {
     return std::make_shared<Session>(std::move(channel), daemon_timeout_ns, reply);
   } catch (const Error& error) {
@@ -74,13 +92,14 @@ Session::Session(Channel channel, uint64_t daemon_timeout_ns, ReceivedReply& rep
       registry_mapping_(map_whole(names_.registry(), Access::kRead)),
       registry_({registry_mapping_.data(), registry_mapping_.size()}),
       uses_(map_whole(names_.uses(), Access::kWrite)),
+      counts_(names_.counts(), registry_.entries.size()),
       pool_segment_(std::make_shared<UniqueFd>(open_segment(names_.pool(), Access::kWrite))),
       readable_pool_(pool_segment_->get(), Access::kRead, registry_.header()),
       writable_pool_(pool_segment_->get(), Access::kWrite, registry_.header()),
       cuda_(registry_, names_, pool_segment_->get()),
       table_number_(reply.body.id),
       next_token_(random_u64()),
-      table_(std::make_unique<LeaseTable>(reply)) {
+      table_(std::make_unique<LeaseTable>(reply, counts_)) {
   readable_pool_.at(0, 0);  // now, so that not even the first get makes a system call
   observe_forks();
 }
@@ -128,13 +147,13 @@ void Session::note_use(uint64_t id) const {
                                                                             std::memory_order_relaxed);
 }
 
-ExportedMapping::ExportedMapping(const Lease& token, std::shared_ptr<const UniqueFd> segment, uint64_t offset,
-                                 size_t bytes)
+ExportedMapping::ExportedMapping(const Lease& token, uint64_t id, std::shared_ptr<const UniqueFd> segment,
+                                 uint64_t offset, size_t bytes)
     : session_(token.session()),
       segment_(std::move(segment)),
       mapping_(segment_->get(), Access::kWrite, offset, bytes) {
   const std::lock_guard lock(session_.mutex_);
-  session_.table_->make_inheritable(token.slot_);
+  session_.table_->pass_on_as(token.slot_, id);
   session_.exports_.insert(this);
 }
 
@@ -154,9 +173,10 @@ void Session::before_fork() noexcept {
   if (!table_ || !table_->has_inheritable() || ended()) return;
   try {
     ReceivedReply reply =
-        request_table(channel_, std::min(daemon_timeout_ns_, kBriefDaemonTimeout), Channel::IfAbsent::kWait);
+        request_table(channel_, table_->slot_count(), std::min(daemon_timeout_ns_, kBriefDaemonTimeout),
+                      Channel::IfAbsent::kWait);
     if (reply.header.instance != instance_) return;
-    auto table = std::make_unique<LeaseTable>(reply);
+    auto table = std::make_unique<LeaseTable>(reply, counts_);
     table->inherit(*table_);
     child_table_ = std::move(table);
     forking_pid_ = getpid();

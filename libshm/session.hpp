@@ -23,12 +23,16 @@ class Lease {
  public:
   // The daemon sees the value in any scan that starts after this returns, and everything that it stored
   // before an earlier scan is visible here.
-  Lease(std::shared_ptr<Session> session, uint64_t value);
+  Lease(std::shared_ptr<Session> session, uint64_t id);
   static Lease new_token(std::shared_ptr<Session> session);
 
   Lease(Lease&&) noexcept = default;
   Lease& operator=(Lease&&) = delete;
   ~Lease();
+
+  // For a token. Once it is withdrawn the daemon starts nothing more on its behalf, but its draft stays.
+  void withdraw() const noexcept { show(withdrawn(value_)); }
+  void renew() const noexcept { show(value_); }
 
   uint64_t value() const { return value_; }
   Session& session() const { return *session_; }
@@ -37,16 +41,20 @@ class Lease {
  private:
   friend class ExportedMapping;
 
+  Lease() = default;
+  void show(uint64_t value) const noexcept;
+
   std::shared_ptr<Session> session_;
   uint64_t value_ = 0;
   uint32_t slot_ = 0;
 };
 
 // A writable mapping of a draft, whose addresses are given to the user. In the child of a fork it is
-// detached, and keeps the writer's lease.
+// detached, and has a lease on the draft.
 class ExportedMapping {
  public:
-  ExportedMapping(const Lease& token, std::shared_ptr<const UniqueFd> segment, uint64_t offset, size_t bytes);
+  ExportedMapping(const Lease& token, uint64_t id, std::shared_ptr<const UniqueFd> segment, uint64_t offset,
+                  size_t bytes);
   ExportedMapping(const ExportedMapping&) = delete;
   ExportedMapping& operator=(const ExportedMapping&) = delete;
   ~ExportedMapping();
@@ -133,6 +141,7 @@ class Session final : ForkObserver {
   Mapping registry_mapping_;
   RegistryView registry_;
   Mapping uses_;
+  LeaseCounts counts_;
   std::shared_ptr<const UniqueFd> pool_segment_;
   PoolView readable_pool_;
   PoolView writable_pool_;
@@ -140,9 +149,9 @@ class Session final : ForkObserver {
   std::atomic<bool> replaced_ = false;
   bool orphaned_ = false;
   uint64_t table_number_;
-  std::atomic<uint64_t> next_token_;
 
   std::mutex mutex_;
+  uint64_t next_token_;
   std::unique_ptr<LeaseTable> table_;  // none once orphaned
   std::unique_ptr<LeaseTable> child_table_;
   pid_t forking_pid_ = 0;

@@ -82,7 +82,7 @@ void StreamWriter::end() {
     draft_.end_stream();
   } catch (const Error& error) {
     // Followers have the end already, and a daemon that comes back finds it in the control block.
-    if (error.status() != SHMT_UNAVAILABLE) throw;
+    if (error.status() != SHMT_UNAVAILABLE && error.status() != SHMT_INTERRUPTED) throw;
   }
 }
 

@@ -5,33 +5,35 @@
 #include <string>
 #include <variant>
 
+#include <vector>
 #include "libshm/base/error.hpp"
 #include "libshm/format/layout.hpp"
+#include "libshm/wire/messages.hpp"
 
 namespace shmt {
 
 inline constexpr int kWorkerChannelFd = 3;
 
-enum class JobCode : uint16_t { kObject = 1, kFile = 2 };
+enum class JobCode : uint16_t {
+  kFile = 2,
+  kObject = 3
+};  // 1 was the first release's, whose workers were clients
 
-// Writes an object, as an ordinary client of the daemon at `socket`.
+// Writes tensors, as lay_out() places them, to the start of a second descriptor: a buffer in memory.
 struct ObjectJob {
   static constexpr JobCode kCode = JobCode::kObject;
-
   std::string kind;
   std::string recipe;
   uint32_t cores = 1;
   std::string identity;          // what the file must still be
   std::string canonical_recipe;  // what the key stands for, which an upgraded worker may no longer compute
-  std::string socket;
-  std::string key;
-  uint64_t ticket = 0;
-  Placement placement = Placement::kPool;
-  uint8_t device = 0;
+  uint64_t capacity = 0;         // a larger result could never be stored
+  std::string capacity_flag;
+  uint64_t kept_bytes = 0;  // the buffer of a larger result does not come again
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.cores, self.identity, self.canonical_recipe, self.socket, self.key,
-          self.ticket, self.placement, self.device);
+    codec(self.kind, self.recipe, self.cores, self.identity, self.canonical_recipe, self.capacity,
+          self.capacity_flag, self.kept_bytes);
   }
 };
 
@@ -50,8 +52,9 @@ struct FileJob {
 // The body of a frame with the code SHMT_OK. Any other code comes with a Reply.
 struct JobResult {
   std::string meta;
+  std::vector<TensorSpec> tensors;  // of an ObjectJob
 
-  static void fields(auto& self, auto& codec) { codec(self.meta); }
+  static void fields(auto& self, auto& codec) { codec(self.meta, self.tensors); }
 };
 
 using JobOutcome = std::variant<JobResult, Error>;

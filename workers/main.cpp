@@ -5,11 +5,15 @@
 #include <cstdio>
 #include <fstream>
 
+#include <unistd.h>
 #include "features/compute.hpp"
 #include "features/recipe/cache_key.hpp"
+#include "files/digest.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/wire/frame.hpp"
+#include "workers/buffer_output.hpp"
 #include "workers/cache_file.hpp"
-#include "workers/object_output.hpp"
+#include "workers/confinement.hpp"
 #include "workers/worker_process.hpp"
 
 namespace shmt {
@@ -17,8 +21,8 @@ namespace {
 
 constexpr const char* kOtherRelease = "the worker is of another release than the daemon (restart the daemon)";
 
-void wait_for(short event) {
-  pollfd watch{kWorkerChannelFd, event, 0};
+void wait_until_writable() {
+  pollfd watch{kWorkerChannelFd, POLLOUT, 0};
   poll(&watch, 1, -1);
 }
 
@@ -26,20 +30,18 @@ class Worker {
  public:
   // Until the parent closes the channel.
   void serve() {
-    FrameReader reader;
-    while (true) {
-      wait_for(POLLIN);
-      const auto progress = reader.read(kWorkerChannelFd);
-      if (progress == FrameReader::Progress::kClosed) return;
-      if (progress == FrameReader::Progress::kPartial) continue;
-      send_whole(attempt(reader));
-      reader.clear();
+    sha256("");  // OpenSSL reads its settings at the first use
+    try {
+      confine();
+    } catch (const Error& error) {
+      unconfined_ = error;
     }
+    for (FrameReader job; job.await(kWorkerChannelFd); job.clear()) send_whole(attempt(job));
   }
 
  private:
   static void send_whole(const std::string& frame) {
-    for (std::string_view rest = frame; !rest.empty(); wait_for(POLLOUT)) {
+    for (std::string_view rest = frame; !rest.empty(); wait_until_writable()) {
       const ssize_t sent = send_some(kWorkerChannelFd, rest);
       if (sent < 0 || static_cast<size_t>(sent) == rest.size()) return;
       rest.remove_prefix(static_cast<size_t>(sent));
@@ -52,10 +54,12 @@ class Worker {
 
   // Returns the frame to answer with.
   std::string attempt(const FrameReader& job) {
+    if (unconfined_) return refusal(unconfined_->status(), unconfined_->what());
     try {
       switch (static_cast<JobCode>(job.header().code)) {
         case JobCode::kObject:
-          return encode_frame({}, run(decode<ObjectJob>(job.body()), job.fds.at(0).get()));
+          return encode_frame({},
+                              run(decode<ObjectJob>(job.body()), job.fds.at(0).get(), job.fds.at(1).get()));
         case JobCode::kFile:
           return encode_frame({}, run(decode<FileJob>(job.body()), job.fds.at(0).get(), job.fds.at(1).get()));
       }
@@ -77,19 +81,18 @@ class Worker {
     return result;
   }
 
-  JobResult run(const ObjectJob& job, int source) {
+  JobResult run(const ObjectJob& job, int source, int buffer) {
     const UnchangedCheck unchanged(source, job.identity);
     const Recipe recipe = parse_recipe(job.kind, job.recipe);
     if (recipe.canonical_text() != job.canonical_recipe) throw Error(SHMT_UNAVAILABLE, kOtherRelease);
-    if (!client_) client_.emplace(job.socket);
-    ObjectOutput output(*client_, job);
+    BufferOutput output(job, buffer, mapped_);
     std::string meta = compute(source, recipe, output);
     unchanged.verify();
-    output.publish(meta);
-    return {meta};
+    return {std::move(meta), output.tensors()};
   }
 
-  std::optional<Client> client_;
+  std::optional<Error> unconfined_;
+  MappedBuffers mapped_;
 };
 
 }  // namespace
@@ -105,4 +108,5 @@ int main(int argc, char**) {
   shmt::die_with_parent();
   std::ofstream("/proc/self/oom_score_adj") << 1000;  // losing a worker costs one request
   shmt::Worker().serve();
+  _exit(0);  // what runs at exit may need the rights that it has given up
 }

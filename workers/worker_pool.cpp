@@ -8,9 +8,16 @@
 namespace shmt {
 namespace {
 
-constexpr uint64_t kLimitInterval = 50 * kMillisecond;
+constexpr uint64_t kLimitInterval = 25 * kMillisecond;
+// A caller whose timeout ran out may be asking again, and most short jobs end by themselves.
+constexpr uint64_t kUnwantedGrace = 20 * kMillisecond;
 // Each decoder of a video holds its own reference frames, so more would cost memory for little.
 constexpr int64_t kMaxCoresPerJob = 4;
+
+template <typename Job>
+std::string frame_of(const Job& job) {
+  return encode_frame({.code = static_cast<uint16_t>(Job::kCode)}, job);
+}
 
 JobOutcome outcome_in(const FrameReader& frame) {
   if (frame.header().code == SHMT_OK) return decode<JobResult>(frame.body());
@@ -34,28 +41,60 @@ uint32_t WorkerPool::spare_cores(size_t others) const {
   return static_cast<uint32_t>(std::clamp<int64_t>(spare, 1, kMaxCoresPerJob));
 }
 
-void WorkerPool::start_worker() {
+WorkerPool::Worker& WorkerPool::start_worker() {
   std::list<Worker> started;
   Worker& worker = started.emplace_back(program_);
   watches_.add(worker.process.channel(), &worker);
   workers_.splice(workers_.end(), started);
+  return worker;
 }
 
-void WorkerPool::send(const std::string& frame, std::span<const int> fds, Done done) {
+void WorkerPool::keep_one_idle() {
+  if (std::ranges::none_of(workers_, &Worker::is_idle)) start_worker();
+}
+
+bool WorkerPool::empty() const { return std::ranges::all_of(workers_, &Worker::killed); }
+
+void WorkerPool::run(const FileJob& job, int source, int destination, Done done) {
+  send(
+      frame_of(job), source, [&](Worker&) { return destination; }, std::move(done));
+}
+
+WorkerPool::Started WorkerPool::run(ObjectJob job, int source, const BufferRules& rules, Done done) {
+  job.kept_bytes = rules.kept_bytes;
+  SharedFd buffer;
+  const auto take_buffer = [&](Worker& worker) {
+    buffer = worker.buffers.take(rules);
+    return buffer->get();
+  };
+  const uint64_t number = send(frame_of(job), source, take_buffer, std::move(done)).job_number;
+  return {number, std::move(buffer)};
+}
+
+WorkerPool::Worker& WorkerPool::send(const std::string& frame, int source,
+                                     const std::function<int(Worker&)>& second_fd, Done done) {
   // A job fits an empty socket buffer, so it is sent whole unless the worker has died.
   const auto accepts = [&](Worker& worker) {
-    return !worker.done && !worker.killed && send_some(worker.process.channel(), frame, fds) > 0;
+    return worker.is_idle() &&
+           send_some(worker.process.channel(), frame, std::array{source, second_fd(worker)}) > 0;
   };
-  auto worker = std::ranges::find_if(workers_, accepts);
-  if (worker == workers_.end()) {
-    start_worker();
-    worker = std::prev(workers_.end());
-    accepts(*worker);  // if it died at once, its job fails with how it ended
-  }
-  worker->done = std::move(done);
-  worker->started_ns = now_ns();
+  const auto idle = std::ranges::find_if(workers_, accepts);
+  const bool is_new = idle == workers_.end();
+  Worker& worker = is_new ? start_worker() : *idle;
+  if (is_new) accepts(worker);  // if it died at once, its job fails with how it ended
+  worker.done = std::move(done);
+  worker.job_number = ++jobs_;
+  worker.started_ns = now_ns();
+  worker.unwanted_since_ns.reset();
   ++busy_;
   watches_.start_timer(kLimitInterval);
+  return worker;
+}
+
+void WorkerPool::set_wanted(uint64_t number, bool wanted) {
+  const auto worker = std::ranges::find(workers_, number, &Worker::job_number);
+  if (worker != workers_.end() && worker->done)
+    worker->unwanted_since_ns = wanted ? std::nullopt : std::optional(now_ns());
 }
 
 void WorkerPool::read(Worker& worker) {
@@ -82,24 +121,33 @@ void WorkerPool::read(Worker& worker) {
 void WorkerPool::finish(Worker& worker, const JobOutcome& outcome) {
   if (!worker.done) return;
   --busy_;
+  worker.buffers.drop_grown();
   std::exchange(worker.done, nullptr)(outcome);
+}
+
+std::optional<Error> WorkerPool::reason_to_kill(const Worker& worker) const {
+  if (worker.unwanted_since_ns && now_ns() - *worker.unwanted_since_ns > kUnwantedGrace)
+    return Error(SHMT_ABORTED, "nobody waits for the result any more");
+  if (now_ns() - worker.started_ns > limits_.time_ns) {
+    return Error(SHMT_BAD_MEDIA,
+                 text("the worker passed its time limit of {} s on this file (raise --job-timeout)",
+                      to_seconds(limits_.time_ns)));
+  }
+  if (worker.process.private_bytes() > limits_.memory_bytes) {
+    return Error(SHMT_BAD_MEDIA,
+                 text("the worker passed its memory limit of {} on this file (raise --worker-memory)",
+                      human_bytes(limits_.memory_bytes)));
+  }
+  return std::nullopt;
 }
 
 void WorkerPool::enforce_limits() {
   for (Worker& worker : workers_) {
-    if (!worker.done) continue;
-    std::string reason;
-    if (now_ns() - worker.started_ns > limits_.time_ns) {
-      reason = text("time limit of {} s on this file (raise --job-timeout)", to_seconds(limits_.time_ns));
-    } else if (worker.process.private_bytes() > limits_.memory_bytes) {
-      reason =
-          text("memory limit of {} on this file (raise --worker-memory)", human_bytes(limits_.memory_bytes));
-    } else {
-      continue;
-    }
+    const auto reason = worker.done ? reason_to_kill(worker) : std::nullopt;
+    if (!reason) continue;
     worker.process.kill();
     worker.killed = true;
-    finish(worker, Error(SHMT_BAD_MEDIA, "the worker passed its " + reason));
+    finish(worker, *reason);
   }
   if (busy_ > 0) watches_.start_timer(kLimitInterval);
 }

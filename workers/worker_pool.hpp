@@ -10,6 +10,7 @@
 #include "libshm/base/clock.hpp"
 #include "libshm/wire/frame.hpp"
 #include "workers/job.hpp"
+#include "workers/result_buffers.hpp"
 #include "workers/watch_set.hpp"
 #include "workers/worker_process.hpp"
 
@@ -32,19 +33,24 @@ class WorkerPool {
   void attend();
 
   unsigned busy() const { return busy_; }
-  unsigned free() const { return limits_.count - busy_; }
+  unsigned free() const { return limits_.count - std::min(busy_, limits_.count); }
   // The cores for a job that starts now while `others` wait: those that nothing else will use.
   uint32_t spare_cores(size_t others) const;
 
-  // Starts a worker ahead of its first job. Otherwise they start, and are replaced, when they are needed.
-  void start_worker();
+  // Starts a worker ahead of its job, unless one is idle. Otherwise they start when they are needed.
+  void keep_one_idle();
+  bool empty() const;
 
-  // Needs a free worker. `fds` start with the media's. `done` is called once, from attend(): a worker
-  // that crashes or passes a limit fails its job with BadMedia. Throws if no worker can be started.
-  template <typename Job>
-  void run(const Job& job, std::span<const int> fds, Done done) {
-    send(encode_frame({.code = static_cast<uint16_t>(Job::kCode)}, job), fds, std::move(done));
-  }
+  // These run a job whether or not a worker is free. `done` is called once, from attend(): a worker that
+  // crashes or passes a limit fails its job with BadMedia. They throw if no worker can be started.
+  void run(const FileJob& job, int source, int destination, Done done);
+  struct Started {
+    uint64_t number;
+    SharedFd buffer;
+  };
+  Started run(ObjectJob job, int source, const BufferRules& rules, Done done);
+  // A job that stays unwanted for some tens of milliseconds is killed, and fails with Aborted.
+  void set_wanted(uint64_t number, bool wanted);
 
  private:
   struct Worker {
@@ -53,11 +59,19 @@ class WorkerPool {
     WorkerProcess process;
     FrameReader reader;
     Done done;  // set while it has a job
+    uint64_t job_number = 0;
     uint64_t started_ns = 0;
+    std::optional<uint64_t> unwanted_since_ns;
+    ResultBuffers buffers;
     bool killed = false;
+
+    bool is_idle() const { return !done && !killed; }
   };
 
-  void send(const std::string& frame, std::span<const int> fds, Done done);
+  Worker& start_worker();
+  // `second_fd` gives the descriptor that goes with the source to that worker.
+  Worker& send(const std::string& frame, int source, const std::function<int(Worker&)>& second_fd, Done done);
+  std::optional<Error> reason_to_kill(const Worker& worker) const;
   void read(Worker& worker);
   void finish(Worker& worker, const JobOutcome& outcome);
   void enforce_limits();
@@ -68,6 +82,7 @@ class WorkerPool {
   unsigned cores_ = usable_cores();
   std::list<Worker> workers_;
   unsigned busy_ = 0;
+  uint64_t jobs_ = 0;
 };
 
 }  // namespace shmt

@@ -16,6 +16,7 @@
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/wire/frame.hpp"
 #include "workers/job.hpp"
 
 namespace shmt {
@@ -30,11 +31,8 @@ void die_with_parent() {
 }
 
 WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    fail_errno("cannot start a worker");
-  channel_.reset(ends[0]);
-  const UniqueFd theirs(ends[1]);
+  auto [ours, theirs] = socket_pair();
+  channel_ = std::move(ours);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);

@@ -1,5 +1,6 @@
 #include "daemon/server/connections.hpp"
 
+#include "daemon/server/closing.hpp"
 #include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -79,17 +80,9 @@ void Connections::read(uint64_t connection) {
   peer.unanswered = true;
   ++unanswered_;
   const Request request{connection, peer.credentials, peer.reader.header(), peer.reader.body(),
-                        closed_off_loop(peer.reader.fds)};
+                        closed_off_loop(files_, std::exchange(peer.reader.fds, {}))};
   attempt(connection, [&] { handlers_.request(request); });
   peer.reader.clear();
-}
-
-// Takes them all, and returns the first.
-std::shared_ptr<const UniqueFd> Connections::closed_off_loop(std::vector<UniqueFd>& fds) {
-  if (fds.empty()) return nullptr;
-  auto* taken = new std::vector<UniqueFd>(std::exchange(fds, {}));
-  return {taken->data(),
-          [&files = files_, taken](const UniqueFd*) { files.post([taken] { delete taken; }, nullptr); }};
 }
 
 void Connections::attempt(uint64_t connection, const std::function<void()>& step) {
@@ -111,6 +104,10 @@ void Connections::refuse(uint64_t connection, const Error& error) {
        {});
 }
 
+void Connections::refuse(uint64_t connection, const std::exception_ptr& failure) {
+  attempt(connection, [&] { std::rethrow_exception(failure); });
+}
+
 void Connections::send(uint64_t connection, shmt_status status, const Reply& reply,
                        std::span<const int> fds) {
   const auto found = peers_.find(connection);
@@ -130,7 +127,7 @@ void Connections::send(uint64_t connection, shmt_status status, const Reply& rep
 
 void Connections::close(uint64_t connection) {
   Peer& peer = peers_.at(connection);
-  closed_off_loop(peer.reader.fds);
+  closed_off_loop(files_, std::exchange(peer.reader.fds, {}));
   if (peer.unanswered) --unanswered_;
   if (--per_process_[peer.credentials.pid] == 0) per_process_.erase(peer.credentials.pid);
   unfinished_.erase(connection);

@@ -44,6 +44,7 @@ class Connections {
   // These do nothing if the peer has gone, and never call a handler.
   void reply(uint64_t connection, const Reply& reply, std::span<const int> fds = {});
   void refuse(uint64_t connection, const Error& error);
+  void refuse(uint64_t connection, const std::exception_ptr& failure);
   // Runs a step of a request, and refuses the request with whatever that throws.
   void attempt(uint64_t connection, const std::function<void()>& step);
 
@@ -61,7 +62,6 @@ class Connections {
   void send(uint64_t connection, shmt_status status, const Reply& reply, std::span<const int> fds);
   void close(uint64_t connection);
   void on_timer();
-  std::shared_ptr<const UniqueFd> closed_off_loop(std::vector<UniqueFd>& fds);
 
   EventLoop& loop_;
   Executor& files_;

@@ -1,6 +1,4 @@
-// Device pools. Each is allocated and held by a child process, because CUDA calls can block and the event
-// loop must not. The child only exports: a process that imported a client's memory would pin it after that
-// client died.
+// Starts a holder for each device pool, and tells the store of its pool and of its death.
 #pragma once
 
 #include <list>
@@ -33,9 +31,5 @@ class DevicePools {
 
   std::list<Holder> holders_;
 };
-
-// The first argument that makes shmtensord the holder of a pool, and that holder's main.
-inline constexpr std::string_view kHoldPoolArgument = "--hold-cuda-pool";
-int hold_device_pool(const std::vector<std::string>& arguments);
 
 }  // namespace shmt

@@ -2,129 +2,236 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/server/closing.hpp"
 #include "features/recipe/cache_key.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
 namespace {
 
 constexpr size_t kMaxUnidentified = 4096;
+constexpr uint64_t kLeastBacklogLimit = 64 * kMiB;
+constexpr uint64_t kMostKeptBytes = 128 * kMiB;
+// No connection has this bit in its number.
+constexpr uint64_t kPrefetchNumberBit = uint64_t{1} << 63;
+
+uint64_t host_capacity(const Store& store) { return store.registry().counter(Counter::kCapacityBytes); }
+uint64_t backlog_limit(const Store& store) { return std::max(kLeastBacklogLimit, host_capacity(store)); }
+
+BufferRules buffer_rules(const Store& store, const WorkerLimits& limits, Executor& closing) {
+  return {
+      .bytes = std::max(host_capacity(store), store.registry().counter(Counter::kCudaCapacityBytes).load()),
+      .kept_bytes = std::clamp(backlog_limit(store) / 2 / limits.count, kHugePage, kMostKeptBytes),
+      .share = [&closing](UniqueFd buffer) {
+        std::vector<UniqueFd> fds;
+        fds.push_back(std::move(buffer));
+        return closed_off_loop(closing, std::move(fds));
+      }};
+}
+
+// It can block.
+void identify(Task& task, const Recipe& recipe, const std::stop_token& withdrawn) {
+  task.job.identity = identify_source(task.source->get(), withdrawn);
+  task.object.key = cache_key(recipe, task.job.identity,
+                              text("{}:{}", static_cast<int>(task.object.placement), task.budget));
+  const struct stat status = file_status(task.source->get());
+  task.source_bytes = static_cast<uint64_t>(status.st_size);
+  task.source_has_no_name = status.st_nlink == 0;
+}
 
 }  // namespace
 
-Features::Features(EventLoop& loop, Executor& files, Connections& connections, Store& store,
-                   std::string socket, const WorkerLimits& limits)
-    : files_(files),
+Features::Features(EventLoop& loop, const Executors& executors, Connections& connections, Store& store,
+                   Sweeper& sweeper, const WorkerLimits& limits)
+    : hashing_(executors.hashing),
       connections_(connections),
       store_(store),
-      socket_(std::move(socket)),
       workers_(limits),
-      workers_watch_(loop, workers_.fd(), [this] { workers_.attend(); }),
-      queue_(workers_, std::bind_front(&Features::finished, this)) {}
+      workers_watch_(loop, workers_.fd(),
+                     [this] {
+                       workers_.attend();
+                       dispatch();
+                     }),
+      queue_(workers_, buffer_rules(store, limits, executors.closing), backlog_limit(store),
+             std::bind_front(&Features::computed, this)),
+      media_limits_(host_capacity(store)),
+      results_(store, sweeper, executors.copying,
+               {[this](Task& task, const auto& failure) {
+                  finished(task, failure);
+                  dispatch();
+                },
+                std::bind_front(&Features::refused, this)}) {}
 
 void Features::request(const Request& request) {
   const auto compute = decode<ComputeRequest>(request.body);
   const Recipe recipe = parse_recipe(compute.kind, compute.recipe);
   if (!request.fd) fail(SHMT_INVALID_ARGUMENT, "the request came without the media's descriptor");
-  const Budget budget = store_.budget(compute.placement, compute.device);
+  const Usage usage = store_.usage(compute.placement, compute.device);
   if (unidentified_.size() >= kMaxUnidentified)
     fail(SHMT_FULL, "{} media files wait to be examined", kMaxUnidentified);
+  media_limits_.check_descriptors(unidentified_.size() + tasks_.size());
 
-  const auto task = std::make_shared<Task>(Task{.job = {.kind = compute.kind,
-                                                        .recipe = compute.recipe,
-                                                        .canonical_recipe = recipe.canonical_text(),
-                                                        .socket = socket_,
-                                                        .placement = compute.placement,
-                                                        .device = compute.device},
-                                                .source = request.fd,
-                                                .owner = request.peer.uid,
-                                                .keep = compute.keep,
-                                                .prefetched = compute.prefetch});
-  files_.post(
-      [task, recipe, budget, withdrawn = unidentified_[request.connection].get_token()] {
-        ObjectJob& job = task->job;
-        job.identity = identify_source(task->source->get(), withdrawn);
-        job.key = cache_key(recipe, job.identity, text("{}:{}", static_cast<int>(job.placement), budget));
+  const auto task = std::make_shared<Task>(
+      Task{.kind = recipe.kind,
+           .job = {.kind = compute.kind,
+                   .recipe = compute.recipe,
+                   .canonical_recipe = recipe.canonical_text(),
+                   .capacity = usage.capacity,
+                   .capacity_flag = usage.flag},
+           .object = {.placement = compute.placement, .device = compute.device, .evictable = !compute.keep},
+           .budget = store_.budget(compute.placement, compute.device),
+           .owner = request.peer.uid,
+           .source = request.fd});
+  const bool has_deadline = !compute.prefetch && compute.room_wait_ns != 0;
+  const Requester requester{++arrivals_, request.header.table, request.header.token, compute.prefetch,
+                            has_deadline ? now_ns() + std::min(compute.room_wait_ns, kForever) : 0};
+  hashing_.post(
+      [task, recipe, withdrawn = unidentified_[request.connection].get_token()] {
+        identify(*task, recipe, withdrawn);
       },
-      [this, task, connection = request.connection, token = request.header.token](const auto& failure) {
+      [this, task, requester, connection = request.connection](const auto& failure) {
         unidentified_.erase(connection);
         connections_.attempt(connection, [&] {
           if (failure) std::rethrow_exception(failure);
-          if (connections_.is_open(connection)) identified(connection, token, std::move(*task));
+          // If the request is refused, its media is let go before its sender hears.
+          if (connections_.is_open(connection))
+            identified(connection, requester, std::make_shared<Task>(std::move(*task)));
         });
       });
 }
 
-void Features::identified(uint64_t connection, uint64_t token, Task task) {
-  const Waiter waiter{task.job.key, token};
-  const bool prefetch = task.prefetched;
-  const auto id = cached(task);
-  if (!id && !prefetch) {
-    task.waiters.insert(connection);
-    waiters_[connection] = waiter;
+void Features::identified(uint64_t connection, const Requester& requester,
+                          const std::shared_ptr<Task>& wanted) {
+  const std::string& key = wanted->object.key;
+  if (const auto id = cached(*wanted)) {
+    store_.registry().change(Counter::kCacheHits, 1);
+    return answer(connection, requester, key, id);
   }
-  const bool computes = !id && queue_.submit(std::move(task));
-  store_.registry().change(computes ? Counter::kCacheMisses : Counter::kCacheHits, 1);
-  publish_counters();
-  if (id || prefetch) answer(connection, waiter, id);
+  const std::shared_ptr<Task> task = tasks_.contains(key) ? tasks_.at(key) : wanted;
+  const bool is_first_prefetch = requester.is_prefetch && !task->prefetched;
+  if (is_first_prefetch && task->source) media_limits_.add_prefetch(*task);
+  task->prefetched |= requester.is_prefetch;
+  task->object.evictable &= wanted->object.evictable;
+  tasks_[key] = task;
+  store_.registry().change(task == wanted ? Counter::kCacheMisses : Counter::kCacheHits, 1);
+
+  if (is_first_prefetch) join(task, kPrefetchNumberBit | requester.arrival, requester);
+  if (!requester.is_prefetch) join(task, connection, requester);
+  dispatch();
+  if (requester.is_prefetch) answer(connection, requester, key, std::nullopt);
 }
 
-std::optional<uint64_t> Features::cached(const Task& task) {
-  const auto id = store_.sealed_id(task.job.key);
-  if (id && task.keep) store_.keep(*id);
-  return id;
+void Features::join(const std::shared_ptr<Task>& task, uint64_t number, const Requester& requester) {
+  task->requesters.emplace(number, requester);
+  waits_for_[number] = task.get();
+  queue_.join(*task, requester);
+  if (task->stage == Task::Stage::kWaitingForRoom) results_.ask_for_room(task, number);
 }
 
-void Features::answer(uint64_t connection, const Waiter& waiter, std::optional<uint64_t> id) {
-  if (id) store_.shield(connection, waiter.token, *id);
-  connections_.reply(connection, {id.value_or(0), waiter.key});
-}
-
-void Features::finished(const Task& task, const JobOutcome& outcome) {
-  // Whatever the worker says, a sealed object is a result: an earlier daemon's worker may have got there
-  // first.
-  const auto id = cached(task);
-  const Error* failure = id ? nullptr : std::get_if<Error>(&outcome);
-  if (failure != nullptr) {
-    store_.abort_draft(task.job.key);
-    store_.registry().change(Counter::kFailedJobs, 1);
-    spdlog::warn("{} request of user {} failed: {}", task.job.kind, task.owner, printable(failure->what()));
-  }
-  for (const uint64_t connection : task.waiters) {
-    const Waiter waiter = std::move(waiters_.extract(connection).mapped());
-    if (failure != nullptr) {
-      connections_.refuse(connection, *failure);
-    } else {
-      answer(connection, waiter, id);
-    }
-  }
-  publish_counters();
+void Features::leave(Task& task, uint64_t number) {
+  waits_for_.erase(number);
+  store_.admission().withdraw(number);
+  queue_.leave(task, task.requesters.extract(number).mapped());
 }
 
 void Features::withdraw(uint64_t connection) {
   if (const auto found = unidentified_.find(connection); found != unidentified_.end())
     found->second.request_stop();
-  store_.drop_shield(connection);
-  if (const auto waiter = waiters_.extract(connection)) queue_.withdraw(waiter.mapped().key, connection);
-  publish_counters();
+  const auto found = waits_for_.find(connection);
+  if (found == waits_for_.end()) return;
+  Task& task = *found->second;
+  leave(task, connection);
+  const bool nothing_runs = task.stage == Task::Stage::kQueued || task.stage == Task::Stage::kWaitingForRoom;
+  if (task.requesters.empty() && nothing_runs) drop(task);
+  dispatch();
 }
 
-uid_t Features::admit(CreateRequest& request) {
-  const Task* task = queue_.running(request.key, request.ticket);
-  if (task == nullptr) {
-    fail(SHMT_PERMISSION_DENIED, "cannot write {}: keys that start with @ are kept for computed features",
-         quote(request.key));
+void Features::computed(Task& task, const JobOutcome& outcome) {
+  release_source(task);
+  const Error* failure = std::get_if<Error>(&outcome);
+  if (failure != nullptr && task.requesters.empty()) return drop(task);
+  try {
+    if (failure != nullptr) throw Error(*failure);
+    Results::accept(task, std::get<JobResult>(outcome));
+  } catch (const Error&) {
+    return finished(task, std::current_exception());
   }
-  store_.abort_draft(request.key);  // left by an earlier daemon's worker
-  request.evictable = !task->keep;
-  request.ttl_ns = 0;
-  return task->owner;
+  result_bytes_ += task.result_bytes;
+  const std::shared_ptr<Task> shared = tasks_.at(task.object.key);
+  // It was finished before it could be stopped, and whoever asks again should find it.
+  if (task.requesters.empty()) {
+    const Requester nobody{.arrival = ++arrivals_, .is_prefetch = true};
+    join(shared, kPrefetchNumberBit | nobody.arrival, nobody);
+  }
+  results_.ask_for_room(shared);
 }
 
-void Features::publish_counters() {
-  const size_t running = std::min<size_t>(queue_.unfinished(), workers_.busy() + workers_.free());
-  store_.registry().set(Counter::kJobsRunning, running);
-  store_.registry().set(Counter::kJobsQueued, queue_.unfinished() - running);
+void Features::refused(Task& task, uint64_t number, const std::exception_ptr& failure) {
+  if (task.requesters.size() == 1) {
+    finished(task, failure);
+  } else {
+    leave(task, number);
+    connections_.refuse(number, failure);
+  }
+  dispatch();
+}
+
+void Features::finished(Task& task, const std::exception_ptr& failure) {
+  const auto id = failure ? std::nullopt : cached(task);
+  const auto requesters = task.requesters;
+  for (const auto& [number, requester] : requesters) leave(task, number);
+  if (failure) {
+    store_.registry().change(Counter::kFailedJobs, 1);
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& error) {
+      spdlog::warn("{} request of user {} failed: {}", task.job.kind, task.owner, printable(error.what()));
+    }
+  }
+  const std::string key = task.object.key;
+  drop(task);
+  for (const auto& [number, requester] : requesters) {
+    if (failure) {
+      connections_.refuse(number, failure);
+    } else if (!requester.is_prefetch) {
+      answer(number, requester, key, id);
+    }
+  }
+}
+
+std::optional<uint64_t> Features::cached(const Task& task) {
+  const auto id = store_.sealed_id(task.object.key);
+  if (id && !task.object.evictable) store_.keep(*id);
+  return id;
+}
+
+void Features::answer(uint64_t connection, const Requester& requester, const std::string& key,
+                      std::optional<uint64_t> id) {
+  if (id) store_.shield(*id, requester.table, requester.token);
+  connections_.reply(connection, {id.value_or(0), key});
+}
+
+void Features::release_source(Task& task) {
+  if (task.source && task.prefetched) media_limits_.remove_prefetch(task);
+  task.source.reset();
+}
+
+void Features::drop(Task& task) {
+  release_source(task);
+  result_bytes_ -= task.result_bytes;
+  task.result.reset();
+  task.stage = Task::Stage::kOver;
+  tasks_.erase(std::string(task.object.key));
+}
+
+void Features::dispatch() {
+  queue_.dispatch(result_bytes_);
+  const Registry& registry = store_.registry();
+  registry.set(Counter::kJobsQueued, queue_.queued());
+  registry.set(Counter::kJobsRunning, tasks_.size() - queue_.queued());
+  registry.set(Counter::kPrefetchedMediaBytes, media_limits_.prefetched_bytes());
+  registry.set(Counter::kResultBytes, result_bytes_);
 }
 
 }  // namespace shmt

@@ -1,49 +1,60 @@
-// Audio and video requests: from the cache, or else from a worker.
+// Audio and video requests: from the cache, or else from a worker. There is one task for each key, however
+// many ask.
 #pragma once
 
 #include <stop_token>
+#include <unordered_map>
 
-#include "daemon/server/connections.hpp"
 #include "daemon/server/job_queue.hpp"
-#include "daemon/store/store.hpp"
+#include "daemon/server/media_limits.hpp"
+#include "daemon/server/results.hpp"
 
 namespace shmt {
 
+// For work that may block. The first two can be stuck in a client's file system for any time.
+struct Executors {
+  Executor& hashing;
+  Executor& closing;
+  Executor& copying;
+};
+
 class Features {
  public:
-  Features(EventLoop& loop, Executor& files, Connections& connections, Store& store, std::string socket,
-           const WorkerLimits& limits);
+  Features(EventLoop& loop, const Executors& executors, Connections& connections, Store& store,
+           Sweeper& sweeper, const WorkerLimits& limits);
 
-  void warm_up() { workers_.start_worker(); }
-
+  void warm_up() { workers_.keep_one_idle(); }
   void request(const Request& request);
   void withdraw(uint64_t connection);
 
-  // For a key under "@": throws unless the request is from the worker that is to compute it. Sets the
-  // object's lifetime, and returns its owner.
-  uid_t admit(CreateRequest& request);
-
  private:
-  struct Waiter {
-    std::string key;
-    uint64_t token;
-  };
-
-  void identified(uint64_t connection, uint64_t token, Task task);
-  void finished(const Task& task, const JobOutcome& outcome);
-  void answer(uint64_t connection, const Waiter& waiter, std::optional<uint64_t> id);
+  void identified(uint64_t connection, const Requester& requester, const std::shared_ptr<Task>& wanted);
+  void join(const std::shared_ptr<Task>& task, uint64_t number, const Requester& requester);
+  void leave(Task& task, uint64_t number);
+  void computed(Task& task, const JobOutcome& outcome);
+  void refused(Task& task, uint64_t number, const std::exception_ptr& failure);
+  void finished(Task& task, const std::exception_ptr& failure);
+  void answer(uint64_t connection, const Requester& requester, const std::string& key,
+              std::optional<uint64_t> id);
   std::optional<uint64_t> cached(const Task& task);
-  void publish_counters();
+  void release_source(Task& task);
+  void drop(Task& task);
+  // After any change.
+  void dispatch();
 
-  Executor& files_;
+  Executor& hashing_;
   Connections& connections_;
   Store& store_;
-  std::string socket_;
   WorkerPool workers_;
   ReadWatch workers_watch_;
   JobQueue queue_;
-  std::unordered_map<uint64_t, Waiter> waiters_;
-  std::unordered_map<uint64_t, std::stop_source> unidentified_;  // by connection
+  MediaLimits media_limits_;
+  Results results_;
+  std::unordered_map<std::string, std::shared_ptr<Task>> tasks_;  // by key
+  std::unordered_map<uint64_t, Task*> waits_for_;                 // by requester's number
+  std::unordered_map<uint64_t, std::stop_source> unidentified_;   // by connection
+  uint64_t arrivals_ = 0;
+  uint64_t result_bytes_ = 0;
 };
 
 }  // namespace shmt

@@ -1,59 +1,65 @@
-// One computation for each key, however many ask. Those that somebody waits for go before prefetches.
+// Which task the workers do next. Clients take turns, and prefetches go last. One short job of each kind may
+// run beside the workers' number, so that it never waits for a long one.
 #pragma once
 
+#include <functional>
 #include <map>
-#include <set>
-#include <unordered_map>
 
+#include "daemon/server/task.hpp"
 #include "workers/worker_pool.hpp"
 
 namespace shmt {
 
-inline constexpr size_t kMaxPrefetches = 8192;
-
-struct Task {
-  ObjectJob job;
-  std::shared_ptr<const UniqueFd> source;
-  uid_t owner = 0;
-  bool keep = false;
-  bool prefetched = false;     // it runs even if nobody waits
-  std::set<uint64_t> waiters;  // numbers of the caller's choosing
-};
-
 class JobQueue {
  public:
-  using Finished = std::function<void(const Task&, const JobOutcome&)>;
+  using Finished = std::function<void(Task&, const JobOutcome&)>;
 
-  JobQueue(WorkerPool& workers, Finished finished) : workers_(workers), finished_(std::move(finished)) {}
+  JobQueue(WorkerPool& workers, BufferRules buffers, uint64_t backlog_limit, Finished finished)
+      : workers_(workers),
+        buffers_(std::move(buffers)),
+        backlog_limit_(backlog_limit),
+        finished_(std::move(finished)) {}
 
-  // Joins the task to one with the same key, if there is one, and then returns false. Throws Full.
-  bool submit(Task task);
-  // A task that has not started is dropped when nobody wants it any more.
-  void withdraw(const std::string& key, uint64_t waiter);
-
-  // The running task for `key`, if the ticket is its worker's.
-  const Task* running(const std::string& key, uint64_t ticket) const;
-  size_t unfinished() const { return items_.size(); }
+  // After the requester was added to the task, or taken out of it.
+  void join(Task& task, const Requester& requester);
+  void leave(Task& task, const Requester& requester);
+  // Starts what can start. `backlog` is the bytes of the results that are not objects yet: at its limit only
+  // short jobs start, and at twice that none.
+  void dispatch(uint64_t backlog);
+  size_t queued() const { return queued_; }
 
  private:
-  // Sorts waited-for tasks first, then by arrival.
-  using Place = std::pair<bool, uint64_t>;
-  struct Item {
-    Task task;
-    uint64_t arrival;
-    bool started = false;
+  // Goes round the clients, and takes each one's tasks in order of arrival.
+  class Turns {
+   public:
+    void add(const Requester& requester, Task& task) { tasks_[{requester.table, requester.arrival}] = &task; }
+    void remove(const Requester& requester) { tasks_.erase({requester.table, requester.arrival}); }
+    size_t size() const { return tasks_.size(); }
+    // Null if there is none.
+    Task* next();
 
-    Place place() const { return {task.waiters.empty(), arrival}; }
+   private:
+    std::map<std::pair<uint64_t, uint64_t>, Task*> tasks_;
+    uint64_t last_client_ = 0;
+  };
+  struct ShortJobs {
+    Turns waited_for;
+    unsigned running = 0;
   };
 
-  void dispatch();
-  void finish(const std::string& key, const JobOutcome& outcome);
+  void dequeue(const Task& task, const Requester& requester);
+  Task* next(uint64_t backlog);
+  void start(Task& task);
+  bool wants_idle_worker();
 
   WorkerPool& workers_;
+  BufferRules buffers_;
+  uint64_t backlog_limit_;
   Finished finished_;
-  std::unordered_map<std::string, Item> items_;
-  std::map<Place, Item*> order_;
-  uint64_t arrivals_ = 0;
+  Turns waited_for_, prefetched_;
+  std::map<const FeatureKind*, ShortJobs> short_;
+  size_t queued_ = 0;
+  bool lost_a_worker_ = false;
 };
 
 }  // namespace shmt

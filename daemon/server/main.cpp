@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "daemon/loop/thread_executor.hpp"
+#include "daemon/server/device_holder.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/settings.hpp"
 #include "daemon/server/socket_claim.hpp"
@@ -22,6 +23,7 @@ namespace {
 
 // Each may be stuck in one client's file system, so there are enough to outlast many such files.
 constexpr size_t kFileThreads = 256;
+constexpr size_t kCopyThreads = 64;
 
 bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
@@ -62,6 +64,8 @@ class Daemon {
       : settings_(settings), activated_(std::move(activated)) {}
 
   void run() {
+    if (const size_t purged = Instance::purge_abandoned(settings_.socket); purged > 0)
+      spdlog::info("deleted the objects of {} ephemeral daemons that had been killed", purged);
     const uint64_t held = Instance::bytes_held(settings_.socket);
     check_memory_for(settings_.capacity, held);
     Instance instance =
@@ -70,8 +74,10 @@ class Daemon {
     purge_at_exit_ = !instance.adopted();
     ThreadExecutor backing(loop_, 1);
     const ScopeExit drain([&] { backing.drain(); });
-    Store store =
-        adopting(settings_.socket, held > 0, [&] { return Store(instance, settings_.capacity, backing); });
+    Store store = adopting(settings_.socket, held > 0, [&] {
+      return Store(instance, settings_.capacity, backing, now_ns, settings_.eviction);
+    });
+    if (settings_.ephemeral) instance.mark_ephemeral();
     serve(instance, store);
   }
 
@@ -83,11 +89,14 @@ class Daemon {
 
  private:
   void serve(const Instance& instance, Store& store) {
+    ThreadExecutor copying(loop_, kCopyThreads);
+    const ScopeExit drain(
+        [&] { copying.drain(); });  // after the pools' holders have gone, which ends any upload
     const DevicePools pools(loop_, store, instance, settings_.device_pools);
     // Never destroyed: a thread that is stuck in a client's file system may come back to it.
     static auto* const hashing = new ThreadExecutor(loop_, kFileThreads);
     static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
-    Service service(loop_, *hashing, *closing, store, instance, settings_.socket, settings_.workers);
+    Service service(loop_, {*hashing, *closing, copying}, store, instance, settings_.workers);
 
     UniqueFd companion;
     std::optional<ReadWatch> companion_watch;

@@ -55,7 +55,7 @@ DevicePoolSetting parse_device_pool(const std::string& pool) {
 
 std::variant<Settings, int> parse_settings(int argc, char** argv) {
   Settings settings;
-  std::string capacity = "1G", worker_memory = "4G", group;
+  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group;
   double job_timeout = to_seconds(settings.workers.time_ns);
   std::vector<std::string> pools;
 
@@ -68,11 +68,16 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
                  "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
       ->type_name("PATH");
   app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->capture_default_str();
+  app.add_option("--eviction", eviction, "lru, or epochs for a dataset that is\nlarger than the capacity")
+      ->check(CLI::IsMember({"lru", "epochs"}).description(""))
+      ->type_name("POLICY")
+      ->capture_default_str();
   app.add_option("--group", group, "Serve this group, not only this user")->type_name("GROUP");
   app.add_option("--cuda-pool", pools, "A device pool, by ordinal or UUID; repeatable")
       ->type_name("GPU:SIZE")
       ->take_all();
-  app.add_option("--workers", settings.workers.count, "Decoding processes at most; default: the cores")
+  app.add_option("--workers", settings.workers.count,
+                 "Files decoded at once, beside a short one\nof each kind; default: the cores")
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
   app.add_option("--job-timeout", job_timeout, "Time limit for one file")
@@ -92,6 +97,7 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     settings.capacity = parse_size("--capacity", capacity);
+    settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
     settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory);
     settings.workers.time_ns = to_ns(job_timeout);
     if (!group.empty()) settings.group = parse_group(group);

@@ -12,6 +12,7 @@ struct Settings {
   std::string socket;
   uint64_t capacity = kGiB;
   std::optional<gid_t> group;
+  Eviction eviction = Eviction::kLru;
   WorkerLimits workers;
   std::vector<DevicePoolSetting> device_pools;
   bool ephemeral = false;

@@ -47,6 +47,13 @@ void CudaPlacement::vacate(const Allocation& allocation) {
   row->reserved -= allocation.bytes;
 }
 
+Executor::Work CudaPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
+  const Allocation memory = Allocation::of(registry_.entry(id));
+  return [upload = rows_.at(memory.device).pool.upload, source = std::move(source), memory] {
+    upload(source->get(), memory.offset, memory.bytes);
+  };
+}
+
 void CudaPlacement::forget_earlier_pools() {
   for (uint32_t row = 0; row < registry_.devices.size(); ++row) registry_.devices[row].epoch = 0;
   for (const std::string& name : instance_.list(instance_.names().device_locks())) remove_segment(name);

@@ -13,6 +13,8 @@ struct DevicePool {
   uint64_t bytes;
   std::array<uint8_t, 16> uuid;
   std::array<uint8_t, 64> ipc_handle;
+  // Copies the start of a file to an offset in the pool. It blocks, and may be called from any thread.
+  std::function<void(int source, uint64_t offset, uint64_t bytes)> upload;
 };
 
 class CudaPlacement : public PlacementMemory {
@@ -27,6 +29,7 @@ class CudaPlacement : public PlacementMemory {
   bool find(Allocation& allocation) const override;
   bool occupy(const Allocation& allocation) override;
   void vacate(const Allocation& allocation) override;
+  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
 
   void forget_earlier_pools();
   void add_pool(uint8_t row, const DevicePool& pool);

@@ -1,6 +1,17 @@
 #include "daemon/store/extents.hpp"
+#include <algorithm>
 
 namespace shmt {
+
+std::optional<uint64_t> Extents::find_between(uint64_t bytes, uint64_t first, uint64_t last) const {
+  auto range = by_offset_.upper_bound(first);
+  if (range != by_offset_.begin()) --range;
+  for (int tried = 0; tried < 64 && range != by_offset_.end() && range->first <= last; ++tried, ++range) {
+    const uint64_t start = std::max(range->first, first);
+    if (start + bytes <= range->first + range->second) return start;
+  }
+  return std::nullopt;
+}
 
 bool Extents::claim(uint64_t offset, uint64_t bytes) {
   if (bytes == 0) return true;

@@ -10,7 +10,7 @@ namespace shmt {
 
 class Extents {
  public:
-  explicit Extents(uint64_t bytes) { release(0, bytes); }
+  explicit Extents(uint64_t bytes, uint64_t start = 0) { release(start, bytes); }
 
   // The start of the tightest free range that `accept` agrees to, of the first few. Among equals the lowest
   // wins, so a put after a remove gets the memory that is still in the cache.
@@ -26,6 +26,9 @@ class Extents {
   std::optional<uint64_t> find(uint64_t bytes) const {
     return find(bytes, [](uint64_t) { return true; });
   }
+
+  // The lowest offset from `first` to `last` that has the room, among the first few free ranges there.
+  std::optional<uint64_t> find_between(uint64_t bytes, uint64_t first, uint64_t last) const;
 
   // False, and no change, unless the whole range is free.
   bool claim(uint64_t offset, uint64_t bytes);

@@ -2,17 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/mman.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/format/segment.hpp"
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25  // Linux 6.1
-#endif
 
 namespace shmt {
 namespace {
@@ -22,15 +17,15 @@ constexpr uint64_t kMaxSpan = 64 * 1024 * kGiB;
 constexpr uint64_t kMaxWarmBytes = 16 * kMiB;
 constexpr uint64_t kCapacityPerWarmByte = 16;
 
-// A huge page costs each client one fault instead of 512. MADV_COLLAPSE makes one even where tmpfs is told
-// never to, but only from a range that has a page. If the kernel refuses, the last step backs it with small
-// pages.
+// If the kernel refuses a huge page, the last step backs it with small ones.
 void back_page(int pool, uint64_t offset) {
   commit_range(pool, offset, 1);
-  const Mapping page(pool, Access::kWrite, offset, kHugePage);
-  madvise(page.data(), 1, MADV_POPULATE_READ);
-  madvise(page.data(), kHugePage, MADV_COLLAPSE);
+  make_huge_page(Mapping(pool, Access::kWrite, offset, kHugePage).data());
   commit_range(pool, offset, kHugePage);
+}
+
+uint64_t bytes_below(uint64_t boundary, uint64_t offset, uint64_t bytes) {
+  return std::min(bytes, boundary - std::min(boundary, offset));
 }
 
 uint64_t span_for(const RegistryHeader& header, uint64_t capacity) {
@@ -49,7 +44,9 @@ HostMemory::HostMemory(int pool, RegistryHeader& header, uint64_t capacity, Exec
       capacity_(capacity),
       backing_(backing),
       span_(span_for(header, capacity)),
-      extents_(span_),
+      first_pins_page_(span_ / kHugePage - span_ / kHugePage / kSpanPerCapacity),
+      main_part_(first_pins_page_ * kHugePage),
+      pins_part_(span_ - first_pins_page_ * kHugePage, first_pins_page_ * kHugePage),
       pages_(span_ / kHugePage) {}
 
 HostMemory::PageRange HostMemory::pages_of(uint64_t offset, uint64_t bytes) {
@@ -57,8 +54,14 @@ HostMemory::PageRange HostMemory::pages_of(uint64_t offset, uint64_t bytes) {
   return {offset / kHugePage, (offset + bytes - 1) / kHugePage + 1};
 }
 
+// An adopted object may lie across the two parts.
 bool HostMemory::claim(uint64_t offset, uint64_t bytes) {
-  if (!extents_.claim(offset, bytes)) return false;
+  const uint64_t below = bytes_below(first_pins_page_ * kHugePage, offset, bytes);
+  if (!main_part_.claim(offset, below)) return false;
+  if (!pins_part_.claim(offset + below, bytes - below)) {
+    main_part_.release(offset, below);
+    return false;
+  }
   pool_bytes_ += bytes;
   use(pages_of(offset, bytes));
   return true;
@@ -71,7 +74,7 @@ void HostMemory::start() {
   header_.pool_span = span_;
   for (size_t first = warm_up(), end = 0; first < pages_.size(); first = end + 1) {
     end = first;
-    while (end < pages_.size() && pages_[end].users == 0) ++end;
+    while (end < pages_.size() && pages_[end].users == 0 && !pages_[end].backed) ++end;
     if (end > first) punch({first, end});
   }
 }
@@ -87,6 +90,10 @@ size_t HostMemory::warm_up() {
       pages_[page].backed = true;
       idle_.insert(page);
     }
+    if (wanted > 0) {
+      back_page(pool_, first_pins_page_ * kHugePage);
+      pages_[first_pins_page_].backed = true;
+    }
   } catch (const Error&) {
     // The first put that needs the page reports why it cannot be had.
   }
@@ -98,18 +105,51 @@ bool HostMemory::within_budget(size_t more_pages, uint64_t more_named) const {
          round_up(capacity_, kHugePage);
 }
 
-std::optional<uint64_t> HostMemory::find(uint64_t bytes) const {
+uint64_t HostMemory::overdraft() const {
+  const auto excess = [](uint64_t used, uint64_t limit) { return used - std::min(used, limit); };
+  return excess(reserved(), capacity_) +
+         excess(pages_in_use_ * kHugePage + named_bytes_, round_up(capacity_, kHugePage));
+}
+
+uint64_t HostMemory::committed() const {
+  const Page& extra = pages_[first_pins_page_];
+  return (pages_in_use_ + idle_.size() + (extra.backed || extra.users > 0 ? 1 : 0)) * kHugePage +
+         named_bytes_;
+}
+
+bool HostMemory::can_afford(uint64_t offset, uint64_t bytes) const {
+  const PageRange range = pages_of(offset, bytes);
+  size_t more = 0;
+  for (size_t page = range.first; page < range.end; ++page)
+    more += pages_[page].users == 0 && page != first_pins_page_ ? 1 : 0;
+  return more == 0 || within_budget(more, 0);
+}
+
+std::optional<uint64_t> HostMemory::find_in(const Extents& part, uint64_t bytes) const {
   if (reserved() + bytes > capacity_) return std::nullopt;
-  return extents_.find(bytes, [&](uint64_t candidate) {
-    const PageRange range = pages_of(candidate, bytes);
-    const size_t more = std::count_if(pages_.data() + range.first, pages_.data() + range.end,
-                                      [](const Page& page) { return page.users == 0; });
-    return more == 0 || within_budget(more, 0);
-  });
+  return part.find(bytes, [&](uint64_t offset) { return can_afford(offset, bytes); });
+}
+
+std::optional<uint64_t> HostMemory::find(uint64_t bytes) const {
+  const auto offset = find_in(main_part_, bytes);
+  return offset ? offset : find_in(pins_part_, bytes);
+}
+
+std::optional<uint64_t> HostMemory::find_among_pins(uint64_t bytes) const {
+  if (const auto offset = find_in(pins_part_, bytes)) return offset;
+  if (!stray_pins_page_ || reserved() + bytes > capacity_) return std::nullopt;
+  const auto offset = main_part_.find_between(bytes, *stray_pins_page_, *stray_pins_page_ + kHugePage);
+  return offset && can_afford(*offset, bytes) ? offset : std::nullopt;
+}
+
+void HostMemory::note_pin(uint64_t offset) {
+  if (offset / kHugePage < first_pins_page_) stray_pins_page_ = offset / kHugePage * kHugePage;
 }
 
 void HostMemory::release(uint64_t offset, uint64_t bytes) {
-  extents_.release(offset, bytes);
+  const uint64_t below = bytes_below(first_pins_page_ * kHugePage, offset, bytes);
+  main_part_.release(offset, below);
+  pins_part_.release(offset + below, bytes - below);
   pool_bytes_ -= bytes;
   unuse(pages_of(offset, bytes));
 }
@@ -140,7 +180,7 @@ bool HostMemory::back(uint64_t offset, uint64_t bytes, Executor::Done done) {
 
 void HostMemory::use(PageRange range) {
   for (size_t page = range.first; page < range.end; ++page) {
-    if (pages_[page].users++ > 0) continue;
+    if (pages_[page].users++ > 0 || page == first_pins_page_) continue;
     ++pages_in_use_;
     idle_.erase(page);
   }
@@ -148,7 +188,7 @@ void HostMemory::use(PageRange range) {
 
 void HostMemory::unuse(PageRange range) {
   for (size_t page = range.first; page < range.end; ++page) {
-    if (--pages_[page].users > 0) continue;
+    if (--pages_[page].users > 0 || page == first_pins_page_) continue;
     --pages_in_use_;
     idle_.insert(page);
   }

@@ -3,6 +3,10 @@
 // The pool is a sparse segment several times the capacity, so that fragments cost addresses and not memory.
 // It is backed one huge page at a time. A page that no object uses stays backed, because a first touch is
 // what costs, until the budget needs it elsewhere.
+//
+// A page with any object in it counts whole, so a few small objects that stay could hold the whole budget.
+// Such pins have the last quarter of the addresses. Its first page is outside the budget, so that the two
+// parts together fit whatever one would.
 #pragma once
 
 #include <set>
@@ -30,7 +34,12 @@ class HostMemory {
   void start();
 
   std::optional<uint64_t> find(uint64_t bytes) const;
+  // In the pins' quarter, or else in the page that the last pin strayed to.
+  std::optional<uint64_t> find_among_pins(uint64_t bytes) const;
+  void note_pin(uint64_t offset);
+  std::optional<uint64_t> stray_pins_page() const { return stray_pins_page_; }
   bool has_room_for_named(uint64_t bytes) const;
+  uint64_t overdraft() const;
   // After a claim: gives back the idle pages that are over the budget.
   void trim();
 
@@ -39,7 +48,7 @@ class HostMemory {
 
   Usage usage() const { return {capacity_, reserved(), "--capacity"}; }
   uint64_t reserved() const { return pool_bytes_ + named_bytes_; }
-  uint64_t committed() const { return (pages_in_use_ + idle_.size()) * kHugePage + named_bytes_; }
+  uint64_t committed() const;
 
  private:
   struct Page {
@@ -52,6 +61,8 @@ class HostMemory {
 
   static PageRange pages_of(uint64_t offset, uint64_t bytes);
   size_t warm_up();
+  bool can_afford(uint64_t offset, uint64_t bytes) const;
+  std::optional<uint64_t> find_in(const Extents& part, uint64_t bytes) const;
   bool within_budget(size_t more_pages, uint64_t more_named) const;
   void use(PageRange range);
   void unuse(PageRange range);
@@ -62,7 +73,9 @@ class HostMemory {
   uint64_t capacity_;
   Executor& backing_;
   uint64_t span_;
-  Extents extents_;
+  size_t first_pins_page_;
+  Extents main_part_, pins_part_;
+  std::optional<uint64_t> stray_pins_page_;  // as an offset
   std::vector<Page> pages_;
   std::set<size_t> idle_;  // no users, but not given back
   size_t pages_in_use_ = 0;

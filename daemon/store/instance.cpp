@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include <filesystem>
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/lease_count.hpp"
 
 namespace shmt {
 namespace {
@@ -43,6 +45,32 @@ bool is_in_service(int registry) {
   return header.magic != 0 && header.dead == 0;
 }
 
+void clear_ephemeral_mark(RegistryHeader& header) {
+  if (header.magic == kRegistryMagic && header.layout_version == kLayoutVersion) header.ephemeral_mark = 0;
+}
+
+bool is_marked_ephemeral(int registry) {
+  RegistryHeader header{};
+  read_at(registry, std::as_writable_bytes(std::span(&header, 1)), 0);
+  return header.magic == kRegistryMagic && header.layout_version == kLayoutVersion &&
+         header.ephemeral_mark != 0 && header.ephemeral_mark - header.heartbeat <= 1;
+}
+
+bool has_clients(const SegmentNames& names) {
+  return std::ranges::any_of(owned_segments(names.lease_tables()), [](const std::string& table) {
+    return is_locked(open_segment(table, Access::kRead).get());
+  });
+}
+
+// Whether `name` is then that file.
+bool link_segment(const std::string& existing, const std::string& name) {
+  const auto status = status_of(existing);
+  if (!status || status->st_uid != geteuid()) return false;
+  std::error_code missing;
+  return link(segment_path(existing).c_str(), segment_path(name).c_str()) == 0 ||
+         std::filesystem::equivalent(segment_path(existing), segment_path(name), missing);
+}
+
 void mark_dead(int registry) {
   write_at(registry, std::string_view("\1", 1), offsetof(RegistryHeader, dead));
 }
@@ -76,6 +104,7 @@ bool Instance::adopt(const std::string& socket) {
     UniqueFd lock = lock_registry(name);
     if (!is_in_service(lock.get())) continue;
     names_ = *names;
+    for (const std::string& part : names_.permanent()) link_segment(names_.spare_link(part), part);
     for (const std::string& part : {names_.pool(), names_.uses()}) {
       if (owned_segments(part).empty()) fail(SHMT_UNSUPPORTED, "segment {} has been deleted", quote(part));
     }
@@ -84,6 +113,8 @@ bool Instance::adopt(const std::string& socket) {
     pool_ = open_segment(names_.pool(), Access::kWrite);
     uses_ = open_segment(names_.uses(), Access::kWrite);
     mapping_ = Mapping(registry_.get(), Access::kWrite, 0, file_size(registry_.get()));
+    if (mapping_.size() >= sizeof(RegistryHeader))
+      clear_ephemeral_mark(*reinterpret_cast<RegistryHeader*>(mapping_.data()));
     return true;
   }
   return false;
@@ -112,6 +143,33 @@ bool Instance::purge(const std::string& socket) {
   return !names.empty();
 }
 
+size_t Instance::purge_abandoned(const std::string& own_socket) {
+  size_t purged = 0;
+  const std::string own_prefix = socket_prefix(own_socket);
+  for (const std::string& name : owned_segments(kSegmentPrefix)) {
+    const auto names = SegmentNames::of_registry(name);
+    if (!names || name.starts_with(own_prefix)) continue;
+    try {
+      const UniqueFd registry = open_segment(name, Access::kWrite);
+      // The mark is read again under the lock, and first without it so that no service's start is held up.
+      if (!is_marked_ephemeral(registry.get()) || !try_lock(registry.get()) ||
+          !is_marked_ephemeral(registry.get()) || has_clients(*names)) {
+        continue;
+      }
+      mark_dead(registry.get());
+      for (const std::string& part : names->permanent()) remove_segment(names->spare_link(part));
+      for (const std::string& part : owned_segments(names->prefix + ".")) {
+        if (part != name) remove_segment(part);
+      }
+      remove_segment(name);  // last, so that the next start finishes this if it is cut short
+      ++purged;
+    } catch (const Error&) {
+      // Somebody else has just deleted it.
+    }
+  }
+  return purged;
+}
+
 uint64_t Instance::bytes_held(const std::string& socket) {
   uint64_t bytes = 0;
   for (const std::string& name : owned_segments(socket_prefix(socket))) {
@@ -123,14 +181,18 @@ uint64_t Instance::bytes_held(const std::string& socket) {
 
 Registry::Backing Instance::registry_backing() const {
   return {[this](uint64_t offset, uint64_t bytes) { commit_range(registry_.get(), offset, bytes); },
-          [this](uint32_t count) { commit_range(uses_.get(), 0, count * sizeof(uint64_t)); }};
+          [this](uint32_t count) {
+            for (const int words : {uses_.get(), counts_.get()})
+              commit_range(words, 0, count * sizeof(uint64_t));
+          },
+          [this](uint64_t id) {
+            const uint64_t word = first_count_word(id);
+            write_at(counts_.get(), {reinterpret_cast<const char*>(&word), sizeof word},
+                     slot_of(id) * sizeof word);
+          }};
 }
 
-uint64_t Instance::last_use(uint32_t slot) const {
-  uint64_t stamp = 0;
-  read_at(uses_.get(), std::as_writable_bytes(std::span(&stamp, 1)), slot * sizeof stamp);
-  return stamp;
-}
+uint64_t Instance::last_use(uint32_t slot) const { return read_word(uses_.get(), slot * sizeof(uint64_t)); }
 
 UniqueFd Instance::create(const std::string& name, Access access) const {
   UniqueFd segment = create_segment(name);
@@ -140,10 +202,42 @@ UniqueFd Instance::create(const std::string& name, Access access) const {
 
 std::vector<std::string> Instance::list(const std::string& prefix) const { return owned_segments(prefix); }
 
+void Instance::complete(uint32_t entries, uint32_t entries_used) {
+  counts_ = list(names_.counts()).empty() ? create(names_.counts(), Access::kWrite)
+                                          : open_segment(names_.counts(), Access::kWrite);
+  resize(counts_.get(), entries * sizeof(uint64_t));
+  if (entries_used > 0) commit_range(counts_.get(), 0, entries_used * sizeof(uint64_t));
+  for (const std::string& name : names_.permanent()) {
+    if (!link_segment(name, names_.spare_link(name)))
+      fail(SHMT_UNAVAILABLE, "cannot give segment {} a second name", quote(name));
+  }
+}
+
+void Instance::mark_ephemeral() const {
+  auto& header = *reinterpret_cast<RegistryHeader*>(mapping_.data());
+  header.ephemeral_mark = header.heartbeat + 1;
+}
+
+bool Instance::has_all_names() const {
+  return std::ranges::all_of(names_.permanent(), [&](const std::string& name) {
+    return status_of(name) && status_of(names_.spare_link(name));
+  });
+}
+
+std::vector<std::string> Instance::restore_names() const {
+  std::vector<std::string> lost;
+  for (const std::string& name : names_.permanent()) {
+    if (link_segment(names_.spare_link(name), name)) continue;
+    remove_segment(name);
+    lost.push_back(name);
+  }
+  return lost;
+}
+
 void Instance::renew_access() const {
   for (const std::string& name : list(names_.prefix)) {
-    const bool writable =
-        name == names_.pool() || name == names_.uses() || name.starts_with(names_.tensors());
+    const bool writable = name == names_.pool() || name == names_.uses() || name == names_.counts() ||
+                          name.starts_with(names_.tensors());
     try {
       share_segment(open_segment(name, Access::kRead).get(), group_,
                     writable ? Access::kWrite : Access::kRead);

@@ -12,11 +12,14 @@ namespace shmt {
 
 class Instance {
  public:
-  // Opens the socket's instance, changing nothing in it, or else creates one.
+  // Opens the socket's instance, changing none of its objects, or else creates one.
   Instance(const std::string& socket, std::optional<gid_t> group, const RegistryGeometry& geometry = {});
 
   // Tells connected clients, and then deletes every segment of the socket. Returns whether there was any.
   static bool purge(const std::string& socket);
+  // Purges this user's instances on other sockets whose --ephemeral daemon has died, and that have no client
+  // left. Returns how many.
+  static size_t purge_abandoned(const std::string& own_socket);
   // The memory that the socket's segments take now.
   static uint64_t bytes_held(const std::string& socket);
 
@@ -35,6 +38,16 @@ class Instance {
   // Gives the segments of an adopted instance to today's group.
   void renew_access() const;
 
+  int counts() const { return counts_.get(); }
+  // Makes the counts and the spare links, which the first release did not have.
+  void complete(uint32_t entries, uint32_t entries_used);
+  bool has_all_names() const;
+  // Puts back the permanent segments' names. Returns those whose spare link has gone, which only a deliberate
+  // deletion does, and finishes deleting them.
+  std::vector<std::string> restore_names() const;
+  // Until the next start. If this daemon then dies, another purges the instance.
+  void mark_ephemeral() const;
+
  private:
   bool adopt(const std::string& socket);
   void create_fresh(const std::string& socket, const RegistryGeometry& geometry);
@@ -42,7 +55,7 @@ class Instance {
   std::optional<gid_t> group_;
   SegmentNames names_;
   UniqueFd lock_;  // on the registry, and never mapped
-  UniqueFd registry_, pool_, uses_;
+  UniqueFd registry_, pool_, uses_, counts_;
   Mapping mapping_;
   bool adopted_;
 };

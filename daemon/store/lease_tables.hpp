@@ -1,9 +1,13 @@
 // The daemon's side of the clients' lease tables. A table's owner lives for as long as its lock is held.
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
+#include <set>
 
 #include "daemon/store/instance.hpp"
+#include "daemon/store/shm_reserve.hpp"
 #include "libshm/format/lease_scan.hpp"
 
 namespace shmt {
@@ -21,14 +25,24 @@ class LeaseTables {
   // Opens those that the instance has.
   LeaseTables(const Instance& instance, RegistryHeader& header);
 
-  // Throws Full at the limits on clients.
-  Attachment create(pid_t pid, uid_t uid);
+  // With memory for `slots`. Throws Full at the limits on clients.
+  Attachment create(pid_t pid, uid_t uid, uint32_t slots);
   void drop_dead();
   size_t size() const { return tables_.size(); }
+  // A later daemon would not find such a table, and would reuse what its owner holds.
+  bool any_unlinked() const;
 
-  // Sees every lease that was taken on an entry before that entry was retired.
-  LeaseScan scan() const;
+  // These see every lease that was taken on an entry before that entry was retired: in any table, or in those
+  // whose owners do not count their leases.
+  LeaseScan scan();
+  LeaseScan scan_uncounted();
+  size_t uncounted() const { return uncounted_.size(); }
+  bool is_counted(uint64_t table) const { return !uncounted_.contains(table); }
+  uint8_t count_of(uint64_t id) const;
+
   bool holds(uint64_t table, uint64_t token) const;
+  // What a counted table has in the slot that the token names.
+  uint64_t in_slot_of(uint64_t table, uint64_t token) const;
 
  private:
   struct Table {
@@ -37,10 +51,15 @@ class LeaseTables {
   };
 
   bool has_room(pid_t pid) const;
+  void add(uint64_t number, const std::string& name, pid_t pid);
+  void read(uint64_t number, LeaseScan& scan);
+  void distrust_counts(uint64_t number);
 
   const Instance& instance_;
   RegistryHeader& header_;
   std::map<uint64_t, Table> tables_;
+  std::set<uint64_t> uncounted_;  // until a scan has seen in the header that they are counted
+  ShmReserve reserve_{instance_};
 };
 
 }  // namespace shmt

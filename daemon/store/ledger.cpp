@@ -10,7 +10,7 @@ void Ledger::add(uint64_t id) {
   if (state == State::kSealed) {
     if (entry.expires_ns != 0) expiries_.emplace(entry.expires_ns, id);
     if (entry.evictable != 0)
-      evictable(placements_.budget(memory)).add(slot_of(id), entry.created_ns, memory.bytes);
+      evictable(placements_.budget(memory)).add(id, entry, placements_[memory.placement].has_offsets());
   } else if (is_live(state)) {
     writing_.insert(id);
   } else {
@@ -25,12 +25,22 @@ void Ledger::remove(uint64_t id) {
   count(entry, -1);
   if (state == State::kSealed) {
     expiries_.erase({entry.expires_ns, id});
-    if (entry.evictable != 0) evictable(placements_.budget(memory)).remove(slot_of(id), memory.bytes);
+    if (entry.evictable != 0) evictable(placements_.budget(memory)).remove(id, entry);
   } else if (is_live(state)) {
     writing_.erase(id);
   } else {
     ended_.erase(id);
   }
+}
+
+void Ledger::note_freed(Budget budget, uint64_t created_ns) {
+  uint64_t& oldest = oldest_freed_ns_.try_emplace(budget, created_ns).first->second;
+  oldest = std::min(oldest, created_ns);
+}
+
+std::optional<uint64_t> Ledger::take_oldest_freed(Budget budget) {
+  const auto oldest = oldest_freed_ns_.extract(budget);
+  return oldest ? std::optional(oldest.mapped()) : std::nullopt;
 }
 
 void Ledger::count(const Entry& entry, int64_t objects) {

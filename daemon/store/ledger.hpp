@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "daemon/store/lru.hpp"
+#include "daemon/store/eviction_order.hpp"
 #include "daemon/store/placements.hpp"
 #include "libshm/base/scope_exit.hpp"
 
@@ -15,7 +15,9 @@ class Ledger {
  public:
   using Ids = std::unordered_set<uint64_t>;
 
-  Ledger(const Registry& registry, Placements& placements) : registry_(registry), placements_(placements) {}
+  // Each budget starts with a copy of `no_evictables`.
+  Ledger(const Registry& registry, Placements& placements, EvictionOrder no_evictables)
+      : registry_(registry), placements_(placements), no_evictables_(std::move(no_evictables)) {}
 
   void add(uint64_t id);
   void remove(uint64_t id);
@@ -30,7 +32,13 @@ class Ledger {
   const Ids& writing() const { return writing_; }
   // Those whose memory waits for the last lease.
   const Ids& ended() const { return ended_; }
-  Lru& evictable(Budget budget) { return evictable_[budget]; }
+  EvictionOrder& evictable(Budget budget) {
+    return evictable_.try_emplace(budget, no_evictables_).first->second;
+  }
+
+  void note_freed(Budget budget, uint64_t created_ns);
+  // When the oldest of the objects that were freed since the last call was created.
+  std::optional<uint64_t> take_oldest_freed(Budget budget);
 
   uint64_t next_expiry_ns() const { return expiries_.empty() ? UINT64_MAX : expiries_.begin()->first; }
   uint64_t next_to_expire() const { return expiries_.begin()->second; }
@@ -44,7 +52,9 @@ class Ledger {
   Ids writing_;
   Ids ended_;
   std::set<std::pair<uint64_t, uint64_t>> expiries_;  // times and ids
-  std::map<Budget, Lru> evictable_;
+  EvictionOrder no_evictables_;
+  std::map<Budget, EvictionOrder> evictable_;
+  std::map<Budget, uint64_t> oldest_freed_ns_;
 };
 
 }  // namespace shmt

@@ -6,11 +6,26 @@
 namespace shmt {
 namespace {
 
-// With many clients a scan is slow, so optional ones wait this many times their cost.
-constexpr uint64_t kScanRest = 4;
+// Optional work rests for a multiple of its cost. That is estimated, because a measurement would include the
+// times when the daemon did not run.
+constexpr uint64_t kTableCostNs = 1000;
+constexpr uint64_t kItemCostNs = 100;  // a lease, or an entry that is looked up among them
+constexpr uint64_t kSweepRest = 25;
+constexpr uint64_t kUncountedRest = 4;
+constexpr size_t kFewTables = 16;
+// An ended entry is looked at again after 1, 2, 4 ... rounds, and then left to the sweeps.
+constexpr uint64_t kMaxRoundsBetweenLooks = 32;
+constexpr size_t kFewEnded = 32;
 
 uint64_t expiry_time(uint64_t now, uint64_t ttl_ns) {
   return ttl_ns == 0 ? 0 : now + std::min(ttl_ns, kForever);
+}
+
+uint64_t stream_bytes(const RecordView& record, uint64_t rows) {
+  const TensorView all = record.tensor(0);
+  const auto max_rows = static_cast<uint64_t>(all.shape[0]);
+  const uint64_t used = rows < max_rows ? all.nbytes / max_rows * rows : all.nbytes;
+  return round_up(all.offset + used, kTensorAlignment);
 }
 
 }  // namespace
@@ -21,11 +36,11 @@ bool Lifetime::prepare(uint64_t id, Executor::Done done) {
   if (state != State::kDraft) return true;
   const bool ready = placements_[registry_.entry(id).placement].prepare(
       id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
-        preparing_.extract(id);
+        end_work(id);
         if (failure && registry_.state(id) == State::kDraft) retire(id);
         done(failure);
       });
-  if (!ready) preparing_.insert(id);
+  if (!ready) begin_work(id);
   return ready;
 }
 
@@ -48,10 +63,16 @@ void Lifetime::seal(uint64_t id) {
 // The control block, not a request, says whether a stream ended: its writer may have been unable to tell us.
 bool Lifetime::seal_if_ended(uint64_t id) {
   Entry& entry = registry_.entry(id);
-  uint64_t progress = 0;
-  read_at(instance_.pool(), std::as_writable_bytes(std::span(&progress, 1)), entry.offset);
+  const uint64_t progress = read_word(instance_.pool(), entry.offset);
   if ((progress & StreamControl::kEnded) == 0) return false;
   entry.rows = progress & ~StreamControl::kEnded;  // readers check it against the shape
+
+  const Allocation memory = Allocation::of(entry);
+  if (const uint64_t used = stream_bytes(registry_.record(entry), entry.rows); used < memory.bytes) {
+    ledger_.update(id, [&](Entry&) { entry.kept_bytes = used; });
+    placements_.shrink(memory, used);
+    ledger_.note_freed(placements_.budget(memory), entry.created_ns);
+  }
   seal(id);
   return true;
 }
@@ -63,6 +84,7 @@ void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
 void Lifetime::retire(uint64_t id, uint64_t ender) {
   registry_.entry(id).ender_token = ender;  // also if 0: a daemon may have died just after it noted a taker
   move(id, registry_.state(id) == State::kSealed ? State::kRetired : State::kAborted);
+  next_looks_.emplace(round_, Look{id, 1});
 }
 
 void Lifetime::move(uint64_t id, State state) {
@@ -70,53 +92,111 @@ void Lifetime::move(uint64_t id, State state) {
   if (state == State::kAborted) registry_.change(Counter::kAborts, 1);
 }
 
-LeaseScan Lifetime::scan() {
-  const uint64_t start = clock_();
-  LeaseScan leases = tables_.scan();
-  const uint64_t end = clock_();
-  next_cheap_scan_ns_ = end + kScanRest * (end - start);
-  return leases;
+void Lifetime::free(uint64_t id) {
+  const Allocation memory = Allocation::of(registry_.entry(id));
+  ledger_.note_freed(placements_.budget(memory), registry_.entry(id).created_ns);
+  placements_[memory.placement].discard(id);
+  ledger_.remove(id);
+  registry_.free(id);
+  placements_.release(memory);
 }
 
-void Lifetime::reclaim(const LeaseScan& leases) {
-  std::vector<uint64_t> unleased;
-  for (const uint64_t id : ledger_.ended()) {
-    if (!is_leased(leases, id, registry_.entry(id)) && !preparing_.contains(id)) unleased.push_back(id);
+bool Lifetime::reclaim(std::span<const uint64_t> ids, LeaseCheck::Basis basis) {
+  if (ids.empty()) return true;
+  LeaseCheck leases = check_leases(basis);
+  bool all = true;
+  for (const uint64_t id : ids) {
+    if (in_work_.contains(id) || leases.is_leased(id)) {
+      all = false;
+    } else {
+      free(id);
+    }
   }
-  for (const uint64_t id : unleased) {
-    const Allocation memory = Allocation::of(registry_.entry(id));
-    placements_[memory.placement].discard(id);
-    ledger_.remove(id);
-    registry_.free(id);
-    placements_.release(memory);
+  return all;
+}
+
+// Tables that are not counted must still be read in full.
+bool Lifetime::may_check_counts() {
+  if (tables_.uncounted() <= kFewTables) return true;
+  if (clock_() < next_check_ns_) return false;
+  next_check_ns_ = clock_() + (1 + kUncountedRest) * kTableCostNs * tables_.uncounted();
+  return true;
+}
+
+bool Lifetime::free_if_unleased(uint64_t id, LeaseCheck& leases) {
+  if (!ledger_.ended().contains(id)) return true;
+  if (in_work_.contains(id) || leases.may_be_leased(id)) return false;
+  free(id);
+  return true;
+}
+
+void Lifetime::reclaim_recent() {
+  if (next_looks_.empty() || !may_check_counts()) return;
+  LeaseCheck leases = check_leases(LeaseCheck::Basis::kCounts);
+  for (++round_; !next_looks_.empty() && next_looks_.begin()->first <= round_;) {
+    const Look look = next_looks_.extract(next_looks_.begin()).mapped();
+    if (!free_if_unleased(look.id, leases) && look.rounds_since_last <= kMaxRoundsBetweenLooks)
+      next_looks_.emplace(round_ + look.rounds_since_last, Look{look.id, 2 * look.rounds_since_last});
   }
 }
 
-void Lifetime::reclaim_if_cheap() {
-  if (!ledger_.ended().empty() && clock_() >= next_cheap_scan_ns_) reclaim(scan());
+void Lifetime::reclaim_for_shortage() {
+  if (!needs_sweeps()) return;
+  if (clock_() >= next_sweep_ns_) return sweep();
+  if (ledger_.ended().size() > kFewEnded || !may_check_counts()) return;
+  LeaseCheck leases = check_leases(LeaseCheck::Basis::kCounts);
+  for (const uint64_t id : std::vector(ledger_.ended().begin(), ledger_.ended().end()))
+    free_if_unleased(id, leases);
+}
+
+void Lifetime::beat_and_expire() {
+  RegistryHeader& header = registry_.header();
+  if (header.ephemeral_mark != 0) header.ephemeral_mark = header.heartbeat + 1;
+  ++header.heartbeat;
+  for (const uint64_t now = clock_(); ledger_.next_expiry_ns() <= now;) {
+    retire(ledger_.next_to_expire());
+    registry_.change(Counter::kExpirations, 1);
+  }
+}
+
+void Lifetime::attend() {
+  if (clock_() >= next_sweep_ns_) return sweep();
+  beat_and_expire();
+  reclaim_recent();
 }
 
 void Lifetime::sweep() {
   tables_.drop_dead();
   registry_.set(Counter::kClients, tables_.size());
-  ++registry_.header().heartbeat;
-  for (const uint64_t now = clock_(); ledger_.next_expiry_ns() <= now;) {
-    retire(ledger_.next_to_expire());
-    registry_.change(Counter::kExpirations, 1);
+  beat_and_expire();
+  uint64_t cost_ns = kTableCostNs * tables_.size();
+  if (needs_sweeps()) {
+    const LeaseScan leases = tables_.scan();
+    cost_ns +=
+        cost_ns + kItemCostNs * (leases.all().size() + ledger_.ended().size() + ledger_.writing().size());
+    for (const uint64_t id : std::vector(ledger_.ended().begin(), ledger_.ended().end())) {
+      if (!in_work_.contains(id) && !leases.holds_object(id, registry_.entry(id).writer_token)) free(id);
+    }
+    abort_abandoned(leases);
   }
-  if (!needs_sweeps()) return;
+  std::erase_if(next_looks_, [&](const auto& look) { return !ledger_.ended().contains(look.second.id); });
+  next_sweep_ns_ = clock_() + kSweepRest * cost_ns;
+}
 
-  const LeaseScan leases = scan();
-  reclaim(leases);
-  std::vector<uint64_t> abandoned;
-  for (const uint64_t id : ledger_.writing()) {
+void Lifetime::abort_abandoned(const LeaseScan& leases) {
+  std::vector<uint64_t> aborted;
+  for (const uint64_t id : std::vector(ledger_.writing().begin(), ledger_.writing().end())) {
     const Entry& entry = registry_.entry(id);
-    if (!leases.holds(entry.writer_token, entry.writer_table)) abandoned.push_back(id);
+    const bool wanted = entry.writer_table == kDaemonsTable
+                            ? in_work_.contains(id)
+                            : leases.holds(entry.writer_token, entry.writer_table) ||
+                                  leases.holds(withdrawn(entry.writer_token), entry.writer_table);
+    if (wanted || (registry_.state(id) == State::kOpen && seal_if_ended(id))) continue;
+    retire(id);
+    aborted.push_back(id);
   }
-  for (const uint64_t id : abandoned) {
-    if (registry_.state(id) != State::kOpen || !seal_if_ended(id)) retire(id);
-  }
-  if (!abandoned.empty()) reclaim(scan());  // a follower may have leased one since the last scan
+  // By a new scan, because a follower may have leased one since the last.
+  reclaim(aborted, LeaseCheck::Basis::kTables);
 }
 
 }  // namespace shmt

@@ -1,20 +1,19 @@
 // The moves between an entry's states, and when its memory is reused.
 //
-// Ending an object only hides it. Its memory is reused after a scan of the lease tables that started later
-// and found neither its id nor its writer's token.
+// Ending an object only hides it. Its memory is reused after a check of the leases that started later and
+// found neither its id nor its writer's token.
 #pragma once
 
-#include "daemon/store/lease_tables.hpp"
+#include <map>
+#include <unordered_set>
+
+#include "daemon/store/lease_check.hpp"
 #include "daemon/store/ledger.hpp"
-#include "libshm/base/clock.hpp"
 
 namespace shmt {
 
-using Clock = std::function<uint64_t()>;
-
-inline bool is_leased(const LeaseScan& leases, uint64_t id, const Entry& entry) {
-  return leases.holds(id) || leases.holds(entry.writer_token);
-}
+// The writer's table of a draft that the daemon writes itself. No client's table has this number.
+inline constexpr uint64_t kDaemonsTable = 0;
 
 class Lifetime {
  public:
@@ -30,6 +29,9 @@ class Lifetime {
   // True if the draft can be written. Otherwise it calls `done` once it can; or, having aborted it, with why
   // not.
   bool prepare(uint64_t id, Executor::Done done);
+  // In between, the daemon itself works on the entry: it is not abandoned, and its memory is not reused.
+  void begin_work(uint64_t id) { in_work_.insert(id); }
+  void end_work(uint64_t id) { in_work_.extract(id); }
   // Seals a draft, or opens it if it is a stream.
   void publish(uint64_t id);
   // Seals an open stream if its control block says that it has ended.
@@ -38,20 +40,35 @@ class Lifetime {
   // Ends a live entry. `ender` is the token of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 
-  // Notices deaths, releases and expiries, and frees what it can.
+  // Notices deaths, releases and expiries, and frees what it can. Its cost grows with the clients and leases.
   void sweep();
+  // The heartbeat and expiries; and a sweep, unless that would take more than a small share of the time.
+  void attend();
   // Whether a death or a release, of which nobody would tell, could change something.
   bool needs_sweeps() const { return !ledger_.writing().empty() || !ledger_.ended().empty(); }
-  LeaseScan scan();
-  // Every ended entry must have been retired before `leases` was read.
-  void reclaim(const LeaseScan& leases);
-  void reclaim_if_cheap();
-  // The earliest time at which another scan keeps scanning to a small share of the daemon's time.
-  uint64_t next_cheap_scan_ns() const { return next_cheap_scan_ns_; }
+
+  LeaseCheck check_leases(LeaseCheck::Basis basis) { return {tables_, registry_, basis}; }
+  // Frees those of these ended entries that are not leased. Returns whether that was all of them.
+  bool reclaim(std::span<const uint64_t> ids, LeaseCheck::Basis basis);
+  // Looks at a few entries that ended lately, whatever the number of clients and leases.
+  void reclaim_recent();
+  // Looks at more of them, before anything is evicted.
+  void reclaim_for_shortage();
 
  private:
+  struct Look {
+    uint64_t id;
+    uint64_t rounds_since_last;
+  };
+
   void seal(uint64_t id);
   void move(uint64_t id, State state);
+  void free(uint64_t id);
+  void beat_and_expire();
+  void abort_abandoned(const LeaseScan& leases);
+  bool may_check_counts();
+  // False if it is still there.
+  bool free_if_unleased(uint64_t id, LeaseCheck& leases);
 
   const Instance& instance_;
   Registry& registry_;
@@ -59,10 +76,12 @@ class Lifetime {
   Ledger& ledger_;
   LeaseTables& tables_;
   const Clock& clock_;
-
   // Their memory stays charged until the backing thread is done with it, which bounds that thread's queue.
-  std::unordered_multiset<uint64_t> preparing_;
-  uint64_t next_cheap_scan_ns_ = 0;
+  std::unordered_multiset<uint64_t> in_work_;
+  std::multimap<uint64_t, Look> next_looks_;  // by the round of reclaim_recent()
+  uint64_t round_ = 0;
+  uint64_t next_sweep_ns_ = 0;
+  uint64_t next_check_ns_ = 0;
 };
 
 }  // namespace shmt

@@ -1,36 +1,39 @@
 #include "daemon/store/lru.hpp"
 
-#include <algorithm>
-
 namespace shmt {
 
-void Lru::add(uint32_t slot, uint64_t used_ns, uint64_t bytes) {
-  order_.emplace(used_ns, slot);
-  used_ns_[slot] = used_ns;
-  bytes_ += bytes;
+void Lru::add(uint64_t id, Item item) {
+  order_.emplace(item.used_ns, id);
+  items_[id] = item;
+  bytes_ += item.bytes;
 }
 
-void Lru::remove(uint32_t slot, uint64_t bytes) {
-  order_.erase({used_ns_.extract(slot).mapped(), slot});
-  bytes_ -= bytes;
+Lru::Item Lru::remove(uint64_t id) {
+  const Item item = items_.extract(id).mapped();
+  order_.erase({item.used_ns, id});
+  bytes_ -= item.bytes;
+  return item;
 }
 
-void Lru::visit_oldest(uint64_t now_ns, const std::function<uint64_t(uint32_t)>& last_use,
-                       const std::function<bool(uint32_t)>& visit) {
-  for (auto item = order_.begin(); item != order_.end();) {
-    const auto [known, slot] = *item;
-    // No later than now, so that the walk ends whatever clients write.
-    const uint64_t used = std::min(last_use(slot), now_ns);
-    if (used > known) {
-      order_.emplace(used, slot);
-      used_ns_[slot] = used;
-      item = order_.erase(item);
-    } else if (visit(slot)) {
-      ++item;
+bool Lru::visit_oldest(const LastUse& last_use, const std::function<bool(uint64_t)>& visit) {
+  for (auto place = order_.begin(); place != order_.end();) {
+    const auto [known, id] = *place;
+    if (const uint64_t used = last_use(id); used > known) {
+      order_.emplace(used, id);
+      items_.at(id).used_ns = used;
+      place = order_.erase(place);
+    } else if (visit(id)) {
+      ++place;
     } else {
-      return;
+      return false;
     }
   }
+  return true;
+}
+
+uint64_t Lru::oldest(const LastUse& last_use) {
+  visit_oldest(last_use, [](uint64_t) { return false; });
+  return order_.begin()->second;
 }
 
 }  // namespace shmt

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <sys/sendfile.h>
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
@@ -44,6 +45,21 @@ bool NamedPlacement::prepare(uint64_t id, const Executor::Done& done) {
       },
       done);
   return false;
+}
+
+Executor::Work NamedPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
+  return [names = instance_.names(), id, source = std::move(source),
+          tensors = registry_.record(registry_.entry(id)).specs()] {
+    const ObjectLayout layout = lay_out(tensors, Kind::kTensors);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const UniqueFd segment = open_segment(names.kept_tensor(id, i), Access::kWrite);
+      const auto end = static_cast<off_t>(layout.offsets[i] + tensors[i].nbytes());
+      for (auto at = static_cast<off_t>(layout.offsets[i]); at < end;) {
+        if (sendfile(segment.get(), source->get(), &at, static_cast<size_t>(end - at)) <= 0)
+          fail_errno("cannot copy tensor {}", quote(tensors[i].name));
+      }
+    }
+  };
 }
 
 void NamedPlacement::publish(uint64_t id) {

@@ -19,8 +19,12 @@ class NamedPlacement : public PlacementMemory {
   bool find(Allocation& allocation) const override { return host_.has_room_for_named(allocation.bytes); }
   bool occupy(const Allocation& allocation) override;
   void vacate(const Allocation& allocation) override { host_.release_named(allocation.bytes); }
+  void settle(const Allocation&) override { host_.trim(); }
+  uint64_t overdraft(uint8_t) const override { return host_.overdraft(); }
+  bool has_offsets() const override { return false; }
 
   bool prepare(uint64_t id, const Executor::Done& done) override;
+  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
   void publish(uint64_t id) override;
   void discard(uint64_t id) override;
 

@@ -3,7 +3,10 @@
 
 #include <span>
 
+#include <memory>
+#include <optional>
 #include "daemon/loop/executor.hpp"
+#include "libshm/base/unique_fd.hpp"
 #include "libshm/format/record.hpp"
 
 namespace shmt {
@@ -18,9 +21,13 @@ struct Allocation {
   uint64_t bytes;
   uint64_t offset = 0;
   uint64_t device_epoch = 0;
+  // A small object that eviction cannot remove pins the page that it lies in. It goes among others of its
+  // kind if that can be done, and with `only_among_pins` nowhere else.
+  bool pins = false;
+  bool only_among_pins = false;
 
   static Allocation of(const Entry& entry) {
-    return {entry.placement, entry.device, entry.bytes, entry.offset, entry.device_epoch};
+    return {entry.placement, entry.device, entry.occupied_bytes(), entry.offset, entry.device_epoch};
   }
 };
 
@@ -48,9 +55,22 @@ class PlacementMemory {
   // These only keep count, so one undoes the other. False if the memory is not free.
   virtual bool occupy(const Allocation& allocation) = 0;
   virtual void vacate(const Allocation& allocation) = 0;
+  // After the occupy() of a new object.
+  virtual void settle(const Allocation&) {}
+  // By how many bytes what is occupied passes its limits.
+  virtual uint64_t overdraft(uint8_t /*device*/) const { return 0; }
+
+  // Whether objects lie side by side, so that evicting neighbours makes one larger room.
+  virtual bool has_offsets() const { return true; }
+  // Whether an object of this size could keep more memory from others than its own.
+  virtual bool can_pin(uint64_t /*bytes*/) const { return false; }
+  // The offset from which room for such objects is best made.
+  virtual std::optional<uint64_t> where_pins_gather() const { return std::nullopt; }
 
   // True if a draft's memory can be written. Otherwise it calls `done` once it can, or never will.
   virtual bool prepare(uint64_t /*id*/, const Executor::Done& /*done*/) { return true; }
+  // The blocking work that copies a prepared draft from a file, in which it lies as lay_out() says.
+  virtual Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) = 0;
   // Just before the object is sealed, and just before its entry is freed.
   virtual void publish(uint64_t /*id*/) {}
   virtual void discard(uint64_t /*id*/) {}

@@ -12,6 +12,7 @@ class UnknownPlacement : public PlacementMemory {
   bool find(Allocation&) const override { return false; }
   bool occupy(const Allocation&) override { return true; }
   void vacate(const Allocation&) override {}
+  Executor::Work copy_in(uint64_t, std::shared_ptr<const UniqueFd>) override { return nullptr; }
 };
 
 }  // namespace
@@ -20,7 +21,7 @@ Placements::Placements(const Instance& instance, const Registry& registry, uint6
                        Executor& backing)
     : registry_(registry),
       host_(instance.pool(), registry.header(), capacity, backing),
-      pool_(registry, host_),
+      pool_(registry, host_, instance.pool()),
       named_(instance, registry, host_, backing),
       cuda_(instance, registry) {}
 
@@ -39,12 +40,19 @@ void Placements::start() {
 
 void Placements::reserve(const Allocation& allocation) {
   (*this)[allocation.placement].occupy(allocation);
-  host_.trim();
+  (*this)[allocation.placement].settle(allocation);
   publish_counters();
 }
 
 void Placements::release(const Allocation& allocation) {
   (*this)[allocation.placement].vacate(allocation);
+  publish_counters();
+}
+
+void Placements::shrink(Allocation allocation, uint64_t bytes) {
+  (*this)[allocation.placement].vacate(allocation);
+  allocation.bytes = bytes;
+  (*this)[allocation.placement].occupy(allocation);
   publish_counters();
 }
 

@@ -23,6 +23,8 @@ class Placements {
   // Occupies what find() has found.
   void reserve(const Allocation& allocation);
   void release(const Allocation& allocation);
+  // Releases all but its first bytes.
+  void shrink(Allocation allocation, uint64_t bytes);
 
   void add_device_pool(uint8_t row, const DevicePool& pool);
   void drop_device_pool(uint8_t row);

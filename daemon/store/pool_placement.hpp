@@ -4,34 +4,38 @@
 #include "daemon/store/host_memory.hpp"
 #include "daemon/store/placement.hpp"
 #include "libshm/format/registry_view.hpp"
+#include "libshm/format/segment.hpp"
 
 namespace shmt {
 
 class PoolPlacement : public PlacementMemory {
  public:
-  PoolPlacement(const RegistryView& registry, HostMemory& host) : registry_(registry), host_(host) {}
+  PoolPlacement(const RegistryView& registry, HostMemory& host, int pool)
+      : registry_(registry), host_(host), pool_(pool) {}
 
   Budget budget(uint8_t) const override { return kHostBudget; }
   Usage usage(uint8_t) const override { return host_.usage(); }
 
-  bool find(Allocation& allocation) const override {
-    const auto offset = host_.find(allocation.bytes);
-    allocation.offset = offset.value_or(0);
-    return offset.has_value();
-  }
+  bool find(Allocation& allocation) const override;
   bool occupy(const Allocation& allocation) override {
     return host_.claim(allocation.offset, allocation.bytes);
   }
   void vacate(const Allocation& allocation) override { host_.release(allocation.offset, allocation.bytes); }
+  void settle(const Allocation& allocation) override;
+  uint64_t overdraft(uint8_t) const override { return host_.overdraft(); }
 
-  bool prepare(uint64_t id, const Executor::Done& done) override {
-    const Allocation memory = Allocation::of(registry_.entry(id));
-    return host_.back(memory.offset, memory.bytes, done);
-  }
+  bool can_pin(uint64_t bytes) const override { return bytes > 0 && bytes < kHugePage; }
+  std::optional<uint64_t> where_pins_gather() const override { return host_.stray_pins_page(); }
+
+  bool prepare(uint64_t id, const Executor::Done& done) override;
+  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
 
  private:
   const RegistryView& registry_;
   HostMemory& host_;
+  int pool_;
+  // Only the kernel writes through it, so a member who truncates the pool causes an error and no SIGBUS.
+  std::shared_ptr<const Mapping> mapping_;
 };
 
 }  // namespace shmt

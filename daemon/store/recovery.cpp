@@ -19,7 +19,8 @@ Recovery::Recovery(Registry& registry, Placements& placements)
   }
 }
 
-void Recovery::finish(const Instance& instance, Ledger& ledger, Lifetime& lifetime) {
+void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime) {
+  instance.complete(registry_.entries.size(), registry_.entries_used());
   if (instance.adopted()) instance.renew_access();
   registry_.repair_index();
   for (size_t i = 0; i < kCounters.size(); ++i) {
@@ -28,6 +29,7 @@ void Recovery::finish(const Instance& instance, Ledger& ledger, Lifetime& lifeti
   placements_.start();
   for (const uint64_t id : ids_) {
     ledger.add(id);
+    if (is_live(registry_.state(id))) registry_.entry(id).ender_token = 0;  // that commit will never happen
     const bool lost = !placements_[registry_.entry(id).placement].outlasts_daemon();
     if (lost && is_live(registry_.state(id))) lifetime.retire(id);
     if (registry_.state(id) == State::kOpen) lifetime.seal_if_ended(id);

@@ -72,8 +72,7 @@ void Registry::load_entry(uint32_t slot) {
     return;
   }
   if (tag.state() > State::kAborted || tag.generation() > kMaxGeneration ||
-      hash(record(entry).key()) != entry.key_hash ||
-      !heap_.claim(record_offset(entry.record), record_room(entry.record))) {
+      hash(record(entry).key()) != entry.key_hash || !claim_record(entry.record)) {
     fail(SHMT_UNSUPPORTED, "the registry is damaged in entry {}", slot);
   }
 }
@@ -122,12 +121,30 @@ std::optional<uint64_t> Registry::live_id(std::string_view key) const {
 }
 
 bool Registry::has_room(size_t record_bytes) const {
-  return (!free_slots_.empty() || entries_used() < entries.size()) &&
+  return (!free_slots_.empty() || supposed_free_ > 0 || entries_used() < entries.size()) &&
          place_for_record(round_up(record_bytes, kRecordAlignment));
 }
 
+void Registry::suppose_free(uint64_t id) {
+  free_record(entry(id).record);
+  ++supposed_free_;
+}
+
+void Registry::suppose_kept(uint64_t id) {
+  claim_record(entry(id).record);
+  --supposed_free_;
+}
+
+// Records may spread over twice their limit, so that fragments seldom refuse one that is within it.
 std::optional<uint64_t> Registry::place_for_record(uint64_t room) const {
-  return heap_.find(room, [&](uint64_t offset) { return offset + room <= record_limit_; });
+  if (record_bytes_ + room > record_limit_) return std::nullopt;
+  return heap_.find(room, [&](uint64_t offset) { return offset + room <= 2 * record_limit_; });
+}
+
+bool Registry::claim_record(uint64_t locator) {
+  if (!heap_.claim(record_offset(locator), record_room(locator))) return false;
+  record_bytes_ += record_room(locator);
+  return true;
 }
 
 // Leaves the slot on the free list.
@@ -156,20 +173,24 @@ uint64_t Registry::store_record(std::span<const std::byte> record) {
     backing_.commit(header().records.offset + backed_records_, end - backed_records_);
     backed_records_ = end;
   }
-  heap_.claim(*offset, room);
+  const uint64_t locator = *offset / kRecordAlignment << 32 | record.size();
+  claim_record(locator);
   std::ranges::copy(record, &records[*offset]);
-  return *offset / kRecordAlignment << 32 | record.size();
+  return locator;
 }
 
 void Registry::free_record(uint64_t locator) {
   // A snapshot that copies the range's next contents must then see that the entry has moved on.
   std::atomic_thread_fence(std::memory_order_release);
   heap_.release(record_offset(locator), record_room(locator));
+  record_bytes_ -= record_room(locator);
 }
 
 uint64_t Registry::add(std::string_view key, std::span<const std::byte> record,
                        const std::function<void(Entry&)>& fill) {
   const uint32_t slot = next_slot();
+  const uint64_t id = id_in(slot) + (uint64_t{1} << kSlotBits);
+  backing_.id_drawn(id);
   Entry& entry = entries[slot];
   entry.record.store(store_record(record), std::memory_order_relaxed);
   free_slots_.pop_back();
@@ -177,9 +198,9 @@ uint64_t Registry::add(std::string_view key, std::span<const std::byte> record,
   entry.rows.store(0, std::memory_order_relaxed);
   entry.ender_token.store(0, std::memory_order_relaxed);
   entry.expires_ns.store(0, std::memory_order_relaxed);
-  entry.reserved = {};
+  entry.kept_bytes.store(0, std::memory_order_relaxed);
+  entry.reserved = 0;
   fill(entry);
-  const uint64_t id = id_in(slot) + (uint64_t{1} << kSlotBits);
   entry.tag = Tag::of(id, State::kDraft);
   index_entry(slot);
   return id;

@@ -28,6 +28,7 @@ class Registry : public RegistryView {
   struct Backing {
     std::function<void(uint64_t offset, uint64_t bytes)> commit;
     std::function<void(uint32_t count)> entries_grown;
+    std::function<void(uint64_t id)> id_drawn;  // before anybody can see it
   };
 
   // Checks every entry and changes nothing. Throws Unsupported.
@@ -47,6 +48,9 @@ class Registry : public RegistryView {
   void limit_records(uint64_t bytes) { record_limit_ = std::min(bytes, records.size()); }
   uint64_t record_limit() const { return record_limit_; }
   bool has_room(size_t record_bytes) const;
+  // For a plan: has_room() answers as if the entry were free, until the second call.
+  void suppose_free(uint64_t id);
+  void suppose_kept(uint64_t id);
   // Needs room. `fill` sets the entry's own fields; then it becomes a draft. Throws Full, with no change.
   uint64_t add(std::string_view key, std::span<const std::byte> record,
                const std::function<void(Entry&)>& fill);
@@ -63,6 +67,7 @@ class Registry : public RegistryView {
   uint32_t next_slot();
   std::optional<uint64_t> place_for_record(uint64_t room) const;
   uint64_t store_record(std::span<const std::byte> record);
+  bool claim_record(uint64_t locator);
   void free_record(uint64_t locator);
   void index_entry(uint32_t slot);
   void unindex_entry(uint32_t slot);
@@ -71,6 +76,8 @@ class Registry : public RegistryView {
   Extents heap_;
   std::vector<uint32_t> free_slots_;
   uint64_t record_limit_ = records.size();
+  uint64_t record_bytes_ = 0;
+  uint32_t supposed_free_ = 0;
   uint64_t backed_entries_ = 0;
   uint64_t backed_records_ = 0;
 };

@@ -4,9 +4,8 @@
 
 namespace shmt {
 
-void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_view key) {
-  PlacementMemory& memory = placements_[allocation.placement];
-  const Usage usage = memory.usage(allocation.device);
+void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_view key, Turn turn) {
+  const Usage usage = placements_[allocation.placement].usage(allocation.device);
   const auto refusal = [&](const std::string& reason) {
     return text("cannot reserve {} for {}: {}", human_bytes(allocation.bytes), quote(key), reason);
   };
@@ -14,61 +13,80 @@ void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
     throw Error(SHMT_FULL, refusal(text("the whole capacity is {} (raise {})", human_bytes(usage.capacity),
                                         usage.flag)));
   }
-  const auto fits = [&] { return registry_.has_room(record_bytes) && memory.find(allocation); };
-  lifetime_.reclaim_if_cheap();  // first, because memory that was just freed is still in the cache
-  if (!fits()) lifetime_.sweep();
-  // The registry may be what is short, so ask for more each time that a round was not enough.
-  for (uint64_t at_least = 1; !fits(); at_least = std::min(2 * at_least, kMaxObjectBytes)) {
-    if (!evict(allocation, at_least)) throw NoRoom(refusal(why_full(allocation, record_bytes)), allocation);
+  lifetime_.reclaim_recent();  // first, because memory that was just freed is still in the cache
+  if (turn == Turn::kBehindAnother) {
+    const uint64_t bytes = lacking(allocation, ledger_.evictable(placements_.budget(allocation)).bytes());
+    const std::string held_back =
+        "an earlier request is gathering the room that comes free (wait with a timeout)";
+    throw NoRoom(refusal(bytes == 0 ? held_back : why_full(allocation, record_bytes)), allocation, bytes);
   }
+
+  Demand demand{allocation, record_bytes};
+  bool found = make_room(demand, LeaseCheck::Basis::kCounts);
+  if (!found && turn == Turn::kThorough) {
+    lifetime_.sweep();
+    found = make_room(demand, LeaseCheck::Basis::kTables);
+  }
+  if (!found) throw NoRoom(refusal(why_full(allocation, record_bytes)), allocation, demand.lacking);
   placements_.reserve(allocation);
 }
 
-bool Space::would_fit_without(Allocation allocation, std::span<const uint64_t> ids) {
-  for (const uint64_t id : ids)
-    placements_[registry_.entry(id).placement].vacate(Allocation::of(registry_.entry(id)));
-  const bool fits = placements_[allocation.placement].find(allocation);
-  for (const uint64_t id : ids)
-    placements_[registry_.entry(id).placement].occupy(Allocation::of(registry_.entry(id)));
-  return fits;
+bool Space::fits(Demand& demand, bool only_among_pins) {
+  demand.allocation.only_among_pins = only_among_pins;
+  return registry_.has_room(demand.record_bytes) &&
+         placements_[demand.allocation.placement].find(demand.allocation);
 }
 
-// Evicts objects until `allocation` has room and `at_least` bytes have gone; or none at all, if it would have
-// no room anyway.
-bool Space::evict(const Allocation& allocation, uint64_t at_least) {
-  const Budget budget = placements_.budget(allocation);
+bool Space::make_room(Demand& demand, LeaseCheck::Basis basis) {
+  if (fits(demand, demand.allocation.pins)) return true;
+  lifetime_.reclaim_for_shortage();
+  while (!fits(demand, demand.allocation.pins)) {
+    const auto plan = plan_room(demand, basis);
+    if (!plan) return false;
+    for (const uint64_t id : plan->victims) lifetime_.retire(id);
+    registry_.change(Counter::kEvictions, static_cast<int64_t>(plan->victims.size()));
+    // A reader may have leased a victim since the plan was made, which then needs making again.
+    if (lifetime_.reclaim(plan->victims, basis)) {
+      demand.allocation = plan->allocation;
+      break;
+    }
+  }
+  return true;
+}
+
+std::optional<EvictionPlan> Space::plan_room(Demand& demand, LeaseCheck::Basis basis) {
+  const Allocation& wanted = demand.allocation;
+  EvictionOrder& order = ledger_.evictable(placements_.budget(wanted));
+  demand.lacking = lacking(wanted, order.bytes());
+  if (demand.lacking > 0) return std::nullopt;
+
+  LeaseCheck leases = lifetime_.check_leases(basis);
+  // The shield first: its client leases the object before it drops the token.
+  EvictionPlanner planner(registry_, placements_, order, demand.record_bytes,
+                          [&](uint64_t id) { return !is_shielded(id) && !leases.is_leased(id); });
+  auto plan = wanted.pins ? planner.plan_among_pins(wanted) : std::nullopt;
+  if (!plan) plan = fits(demand, false) ? EvictionPlan{wanted} : planner.plan(wanted);
+  for (const uint64_t id : planner.refused()) order.note_in_use(id);
+  demand.lacking = lacking(wanted, planner.available_bytes());
+  return plan;
+}
+
+uint64_t Space::lacking(const Allocation& allocation, uint64_t bytes_to_evict) {
   const Usage usage = placements_[allocation.placement].usage(allocation.device);
   const uint64_t demand = usage.reserved + allocation.bytes;
-  const uint64_t needed = demand - std::min(demand, usage.capacity);
-  Lru& lru = ledger_.evictable(budget);
-  if (lru.bytes() < needed) return false;
-  const LeaseScan leases = lifetime_.scan();
-  std::unordered_set<uint64_t> shielded;
-  for (const auto& [connection, shield] : shields_) {
-    if (leases.holds(shield.token)) shielded.insert(shield.id);
-  }
+  return demand - std::min(demand, usage.capacity + bytes_to_evict);
+}
 
-  std::vector<uint64_t> victims;
-  uint64_t bytes = 0;
-  size_t next_trial = 0;
-  lru.visit_oldest(
-      clock_(), [&](uint32_t slot) { return instance_.last_use(slot); },
-      [&](uint32_t slot) {
-        const uint64_t id = registry_.id_in(slot);
-        if (is_leased(leases, id, registry_.entry(id)) || shielded.contains(id)) return true;
-        victims.push_back(id);
-        bytes += registry_.entry(id).bytes;
-        // Empty objects count too.
-        if (bytes < needed || bytes + victims.size() < at_least || victims.size() < next_trial) return true;
-        // Fragments can make the bytes too few. A trial goes through all the victims, so trials get rarer.
-        next_trial = victims.size() + victims.size() / 2;
-        return !would_fit_without(allocation, victims);
-      });
-  if (victims.empty() || !would_fit_without(allocation, victims)) return false;
-  for (const uint64_t id : victims) lifetime_.retire(id);
-  registry_.change(Counter::kEvictions, static_cast<int64_t>(victims.size()));
-  lifetime_.reclaim(lifetime_.scan());  // a reader may have leased one since the last scan
-  return true;
+bool Space::is_shielded(uint64_t id) const {
+  const auto [first, end] = shields_.equal_range(id);
+  return std::any_of(first, end, [&](const auto& shield) {
+    return tables_.holds(shield.second.table, shield.second.token);
+  });
+}
+
+void Space::drop_spent_shields() {
+  std::erase_if(shields_,
+                [&](const auto& shield) { return !tables_.holds(shield.second.table, shield.second.token); });
 }
 
 std::string Space::why_full(const Allocation& allocation, size_t record_bytes) const {

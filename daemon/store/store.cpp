@@ -19,21 +19,35 @@ void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
   }
 }
 
+// A full /dev/shm stops a write at some page or record, whose size means nothing to the writer.
+std::exception_ptr naming_the_write(const std::exception_ptr& failure, uint64_t bytes, std::string_view key) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    if (error.status() != SHMT_FULL) return failure;
+    return std::make_exception_ptr(
+        Error(SHMT_FULL, text("cannot reserve {} for {}: {}", human_bytes(bytes), quote(key), kShmIsFull)));
+  } catch (const std::exception&) {
+    return failure;
+  }
+}
+
 }  // namespace
 
-Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock)
+Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock, Eviction eviction)
     : instance_(instance),
       clock_(std::move(clock)),
       registry_(instance.registry_memory(), instance.registry_backing()),
       placements_(instance, registry_, capacity, backing),
-      tables_(instance, registry_.header()) {
+      tables_(instance, registry_.header()),
+      ledger_(registry_, placements_, EvictionOrder(eviction, instance, clock_)) {
   // Records are outside the capacity, so their limit is in step with it.
   registry_.limit_records(std::max(capacity / 4, 16 * kMiB));
   Recovery(registry_, placements_).finish(instance, ledger_, lifetime_);
 }
 
-LeaseTables::Attachment Store::attach(pid_t pid, uid_t uid) {
-  LeaseTables::Attachment attachment = tables_.create(pid, uid);
+LeaseTables::Attachment Store::attach(pid_t pid, uid_t uid, uint32_t slots) {
+  LeaseTables::Attachment attachment = tables_.create(pid, uid, slots);
   registry_.set(Counter::kClients, tables_.size());
   return attachment;
 }
@@ -54,15 +68,23 @@ std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const 
   return found;
 }
 
-uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t owner) {
+uint64_t Store::create(const CreateRequest& request, const Sender& sender, Turn turn) {
   check_key(request.key);
+  if (request.key.starts_with('@')) {
+    fail(SHMT_PERMISSION_DENIED, "cannot write {}: keys that start with @ are kept for computed features",
+         quote(request.key));
+  }
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   check_kind(request, layout);
   const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta));
   if ((sender.token & kTokenBit) == 0) fail(SHMT_INVALID_ARGUMENT, "the request has no token");
   if (const auto id = earlier_copy(request, sender)) return *id;
   check_wanted(sender);
+  return add_draft(request, record, layout, sender, turn);
+}
 
+uint64_t Store::add_draft(const CreateRequest& request, std::span<const std::byte> record,
+                          const ObjectLayout& layout, const Sender& writer, Turn turn) {
   if (const auto id = registry_.live_id(request.key)) {
     // Its writer may have died, or its time run out, since the last sweep.
     if (registry_.state(*id) != State::kSealed || next_expiry_ns() <= clock_()) sweep();
@@ -74,7 +96,8 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
 
   Allocation memory{request.placement, request.device,
                     placements_[request.placement].charge(request.tensors, layout)};
-  space_.reserve(memory, record.size(), request.key);
+  memory.pins = !request.evictable && placements_[request.placement].can_pin(memory.bytes);
+  space_.reserve(memory, record.size(), request.key, turn);
   try {
     const uint64_t id = registry_.add(request.key, record, [&](Entry& entry) {
       entry.offset = memory.offset;
@@ -83,10 +106,10 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
       entry.placement = request.placement;
       entry.evictable.store(request.evictable ? 1 : 0, std::memory_order_relaxed);
       entry.device = request.device;
-      entry.owner_uid = owner;
+      entry.owner_uid = writer.uid;
       entry.device_epoch = memory.device_epoch;
-      entry.writer_token = sender.token;
-      entry.writer_table = sender.table;
+      entry.writer_token = writer.token;
+      entry.writer_table = writer.table;
       entry.created_ns = clock_();
       entry.ttl_ns = request.ttl_ns;
     });
@@ -94,8 +117,45 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, uid_t
     return id;
   } catch (const Error&) {
     placements_.release(memory);
-    throw;
+    std::rethrow_exception(naming_the_write(std::current_exception(), memory.bytes, request.key));
   }
+}
+
+bool Store::prepare(uint64_t id, Executor::Done done) {
+  return lifetime_.prepare(id, [this, id, done = std::move(done)](const std::exception_ptr& failure) {
+    const Entry& entry = registry_.entry(id);
+    done(failure ? naming_the_write(failure, entry.bytes, registry_.record(entry).key()) : nullptr);
+  });
+}
+
+void Store::create_from_file(const CreateRequest& request, uid_t owner, Turn turn,
+                             std::shared_ptr<const UniqueFd> file, Executor& copying, Executor::Done done) {
+  const ObjectLayout layout = lay_out(request.tensors, request.kind);
+  const auto record = encode_record(request.key, request.tensors, layout, request.meta);
+  const uint64_t id =
+      add_draft(request, record, layout, {owner, kDaemonsTable, kTokenBit | random_u64()}, turn);
+  lifetime_.begin_work(id);
+
+  const auto finish = [this, id, done = std::move(done)](std::exception_ptr failure) {
+    try {
+      if (!failure && registry_.state(id) != State::kDraft) fail(SHMT_ABORTED, "the draft was removed");
+      if (!failure) lifetime_.publish(id);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    if (registry_.state(id) == State::kDraft) lifetime_.retire(id);
+    lifetime_.end_work(id);
+    done(failure);
+  };
+  const auto copy = [this, id, file = std::move(file), &copying, finish](const std::exception_ptr& failure) {
+    if (failure || registry_.state(id) != State::kDraft) return finish(failure);
+    try {
+      copying.post(placements_[registry_.entry(id).placement].copy_in(id, file), finish);
+    } catch (const std::exception&) {
+      finish(std::current_exception());
+    }
+  };
+  if (prepare(id, copy)) copy(nullptr);
 }
 
 void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
@@ -109,6 +169,19 @@ void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
 // A request can lie in the socket of a stopped daemon long after its sender was told that it failed.
 void Store::check_wanted(const Sender& sender) const {
   if (!tables_.holds(sender.table, sender.token)) fail(SHMT_ABORTED, "the request's sender has withdrawn it");
+}
+
+// The note comes before the check, so that a sender who withdraws its token sees the note or is seen.
+void Store::begin_commit(uint64_t id, const Sender& sender) {
+  std::atomic<uint64_t>& note = registry_.entry(id).ender_token;
+  note = sender.token;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  try {
+    check_wanted(sender);
+  } catch (const Error&) {
+    note = 0;
+    throw;
+  }
 }
 
 void Store::check_may_change(uint64_t id, const Sender& sender) const {
@@ -129,19 +202,18 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
   const Entry& entry = registry_.entry(id);
   const RecordView record = registry_.record(entry);
   check_may_change(id, sender);
-  if (sender.token != entry.writer_token || sender.table != entry.writer_table ||
-      (record.key().starts_with('@') && sender.uid != geteuid())) {
+  if (sender.token != entry.writer_token || sender.table != entry.writer_table) {
     fail(SHMT_PERMISSION_DENIED, "only its writer may seal {}", quote(record.key()));
   }
   if (state == State::kOpen && request.ended && !lifetime_.seal_if_ended(id)) lifetime_.retire(id);
   if (state != State::kDraft) return;
-
-  check_wanted(sender);
   if (!request.meta.empty()) {
+    check_wanted(sender);
     const auto specs = record.specs();
     registry_.replace_record(
         id, encode_record(record.key(), specs, lay_out(specs, entry.kind), checked_meta(request.meta)));
   }
+  begin_commit(id, sender);
   lifetime_.publish(id);
 }
 
@@ -152,9 +224,9 @@ void Store::end(uint64_t id, const Sender& sender) {
     fail(SHMT_NOT_FOUND, "the object has ended already");
   }
   check_may_change(id, sender);
-  check_wanted(sender);
+  begin_commit(id, sender);
   lifetime_.retire(id, sender.token);
-  lifetime_.reclaim_if_cheap();
+  lifetime_.reclaim_recent();
 }
 
 void Store::touch(const TouchRequest& request, const Sender& sender) {
@@ -174,9 +246,9 @@ std::optional<uint64_t> Store::sealed_id(std::string_view key) const {
   return id && registry_.state(*id) == State::kSealed ? id : std::nullopt;
 }
 
-void Store::abort_draft(std::string_view key) {
-  if (const auto id = registry_.live_id(key); id && registry_.state(*id) == State::kDraft)
-    lifetime_.retire(*id);
+void Store::attend() {
+  lifetime_.attend();
+  space_.drop_spent_shields();
 }
 
 void Store::keep(uint64_t id) {

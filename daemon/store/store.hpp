@@ -1,6 +1,7 @@
 // The requests on objects: what each means, and who may make it. It knows no sockets.
 #pragma once
 
+#include "daemon/store/admission.hpp"
 #include "daemon/store/space.hpp"
 #include "libshm/wire/messages.hpp"
 
@@ -16,17 +17,20 @@ struct Sender {
 class Store {
  public:
   // Adopts whatever the instance holds; or throws, having changed nothing. `backing` runs its work in order.
-  Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock = now_ns);
+  Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock = now_ns,
+        Eviction eviction = Eviction::kLru);
 
   const Registry& registry() const { return registry_; }
   const NamedPlacement& named_segments() const { return placements_.named(); }
 
-  LeaseTables::Attachment attach(pid_t pid, uid_t uid);
+  LeaseTables::Attachment attach(pid_t pid, uid_t uid, uint32_t slots = 0);
+  bool any_table_unlinked() const { return tables_.any_unlinked(); }
+  Admission& admission() { return admission_; }
 
-  // Makes a draft that belongs to `owner`, or finds what an earlier copy of the request made.
-  uint64_t create(const CreateRequest& request, const Sender& sender, uid_t owner);
+  // Makes a draft, or finds what an earlier copy of the request made. Throws NoRoom.
+  uint64_t create(const CreateRequest& request, const Sender& sender, Turn turn = Turn::kThorough);
   // As Lifetime::prepare.
-  bool prepare(uint64_t id, Executor::Done done) { return lifetime_.prepare(id, std::move(done)); }
+  bool prepare(uint64_t id, Executor::Done done);
   // Writes a prepared draft and seals it.
   void fill(uint64_t id, std::string_view content, const Sender& sender);
   void seal(const SealRequest& request, const Sender& sender);
@@ -35,24 +39,30 @@ class Store {
 
   // Throws Unsupported if there is no such memory.
   Budget budget(Placement placement, uint8_t device);
+  Usage usage(Placement placement, uint8_t device) { return placements_[placement].usage(device); }
   std::optional<uint64_t> sealed_id(std::string_view key) const;
-  void abort_draft(std::string_view key);
+  // Makes an object for `owner` of the file's first bytes, which `copying` copies in. Throws NoRoom. Later it
+  // calls `done`, with Aborted if somebody removed the draft meanwhile.
+  void create_from_file(const CreateRequest& request, uid_t owner, Turn turn,
+                        std::shared_ptr<const UniqueFd> file, Executor& copying, Executor::Done done);
   // Makes a sealed object not evictable.
   void keep(uint64_t id);
-  void shield(uint64_t connection, uint64_t token, uint64_t id) { space_.shield(connection, token, id); }
-  void drop_shield(uint64_t connection) { space_.drop_shield(connection); }
+  void shield(uint64_t id, uint64_t table, uint64_t token) { space_.shield(id, table, token); }
 
   void add_device_pool(uint8_t row, const DevicePool& pool) { placements_.add_device_pool(row, pool); }
   void lose_device_pool(uint8_t row);
 
   // These are Lifetime's.
   void sweep() { lifetime_.sweep(); }
+  void attend();
   bool needs_sweeps() const { return lifetime_.needs_sweeps(); }
-  uint64_t next_cheap_scan_ns() const { return lifetime_.next_cheap_scan_ns(); }
   uint64_t next_expiry_ns() const { return ledger_.next_expiry_ns(); }
 
  private:
   std::optional<uint64_t> earlier_copy(const CreateRequest& request, const Sender& sender);
+  uint64_t add_draft(const CreateRequest& request, std::span<const std::byte> record,
+                     const ObjectLayout& layout, const Sender& writer, Turn turn);
+  void begin_commit(uint64_t id, const Sender& sender);
   void check_wanted(const Sender& sender) const;
   void check_may_change(uint64_t id, const Sender& sender) const;
 
@@ -61,9 +71,10 @@ class Store {
   Registry registry_;
   Placements placements_;
   LeaseTables tables_;
-  Ledger ledger_{registry_, placements_};
+  Ledger ledger_;
   Lifetime lifetime_{instance_, registry_, placements_, ledger_, tables_, clock_};
-  Space space_{instance_, registry_, placements_, ledger_, lifetime_, clock_};
+  Space space_{registry_, placements_, ledger_, lifetime_, tables_};
+  Admission admission_{registry_, ledger_, clock_};
 };
 
 }  // namespace shmt

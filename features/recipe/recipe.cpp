@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -17,11 +18,14 @@ constexpr std::array kFeatureKinds{
     FeatureKind{.name = "audio",
                 .help = "Compute audio features",
                 .parse = parsed_by<parse_audio_recipe>,
-                .saved_path = "audio_path"},
+                .saved_path = "audio_path",
+                .short_source_bytes = 8 * kMiB,
+                .is_quick = true},
     FeatureKind{.name = "video",
                 .help = "Sample video frames",
                 .parse = parsed_by<parse_video_recipe>,
-                .saved_number = "fps"},
+                .saved_number = "fps",
+                .short_source_bytes = 2 * kMiB},
 };
 
 }  // namespace

@@ -22,6 +22,10 @@ struct FeatureKind {
   // and a number from the metadata.
   const char* saved_path;
   const char* saved_number;
+  // A source of up to this size is a short job, which does not wait behind long ones.
+  uint64_t short_source_bytes;
+  // Whether a short job takes less time than starting a worker does.
+  bool is_quick;
 };
 
 std::span<const FeatureKind> feature_kinds();

@@ -88,6 +88,13 @@ class Tensor : public TensorInfo {
     detail::check(shmt_object_descriptor(object_.get(), index_, &descriptor));
     return descriptor;
   }
+  // The name of a SHMT_NAMED tensor's segment, and its byte_shape(). Throws for any other placement.
+  std::pair<std::string, Shape> segment() const {
+    shmt_descriptor descriptor{};
+    descriptor.struct_size = sizeof descriptor;
+    detail::check(shmt_object_segment(object_.get(), index_, &descriptor));
+    return {descriptor.shm_name, byte_shape()};
+  }
 
  private:
   std::shared_ptr<const shmt_object> object_;

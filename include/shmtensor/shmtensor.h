@@ -134,7 +134,7 @@ shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor*
                         const shmt_put_options* options, shmt_draft** draft);
 shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor);
 /* After a seal or an abort, the draft's host pointers stay valid, but writes no longer reach the object. A
- * seal that timed out with SHMT_UNAVAILABLE may still happen, unless the draft is released first. */
+ * seal that fails publishes nothing, then or later. After SHMT_UNAVAILABLE it can be tried again. */
 shmt_status shmt_draft_seal(shmt_draft* draft);
 void shmt_draft_abort(shmt_draft* draft);
 /* Aborts a draft that is not sealed. */
@@ -145,7 +145,8 @@ void shmt_draft_release(shmt_draft* draft);
 /* Leases a sealed object; in the pool, with no system call. Fails with SHMT_NOT_FOUND if timeout is 0, else
  * with SHMT_TIMEOUT, or SHMT_ABORTED if the key's writer gives up meanwhile. */
 shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_object** object);
-/* A get that also ends the object. Of all who try, one succeeds. It needs the right to remove. */
+/* A get that also ends the object. Of all who try, one succeeds, and one that fails leaves the object there.
+ * It needs the right to remove. */
 shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object);
 void shmt_object_release(shmt_object* object);
 
@@ -171,6 +172,8 @@ typedef struct shmt_descriptor {
   int32_t cuda_device;       /* its ordinal in this process */
 } shmt_descriptor;
 shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor);
+/* The same, for a reader that knows no offsets: SHMT_INVALID_ARGUMENT unless the object is SHMT_NAMED. */
+shmt_status shmt_object_segment(const shmt_object* object, size_t index, shmt_descriptor* descriptor);
 
 /* ---- Managing ---- */
 
@@ -203,7 +206,9 @@ typedef struct shmt_media {
 } shmt_media;
 
 /* Features from the cache, computed if need be. `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
- * With a timeout of 0, a result that is not cached is prefetched, and the call gives SHMT_TIMEOUT. */
+ * With a timeout of 0, a result that is not cached is prefetched, and the call gives SHMT_TIMEOUT.
+ * The timeout also limits the wait for memory. With SHMT_FOREVER that wait ends in SHMT_FULL once no room has
+ * come for a second; with INFINITY it never ends. */
 shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object);
 shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
@@ -221,7 +226,7 @@ shmt_status shmt_stream_create(shmt_client* client, const char* key, const shmt_
                                const shmt_put_options* options, shmt_stream** stream);
 /* Appends whole rows from host memory, with no system call unless a follower sleeps. */
 shmt_status shmt_stream_append(shmt_stream* stream, const void* data, size_t nbytes);
-/* The stream becomes a sealed object of the rows that it has. */
+/* The stream becomes a sealed object of the rows that it has, and gives back the rest of its memory. */
 shmt_status shmt_stream_end(shmt_stream* stream);
 /* Aborts a stream that has not ended. */
 void shmt_stream_release(shmt_stream* stream);

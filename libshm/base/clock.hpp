@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <ctime>
+#include <functional>
 
 namespace shmt {
 
@@ -17,6 +18,9 @@ inline uint64_t now_ns() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return static_cast<uint64_t>(now.tv_sec) * kSecond + static_cast<uint64_t>(now.tv_nsec);
 }
+
+// For policies, whose tests move the time by hand.
+using Clock = std::function<uint64_t()>;
 
 inline double to_seconds(uint64_t ns) { return static_cast<double>(ns) / kSecond; }
 

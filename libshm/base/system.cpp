@@ -9,8 +9,10 @@
 
 #include <climits>
 
+#include <sys/mman.h>
 #include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -51,8 +53,7 @@ void commit_range(int fd, uint64_t offset, uint64_t bytes) {
     return;
   if (errno != ENOSPC && errno != ENOMEM)
     fail_errno("cannot reserve {} of shared memory", human_bytes(bytes));
-  fail(SHMT_FULL, "cannot reserve {}: /dev/shm is full (see what else uses it, or enlarge it)",
-       human_bytes(bytes));
+  fail(SHMT_FULL, "cannot reserve {}: {}", human_bytes(bytes), kShmIsFull);
 }
 
 void write_at(int fd, std::string_view bytes, uint64_t offset) {
@@ -76,11 +77,27 @@ size_t read_at(int fd, std::span<std::byte> buffer, uint64_t offset) {
   return done;
 }
 
-uint64_t file_size(int fd) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0) fail_errno("cannot read a file's size");
-  return static_cast<uint64_t>(status.st_size);
+// MADV_COLLAPSE makes one even where tmpfs is told never to, but only from a range that has a page.
+void make_huge_page(std::byte* address) {
+  constexpr int kCollapse = 25;  // Linux 6.1
+  madvise(address, 1, MADV_POPULATE_READ);
+  madvise(address, 2 * kMiB, kCollapse);
 }
+
+uint64_t read_word(int fd, uint64_t offset) {
+  uint64_t word = 0;
+  read_at(fd, std::as_writable_bytes(std::span(&word, 1)), offset);
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return word;
+}
+
+struct stat file_status(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) fail_errno("cannot examine a file");
+  return status;
+}
+
+uint64_t file_size(int fd) { return static_cast<uint64_t>(file_status(fd).st_size); }
 
 uint64_t random_u64() {
   uint64_t value = 0;

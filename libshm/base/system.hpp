@@ -1,6 +1,7 @@
 // The system calls that the format relies on.
 #pragma once
 
+#include <sys/stat.h>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -20,12 +21,18 @@ bool try_lock_after_kill(int fd);
 // Whether another open file holds that lock. Says yes if it cannot tell.
 bool is_locked(int fd);
 
+inline constexpr const char* kShmIsFull = "/dev/shm is full (see what else uses it, or enlarge it)";
 // Backs a range with memory, so that touching it cannot raise SIGBUS. Extends the file. Throws Full.
 void commit_range(int fd, uint64_t offset, uint64_t bytes);
 
 void write_at(int fd, std::string_view bytes, uint64_t offset);
 // Fills the buffer, unless the file ends first. Returns how much it read.
 size_t read_at(int fd, std::span<std::byte> buffer, uint64_t offset);
+// Makes the 2 MiB at this aligned address of a shared mapping one page, if the kernel will. That costs each
+// process one fault instead of 512.
+void make_huge_page(std::byte* address);
+// 0 past the end of the file.
+uint64_t read_word(int fd, uint64_t offset);
 
 // For the body of a spin loop.
 inline void relax_cpu() {
@@ -36,6 +43,7 @@ inline void relax_cpu() {
 #endif
 }
 
+struct stat file_status(int fd);
 uint64_t file_size(int fd);
 uint64_t random_u64();
 

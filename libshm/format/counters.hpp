@@ -30,6 +30,8 @@ enum class Counter : uint32_t {
   kEvictions,
   kExpirations,
   kAborts,
+  kPrefetchedMediaBytes,
+  kResultBytes,
   kCount,
 };
 
@@ -52,7 +54,7 @@ inline constexpr std::array<CounterInfo, static_cast<size_t>(Counter::kCount)> k
     {"objects", false, "Sealed objects"},
     {"drafts", false, "Drafts and open streams"},
     {"ended_objects", false, "Objects that have ended and are still leased"},
-    {"clients", false, "Lease tables: one for each client, and for each worker that has written an object"},
+    {"clients", false, "Lease tables: one for each client"},
     {"space_waiters", false, "Requests that wait for memory"},
     {"jobs_queued", false, "Computations that wait for a worker"},
     {"jobs_running", false, "Computations in progress"},
@@ -62,6 +64,8 @@ inline constexpr std::array<CounterInfo, static_cast<size_t>(Counter::kCount)> k
     {"evictions", true, "Objects evicted to make room"},
     {"expirations", true, "Objects that reached the end of their time to live"},
     {"aborts", true, "Drafts and streams whose writer died or gave up"},
+    {"prefetched_media_bytes", false, "Memory of the uploads that only unfinished prefetches keep"},
+    {"result_bytes", false, "Computed results that are not in their objects yet"},
 }};
 
 }  // namespace shmt

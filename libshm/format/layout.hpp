@@ -38,7 +38,10 @@ struct RegistryHeader {
   TableSpan entries, index, records, wake_words, aborts, devices, counters;
   std::atomic<uint64_t> pool_span;     // only grows
   std::atomic<uint64_t> pool_shrinks;  // raised before pool pages go back to the system
-  std::array<uint64_t, 10> reserved;
+  std::array<uint64_t, 9> reserved;
+  // Not 0 under an --ephemeral daemon, which keeps it level with the heartbeat. So it lapses under a daemon
+  // that does not know it.
+  std::atomic<uint64_t> ephemeral_mark;
   // The daemon writes these often, so they keep off the cache lines that every lookup reads.
   std::atomic<uint64_t> heartbeat;
   std::atomic<uint64_t> abort_count;
@@ -71,6 +74,13 @@ inline constexpr uint64_t kMaxGeneration = (uint64_t{1} << 39) - 1;
 inline constexpr uint64_t kTokenBit = uint64_t{1} << 63;
 constexpr uint32_t slot_of(uint64_t id) { return id & ((1U << kSlotBits) - 1); }
 
+// In a counted lease table, a token's low bits are the number of its slot there.
+inline constexpr int kTokenSlotBits = 16;
+constexpr uint32_t table_slot_of(uint64_t token) { return token & ((1U << kTokenSlotBits) - 1); }
+
+// What stands in a token's place when its request must not be carried out any more, but its entry must stay.
+constexpr uint64_t withdrawn(uint64_t token) { return token ^ (uint64_t{1} << 62); }
+
 // One word holds an entry's generation and state, so each transition is one store.
 struct Tag {
   uint64_t bits;
@@ -98,13 +108,19 @@ struct Entry {
   uint64_t device_epoch;
   uint64_t writer_token;  // leased by the writer from before it knows the id
   uint64_t writer_table;
-  std::atomic<uint64_t> ender_token;  // tells the winner of a take that repeats its request
+  std::atomic<uint64_t> ender_token;  // of the request that is sealing or ending it, or that did
   uint64_t created_ns;                // CLOCK_MONOTONIC, like every time here
   uint64_t ttl_ns;                    // counted from the seal; 0 is none
   std::atomic<uint64_t> expires_ns;
-  std::array<uint64_t, 2> reserved;
+  std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
+  uint64_t reserved;
+
+  uint64_t occupied_bytes() const {
+    const uint64_t kept = kept_bytes;
+    return kept != 0 && kept < bytes ? kept : bytes;
+  }
 };
-static_assert(sizeof(Entry) == 128 && offsetof(Entry, kind) == 48 && offsetof(Entry, expires_ns) == 104);
+static_assert(sizeof(Entry) == 128 && offsetof(Entry, kind) == 48 && offsetof(Entry, kept_bytes) == 112);
 
 // A cell never moves, and `overflow` is raised before a key is stored past its group and lowered after that
 // key has gone. So a lookup needs no retry, and a daemon that dies midway leaves at worst a count that is too
@@ -138,8 +154,9 @@ static_assert(sizeof(StreamControl) <= kTensorAlignment);
 struct LeaseTableHeader {
   uint32_t pid;  // for people to read; nothing is decided by it
   uint32_t uid;
-  uint64_t dropped;  // set by the daemon when it has found the lock gone
-  std::array<uint64_t, 6> reserved;
+  uint64_t dropped;     // set by the daemon when it has found the lock gone
+  uint64_t counted_in;  // if not 0, the inode of the segment in which the owner counts every id that it holds
+  std::array<uint64_t, 5> reserved;
 };
 static_assert(sizeof(LeaseTableHeader) == 64);
 inline constexpr uint32_t kFirstLeaseSlots = 64;

@@ -29,6 +29,10 @@ class LeaseScan {
   std::span<const Held> holders(uint64_t value) const;
   bool holds(uint64_t value) const { return !holders(value).empty(); }
   bool holds(uint64_t value, uint64_t table) const;
+  // Whether anybody holds the object: by its id, or as its writer.
+  bool holds_object(uint64_t id, uint64_t writer_token) const {
+    return holds(id) || holds(writer_token) || holds(withdrawn(writer_token));
+  }
 
  private:
   std::vector<Held> held_;

@@ -38,7 +38,7 @@ std::string client_socket_path(std::string_view given) { return socket_path(give
 std::string registry_link_path(const std::string& socket) { return socket + ".registry"; }
 
 std::string socket_prefix(const std::string& socket) {
-  return text("shmtensor.{:012x}.", hash_text(fs::weakly_canonical(socket).native(), 0) >> 16);
+  return text("{}{:012x}.", kSegmentPrefix, hash_text(fs::weakly_canonical(socket).native(), 0) >> 16);
 }
 
 SegmentNames SegmentNames::of(const std::string& socket, uint64_t instance) {
@@ -49,6 +49,10 @@ std::optional<SegmentNames> SegmentNames::of_registry(std::string_view name) {
   const std::string suffix = SegmentNames{}.registry();
   if (!name.ends_with(suffix)) return std::nullopt;
   return SegmentNames{std::string(name.substr(0, name.size() - suffix.size()))};
+}
+
+std::string SegmentNames::spare_link(const std::string& name) const {
+  return std::string(name).insert(prefix.rfind('.') + 1, "spare.") + ".link";
 }
 
 std::string SegmentNames::tensor(uint64_t id, size_t index) const {

@@ -1,6 +1,7 @@
 // Where an instance's socket and segments are found.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,8 @@ std::string client_socket_path(std::string_view given);
 // A symbolic link beside the socket that leads to the registry, for tools that work without the daemon.
 std::string registry_link_path(const std::string& socket);
 
+inline constexpr const char* kSegmentPrefix = "shmtensor.";
+
 // What the names of all instances ever served on this socket start with.
 std::string socket_prefix(const std::string& socket);
 
@@ -29,6 +32,12 @@ struct SegmentNames {
   std::string registry() const { return prefix + ".registry"; }
   std::string pool() const { return prefix + ".pool"; }
   std::string uses() const { return prefix + ".uses"; }
+  std::string counts() const { return prefix + ".counts"; }
+  // Those four, which an instance has from start to end.
+  std::array<std::string, 4> permanent() const { return {registry(), pool(), uses(), counts()}; }
+  // A second link to one of those. It starts with the socket's prefix, so that any release purges it, but not
+  // with the instance's, where the first release would change its mode.
+  std::string spare_link(const std::string& name) const;
   std::string lease_tables() const { return prefix + ".leases."; }
   std::string lease_table(uint64_t number) const { return lease_tables() + std::to_string(number); }
   // An empty segment that is locked for exactly as long as a device pool exists.

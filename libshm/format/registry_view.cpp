@@ -95,6 +95,7 @@ std::optional<Snapshot> RegistryView::snapshot(uint32_t slot) const {
                   entry.owner_uid,
                   entry.offset,
                   entry.bytes,
+                  entry.occupied_bytes(),
                   entry.rows.load(),
                   entry.writer_token,
                   entry.created_ns,

@@ -44,7 +44,7 @@ class NamedDraft : public WriteAccess {
 
   std::byte* host_data(const Tensor& tensor) override {
     if (!exported_.contains(tensor.index)) {
-      exported_.try_emplace(tensor.index, token_, std::make_shared<UniqueFd>(open(tensor)), 0,
+      exported_.try_emplace(tensor.index, token_, id_, std::make_shared<UniqueFd>(open(tensor)), 0,
                             named_segment_bytes(tensor.nbytes));
     }
     return exported_.at(tensor.index).data();

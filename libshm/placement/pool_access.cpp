@@ -37,14 +37,14 @@ class PoolObject : public ReadAccess {
 
 class PoolDraft : public WriteAccess {
  public:
-  PoolDraft(const Lease& token, const Entry& entry)
-      : token_(token), offset_(entry.offset), bytes_(entry.bytes) {}
+  PoolDraft(const Lease& token, uint64_t id, const Entry& entry)
+      : token_(token), id_(id), offset_(entry.offset), bytes_(entry.bytes) {}
 
   std::byte* host_data(const Tensor& tensor) override {
     // Whole huge pages, so that the new mapping costs one fault for each.
     const uint64_t first = offset_ / kHugePage * kHugePage;
     const uint64_t end = round_up(offset_ + std::max<uint64_t>(bytes_, 1), kHugePage);
-    if (!exported_) exported_.emplace(token_, token_.session().pool_segment(), first, end - first);
+    if (!exported_) exported_.emplace(token_, id_, token_.session().pool_segment(), first, end - first);
     return exported_->data() + (offset_ - first) + tensor.offset;
   }
 
@@ -65,6 +65,7 @@ class PoolDraft : public WriteAccess {
 
  private:
   const Lease& token_;
+  uint64_t id_;
   uint64_t offset_;
   uint64_t bytes_;
   std::optional<ExportedMapping> exported_;
@@ -76,7 +77,7 @@ class PoolAccess final : public PlacementAccess {
     return std::make_unique<PoolObject>(session, session.registry().entry(id));
   }
   std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id, std::string_view) const override {
-    return std::make_unique<PoolDraft>(token, token.session().registry().entry(id));
+    return std::make_unique<PoolDraft>(token, id, token.session().registry().entry(id));
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include <poll.h>
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -71,6 +72,16 @@ FrameReader::Progress FrameReader::read(int socket) {
   return feed({buffer.data(), static_cast<size_t>(received)});
 }
 
+bool FrameReader::await(int socket) {
+  auto progress = Progress::kPartial;
+  while (progress == Progress::kPartial) {
+    pollfd watch{socket, POLLIN, 0};
+    poll(&watch, 1, -1);
+    progress = read(socket);
+  }
+  return progress == Progress::kWhole;
+}
+
 FrameReader::Progress FrameReader::feed(std::string_view bytes) {
   bytes_ += bytes;
   if (bytes_.size() < sizeof(FrameHeader)) return Progress::kPartial;
@@ -92,6 +103,13 @@ void FrameReader::clear() {
   bytes_.clear();
   if (bytes_.capacity() > kKiB) bytes_.shrink_to_fit();  // thousands of idle connections must stay small
   fds.clear();
+}
+
+std::pair<UniqueFd, UniqueFd> socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_errno("cannot make a pair of sockets");
+  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
 sockaddr_un socket_address(const std::string& path) {

@@ -48,6 +48,8 @@ class FrameReader {
 
   // Never blocks. Throws InvalidArgument on bytes that cannot be one frame.
   Progress read(int socket);
+  // Blocks until the frame is whole. False if the peer has gone first.
+  bool await(int socket);
   Progress feed(std::string_view bytes);
 
   bool started() const { return !bytes_.empty(); }
@@ -60,6 +62,8 @@ class FrameReader {
  private:
   std::string bytes_;
 };
+
+std::pair<UniqueFd, UniqueFd> socket_pair();
 
 // Throws InvalidArgument if the path is too long for a socket.
 sockaddr_un socket_address(const std::string& path);

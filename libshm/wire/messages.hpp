@@ -35,8 +35,9 @@ struct Reply {
 // one to map, and one that holds its lock.
 struct AttachRequest {
   static constexpr Op kOp = Op::kAttach;
+  uint32_t slots = 0;  // that the client is about to use, which the daemon can back even if /dev/shm is full
 
-  static void fields(auto&, auto&) {}
+  static void fields(auto& self, auto& codec) { codec(self.slots); }
 };
 
 // The reply has the draft's id.
@@ -52,12 +53,12 @@ struct CreateRequest {
   bool evictable = false;
   uint64_t ttl_ns = 0;
   uint64_t wait_ns = 0;  // for space
-  uint64_t ticket = 0;   // a worker's right to a key under "@"
-  std::string content;   // if not empty, the whole object: the daemon writes and seals it
+  uint64_t unused = 0;
+  std::string content;  // if not empty, the whole object: the daemon writes and seals it
 
   static void fields(auto& self, auto& codec) {
     codec(self.key, self.tensors, self.meta, self.kind, self.placement, self.device, self.evictable,
-          self.ttl_ns, self.wait_ns, self.ticket, self.content);
+          self.ttl_ns, self.wait_ns, self.unused, self.content);
   }
 };
 inline constexpr size_t kMaxContentBytes = 24 * kKiB;
@@ -101,9 +102,10 @@ struct ComputeRequest {
   uint8_t device = 0;
   bool prefetch = false;
   bool keep = false;
+  uint64_t room_wait_ns = 0;  // until when the result may wait for memory; 0 is for as long as room is coming
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.placement, self.device, self.prefetch, self.keep);
+    codec(self.kind, self.recipe, self.placement, self.device, self.prefetch, self.keep, self.room_wait_ns);
   }
 };
 

@@ -25,20 +25,18 @@ TensorSpec to_spec(nb::handle fields) {
 }
 
 // From (meta, ttl, timeout, evictable, placement, device).
-PutOptions to_options(const nb::tuple& fields, uint64_t* id) {
+PutOptions to_options(const nb::tuple& fields) {
   return {nb::cast<std::string>(fields[0]),
           nb::cast<double>(fields[1]),
           nb::cast<double>(fields[2]),
           nb::cast<bool>(fields[3]),
           static_cast<shmt_placement>(nb::cast<int>(fields[4])),
-          nb::cast<int32_t>(fields[5]),
-          nullptr,
-          id};
+          nb::cast<int32_t>(fields[5])};
 }
 
 // Each tensor is (name, dtype, shape, memory, nbytes, on_device).
-uint64_t put(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings,
-             uintptr_t stream) {
+void put(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings,
+         uintptr_t stream) {
   std::vector<TensorSpec> specs;
   std::deque<Memory> held;
   for (const nb::handle tensor : tensors) {
@@ -48,30 +46,24 @@ uint64_t put(const Client& client, Key key, const nb::list& tensors, const nb::t
     spec.nbytes = memory.size();
     spec.on_device = nb::cast<bool>(tensor[5]);
   }
-  uint64_t id = 0;
-  PutOptions options = to_options(settings, &id);
+  PutOptions options = to_options(settings);
   options.cuda_stream = reinterpret_cast<void*>(stream);
   without_gil([&] { client.put(key, specs, options); });
-  return id;
 }
 
-nb::tuple create(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings) {
+Draft create(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings) {
   std::vector<TensorSpec> specs;
   for (const nb::handle tensor : tensors) specs.push_back(to_spec(tensor));
-  uint64_t id = 0;
-  const PutOptions options = to_options(settings, &id);
-  Draft draft = without_gil([&] { return client.create(key, specs, options); });
-  return nb::make_tuple(std::move(draft), id);
+  const PutOptions options = to_options(settings);
+  return without_gil([&] { return client.create(key, specs, options); });
 }
 
-nb::tuple create_stream(const Client& client, Key key, const Shape& row_shape, int dtype, int64_t max_rows,
-                        const nb::tuple& settings) {
-  uint64_t id = 0;
-  const PutOptions options = to_options(settings, &id);
-  Stream stream = without_gil([&] {
+Stream create_stream(const Client& client, Key key, const Shape& row_shape, int dtype, int64_t max_rows,
+                     const nb::tuple& settings) {
+  const PutOptions options = to_options(settings);
+  return without_gil([&] {
     return client.create_stream(key, row_shape, static_cast<shmt_dtype>(dtype), max_rows, options);
   });
-  return nb::make_tuple(std::move(stream), id);
 }
 
 // `source` is a path as bytes, a descriptor, or a memoryview of the content. No timeout makes it a prefetch.
@@ -126,7 +118,6 @@ void bind_client(nb::module_& module) {
            [](const Client& client, Key key) { return with_gil([&] { return client.contains(key); }); })
       .def("follow", waiting(&Client::follow))
       .def("remove", waiting(&Client::remove))
-      .def("remove_exactly", waiting(&Client::remove_exactly))
       .def("touch", waiting(&Client::touch))
       .def("keys", waiting(&Client::list))
       .def("stats", waiting(&Client::stats))

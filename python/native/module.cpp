@@ -27,6 +27,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::register_exception_translator(translate, error_for_status.release().ptr());
 
   module.attr("version") = shmt_version();
+  module.attr("forever") = SHMT_FOREVER;
   nb::dict dtypes;
   for (uint32_t dtype = 1; shmt_dtype_name(dtype) != nullptr; ++dtype) dtypes[shmt_dtype_name(dtype)] = dtype;
   module.attr("dtypes") = dtypes;

@@ -95,7 +95,8 @@ void bind_views(nb::module_& module) {
   bind_tensor<Tensor>(module, "Tensor")
       .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
       .def("copy_into", &copy_into)
-      .def("describe", &describe);
+      .def("describe", &describe)
+      .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });
   bind_tensor<DraftTensor>(module, "DraftTensor");
 
   nb::class_<OwnedObject>(module, "Object")

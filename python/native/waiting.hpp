@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <atomic>
+#include <type_traits>
 
 namespace shmtensor::python {
 
@@ -29,13 +30,29 @@ auto with_gil(const auto& call) {
   return call();
 }
 
+// A call that has won succeeds although a signal handler has raised meanwhile.
+inline void raise_pending_signal() {
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+}
+
 auto without_gil(const auto& call) {
   const Interruptible interruptible;
   struct Released {
     PyThreadState* state = PyEval_SaveThread();
     ~Released() { take_gil(state); }
-  } const released;
-  return call();
+  };
+  const auto released_call = [&] {
+    const Released released;
+    return call();
+  };
+  if constexpr (std::is_void_v<decltype(call())>) {
+    released_call();
+    raise_pending_signal();
+  } else {
+    auto result = released_call();
+    raise_pending_signal();
+    return result;
+  }
 }
 
 auto without_gil_if(bool takes_long, const auto& call) {

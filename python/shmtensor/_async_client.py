@@ -1,4 +1,4 @@
-"""The calls that can wait, as coroutines. One that is cancelled leaves no object and no lease behind."""
+"""The calls that can wait, as coroutines. One that raises CancelledError has changed nothing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from ._arguments import DEFAULT_TTL, Media, Meta
-from ._cancellable import run
+from ._cancellable import commit, run
 from ._client import Client
 from ._errors import InvalidArgument, NotFound, Timeout
 from ._objects import Draft, Object
@@ -39,13 +39,13 @@ class AsyncClient:
     ) -> None:
         # Here and not on the thread, whose current CUDA stream is another.
         put = self.sync._prepare_put(key, tensors, meta, ttl, evictable, timeout, placement)
-        await run(put, lambda object_id: self._withdraw(key, object_id))
+        await commit(put)
 
     async def create(
         self, key: str, tensors: Mapping[str, tuple[Iterable[int], Any]], **options: Any
     ) -> AsyncDraft:
         draft = await run(lambda: self.sync.create(key, tensors, **options), Draft.abort)
-        return AsyncDraft(draft, lambda _: self._withdraw(key, draft._id))
+        return AsyncDraft(draft)
 
     async def get(self, key: str, timeout: float | None = None) -> Object:
         try:
@@ -56,19 +56,19 @@ class AsyncClient:
         return await run(lambda: self.sync.get(key, timeout), Object.release)
 
     async def take(self, key: str, timeout: float | None = None) -> Object:
-        """Cancelled while it waits, it takes nothing; cancelled just as it wins, the object is gone."""
+        """Cancelled before it has won, it leaves the object there. Cancelled later, it returns the object."""
         deadline = time.monotonic() + (timeout or 0)
         while True:
             (await self.get(key, timeout)).release()
             with contextlib.suppress(NotFound):
-                return await run(lambda: self.sync.take(key), Object.release)
+                return await commit(lambda: self.sync.take(key))
             timeout = timeout and max(deadline - time.monotonic(), 1e-9)
 
     async def remove(self, key: str, *, missing_ok: bool = False) -> None:
-        await run(lambda: self.sync.remove(key, missing_ok=missing_ok))
+        await commit(lambda: self.sync.remove(key, missing_ok=missing_ok))
 
     async def touch(self, key: str, ttl: float | None = DEFAULT_TTL) -> None:
-        await run(lambda: self.sync.touch(key, ttl))
+        await commit(lambda: self.sync.touch(key, ttl))
 
     async def stats(self) -> dict[str, int]:
         return await run(self.sync.stats)
@@ -85,7 +85,7 @@ class AsyncClient:
         stream = await run(
             lambda: self.sync.create_stream(key, row_shape, dtype, max_rows, **options), Stream.abort
         )
-        return AsyncStream(stream, lambda _: self._withdraw(key, stream._id))
+        return AsyncStream(stream)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> AsyncFollower:
         """For `async for`."""
@@ -105,9 +105,6 @@ class AsyncClient:
     def pin_pool(self) -> None:
         self.sync.pin_pool()
 
-    def _withdraw(self, key: str, object_id: int) -> None:
-        self.sync._native.remove_exactly(key, object_id)
-
     def close(self) -> None:
         self.sync.close()
 
@@ -119,13 +116,12 @@ class AsyncClient:
 
 
 class _AsyncWriter:
-    def __init__(self, writer: Draft | Stream, withdraw: Callable[[None], None]) -> None:
+    def __init__(self, writer: Draft | Stream) -> None:
         self._writer = writer
-        self._withdraw = withdraw
 
     async def _finish(self, finish: Callable[[], None]) -> None:
         try:
-            await run(finish, self._withdraw)
+            await commit(finish)
         except BaseException:
             self._writer.abort()  # in case the thread never began
             raise

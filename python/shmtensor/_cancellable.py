@@ -1,10 +1,11 @@
-"""Runs a call that may wait on another thread, so that cancelling its coroutine leaves nothing behind."""
+"""Runs a call that may wait on another thread, so that its coroutine can be cancelled."""
 
 import asyncio
 import contextlib
 import functools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
@@ -74,3 +75,44 @@ async def run(call: Callable[[], _T], undo: Callable[[_T], object] | None = None
         # It holds its error, whose traceback holds this frame. That cycle would keep the callers' locals, and
         # so their leases, until a garbage collection.
         del work
+
+
+async def commit(call: Callable[[], _T]) -> _T:
+    """For a call that others can see, and that so cannot be undone.
+
+    If it is cancelled too late to be stopped, it returns, and the task is cancelled at its next await.
+    """
+    cancellation = _native.Cancellation()
+    work: Future[_T] = _threads(os.getpid()).submit(cancellation.run, call)
+    try:
+        return await asyncio.wrap_future(work)
+    except asyncio.CancelledError:
+        cancellation.request()
+        work.cancel()
+        await _finish(work)
+        if work.cancelled() or work.exception() is not None:
+            raise
+        _cancel_again(asyncio.current_task())
+        return work.result()
+    finally:
+        del work  # see run()
+
+
+async def _finish(work: Future[_T]) -> None:
+    """Waits through any further cancellation."""
+    while not work.done():
+        with contextlib.suppress(Exception, asyncio.CancelledError):
+            await asyncio.wrap_future(work)
+
+
+def _cancel_again(task: asyncio.Task[Any] | None) -> None:
+    def cancel(task: asyncio.Task[Any]) -> None:
+        if sys.version_info >= (3, 11):
+            if task.cancelling() == 0:
+                return  # asyncio.timeout() has taken its request back
+            task.uncancel()
+        task.cancel()
+
+    # Not now: a task that returned with a cancellation pending would lose its result.
+    if task is not None:
+        task.get_loop().call_soon(cancel, task)

@@ -57,8 +57,8 @@ class Client:
         evictable: bool,
         timeout: float | None,
         placement: str,
-    ) -> Callable[[], int]:
-        """Returns the call that does the put and gives the object's id."""
+    ) -> Callable[[], None]:
+        """Returns the call that does the put."""
         sources = [_sources.source_of(name, tensor) for name, tensor in _arguments.named(tensors)]
         queues = [(source.device, source.stream) for source in sources if source.on_device]
         device, stream = queues[0] if queues else (0, 0)
@@ -81,14 +81,14 @@ class Client:
         """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data."""
         specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
         settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement)
-        return Draft(*self._native.create(key, specs, settings))
+        return Draft(self._native.create(key, specs, settings))
 
     def get(self, key: str, timeout: float | None = None) -> Object:
         """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good."""
         return Object(self._native.get(key, timeout or 0.0))
 
     def take(self, key: str, timeout: float | None = None) -> Object:
-        """A get that also ends the object. Of all who try, one succeeds."""
+        """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it."""
         return Object(self._native.take(key, timeout or 0.0))
 
     def remove(self, key: str, *, missing_ok: bool = False) -> None:
@@ -128,8 +128,8 @@ class Client:
         """Opens a stream, with memory for `max_rows`. Its `ttl` counts from its end."""
         shape, number = _arguments.shape_of(row_shape), _dtypes.number_of(dtype)
         settings = _arguments.settings_of(meta, ttl, evictable, timeout, "pool")
-        stream, object_id = self._native.create_stream(key, shape, number, max_rows, settings)
-        return Stream(stream, object_id, shape, number)
+        stream = self._native.create_stream(key, shape, number, max_rows, settings)
+        return Stream(stream, shape, number)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> Follower:
         """Follows a stream. `timeout` limits the wait for it to appear, and then each wait for rows.
@@ -148,8 +148,11 @@ class Client:
         keep: bool = False,
         **options: Any,
     ) -> Object:
-        """Features of a path, bytes or an open file; computed once and cached. `keep` forbids eviction."""
-        timeout = _arguments.or_forever(timeout)
+        """Features of a path, bytes or an open file; computed once and cached. `keep` forbids eviction.
+
+        `timeout` also limits the wait for memory. With none, a second in which no room comes raises Full.
+        """
+        timeout = _native.forever if timeout is None else timeout
         return Object(self._compute("audio", source, preset, options, timeout, placement, keep))
 
     def video(
@@ -163,7 +166,7 @@ class Client:
         **options: Any,
     ) -> Object:
         """Sampled frames, as audio() gives features."""
-        timeout = _arguments.or_forever(timeout)
+        timeout = _native.forever if timeout is None else timeout
         return Object(self._compute("video", source, preset, options, timeout, placement, keep))
 
     def prefetch(

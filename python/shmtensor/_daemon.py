@@ -27,16 +27,22 @@ class Daemon:
         capacity: str | int = "1G",
         *,
         workers: int | None = None,
+        eviction: str = "lru",
         cuda_pools: Iterable[str] = (),
         args: Iterable[str] = (),
     ) -> None:
-        """`cuda_pools` are like "0:2G". `args` are further options of shmtensord."""
+        """`eviction` is "lru" or "epochs", and `cuda_pools` are like "0:2G". `args` are further flags."""
         temporary = tempfile.gettempdir()
         parent = temporary if len(os.fsencode(temporary)) <= _MAX_FOLDER_BYTES else "/tmp"
         # The daemon makes the folder, and so also removes it.
         self.socket = os.path.join(parent, f"shmtensor-{secrets.token_hex(8)}", "daemon.sock")
         program = [_programs.find("shmtensord"), "--socket", self.socket, "--log-level", "error"]
-        options = ["--ephemeral", f"--capacity={capacity}", f"--stop-with={os.getpid()}"]
+        options = [
+            "--ephemeral",
+            f"--capacity={capacity}",
+            f"--eviction={eviction}",
+            f"--stop-with={os.getpid()}",
+        ]
         options += [] if workers is None else [f"--workers={workers}"]
         options += [*(f"--cuda-pool={pool}" for pool in cuda_pools), *args]
 

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import functools
 import math
+import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
@@ -16,6 +17,8 @@ from ._errors import InvalidArgument, NotFound
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
+
+_POOL_NAME = re.compile(r"/?shmtensor\.[0-9a-f]+\.[0-9a-f]+\.pool")
 
 
 class ShmHandle:
@@ -42,6 +45,7 @@ class ShmClient:
         self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
     ) -> NDArray[Any]:
         """A writable copy."""
+        _refuse_pool(shm_name)
         dimensions, element, size = _layout(shape, dtype)
         with _missing_as_file_error(shm_name):
             _native.Segment(shm_name, size)  # so that a wrong name or shape takes no memory
@@ -53,6 +57,7 @@ class ShmClient:
         self, shm_name: str, shape: Iterable[int], dtype: DTypeLike = np.uint8
     ) -> tuple[NDArray[Any], ShmHandle]:
         """A read-only array in place. It shows whatever the owner writes there later."""
+        _refuse_pool(shm_name)
         dimensions, element, size = _layout(shape, dtype)
         with _missing_as_file_error(shm_name):
             segment = _native.Segment(shm_name, size)
@@ -69,6 +74,14 @@ class ShmClient:
 @functools.cache
 def get_shm_client() -> ShmClient:
     return ShmClient()
+
+
+def _refuse_pool(name: str) -> None:
+    if _POOL_NAME.fullmatch(name):
+        raise InvalidArgument(
+            f"{name!r} is a daemon's whole pool, whose first bytes are some other object's "
+            '(put the object with placement="named", and send its segment())'
+        )
 
 
 def _layout(shape: Iterable[int], dtype: DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any], int]:

@@ -84,9 +84,8 @@ class Object(Mapping[str, Tensor]):
 class Draft:
     """An object that is being written. In a `with` it is sealed on exit, or aborted by an exception."""
 
-    def __init__(self, draft: _native.Draft, object_id: int) -> None:
+    def __init__(self, draft: _native.Draft) -> None:
         self._draft: _native.Draft | None = draft
-        self._id = object_id
         self._lock = threading.Lock()
 
     def _open(self) -> _native.Draft:

@@ -15,11 +15,8 @@ from ._tensors import Tensor
 class Stream:
     """The writing end. As a context manager it is ended on exit, or aborted by an exception."""
 
-    def __init__(
-        self, stream: _native.Stream, object_id: int, row_shape: tuple[int, ...], dtype: int
-    ) -> None:
+    def __init__(self, stream: _native.Stream, row_shape: tuple[int, ...], dtype: int) -> None:
         self._stream: _native.Stream | None = stream
-        self._id = object_id
         self._row_shape = row_shape
         self._dtype = dtype
         self._lock = threading.Lock()

@@ -123,6 +123,10 @@ class Tensor(_TensorBase[_native.Tensor]):
             descriptor |= {"cuda_ipc_handle": base64.b64encode(handle).decode(), "device_uuid": uuid}
         return descriptor
 
+    def segment(self) -> tuple[str, list[int]]:
+        """The segment's name and the shape in bytes, as LightLLM replies. Only for placement="named"."""
+        return self._view.segment_name(), list(self._view.byte_shape)
+
     def _array(self, shape: tuple[int, ...], dtype: np.dtype[Any], copy: bool) -> NDArray[Any]:
         if not copy:
             return self._array_in_place(shape, dtype)

@@ -19,10 +19,18 @@ constexpr size_t kRowWords = 32;
 std::string key_of(uint64_t seed) { return "object/" + std::to_string(seed % kKeys); }
 uint64_t seed_of(const auto& object) { return std::stoull(std::string(object.meta().substr(8))); }
 
+// While it lasts, any call that has waited for a while is interrupted.
+struct Cancelling {
+  explicit Cancelling(bool really) {
+    if (really) shmt_set_interrupt_handler([](void*) { return 1; }, nullptr);
+  }
+  ~Cancelling() { shmt_set_interrupt_handler(nullptr, nullptr); }
+};
+
 class Actor {
  public:
-  Actor(Client client, uint64_t seed, size_t index, Scoreboard& board)
-      : client_(std::move(client)), index_(index), random_(seed), board_(board) {}
+  Actor(Client client, Client hasty, uint64_t seed, size_t index, Scoreboard& board)
+      : client_(std::move(client)), hasty_(std::move(hasty)), index_(index), random_(seed), board_(board) {}
 
   void step() {
     // With the errors that others' doings may cause. Any other, Unavailable above all, is a fault.
@@ -32,25 +40,32 @@ class Actor {
     };
     static const std::vector<shmt_status> kOfWrites{SHMT_ALREADY_EXISTS, SHMT_FULL, SHMT_ABORTED};
     static const std::vector<shmt_status> kOfWaits{SHMT_NOT_FOUND, SHMT_TIMEOUT, SHMT_ABORTED};
-    static const std::vector<Action> kActions{{&Actor::put, kOfWrites},
-                                              {&Actor::put, kOfWrites},
-                                              {&Actor::put, kOfWrites},
-                                              {&Actor::write_in_place, kOfWrites},
-                                              {&Actor::write_stream, kOfWrites},
-                                              {&Actor::get, kOfWaits},
-                                              {&Actor::get, kOfWaits},
-                                              {&Actor::get, kOfWaits},
-                                              {&Actor::follow, kOfWaits},
-                                              {&Actor::take, {SHMT_NOT_FOUND}},
-                                              {&Actor::remove, {SHMT_NOT_FOUND}},
-                                              {&Actor::post_errand, {SHMT_FULL}},
-                                              {&Actor::take_errand, {}},
-                                              {&Actor::compute, {SHMT_FULL}},
-                                              {&Actor::fork_reader, {}}};
+    static const std::vector<Action> kActions{
+        {&Actor::put, kOfWrites},
+        {&Actor::put, kOfWrites},
+        {&Actor::put, kOfWrites},
+        {&Actor::write_in_place, kOfWrites},
+        {&Actor::write_stream, kOfWrites},
+        {&Actor::get, kOfWaits},
+        {&Actor::get, kOfWaits},
+        {&Actor::get, kOfWaits},
+        {&Actor::follow, kOfWaits},
+        {&Actor::take, {SHMT_NOT_FOUND}},
+        {&Actor::remove, {SHMT_NOT_FOUND}},
+        {&Actor::post_errand, {SHMT_FULL}},
+        {&Actor::take_errand, {}},
+        {&Actor::put_large, kOfWrites},
+        {&Actor::post_errand_hastily, {SHMT_FULL, SHMT_UNAVAILABLE, SHMT_INTERRUPTED}},
+        {&Actor::take_errand_hastily, {SHMT_UNAVAILABLE, SHMT_INTERRUPTED}},
+        {&Actor::compute_hastily, {SHMT_FULL, SHMT_TIMEOUT}},
+        {&Actor::compute, {SHMT_FULL}},
+        {&Actor::fork_reader, {}}};
     const Action& action = kActions[pick(kActions.size())];
     try {
       (this->*action.run)();
     } catch (const Error& error) {
+      board_.refused += error.status() == SHMT_FULL ? 1 : 0;
+      board_.given_up += error.status() == SHMT_UNAVAILABLE || error.status() == SHMT_INTERRUPTED ? 1 : 0;
       const bool worker_killed = std::string_view(error.what()).find("signal 9") != std::string_view::npos;
       if (std::ranges::count(action.excused, error.status()) == 0 && !worker_killed)
         board_.fault(error.what());
@@ -96,6 +111,17 @@ class Actor {
   void put() {
     const uint64_t seed = ++board_.last_seed;
     put_pattern(client_, key_of(seed), seed, some_words(), options_for(seed));
+  }
+
+  // Up to three quarters of the pool, so that it is often full and others wait behind this.
+  void put_large() {
+    if (pick(8) != 0) return;
+    const uint64_t seed = ++board_.last_seed;
+    PutOptions options = options_for(seed);
+    options.ttl = 0.03;
+    options.timeout = 0.03;
+    put_pattern(client_, key_of(seed), seed, pick(size_t{3} << 17), options);
+    ++board_.waited;
   }
 
   void write_in_place() {
@@ -158,10 +184,15 @@ class Actor {
     hold(object, key);
   }
 
-  void post_errand() {
+  void post_errand() { post_errand_by(client_, 0); }
+
+  void post_errand_by(const Client& client, double timeout) {
+    // Half are too large to go in one request.
+    const size_t words = pick(2) == 0 ? some_words() / 8 : 4000;
     board_.errands.post(client_, index_, pick(Errands::kSlotsPerActor),
                         [&](const std::string& key, uint64_t number) {
-                          put_pattern(client_, key, number, some_words() / 8, {.ttl = kForever});
+                          const Cancelling cancelling(timeout > 0);
+                          put_pattern(client, key, number, words, {.ttl = kForever, .timeout = timeout});
                         });
   }
 
@@ -170,6 +201,21 @@ class Actor {
       held_.push_back({won->first.tensor(0), won->second});
     }
   }
+
+  // These give up in the middle of a call, and the account of errands shows whether they were told the truth.
+  void post_errand_hastily() { post_errand_by(some_client(), 1); }
+
+  void take_errand_hastily() {
+    const Cancelling cancelling(true);
+    if (const auto won = board_.errands.take(some_client(), index_, pick(Errands::kSlots)))
+      check(won->first.tensor(0).view<int64_t>(), won->second);
+  }
+
+  void compute_hastily() {
+    if (pick(32) == 0) clip_features(client_, pick(kClips), 0.0005);
+  }
+
+  const Client& some_client() { return pick(2) == 0 ? client_ : hasty_; }
 
   void remove() { client_.remove(key_of(pick(kKeys))); }
 
@@ -206,6 +252,7 @@ class Actor {
   }
 
   Client client_;
+  Client hasty_;  // bears a silent daemon for hardly longer than a request takes
   size_t index_;
   std::mt19937_64 random_;
   Scoreboard& board_;
@@ -222,13 +269,14 @@ void Scoreboard::check_reader(int wait_status) {
   if (wait_status != 0) fault("a forked reader ended with wait status " + std::to_string(wait_status));
 }
 
-Object clip_features(const Client& client, size_t clip) {
+Object clip_features(const Client& client, size_t clip, double timeout) {
   constexpr uint32_t kBytes = 64000;
   // A WAV header for 16-bit mono at 16 kHz, and noise.
   std::vector<uint32_t> wav{0x46464952, 36 + kBytes, 0x45564157, 0x20746d66, 16,    0x00010001,
                             16000,      32000,       0x00100002, 0x61746164, kBytes};
   std::generate_n(std::back_inserter(wav), kBytes / 4, std::mt19937(clip));
-  return client.audio(Media::bytes(wav.data(), wav.size() * 4), R"({"preset": "qwen2.5-omni"})");
+  return client.audio(Media::bytes(wav.data(), wav.size() * 4), R"({"preset": "qwen2.5-omni"})",
+                      {.timeout = timeout});
 }
 
 size_t hash_of(const Object& features) {
@@ -237,16 +285,17 @@ size_t hash_of(const Object& features) {
 }
 
 void act(const std::string& socket, uint64_t seed, size_t index, Scoreboard& board) {
-  std::optional<Client> client;
+  std::optional<Client> client, hasty;
   eventually([&] {
     try {
-      client.emplace(socket, 60);
+      if (!client) client.emplace(socket, 60);
+      hasty.emplace(socket, 0.0002);
     } catch (const Unavailable&) {
       return false;  // the daemon is between two lives
     }
     return true;
   });
-  for (Actor actor(client.value(), seed, index, board);; ++board.steps[index]) actor.step();
+  for (Actor actor(client.value(), hasty.value(), seed, index, board);; ++board.steps[index]) actor.step();
 }
 
 }  // namespace shmt

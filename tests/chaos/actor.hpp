@@ -13,7 +13,8 @@ inline constexpr size_t kClips = 8;
 
 // In memory that all the processes share.
 struct Scoreboard {
-  std::atomic<uint64_t> faults, last_seed, bytes_checked, takes, features, rows, forks;
+  std::atomic<uint64_t> faults, last_seed, bytes_checked, takes, features, rows, forks, waited, refused,
+      given_up;
   std::array<std::atomic<uint64_t>, kActors> steps;
   std::array<size_t, kClips> feature_hashes;
   std::array<std::atomic<uint8_t>, 1 << 26> taken;  // by seed
@@ -23,7 +24,8 @@ struct Scoreboard {
   void check_reader(int wait_status);
 };
 
-shmtensor::Object clip_features(const shmtensor::Client& client, size_t clip);
+shmtensor::Object clip_features(const shmtensor::Client& client, size_t clip,
+                                double timeout = shmtensor::kForever);
 size_t hash_of(const shmtensor::Object& features);
 
 // Until it is killed.

@@ -141,9 +141,9 @@ class Chaos {
       }
       auto stats = client.stats();
       return stats["reserved_bytes"] + stats["objects"] + stats["drafts"] + stats["ended_objects"] +
-                     stats["jobs_running"] ==
+                     stats["jobs_running"] + stats["space_waiters"] + stats["result_bytes"] ==
                  0 &&
-             segments() == 3 + stats["clients"] && stats["clients"] <= 3;
+             segments() == 4 + stats["clients"] && stats["clients"] == 1;
     });
     if (!empty) board_.fault("memory or segments are left over");
   }
@@ -159,13 +159,15 @@ class Chaos {
   }
 
   void report() {
-    if (std::min<uint64_t>(
-            {board_.takes, board_.features, board_.rows, board_.forks, board_.errands.taken()}) == 0)
+    if (std::min<uint64_t>({board_.takes, board_.features, board_.rows, board_.forks, board_.errands.taken(),
+                            board_.waited, board_.refused, board_.given_up}) == 0)
       board_.fault("some kind of work never ran");
     std::cout << kills_ << " client kills, " << worker_kills_ << " worker kills, " << restarts_
               << " daemon restarts, " << pauses_ << " stops; " << (board_.bytes_checked >> 20)
               << " MiB checked, " << board_.takes << " takes, " << board_.features << " features, "
-              << board_.rows << " rows, " << board_.forks << " forks; " << board_.faults << " faults\n";
+              << board_.rows << " rows, " << board_.forks << " forks, " << board_.waited << " large puts, "
+              << board_.refused << " refused as full, " << board_.given_up << " calls given up; "
+              << board_.faults << " faults\n";
   }
 
   std::mt19937_64 random_;

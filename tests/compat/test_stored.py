@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 
+import shmtensor
 from compat.releases import FIRST, TODAY, needs_first_release
 from precompute.datasets import audio_args, entries, make_clips, make_video, write_split
 from support.processes import eventually, script
@@ -26,7 +27,7 @@ client.put("small", {"x": np.arange(4)})
 ended = client.take("ended")["x"].numpy(copy=False)
 draft = client.create("draft", {"x": ((1 << 20,), "uint8")})
 draft["x"].numpy()[:] = 4
-with client.create_stream("short", (), "int64", max_rows=1 << 17) as short:
+with client.create_stream("short", (), "int64", max_rows=3) as short:
     short.append(np.arange(3))
 stream = client.create_stream("stream", (), "int64", max_rows=1 << 17)
 stream.append(np.arange(2))
@@ -42,9 +43,10 @@ print((ended == 3).all(), [int(value) for rows in follower for value in rows.num
 
 
 def overwrite_free_memory(client):
-    free = client.stats()["capacity_bytes"] - client.stats()["reserved_bytes"]
-    for i in range(free // MIB):
-        client.put(f"filler/{i}", {"x": np.full(MIB, 99, np.uint8)})
+    with pytest.raises(shmtensor.Full):
+        for i in range(17):
+            client.put(f"filler/{i}", {"x": np.full(MIB, 99, np.uint8)})
+    assert i > 5
     for key in client.list("filler/"):
         client.remove(key)
 
@@ -71,6 +73,79 @@ def test_a_live_registry_is_adopted(start_daemon, user, servers):
     for key, name, count in [("small", "x", 4), ("short", "rows", 3), ("stream", "rows", 5)]:
         assert client.take(key)[name].numpy().tolist() == list(range(count))
     eventually(lambda: client.stats()["reserved_bytes"] == 0)
+
+
+def test_a_rollback_waits_for_streams_whose_rows_were_reused(start_daemon):
+    daemon = start_daemon(capacity="16M")
+    client = daemon.client()
+    with client.create_stream("short", (), "uint8", max_rows=4 * MIB) as short:
+        short.append(np.ones(3, np.uint8))
+    client.put("in its rows", {"x": np.full(3 * MIB, 2, np.uint8)})
+    daemon.stop()
+    daemon.programs = FIRST.programs
+    assert "Nothing was deleted" in daemon.run().stderr
+
+    daemon.programs = TODAY.programs
+    assert daemon.start().client().take("short")["rows"].numpy().tolist() == [1, 1, 1]
+    eventually(lambda: client.stats()["ended_objects"] == 0)
+    daemon.programs = FIRST.programs
+    daemon.restart()
+    assert (client.get("in its rows")["x"].numpy() == 2).all()
+
+
+# Leases what the test puts, forks, and lets only the child keep it.
+FORKER = """
+client = shmtensor.Client(sys.argv[1])
+print("connected")
+input()
+view = client.get("k")["x"].numpy(copy=False)
+if os.fork() == 0:
+    print("holding")
+    input()
+    print((view == 1).all())
+    os._exit(0)
+del view
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("user", [FIRST, TODAY], ids=str)
+@pytest.mark.parametrize("at_connect", [FIRST, TODAY], ids=str)
+@pytest.mark.parametrize("at_fork", [FIRST, TODAY], ids=str)
+def test_leases_hold_whether_or_not_they_are_counted(start_daemon, user, at_connect, at_fork):
+    daemon = start_daemon(capacity="16M", programs=at_connect.programs)
+
+    def served_by(release):
+        daemon.programs = release.programs
+        daemon.restart()
+        return daemon.client()
+
+    with script(FORKER, daemon.socket, env=user.environment()) as forker:
+        assert forker.stdout.readline() == "connected\n"
+        served_by(TODAY).put("k", {"x": np.ones(MIB, np.uint8)}, evictable=True)
+        served_by(at_fork)
+        print(file=forker.stdin, flush=True)
+        assert forker.stdout.readline() == "holding\n"
+        client = served_by(TODAY)
+        overwrite_free_memory(client)
+        client.remove("k")
+        overwrite_free_memory(client)
+        assert forker.communicate("\n")[0] == "True\n"
+    eventually(lambda: client.stats()["reserved_bytes"] == 0)
+
+
+def test_an_ephemeral_instance_that_the_first_release_took_over_is_not_purged(start_daemon):
+    daemon = start_daemon()
+    daemon.client().put("k", {"x": np.ones(1)})
+    guard = daemon.client()  # which keeps other daemons from purging it meanwhile
+    daemon.restart(signal.SIGKILL, "--ephemeral")
+    daemon.programs = FIRST.programs
+    daemon.restart()
+    guard.stats()
+    daemon.stop(signal.SIGKILL)
+    guard.close()
+    shmtensor.Daemon("1M").close()
+    assert daemon.start().client().list() == ["k"]
 
 
 def files_in(folder, pattern):

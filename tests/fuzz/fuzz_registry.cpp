@@ -34,7 +34,7 @@ void use(SmallStore& small, HandClient& client, HandClient& writer) {
   writer.die();
   small.now += 2 * kSecond;
   small.store->sweep();
-  small.store->create(SmallStore::request("large", 8 * kMiB - 1000), client.sender(), 0);
+  small.store->create(SmallStore::request("large", 8 * kMiB - 1000), client.sender());
 }
 
 }  // namespace

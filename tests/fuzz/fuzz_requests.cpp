@@ -79,7 +79,7 @@ void serve(std::string_view input) {
   SmallStore small(now_ns);  // the clock of the service's timers, or an expiry would be due for ever
   HandClient client(*small.store);
   EventLoop loop;
-  Service service(loop, small.backing, small.backing, *small.store, *small.instance, small.socket, {});
+  Service service(loop, {small.backing, small.backing, small.backing}, *small.store, *small.instance, {});
   Peer peer(service);
   Sender sender = client.sender();
   const auto settle = [&] {

@@ -22,10 +22,10 @@ with shmtensor.Daemon("16M") as daemon:
 """
 
 
-def pip(*args, **settings):
+def pip(build_name, *args, **settings):
     # Without isolation, so that no index is needed; and like ./dev's build, so that ccache serves it.
     cached = {
-        "SKBUILD_BUILD_DIR": str(ROOT / "build" / "wheel"),
+        "SKBUILD_BUILD_DIR": str(ROOT / "build" / build_name),
         "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR=" + os.getenv("CI", "OFF"),
     }
     shutil.rmtree(cached["SKBUILD_BUILD_DIR"], ignore_errors=True)
@@ -46,12 +46,12 @@ def build_consumers(folder, env):
 
 
 def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
-    pip("wheel", ROOT, "--wheel-dir", tmp_path)
+    pip("wheel", "wheel", ROOT, "--wheel-dir", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     assert {"shmtensor/py.typed", "shmtensor/_native.pyi", "shmtensor/include/shmtensor/client.hpp"} <= set(
         zipfile.ZipFile(wheel).namelist()
     )
-    pip("install", wheel, "--target", tmp_path / "site")
+    pip("wheel", "install", wheel, "--target", tmp_path / "site")
     env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{tmp_path / 'site/bin'}:/usr/bin:/bin"}
     use = [sys.executable, "-c", USE, noise_wav(tmp_path / "a.wav")]
     assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True) == "(80, 3000)\n"
@@ -72,6 +72,7 @@ def test_a_build_folder_has_no_cmake_dir():
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_the_client_alone_is_built_from_git_without_ffmpeg(tmp_path, daemon, client):
     pip(
+        "client-wheel",
         "install",
         f"git+file://{ROOT}",
         "--target",

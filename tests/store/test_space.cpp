@@ -17,11 +17,6 @@ struct Space : SmallStore {
     return put(client, wanted);
   }
 
-  void read_at_time(uint64_t id, uint64_t time) {
-    write_at(open_segment(instance->names().uses(), Access::kWrite).get(),
-             {reinterpret_cast<const char*>(&time), sizeof time}, slot_of(id) * sizeof time);
-  }
-
   uint64_t pool_memory() {
     struct stat status {};
     fstat(instance->pool(), &status);
@@ -92,10 +87,11 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the me
 TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold every page") {
   std::vector<uint64_t> pins, cached;
   for (int page = 0; page < 4; ++page) {
-    pins.push_back(put(client, request(text("pin/{}", page), 256)));
+    pins.push_back(put_evictable(text("pin/{}", page), 256));
+    store->keep(pins.back());  // too late for it to be placed among other pins
     cached.push_back(put_evictable(text("cached/{}", page), 2 * kMiB - 256));
   }
-  CreateRequest big = request("big", 3 * kMiB);
+  CreateRequest big = request("big", 5 * kMiB);
   for (const Placement placement : {Placement::kNamed, Placement::kPool}) {
     big.placement = placement;
     CHECK(status_of([&] { put(client, big); }) == SHMT_FULL);
@@ -103,16 +99,17 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold eve
     CHECK(count(Counter::kReservedBytes) == 8 * kMiB);
     CHECK(pool_memory() == 8 * kMiB);
   }
+
   store->end(pins[2], client.sender());
-  put(client, big);
-  CHECK(count(Counter::kEvictions) == 3);
+  put(client, request("big", 3 * kMiB));
+  CHECK(count(Counter::kEvictions) == 2);
   CHECK(state(cached[3]) == State::kSealed);
 }
 
 TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages have been backed") {
-  const uint64_t id = store->create(request("a", 8 * kMiB), client.sender(), 0);
+  const uint64_t id = store->create(request("a", 8 * kMiB), client.sender());
   CHECK_FALSE(store->prepare(id, [](const std::exception_ptr&) {}));
-  CHECK(status_of([&] { store->create(request("b", 1), client.sender(), 0); }) == SHMT_FULL);
+  CHECK(status_of([&] { store->create(request("b", 1), client.sender()); }) == SHMT_FULL);
   backing.run();
   CHECK(status_of([&] { put(client, request("b", 1)); }) == SHMT_OK);
 }
@@ -120,7 +117,7 @@ TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages
 TEST_CASE_FIXTURE(Space, "a result that was promised to a client is not evicted before it can lease it") {
   const uint64_t id = put_evictable("result", 8 * kMiB);
   HandClient asker(*store);
-  store->shield(1, asker.sender().token, id);
+  store->shield(id, asker.attachment.number, asker.sender().token);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_FULL);
   asker.hold(0, 0);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_OK);
@@ -161,18 +158,19 @@ TEST_CASE_FIXTURE(Space, "pool pages are kept for reuse until a named object nee
 }
 
 TEST_CASE_FIXTURE(Space, "a start backs the first pages, and keeps what lies in them") {
-  const uint64_t id = put(client, request("kept", kMiB));
+  constexpr uint64_t kPageForPins = kHugePage;
+  const uint64_t id = put_evictable("kept", kMiB);
   const uint64_t offset = registry().entry(id).offset;
   write_at(instance->pool(), "kept", offset);
   start(64 * kMiB);
-  CHECK(pool_memory() == 4 * kMiB);
+  CHECK(pool_memory() == 4 * kMiB + kPageForPins);
   std::string bytes(4, ' ');
   REQUIRE(pread(instance->pool(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == 4);
   CHECK(bytes == "kept");
   store->end(id, client.sender());
   start(kGiB);
-  CHECK(pool_memory() == 16 * kMiB);
+  CHECK(pool_memory() == 16 * kMiB + kPageForPins);
   const bool needs_no_wait =
-      store->prepare(store->create(request("first", 16 * kMiB), client.sender(), 0), nullptr);
+      store->prepare(store->create(request("first", 16 * kMiB), client.sender()), nullptr);
   CHECK(needs_no_wait);
 }

@@ -22,11 +22,19 @@ class RealDaemon:
         self.args = [*args, "--capacity", capacity]
         self.env = os.environ | (env or {})
         self.programs = programs
+        self.launcher = []
         self.process = None
         self.prefix = None
 
     def command(self, *args):
-        return [self.programs / "shmtensord", "--socket", self.socket, *self.args, *map(str, args)]
+        return [
+            *self.launcher,
+            self.programs / "shmtensord",
+            "--socket",
+            self.socket,
+            *self.args,
+            *map(str, args),
+        ]
 
     def start(self, *args):
         self.process = subprocess.Popen(self.command(*args), env=self.env)

@@ -79,3 +79,8 @@ def in_child(function):
     if error is not None:
         raise error
     return result
+
+
+def with_own_shm(size):
+    """A prefix for script(), under which /dev/shm is an empty tmpfs that nothing else sees."""
+    return ["unshare", "-m", "sh", "-c", f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"', "sh"]

@@ -56,6 +56,10 @@ struct SmallStore {
       .entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
 
   explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
+  SmallStore(uint64_t capacity, const RegistryGeometry& other_geometry, Eviction policy = Eviction::kLru)
+      : geometry(other_geometry), eviction(policy) {
+    start(capacity);
+  }
   explicit SmallStore(Clock other_clock) : clock(std::move(other_clock)) { start(); }
   ~SmallStore() {
     crash();
@@ -69,8 +73,8 @@ struct SmallStore {
   }
   void start(uint64_t capacity = 8 * kMiB) {
     crash();
-    instance.emplace(socket, std::nullopt, kGeometry);
-    store.emplace(*instance, capacity, backing, clock);
+    instance.emplace(socket, std::nullopt, geometry);
+    store.emplace(*instance, capacity, backing, clock, eviction);
     backing.run();
   }
 
@@ -79,7 +83,7 @@ struct SmallStore {
   }
   uint64_t draft(const CreateRequest& wanted, const Sender& sender) {
     ++now;
-    const uint64_t id = store->create(wanted, sender, sender.uid);
+    const uint64_t id = store->create(wanted, sender);
     store->prepare(id, [](const std::exception_ptr&) {});
     backing.run();
     return id;
@@ -92,11 +96,18 @@ struct SmallStore {
     return id;
   }
 
+  void read_at_time(uint64_t id, uint64_t time) {
+    write_at(open_segment(instance->names().uses(), Access::kWrite).get(),
+             {reinterpret_cast<const char*>(&time), sizeof time}, slot_of(id) * sizeof time);
+  }
+
   const Registry& registry() { return store->registry(); }
   State state(uint64_t id) { return registry().state(id); }
   uint64_t count(Counter which) { return registry().counter(which); }
 
   const std::string socket = text("/tmp/shmt-store-{}.sock", getpid());  // only a name; no file is made
+  RegistryGeometry geometry = kGeometry;
+  Eviction eviction = Eviction::kLru;
   uint64_t now = kSecond;
   Clock clock = [this] { return now; };
   ManualExecutor backing;

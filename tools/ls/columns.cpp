@@ -84,7 +84,7 @@ const std::vector<Column> kColumns{
      },
      show_plain},
     {"bytes", "SIZE", Column::kNumber, "the memory that it takes",
-     [](const Row& row) -> Json { return row.entry.bytes; }, show_bytes},
+     [](const Row& row) -> Json { return row.entry.occupied_bytes; }, show_bytes},
     {"placement", "PLACE", Column::kText, "pool, named or cuda",
      [](const Row& row) -> Json {
        return named(row.entry.placement, std::array{"pool", "named", "cuda"});

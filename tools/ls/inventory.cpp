@@ -14,20 +14,20 @@
 namespace shmt {
 namespace {
 
-// Has the daemon bring the registry up to date. False if it does not answer. This also starts a service that
-// has only its socket so far.
-bool sweep(const std::string& socket, uint64_t instance, uint64_t daemon_timeout_ns) {
+// Has the daemon bring the registry up to date. This also starts a service that has only its socket so far.
+DaemonState sweep(const std::string& socket, uint64_t instance, uint64_t daemon_timeout_ns) {
   SilenceTimer silence(daemon_timeout_ns);
   const FrameHeader header{.code = static_cast<uint16_t>(Op::kSweep), .instance = instance};
   try {
-    Channel(socket).exchange(encode_frame(header, SweepRequest{}), -1, Channel::IfAbsent::kFail, [&] {
-      if (const uint64_t slice = silence.slice()) return slice;
-      fail(SHMT_UNAVAILABLE, "no answer");
-    });
-    return true;
+    const ReceivedReply reply =
+        Channel(socket).exchange(encode_frame(header, SweepRequest{}), -1, Channel::IfAbsent::kFail, [&] {
+          if (const uint64_t slice = silence.slice()) return slice;
+          fail(SHMT_UNAVAILABLE, "no answer");
+        });
+    return reply.header.code == SHMT_UNAVAILABLE ? DaemonState::kDown : DaemonState::kRunning;
   } catch (const Error& error) {
     if (error.status() != SHMT_UNAVAILABLE) throw;
-    return false;
+    return DaemonState::kUnresponsive;
   }
 }
 
@@ -58,16 +58,17 @@ Leases read_leases(const SegmentNames& names) {
   return leases;
 }
 
-std::vector<TensorSpec> tensors_of(const Snapshot& entry, int pool) {
+std::vector<TensorSpec> tensors_of(const Snapshot& entry, const SegmentNames& names) {
   std::vector<TensorSpec> tensors;
+  uint64_t rows = entry.rows;
   try {
     tensors = entry.record().specs();
+    if (entry.state == State::kOpen)
+      rows = read_word(open_segment(names.pool(), Access::kRead).get(), entry.offset);
   } catch (const Error&) {
     return {};
   }
   if (entry.kind == Kind::kStream && !tensors.empty() && !tensors[0].shape.empty()) {
-    uint64_t rows = entry.rows;
-    if (entry.state == State::kOpen) read_at(pool, std::as_writable_bytes(std::span(&rows, 1)), entry.offset);
     const auto most = static_cast<uint64_t>(tensors[0].shape[0]);
     tensors[0].shape[0] = static_cast<int64_t>(std::min(rows & ~StreamControl::kEnded, most));
   }
@@ -77,7 +78,6 @@ std::vector<TensorSpec> tensors_of(const Snapshot& entry, int pool) {
 std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& names,
                            const Selection& selection) {
   const Leases leases = read_leases(names);
-  const UniqueFd pool = open_segment(names.pool(), Access::kRead);
   const double now = to_seconds(now_ns());
   std::vector<Row> rows;
   for (uint32_t slot = 0; slot < registry.entries_used(); ++slot) {
@@ -86,9 +86,9 @@ std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& nam
     const bool sealed = entry->state == State::kSealed;
     if (!sealed && entry->state != State::kOpen && !selection.unsealed_too) continue;
 
-    Row row{{}, tensors_of(*entry, pool.get()), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
+    Row row{{}, tensors_of(*entry, names), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
     if (sealed && entry->expires_ns != 0) row.expires_in = std::max(0.0, to_seconds(entry->expires_ns) - now);
-    for (const uint64_t value : {entry->id, entry->writer_token}) {
+    for (const uint64_t value : {entry->id, entry->writer_token, withdrawn(entry->writer_token)}) {
       for (const auto& held : leases.scan.holders(value)) row.holders.push_back(leases.owners.at(held.table));
     }
     row.entry = std::move(*entry);
@@ -105,7 +105,10 @@ const char* name_of(DaemonState state) {
 
 Inventory take_inventory(const std::string& socket, const Selection& selection) {
   auto names = linked_names(socket);
-  if (!names && sweep(socket, 0, 10 * kSecond)) names = linked_names(socket);
+  if (!names) {
+    sweep(socket, 0, 10 * kSecond);
+    names = linked_names(socket);
+  }
   if (!names) {
     throw shmtensor::Unavailable(
         text("no daemon has objects at {} (start shmtensord, or give --socket)", quote(socket)));
@@ -114,12 +117,11 @@ Inventory take_inventory(const std::string& socket, const Selection& selection) 
   const Mapping mapping(segment.get(), Access::kRead, 0, file_size(segment.get()));
   const RegistryView registry({mapping.data(), mapping.size()});
 
-  Inventory inventory{socket,
-                      !is_locked(segment.get())                            ? DaemonState::kDown
-                      : sweep(socket, registry.header().instance, kSecond) ? DaemonState::kRunning
-                                                                           : DaemonState::kUnresponsive,
-                      {},
-                      {}};
+  Inventory inventory{
+      socket,
+      is_locked(segment.get()) ? sweep(socket, registry.header().instance, kSecond) : DaemonState::kDown,
+      {},
+      {}};
   for (size_t i = 0; i < kCounters.size(); ++i) inventory.counters[i] = registry.counters[i];
   if (selection.any) inventory.rows = read_rows(registry, *names, selection);
   return inventory;

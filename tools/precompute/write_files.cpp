@@ -76,7 +76,7 @@ class FileWriter {
     }
     const auto file = files_.emplace(files_.end(), plan_.destination(source));
     const FileJob job{plan_.kind, plan_.recipe, workers_.spare_cores(waiting_.size()), source};
-    workers_.run(job, std::array{media.get(), file->fd()},
+    workers_.run(job, media.get(), file->fd(),
                  [this, &source, file](const JobOutcome& outcome) { finish(source, file, outcome); });
     return true;
   }

@@ -1,0 +1,31 @@
+// The child process that allocates and holds a device pool, because CUDA calls can block and the event loop
+// must not. It never imports: a process that imported a client's memory would pin it after that client died.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "libshm/cuda/driver.hpp"
+
+namespace shmt {
+
+// The first argument that makes shmtensord a holder. The device, the bytes and the lock's segment follow.
+inline constexpr std::string_view kHoldPoolArgument = "--hold-cuda-pool";
+
+// The text of the holder's first frame.
+struct ExportedPool {
+  cuda::Uuid uuid;
+  cuda::IpcHandle handle;
+};
+
+// Has it copy the start of a file into the pool. The file comes with it, and a socket for the Reply.
+struct UploadRequest {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.offset, self.bytes); }
+};
+
+int hold_device_pool(const std::vector<std::string>& arguments);
+
+}  // namespace shmt

@@ -1,0 +1,64 @@
+#include "daemon/server/results.hpp"
+
+#include "daemon/store/meta.hpp"
+#include "libshm/base/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+bool is_aborted(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    return error.status() == SHMT_ABORTED;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void Results::accept(Task& task, const JobResult& result) {
+  try {
+    const uint64_t bytes = lay_out(result.tensors, Kind::kTensors).bytes;
+    if (bytes > task.job.capacity)
+      fail(SHMT_INVALID_ARGUMENT, "its {} are more than its buffer", human_bytes(bytes));
+    task.object.meta = checked_meta(result.meta);
+    task.object.tensors = result.tensors;
+    task.result_bytes = bytes;
+  } catch (const Error& error) {
+    fail(SHMT_BAD_MEDIA, "the worker's result for this file is not valid: {}", error.what());
+  }
+}
+
+void Results::ask_for_room(const TaskPointer& task) {
+  task->stage = Task::Stage::kWaitingForRoom;
+  for (const auto& [number, requester] : std::map(task->requesters)) {
+    if (task->stage == Task::Stage::kWaitingForRoom) ask_for_room(task, number);
+  }
+}
+
+void Results::ask_for_room(const TaskPointer& task, uint64_t number) {
+  const uint64_t deadline_ns = task->requesters.at(number).room_deadline_ns;
+  sweeper_.admit(
+      {.number = number,
+       .budget = task->budget,
+       .deadline_ns = deadline_ns != 0 ? deadline_ns : now_ns() + kSecond,
+       .waits_while_room_comes = deadline_ns == 0,
+       .attempt = [this, task](Turn turn) { store(task, turn); },
+       .refuse = [this, task, number](const auto& failure) { handlers_.refused(*task, number, failure); }});
+}
+
+void Results::store(const TaskPointer& task, Turn turn) {
+  const auto copied = [this, task](const std::exception_ptr& failure) {
+    // A remove that was meant for an earlier result under the key is no reason to fail this one.
+    if (failure && is_aborted(failure) && !task->requesters.empty()) return ask_for_room(task);
+    handlers_.finished(*task, failure);
+  };
+  store_.create_from_file(task->object, task->owner, turn, task->result, copying_, copied);
+  if (task->stage != Task::Stage::kWaitingForRoom) return;  // it has failed already
+  task->stage = Task::Stage::kCopying;
+  for (const auto& [number, requester] : task->requesters) store_.admission().withdraw(number);
+}
+
+}  // namespace shmt

@@ -1,0 +1,31 @@
+#include "daemon/store/pool_placement.hpp"
+
+#include "libshm/base/system.hpp"
+
+namespace shmt {
+
+bool PoolPlacement::find(Allocation& allocation) const {
+  auto offset = allocation.pins ? host_.find_among_pins(allocation.bytes) : std::nullopt;
+  if (!offset && !allocation.only_among_pins) offset = host_.find(allocation.bytes);
+  allocation.offset = offset.value_or(0);
+  return offset.has_value();
+}
+
+void PoolPlacement::settle(const Allocation& allocation) {
+  if (allocation.pins) host_.note_pin(allocation.offset);
+  host_.trim();
+}
+
+bool PoolPlacement::prepare(uint64_t id, const Executor::Done& done) {
+  const Allocation memory = Allocation::of(registry_.entry(id));
+  return host_.back(memory.offset, memory.bytes, done);
+}
+
+Executor::Work PoolPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
+  if (!mapping_) mapping_ = std::make_shared<Mapping>(pool_, Access::kWrite, 0, registry_.header().pool_span);
+  return [mapping = mapping_, source = std::move(source), memory = Allocation::of(registry_.entry(id))] {
+    read_at(source->get(), {mapping->data() + memory.offset, memory.bytes}, 0);
+  };
+}
+
+}  // namespace shmt

@@ -1,0 +1,20 @@
+// What became of a request whose reply never came.
+//
+// The daemon notes a request's token in the entry, then checks that the sender still holds it, and only then
+// commits. These withdraw the token and then read the entry. So either they see the note, or the daemon sees
+// the withdrawal: whatever they answer stays true.
+#pragma once
+
+#include <optional>
+
+#include "libshm/session.hpp"
+
+namespace shmt {
+
+// `id` is leased, or else an entry that has been freed counts as not ended by this token.
+bool was_ended(const Lease& token, uint64_t id);
+bool was_sealed(const Lease& token, uint64_t id);
+// For a create that carries its content: the id of the object, if it was sealed.
+std::optional<uint64_t> was_put(const Lease& token);
+
+}  // namespace shmt
