@@ -12,6 +12,7 @@ from report import Comparison
 # Imported only when chosen, because some load PyTorch.
 GROUPS = {
     "registry": "store_rows.registry",
+    "pressure": "pressure_rows.pressure",
     "handoff": "store_rows.handoff",
     "python-read": "python_rows.read",
     "python-handoff": "python_rows.handoff",

@@ -62,13 +62,14 @@ def test_short_jobs_do_not_wait_behind_long_videos(daemon, client, tmp_path):
 
 
 def test_clients_take_turns(daemon, client, tmp_path):
-    clips = [noise_wav(tmp_path / f"{seed}.wav", seed=seed) for seed in range(8)]
+    # Long enough for their results' ages to differ.
+    clips = [noise_wav(tmp_path / f"{seed}.wav", seconds=120, seed=seed) for seed in range(8)]
     modest = daemon.client()
     with ThreadPoolExecutor(8) as threads:
         with stopped_worker(daemon, client):
             results = []
             for asker, clip in zip([client] * 6 + [modest] * 2, clips, strict=True):
-                results.append(threads.submit(asker.audio, clip, "whisper"))
+                results.append(threads.submit(asker.audio, clip, "qwen2.5-omni", dtype="float16"))
                 reaches(client, jobs_running=1, jobs_queued=len(results) - 1)
         keys = [result.result().key for result in results]
     oldest_first = daemon.tool("shm-ls", "--sort", "age", "-o", "key").stdout.split()[1:]

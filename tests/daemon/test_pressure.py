@@ -55,11 +55,11 @@ def test_a_result_that_waits_for_room_holds_no_worker_and_says_why_it_gives_up(s
     client, clip = start_daemon("--workers", "1", capacity="2M").client(), noise_wav(tmp_path / "a.wav")
     client.put("ballast", filled(3 * MIB // 2))
     with ThreadPoolExecutor() as threads:
-        patient = threads.submit(client.audio, clip, "whisper", timeout=float("inf"))
+        patient = threads.submit(client.audio, clip, "whisper", timeout=60)
         waiters(client, 1)
         assert client.audio(clip, "qwen2.5-omni")["input_features"].shape == (128, 100)
         for timeout in (None, 0.5):
-            with pytest.raises(shmtensor.Full, match=r"cannot reserve 937\.\d KiB.* is sealed"):
+            with pytest.raises(shmtensor.Full, match=r"cannot reserve 938\.0 KiB.* is sealed"):
                 client.audio(clip, "whisper", timeout=timeout)
         client.remove("ballast")
         assert patient.result()["input_features"].shape == (80, 3000)

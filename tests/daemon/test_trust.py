@@ -36,7 +36,7 @@ def openable(paths, flags):
     for path in paths:
         with contextlib.suppress(PermissionError, FileNotFoundError):
             os.close(os.open(path, flags))
-            opened.append(path.name.split(".")[3])
+            opened.append(path.name.replace(".spare.", ".").split(".")[3])
     return sorted(set(opened))
 
 
@@ -48,7 +48,12 @@ def test_an_outsider_can_open_nothing_and_a_member_only_what_it_needs(start_daem
     with pytest.raises(shmtensor.PermissionDenied, match="join its group"):
         as_user(OUTSIDER, daemon.client)
     assert as_user(OUTSIDER, lambda: openable(daemon.segments(), os.O_RDONLY)) == []
-    assert as_user(ALICE, lambda: openable(daemon.segments(), os.O_RDWR)) == ["pool", "tensor", "uses"]
+    assert as_user(ALICE, lambda: openable(daemon.segments(), os.O_RDWR)) == [
+        "counts",
+        "pool",
+        "tensor",
+        "uses",
+    ]
 
     daemon.args = ["--capacity", "64M"]
     daemon.restart()
