@@ -1,11 +1,11 @@
 # Every library comes from the system.
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/interprocess/shared_memory_object.hpp REQUIRED)
 
 if(NOT SHMTENSOR_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
-  find_package(nlohmann_json REQUIRED)
   find_package(spdlog REQUIRED)
   find_package(CLI11 REQUIRED)
   pkg_check_modules(Crypto REQUIRED IMPORTED_TARGET libcrypto)

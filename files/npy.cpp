@@ -15,8 +15,10 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxNpyHeaderBytes = 64 * kKiB;
 
 const std::map<std::string, shmt_dtype> kNpyTypes{
-    {"b1", SHMT_BOOL},  {"i1", SHMT_INT8},    {"i2", SHMT_INT16},   {"i4", SHMT_INT32},  {"i8", SHMT_INT64},
-    {"u1", SHMT_UINT8}, {"f2", SHMT_FLOAT16}, {"f4", SHMT_FLOAT32}, {"f8", SHMT_FLOAT64}};
+    {"b1", SHMT_BOOL},      {"i1", SHMT_INT8},       {"i2", SHMT_INT16},   {"i4", SHMT_INT32},
+    {"i8", SHMT_INT64},     {"u1", SHMT_UINT8},      {"f2", SHMT_FLOAT16}, {"f4", SHMT_FLOAT32},
+    {"f8", SHMT_FLOAT64},   {"u2", SHMT_UINT16},     {"u4", SHMT_UINT32},  {"u8", SHMT_UINT64},
+    {"c8", SHMT_COMPLEX64}, {"c16", SHMT_COMPLEX128}};
 
 // The header is a Python literal that differs from JSON only in its spelling.
 nlohmann::json parse_header(std::string_view literal) {
@@ -41,8 +43,11 @@ std::string reordered(const FileTensor& tensor, bool fortran, bool swap) {
       from = from * shape[axis] + rest % shape[axis];
     }
     std::memcpy(&result[to * size], &tensor.bytes[from * size], size);
-    if (swap) std::reverse(&result[to * size], &result[to * size] + size);
   }
+  const bool is_complex = tensor.spec.dtype == SHMT_COMPLEX64 || tensor.spec.dtype == SHMT_COMPLEX128;
+  const size_t number = is_complex ? size / 2 : size;
+  for (size_t at = 0; swap && at < result.size(); at += number)
+    std::reverse(&result[at], &result[at] + number);
   return result;
 }
 

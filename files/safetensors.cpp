@@ -16,18 +16,13 @@ using Json = nlohmann::json;
 constexpr uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the format's own limit
 constexpr const char* kMetaName = "__metadata__";
 
-const std::map<std::string, shmt_dtype> kSafetensorsTypes{{"BOOL", SHMT_BOOL},
-                                                          {"I8", SHMT_INT8},
-                                                          {"I16", SHMT_INT16},
-                                                          {"I32", SHMT_INT32},
-                                                          {"I64", SHMT_INT64},
-                                                          {"U8", SHMT_UINT8},
-                                                          {"F16", SHMT_FLOAT16},
-                                                          {"BF16", SHMT_BFLOAT16},
-                                                          {"F32", SHMT_FLOAT32},
-                                                          {"F64", SHMT_FLOAT64},
-                                                          {"F8_E4M3", SHMT_FLOAT8_E4M3FN},
-                                                          {"F8_E5M2", SHMT_FLOAT8_E5M2}};
+const std::map<std::string, shmt_dtype> kSafetensorsTypes{
+    {"BOOL", SHMT_BOOL},          {"I8", SHMT_INT8},     {"I16", SHMT_INT16},
+    {"I32", SHMT_INT32},          {"I64", SHMT_INT64},   {"U8", SHMT_UINT8},
+    {"U16", SHMT_UINT16},         {"U32", SHMT_UINT32},  {"U64", SHMT_UINT64},
+    {"C64", SHMT_COMPLEX64},      {"F16", SHMT_FLOAT16}, {"BF16", SHMT_BFLOAT16},
+    {"F32", SHMT_FLOAT32},        {"F64", SHMT_FLOAT64}, {"F8_E4M3", SHMT_FLOAT8_E4M3FN},
+    {"F8_E5M2", SHMT_FLOAT8_E5M2}};
 
 FileTensor read_tensor(const std::string& name, const Json& fields, std::string_view data) {
   const auto type = fields.at("dtype").get<std::string>();
@@ -84,6 +79,8 @@ std::string safetensors_header(const std::vector<FileTensor>& tensors, std::stri
       fail(SHMT_INVALID_ARGUMENT, "safetensors keeps the name {} for itself", kMetaName);
     const auto type = std::ranges::find_if(kSafetensorsTypes,
                                            [&](const auto& known) { return known.second == spec.dtype; });
+    if (type == kSafetensorsTypes.end())
+      fail(SHMT_INVALID_ARGUMENT, "safetensors has no {}: write .npy, or raw bytes", dtype_name(spec.dtype));
     header[spec.name] = {{"dtype", type->first},
                          {"shape", spec.shape},
                          {"data_offsets", {offset, offset + tensor.bytes.size()}}};

@@ -1,59 +1,16 @@
-// The C ABI: handles, and exceptions turned into statuses.
+// The C ABI, but for queues and watchers.
 #include <shmtensor/shmtensor.h>
 
 #include "libshm/base/user_text.hpp"
 #include "libshm/c_arguments.hpp"
+#include "libshm/c_handles.hpp"
 #include "libshm/foreign_segment.hpp"
+#include "libshm/put.hpp"
 #include "libshm/stream.hpp"
 
 using namespace shmt;
 
-struct shmt_client : Client {
-  using Client::Client;
-};
-struct shmt_object : Object {
-  explicit shmt_object(Object object) : Object(std::move(object)) {}
-};
-struct shmt_draft : Draft {
-  using Draft::Draft;
-};
-struct shmt_stream : StreamWriter {
-  using StreamWriter::StreamWriter;
-};
-struct shmt_follower : Follower {
-  using Follower::Follower;
-};
-struct shmt_segment {
-  Mapping mapping;
-};
-
-#define REQUIRED(pointer) required(pointer, #pointer)
-
 namespace {
-
-thread_local std::string last_error;
-
-shmt_status guarded(const auto& operation) {
-  try {
-    operation();
-    return SHMT_OK;
-  } catch (const Error& error) {
-    last_error = error.what();
-    return error.status();
-  } catch (const std::exception& error) {
-    last_error = printable(error.what());
-    return SHMT_UNAVAILABLE;
-  }
-}
-
-// Checks the output before anything is done, so that a mistake has no effect.
-template <typename T>
-shmt_status guarded(T* output, const auto& produce) {
-  return guarded([&] {
-    required(output, "the output pointer");
-    *output = produce();
-  });
-}
 
 template <typename Writer>
 shmt_status start_writing(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
@@ -118,7 +75,8 @@ shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* te
     const shmt_put_options whole = grown(options);
     CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
     check_sources(request, {tensors, count});
-    const uint64_t id = client->put(std::move(request), {tensors, count}, whole.cuda_stream);
+    const uint64_t id =
+        put_object(client->session(), std::move(request), {tensors, count}, whole.cuda_stream);
     if (whole.id != nullptr) *whole.id = id;
   });
 }
@@ -159,6 +117,7 @@ shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt
 void shmt_object_release(shmt_object* object) { delete object; }
 const char* shmt_object_key(const shmt_object* object) { return object->held().key(); }
 const char* shmt_object_meta(const shmt_object* object) { return object->held().meta(); }
+const char* shmt_object_nesting(const shmt_object* object) { return object->held().nesting(); }
 size_t shmt_object_tensor_count(const shmt_object* object) { return object->held().record.tensor_count(); }
 
 shmt_placement shmt_object_placement(const shmt_object* object) {
@@ -209,6 +168,10 @@ shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t i
 
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl) {
   return guarded([&] { REQUIRED(client)->touch(REQUIRED(key), checked_ttl_ns(ttl)); });
+}
+
+shmt_status shmt_fail(shmt_client* client, const char* key, const char* reason, double ttl) {
+  return guarded([&] { REQUIRED(client)->fail_key(REQUIRED(key), REQUIRED(reason), checked_ttl_ns(ttl)); });
 }
 
 shmt_status shmt_contains(shmt_client* client, const char* key, int* found) {

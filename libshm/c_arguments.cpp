@@ -51,18 +51,28 @@ uint64_t room_wait_ns(double timeout) {
   return timeout_ns - std::min(timeout_ns / 2, 50 * kMillisecond);
 }
 
-CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
-                             const shmt_put_options& options) {
+CreateRequest content_request(std::span<const shmt_tensor> tensors, const shmt_put_options& options) {
   CreateRequest request;
-  request.key = required(key, "key");
-  check_key(request.key);
   if (!tensors.empty()) required(tensors.data(), "tensors");
   for (const shmt_tensor& tensor : tensors) request.tensors.push_back(checked_spec(tensor));
   if (options.meta != nullptr) request.meta = options.meta;
   check_meta_size(request.meta);
-  request.evictable = options.evictable != 0;
-  request.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
+  if (options.nesting != nullptr) request.nesting = options.nesting;
+  if (request.nesting.size() > kMaxNestingBytes)
+    fail(SHMT_INVALID_ARGUMENT, "the nesting has {} bytes; the limit is {}", request.nesting.size(),
+         kMaxNestingBytes);
   request.wait_ns = checked_ns(options.timeout, "timeout");
+  return request;
+}
+
+CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
+                             const shmt_put_options& options) {
+  check_key(required(key, "key"));
+  CreateRequest request = content_request(tensors, options);
+  request.key = key;
+  request.evictable = options.evictable != 0;
+  request.overwrite = options.overwrite != 0;
+  request.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
   set_placement(request, client, options.placement, options.device);
   return request;
 }

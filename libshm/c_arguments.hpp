@@ -37,6 +37,8 @@ uint64_t checked_ttl_ns(double ttl);
 // ComputeRequest::room_wait_ns for a call with this timeout.
 uint64_t room_wait_ns(double timeout);
 
+// What an object and a message have in common.
+CreateRequest content_request(std::span<const shmt_tensor> tensors, const shmt_put_options& options);
 CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
                              const shmt_put_options& options);
 // That the tensors of a put have data, and as much as their shapes say.

@@ -58,9 +58,10 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 }
 
 // False if the connection broke first.
-bool receive(int connection, bool expect_table, const Channel::NextSlice& next_slice, ReceivedReply& reply) {
+bool receive(int connection, bool expect_table, bool spin, const Channel::NextSlice& next_slice,
+             ReceivedReply& reply) {
   for (const uint64_t until = now_ns() + kReplySpin;
-       !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
+       spin && !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
     std::this_thread::yield();  // the daemon may have been woken on this core
   }
   FrameReader reader;
@@ -90,7 +91,8 @@ void ReceivedReply::throw_if_failed() const {
   throw Error(status_from_wire(header.code), body.text);
 }
 
-ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice) {
+ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice,
+                                bool spin) {
   FrameHeader header;
   std::memcpy(&header, frame.data(), sizeof header);
   ReceivedReply reply;
@@ -99,7 +101,7 @@ ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, c
     if (connection.get() < 0) connection = connect_to(socket_, if_absent);
     if (connection.get() >= 0) {
       send_frame(connection.get(), frame, fd, next_slice);
-      if (receive(connection.get(), header.code == uint16_t(Op::kAttach), next_slice, reply)) {
+      if (receive(connection.get(), header.code == uint16_t(Op::kAttach), spin, next_slice, reply)) {
         keep(std::move(connection));
         return reply;
       }

@@ -35,7 +35,8 @@ class Channel {
   const std::string& socket() const { return socket_; }
 
   // Sends the frame, with `fd` unless it is -1, again and again if need be until it is answered.
-  ReceivedReply exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice);
+  ReceivedReply exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice,
+                         bool spin = true);
 
  private:
   ProcessFd idle_connection();

@@ -10,8 +10,6 @@
 namespace shmt {
 namespace {
 
-bool is_published(State state) { return state == State::kSealed || state == State::kOpen; }
-
 // Lease first, then look again: if the entry is still live, the daemon's next scan sees the lease.
 std::shared_ptr<const Held> try_lease(const std::shared_ptr<Session>& session, uint64_t id,
                                       std::string_view key) {
@@ -25,13 +23,25 @@ std::shared_ptr<const Held> try_lease(const std::shared_ptr<Session>& session, u
   return std::make_shared<Held>(std::move(lease), entry, record);
 }
 
-bool aborted_since(const RegistryView& registry, uint64_t& seen, uint64_t hash) {
-  const uint64_t count = registry.header().abort_count.load();
-  seen = std::max(seen, count - std::min<uint64_t>(count, registry.aborts.size()));
-  while (seen < count) {
-    if (registry.aborts.wrapped(seen++).load() == hash) return true;
+std::shared_ptr<const Held> lease_published(const std::shared_ptr<Session>& session, std::string_view key,
+                                            uint64_t hash, Client::Accept accept) {
+  std::shared_ptr<const Held> held;
+  session->registry().probe(hash, [&](uint64_t id, State state) {
+    if (state == State::kSealed || (state == State::kOpen && accept != Client::Accept::kSealed))
+      held = try_lease(session, id, key);
+    return held != nullptr;
+  });
+  if (held && (held->entry.kind == Kind::kQueue) != (accept == Client::Accept::kQueue)) {
+    if (accept == Client::Accept::kQueue)
+      fail(SHMT_ALREADY_EXISTS, "{} is an object, not a queue", quote(key));
+    fail(SHMT_INVALID_ARGUMENT, "{} is a queue (open it with queue)", quote(key));
   }
-  return false;
+  return held;
+}
+
+void throw_if_failed(const RegistryView& registry, std::string_view key) {
+  if (const auto reason = reason_for_failure(registry, key))
+    fail(SHMT_ABORTED, "the writer of {} failed: {}", quote(key), printable(*reason));
 }
 
 [[noreturn]] void fail_not_found(std::string_view key) { fail(SHMT_NOT_FOUND, "no object {}", quote(key)); }
@@ -45,25 +55,30 @@ bool aborted_since(const RegistryView& registry, uint64_t& seen, uint64_t hash) 
   fail(SHMT_TIMEOUT, "no object {} within {} s{}", quote(key), to_seconds(timeout_ns), why);
 }
 
-// A small object goes inside its request, which saves a round trip.
-uint64_t put_in_one_request(const std::shared_ptr<Session>& session, CreateRequest request,
-                            const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
-  request.content.resize(layout.bytes);
-  for (size_t i = 0; i < sources.size(); ++i) {
-    std::copy_n(static_cast<const char*>(sources[i].data), sources[i].nbytes,
-                &request.content[layout.offsets[i]]);
-  }
-  const Lease token = Lease::new_token(session);
-  Wait wait(kForever);
+// Has the daemon end the object at its seal. Nothing if the caller must go on waiting by itself.
+std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session,
+                                         const TakeRequest& request) {
+  Lease token = Lease::new_token(session), lease = Lease::new_token(session);
+  Wait wait(request.wait_ns + 100 * kMillisecond);  // the daemon keeps the time, unless it is away
   ReceivedReply reply;
   try {
-    reply = session->ask(request, {.token = token.value(), .wait = &wait});
-  } catch (const Error&) {
-    if (const auto id = was_put(token)) return *id;
-    throw;
+    reply = session->ask(request, {.token = token.value(), .wait = &wait, .slow = true});
+  } catch (const Error& error) {
+    reply.body.id = was_handed(token).value_or(0);
+    if (reply.body.id == 0 && error.status() == SHMT_INTERRUPTED) throw;
   }
-  reply.throw_if_failed();
-  return reply.body.id;
+  if (reply.header.code == SHMT_ABORTED) throw_if_failed(session->registry(), request.key);
+  if (reply.header.code == SHMT_ABORTED || reply.header.code == SHMT_PERMISSION_DENIED)
+    reply.throw_if_failed();
+  if (reply.body.id == 0) return nullptr;
+
+  lease.become(reply.body.id);
+  // The first release's daemon does not know that the token keeps the object.
+  if (session->registry().state(reply.body.id) != State::kRetired) return nullptr;
+  const Entry& entry = session->registry().entry(reply.body.id);
+  auto held = std::make_shared<Held>(std::move(lease), entry, session->registry().record(entry));
+  held->token.emplace(std::move(token));
+  return held;
 }
 
 enum class Ending { kByThisCall, kByAnother, kByEither };
@@ -87,6 +102,12 @@ Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
 
 }  // namespace
 
+std::optional<std::string> reason_for_failure(const RegistryView& registry, std::string_view key) {
+  const auto marker = registry.find(std::string(kFailurePrefix).append(key));
+  if (!marker || marker->state != State::kSealed) return std::nullopt;
+  return std::string(marker->record().note());
+}
+
 Client::Client(std::string_view socket, uint64_t daemon_timeout_ns)
     : socket_(client_socket_path(socket)),
       daemon_timeout_ns_(daemon_timeout_ns),
@@ -109,20 +130,6 @@ std::shared_ptr<Session> Client::session() {
   return result;
 }
 
-uint64_t Client::put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream) {
-  const auto attached = session();
-  const ObjectLayout layout = lay_out(request.tensors, request.kind);
-  const bool small = request.placement == Placement::kPool && layout.bytes > 0 &&
-                     layout.bytes <= kMaxContentBytes &&
-                     std::ranges::none_of(sources, &shmt_tensor::on_device);
-  if (small) return put_in_one_request(attached, std::move(request), layout, sources);
-  Draft draft(attached, std::move(request));
-  for (size_t i = 0; i < sources.size(); ++i)
-    draft.write(i, sources[i].data, sources[i].on_device, cuda_stream);
-  draft.seal();
-  return draft.id();
-}
-
 std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept) {
   while (true) {
     const auto attached = session();
@@ -132,19 +139,16 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
     const bool waits = wait.timeout_ns() > 0;
     uint64_t aborts_seen = waits ? registry.header().abort_count.load() : 0;
     do {
-      const uint32_t wakes = waits ? wake_word.load() : 0;
-      std::shared_ptr<const Held> held;
-      registry.probe(hash, [&](uint64_t id, State state) {
-        if (state == State::kSealed || (state == State::kOpen && accept == Accept::kSealedOrOpen)) {
-          held = try_lease(attached, id, key);
-        }
-        return held != nullptr;
-      });
-      if (held) return held;
+      const uint32_t wakes = wake_word.load();
+      if (auto held = lease_published(attached, key, hash, accept)) return held;
+      if (wake_word.load() != wakes) continue;  // an overwrite meanwhile can hide both the old and the new
+
       check_key(key);
       attached->notice_deletion();
       if (attached->ended()) break;
-      if (waits && aborted_since(registry, aborts_seen, hash)) {
+      const bool aborted = waits && registry.aborted_since(aborts_seen, hash);
+      throw_if_failed(registry, key);
+      if (aborted) {
         fail(SHMT_ABORTED, "the writer of {} died or gave up", quote(key));
       }
       const uint64_t slice = wait.slice();
@@ -155,6 +159,16 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
 }
 
 std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
+  if (wait.slice() > 0) {
+    check_key(key);
+    const auto attached = session();
+    const RegistryView& registry = attached->registry();
+    const TakeRequest request{std::string(key), wait.timeout_ns(), registry.header().abort_count};
+    throw_if_failed(registry, key);
+    const auto entry = registry.find(key);
+    if (auto held = !entry || entry->state != State::kSealed ? take_at_seal(attached, request) : nullptr)
+      return held;
+  }
   while (true) {
     auto held = get(key, wait);
     if (end_object(held->lease.shared_session(), held->id()) == Ending::kByThisCall) return held;
@@ -176,20 +190,32 @@ std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int f
 void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   check_key(key);
   const auto attached = session();
-  const auto entry = attached->registry().find(key);
-  if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
-  if (end_object(attached, entry->id) == Ending::kByAnother) fail_not_found(key);
+  // Again, if the key has passed to another object meanwhile.
+  while (true) {
+    const auto entry = attached->registry().find(key);
+    if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
+    if (end_object(attached, entry->id) != Ending::kByAnother) return;
+  }
+}
+
+void Client::fail_key(std::string_view key, std::string_view reason, uint64_t ttl_ns) {
+  check_key(key);
+  check_reason(reason);
+  const auto attached = session();
+  const Lease token = Lease::new_token(attached);
+  attached->call(FailRequest{std::string(key), std::string(reason), ttl_ns}, {.token = token.value()});
 }
 
 void Client::touch(std::string_view key, uint64_t ttl_ns) {
   check_key(key);
   const auto attached = session();
-  const auto entry = attached->registry().find(key);
-  if (!entry || entry->state != State::kSealed) fail_absent(attached->registry(), key, 0);
-  const Lease token = Lease::new_token(attached);
-  const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.token = token.value()});
-  if (reply.header.code == SHMT_NOT_FOUND) fail_not_found(key);
-  reply.throw_if_failed();
+  while (true) {
+    const auto entry = attached->registry().find(key);
+    if (!entry || entry->state != State::kSealed) fail_absent(attached->registry(), key, 0);
+    const Lease token = Lease::new_token(attached);
+    const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.token = token.value()});
+    if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
+  }
 }
 
 bool Client::contains(std::string_view key) {
@@ -202,9 +228,9 @@ std::vector<std::string> Client::list(std::string_view prefix) {
   std::vector<std::string> keys;
   for (uint32_t slot = 0; slot < attached->registry().entries_used(); ++slot) {
     const auto entry = attached->registry().snapshot(slot);
-    if (entry && is_published(entry->state) && entry->record().key().starts_with(prefix)) {
-      keys.emplace_back(entry->record().key());
-    }
+    if (!entry || !is_published(entry->state)) continue;
+    const std::string_view key = entry->record().key();
+    if (key.starts_with(prefix) && !key.starts_with(kFailurePrefix)) keys.emplace_back(key);
   }
   std::ranges::sort(keys);
   // A key that was removed and put again meanwhile can be met twice.

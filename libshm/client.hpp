@@ -12,6 +12,9 @@ namespace shmt {
 
 inline constexpr uint64_t kDefaultDaemonTimeout = 10 * kSecond;
 
+// Why the key's writer has failed, if somebody has said so.
+std::optional<std::string> reason_for_failure(const RegistryView& registry, std::string_view key);
+
 class Client {
  public:
   explicit Client(std::string_view socket, uint64_t daemon_timeout_ns = kDefaultDaemonTimeout);
@@ -20,10 +23,7 @@ class Client {
   // Attaches anew if the instance was replaced, or if a fork left this process without a lease table.
   std::shared_ptr<Session> session();
 
-  // `sources` go with the request's tensors. Returns the object's id.
-  uint64_t put(CreateRequest request, std::span<const shmt_tensor> sources, void* cuda_stream);
-
-  enum class Accept { kSealed, kSealedOrOpen };
+  enum class Accept { kSealed, kSealedOrOpen, kQueue };
   std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed);
   std::shared_ptr<const Held> take(std::string_view key, Wait& wait);
 
@@ -31,6 +31,7 @@ class Client {
   std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, uint64_t timeout_ns);
 
   void remove(std::string_view key, std::optional<uint64_t> id = std::nullopt);
+  void fail_key(std::string_view key, std::string_view reason, uint64_t ttl_ns);
   void touch(std::string_view key, uint64_t ttl_ns);
   bool contains(std::string_view key);
   std::vector<std::string> list(std::string_view prefix);

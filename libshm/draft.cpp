@@ -68,13 +68,14 @@ void Draft::detach() {
   memory_->detach();
 }
 
-void Draft::seal() {
+uint64_t Draft::seal(uint64_t next_grant_bytes) {
   check_writable();
   detach();
   if (id_lease_) token_.renew();
   ReceivedReply reply;
   try {
-    reply = session().ask(SealRequest{id_}, {.token = token_.value()});
+    reply = session().ask(SealRequest{.id = id_, .next_grant_bytes = next_grant_bytes},
+                          {.token = token_.value()});
   } catch (const Error&) {
     if (!id_lease_) id_lease_.emplace(token_.shared_session(), id_);
     if (!was_sealed(token_, id_)) throw;
@@ -82,6 +83,7 @@ void Draft::seal() {
   }
   reply.throw_if_failed();
   if (kind_ != Kind::kStream) stage_ = Stage::kSealed;
+  return reply.body.grant;
 }
 
 void Draft::end_stream() {

@@ -30,7 +30,8 @@ class Draft {
   void write(size_t index, const void* source, bool on_device, void* stream);
 
   // Publishes the object, or opens the stream. After a failure it is not published, and may be tried again.
-  void seal();
+  // Returns the grant of that size that the daemon gave, or 0.
+  uint64_t seal(uint64_t next_grant_bytes = 0);
   // Seals an open stream whose control block says that it has ended.
   void end_stream();
   void abort() noexcept;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <set>
 
 namespace shmt {
@@ -13,6 +14,7 @@ struct Process {
   std::mutex mutex;
   std::set<ProcessFd::Listed*> fds;
   uint64_t depth = 0;
+  std::atomic<uint64_t> forks = 0;
 };
 
 // Never destroyed: other threads and other libraries' destructors may use a client during exit.
@@ -22,12 +24,14 @@ Process& process() {
 }
 
 void before_fork() {
+  ++process().forks;
   process().observers_mutex.lock();
   for (ForkObserver* observer : process().observers) observer->before_fork();
   process().mutex.lock();
 }
 
 void after_fork_in_parent() {
+  ++process().forks;
   process().mutex.unlock();
   for (ForkObserver* observer : process().observers) observer->after_fork_in_parent();
   process().observers_mutex.unlock();
@@ -51,6 +55,7 @@ void after_fork_in_child() {
 std::mutex& process_mutex() { return process().mutex; }
 
 uint64_t fork_depth() { return process().depth; }
+uint64_t fork_count() { return process().forks; }
 
 ProcessFd::ProcessFd(const std::function<UniqueFd()>& open) : fd_(new Listed) {
   const std::lock_guard lock(process_mutex());

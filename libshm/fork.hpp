@@ -15,6 +15,8 @@ std::mutex& process_mutex();
 
 // Differs between a process and each of its ancestors.
 uint64_t fork_depth();
+// Rises before and after each fork of this process.
+uint64_t fork_count();
 
 // A descriptor that children do not keep: a socket, or a lock that says that this process lives.
 class ProcessFd {

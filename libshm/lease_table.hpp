@@ -19,7 +19,7 @@ class LeaseCounts {
   // 0 if this client cannot count. The daemon then reads its table in full.
   uint64_t inode() const { return inode_; }
   void change(uint64_t id, int by) const noexcept {
-    if (inode_ != 0)
+    if (inode_ != 0 && (id & kTokenBit) == 0)
       change_count(reinterpret_cast<std::atomic<uint64_t>*>(words_.data())[slot_of(id)], id, by);
   }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include <optional>
 #include "libshm/placement/placement.hpp"
 #include "libshm/session.hpp"
 
@@ -13,6 +14,9 @@ namespace shmt {
 struct Held {
   // Throws Unsupported for an entry that this release cannot read, and NotFound for a lost device pool.
   Held(Lease held_lease, const Entry& held_entry, const RecordView& held_record);
+  // A queue's message, with the queue's entry.
+  Held(Lease mark, const Entry& queue, const RecordView& held_record,
+       std::unique_ptr<const ReadAccess> message);
 
   uint64_t id() const { return lease.value(); }
   Session& session() const { return lease.session(); }
@@ -20,7 +24,12 @@ struct Held {
   const char* key() const { return session().orphaned() ? "" : record.key().data(); }
   const char* meta() const { return session().orphaned() ? "" : record.meta().data(); }
 
-  Lease lease;  // first, so that it goes last
+  const char* nesting() const { return session().orphaned() ? "" : record.note().data(); }
+
+  // First, so that they go last. A take that waited keeps its token: a scan could miss it passing to the
+  // lease.
+  std::optional<Lease> token;
+  Lease lease;
   const Entry& entry;
   RecordView record;
   std::unique_ptr<const ReadAccess> memory;

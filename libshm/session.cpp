@@ -60,6 +60,13 @@ Lease Lease::new_token(std::shared_ptr<Session> session) {
   return token;
 }
 
+void Lease::become(uint64_t id) noexcept {
+  const std::lock_guard lock(session_->mutex_);
+  value_ = id;
+  session_->table_->hold_id(slot_, id);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
 void Lease::show(uint64_t value) const noexcept {
   const std::lock_guard lock(session_->mutex_);
   if (session_->table_) session_->table_->hold_token(slot_, value);
@@ -136,8 +143,8 @@ ReceivedReply Session::exchange(std::string frame, const CallOptions& options) {
     if (slice == 0) fail(SHMT_TIMEOUT, "no result came within {} s", to_seconds(options.wait->timeout_ns()));
     return std::min(slice, slice_or_fail(silence, channel_.socket()));
   };
-  ReceivedReply reply =
-      channel_.exchange(std::move(frame), options.fd, Channel::IfAbsent::kWait, std::ref(next_slice));
+  ReceivedReply reply = channel_.exchange(std::move(frame), options.fd, Channel::IfAbsent::kWait,
+                                          std::ref(next_slice), !options.slow);
   if (reply.header.instance != instance_) replaced_ = true;
   return reply;
 }

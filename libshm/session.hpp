@@ -10,6 +10,7 @@
 #include "libshm/cuda/session_memory.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/registry_view.hpp"
+#include "libshm/held_grants.hpp"
 #include "libshm/lease_table.hpp"
 #include "libshm/pool_view.hpp"
 #include "libshm/wait.hpp"
@@ -18,7 +19,7 @@ namespace shmt {
 
 class Session;
 
-// An id or a token in the session's lease table.
+// An id, a token or a message's mark in the session's lease table.
 class Lease {
  public:
   // The daemon sees the value in any scan that starts after this returns, and everything that it stored
@@ -33,6 +34,8 @@ class Lease {
   // For a token. Once it is withdrawn the daemon starts nothing more on its behalf, but its draft stays.
   void withdraw() const noexcept { show(withdrawn(value_)); }
   void renew() const noexcept { show(value_); }
+  // Turns a token into a lease on an id, which cannot fail as a new lease can.
+  void become(uint64_t id) noexcept;
 
   uint64_t value() const { return value_; }
   Session& session() const { return *session_; }
@@ -79,6 +82,8 @@ struct CallOptions {
   Wait* wait = nullptr;
   // For cleanup that the daemon would get round to by itself.
   bool brief = false;
+  // The reply depends on another client, so it is not worth looking for before the caller sleeps.
+  bool slow = false;
 };
 
 class Session final : ForkObserver {
@@ -90,6 +95,9 @@ class Session final : ForkObserver {
 
   const RegistryView& registry() const { return registry_; }
   const SegmentNames& names() const { return names_; }
+
+  uint64_t table_number() const { return table_number_; }
+  HeldGrants& grants() { return grants_; }
 
   // The instance was purged, or another has taken its socket.
   bool ended() const {
@@ -106,7 +114,9 @@ class Session final : ForkObserver {
   template <typename Request>
   ReceivedReply ask(const Request& request, const CallOptions& options = {}) {
     throw_if_orphaned();
-    const FrameHeader header{0, uint16_t(Request::kOp), 0, instance_, table_number_, options.token};
+    FrameHeader header{0, uint16_t(Request::kOp), 0, instance_, table_number_, options.token};
+    if constexpr (requires { request.is_extended(); })
+      header.flags = request.is_extended() ? FrameHeader::kExtended : 0;
     return exchange(encode_frame(header, request), options);
   }
 
@@ -146,6 +156,7 @@ class Session final : ForkObserver {
   PoolView readable_pool_;
   PoolView writable_pool_;
   cuda::SessionMemory cuda_;
+  HeldGrants grants_{registry_};
   std::atomic<bool> replaced_ = false;
   bool orphaned_ = false;
   uint64_t table_number_;

@@ -36,6 +36,9 @@ class Follower {
   Follower(std::shared_ptr<const Held> held, bool poll);
 
   const Held& held() const { return *held_; }
+  const std::shared_ptr<const Held>& shared_held() const { return held_; }
+  // How many it has given out.
+  uint64_t rows() const { return rows_; }
   // The new rows, or nothing after the last.
   std::optional<Object> next(uint64_t timeout_ns);
 

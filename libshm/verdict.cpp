@@ -45,6 +45,17 @@ bool was_sealed(const Lease& token, uint64_t id) {
   return state == State::kOpen || state == State::kSealed || state == State::kRetired;
 }
 
+std::optional<uint64_t> was_handed(const Lease& token) {
+  token.withdraw();
+  const RegistryView& registry = token.session().registry();
+  for (uint32_t slot = 0; slot < registry.entries_used(); ++slot) {
+    if (registry.entries[slot].ender_token != token.value()) continue;
+    const uint64_t id = registry.entries[slot].tag.load().id(slot);
+    if (was_ended(token, id)) return id;
+  }
+  return std::nullopt;
+}
+
 // Not by its key, which a taker may have freed already.
 std::optional<uint64_t> was_put(const Lease& token) {
   token.withdraw();

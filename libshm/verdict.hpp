@@ -14,7 +14,9 @@ namespace shmt {
 // `id` is leased, or else an entry that has been freed counts as not ended by this token.
 bool was_ended(const Lease& token, uint64_t id);
 bool was_sealed(const Lease& token, uint64_t id);
-// For a create that carries its content: the id of the object, if it was sealed.
+// For a create that seals its object too: the id of the object, if it was sealed.
 std::optional<uint64_t> was_put(const Lease& token);
+// For a take that waited: the id of the object, if it was handed over.
+std::optional<uint64_t> was_handed(const Lease& token);
 
 }  // namespace shmt

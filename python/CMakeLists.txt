@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  native/client.cpp native/module.cpp native/sources.cpp native/views.cpp native/waiting.cpp)
+  native/arguments.cpp native/client.cpp native/content.cpp native/module.cpp native/queues.cpp
+  native/sources.cpp native/views.cpp native/waiting.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE shmtensor)

@@ -68,6 +68,7 @@ void write_tensors(const Get& get, std::vector<FileTensor> tensors, std::string_
                              [](const auto& tensor) { return dtype_size(tensor.spec.dtype); });
     return write_file(get.file, safetensors_header(tensors, meta), tensors);
   }
+  if (tensors.empty()) throw UsageError("the object has only metadata: print it with --meta");
   if (tensors.size() > 1) {
     std::string names;
     for (const FileTensor& tensor : tensors) names += (names.empty() ? "" : ", ") + quote(tensor.spec.name);

@@ -19,7 +19,7 @@ namespace {
 constexpr std::array kAlwaysAllowed{
     // Memory and threads.
     "brk", "futex", "gettid", "madvise", "mremap", "munmap", "rseq", "sched_getaffinity", "sched_yield",
-    "set_robust_list",
+    "set_robust_list", "sysinfo",
     // Descriptors that it has. The sanitizers probe addresses by writing them to a pipe.
     "close", "fstat", "lseek", "newfstatat", "pipe", "pipe2", "poll", "ppoll", "pread64", "pwritev", "read",
     "write", "writev",

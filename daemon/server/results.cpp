@@ -1,7 +1,7 @@
 #include "daemon/server/results.hpp"
 
-#include "daemon/store/meta.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
 
 namespace shmt {
 namespace {

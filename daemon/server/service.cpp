@@ -11,13 +11,14 @@ Service::Service(EventLoop& loop, const Executors& executors, Store& store, cons
                    {std::bind_front(&Service::dispatch, this), std::bind_front(&Service::closed, this)}),
       sweeper_(loop, store, connections_),
       features_(loop, executors, connections_, store, sweeper_, limits),
+      takers_(loop, connections_, store),
       name_guard_(loop, instance, store) {}
 
 void Service::dispatch(const Request& request) {
   const FrameHeader& header = request.header;
   const auto op = static_cast<Op>(header.code);
   const ScopeExit look_later([&] { sweeper_.note_request(); });
-  if ((header.flags & ~FrameHeader::kRepeated) != 0) {
+  if ((header.flags & ~(FrameHeader::kRepeated | FrameHeader::kExtended)) != 0) {
     fail(SHMT_UNSUPPORTED, "the request needs a newer daemon than {}", SHMT_VERSION);
   }
   if (op == Op::kAttach || op == Op::kSweep)
@@ -34,7 +35,11 @@ void Service::dispatch(const Request& request) {
     case Op::kCompute:
       return features_.request(request);
     case Op::kSeal:
-      store_.seal(decode<SealRequest>(request.body), sender);
+      return seal(request.connection, decode<SealRequest>(request.body), sender);
+    case Op::kTake:
+      return takers_.request(request.connection, decode<TakeRequest>(request.body), sender);
+    case Op::kFail:
+      fail_key(decode<FailRequest>(request.body), sender);
       break;
     case Op::kEnd:
       store_.end(decode<EndRequest>(request.body).id, sender);
@@ -43,6 +48,7 @@ void Service::dispatch(const Request& request) {
       store_.touch(decode<TouchRequest>(request.body), sender);
       break;
     case Op::kSweep:
+      store_.revoke_grants();  // so that the counters show only objects
       store_.sweep();
       break;
     default:
@@ -76,15 +82,28 @@ void Service::try_create(const std::shared_ptr<const Creation>& creation, Turn t
   const auto finish = [this, id, creation](const std::exception_ptr& failure) {
     connections_.attempt(creation->connection, [&] {
       if (failure) std::rethrow_exception(failure);
-      if (!creation->request.content.empty()) store_.fill(id, creation->request.content, creation->sender);
-      connections_.reply(creation->connection, {id, {}});
+      const CreateRequest& request = creation->request;
+      if (request.is_whole()) store_.fill(id, request.content, creation->sender);
+      connections_.reply(creation->connection,
+                         {id, {}, store_.grant(id, request.next_grant_bytes, creation->sender)});
       sweeper_.note_request();
     });
   };
-  if (store_.prepare(id, finish)) finish(nullptr);
+  if (creation->request.grant != 0 || store_.prepare(id, finish)) finish(nullptr);
+}
+
+void Service::seal(uint64_t connection, const SealRequest& request, const Sender& sender) {
+  store_.seal(request, sender);
+  connections_.reply(connection, {.grant = store_.grant(request.id, request.next_grant_bytes, sender)});
+}
+
+void Service::fail_key(const FailRequest& request, const Sender& sender) {
+  store_.fail_key(request, sender);
+  takers_.abort(request.key);
 }
 
 void Service::closed(uint64_t connection) {
+  takers_.withdraw(connection);
   features_.withdraw(connection);
   store_.admission().withdraw(connection);
   sweeper_.note_hangup();

@@ -3,6 +3,7 @@
 
 #include "daemon/server/features.hpp"
 #include "daemon/server/name_guard.hpp"
+#include "daemon/server/takers.hpp"
 
 namespace shmt {
 
@@ -25,6 +26,8 @@ class Service {
   void attach(const Request& request);
   void create(const Request& request, const Sender& sender);
   void try_create(const std::shared_ptr<const Creation>& creation, Turn turn);
+  void seal(uint64_t connection, const SealRequest& request, const Sender& sender);
+  void fail_key(const FailRequest& request, const Sender& sender);
   void closed(uint64_t connection);
 
   Store& store_;
@@ -32,6 +35,7 @@ class Service {
   Connections connections_;
   Sweeper sweeper_;
   Features features_;
+  Takers takers_;
   NameGuard name_guard_;
 };
 

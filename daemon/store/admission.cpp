@@ -82,6 +82,7 @@ bool Admission::still_waits(Waiter& waiter, Turn turn) {
     waiter.request.attempt(turn);
     return false;
   } catch (const NoRoom& no_room) {
+    if (no_room.is_passing) return true;
     const uint64_t now = clock_();
     const bool is_first_try = !std::exchange(waiter.was_tried, true);
     waiter.wanted = no_room.allocation;

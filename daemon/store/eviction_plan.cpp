@@ -1,7 +1,6 @@
 #include "daemon/store/eviction_plan.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_set>
 
 namespace shmt {
@@ -50,7 +49,8 @@ class EvictionPlanner::Trial {
     uint64_t largest = 0;
     memory_.occupy(wanted_);
     const uint64_t overdraft = memory_.overdraft(wanted_.device);
-    for (const uint64_t id : added_ | std::views::reverse) {
+    for (size_t position = added_.size(); position > 0; --position) {
+      const uint64_t id = added_[position - 1];
       if (keep(id)) {
         vacated_.erase(id);
         if (memory_.overdraft(wanted_.device) <= overdraft && registry_.has_room(record_bytes_)) continue;

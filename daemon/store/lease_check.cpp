@@ -18,19 +18,22 @@ const LeaseScan& LeaseCheck::all_tables() {
 bool LeaseCheck::is_leased(uint64_t id) {
   if (!all_ && !may_be_leased(id)) return false;
   if (!all_ && tables_.count_of(id) != kUnknownCount) return true;
-  return all_tables().holds_object(id, registry_.entry(id).writer_token);
+  return tables_.shows_held(all_tables(), id, registry_.entry(id));
 }
 
-// The writer's token before the count: a writer counts its draft for a child before it may drop the token.
+// The tokens before the count: their holders count the object for a child before they may drop them.
 bool LeaseCheck::may_be_leased(uint64_t id) {
   const Entry& entry = registry_.entry(id);
   if (!uncounted_) uncounted_ = tables_.scan_uncounted();
-  return uncounted_->holds_object(id, entry.writer_token) || writer_holds(entry) || tables_.count_of(id) != 0;
+  if (tables_.shows_held(*uncounted_, id, entry) || is_in_slot(entry.writer_table, entry.writer_token))
+    return true;
+  const auto taker = tables_.taker_of(id);
+  return (taker && (*taker == 0 || is_in_slot(*taker, entry.ender_token))) || tables_.count_of(id) != 0;
 }
 
-bool LeaseCheck::writer_holds(const Entry& entry) const {
-  const uint64_t value = tables_.in_slot_of(entry.writer_table, entry.writer_token);
-  return value == entry.writer_token || value == withdrawn(entry.writer_token);
+bool LeaseCheck::is_in_slot(uint64_t table, uint64_t token) const {
+  const uint64_t value = tables_.in_slot_of(table, token);
+  return value == token || value == withdrawn(token);
 }
 
 }  // namespace shmt

@@ -22,7 +22,7 @@ class LeaseCheck {
 
  private:
   const LeaseScan& all_tables();
-  bool writer_holds(const Entry& entry) const;
+  bool is_in_slot(uint64_t table, uint64_t token) const;
 
   LeaseTables& tables_;
   const RegistryView& registry_;

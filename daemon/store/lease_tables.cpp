@@ -127,6 +127,17 @@ uint64_t LeaseTables::in_slot_of(uint64_t table, uint64_t token) const {
                                 : read_word(found->second.fd.get(), lease_table_bytes(table_slot_of(token)));
 }
 
+std::optional<uint64_t> LeaseTables::taker_of(uint64_t id) const {
+  const auto found = takers_.find(id);
+  return found == takers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool LeaseTables::shows_held(const LeaseScan& scan, uint64_t id, const Entry& entry) const {
+  const auto holds_token = [&](uint64_t token) { return scan.holds(token) || scan.holds(withdrawn(token)); };
+  return scan.holds(id) || holds_token(entry.writer_token) ||
+         (takers_.contains(id) && holds_token(entry.ender_token));
+}
+
 bool LeaseTables::holds(uint64_t table, uint64_t token) const {
   if ((token & kTokenBit) == 0) return false;
   if (in_slot_of(table, token) == token) return true;

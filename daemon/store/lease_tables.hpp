@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include <unordered_map>
 #include "daemon/store/instance.hpp"
 #include "daemon/store/shm_reserve.hpp"
 #include "libshm/format/lease_scan.hpp"
@@ -44,6 +45,14 @@ class LeaseTables {
   // What a counted table has in the slot that the token names.
   uint64_t in_slot_of(uint64_t table, uint64_t token) const;
 
+  // The token of a take that waited keeps its object, since the taker learns the id only after the end. Its
+  // table is 0 if an earlier daemon ended it.
+  void note_taker(uint64_t id, uint64_t table) { takers_[id] = table; }
+  void forget_taker(uint64_t id) { takers_.erase(id); }
+  std::optional<uint64_t> taker_of(uint64_t id) const;
+  // Whether a scan shows the object as held in any way.
+  bool shows_held(const LeaseScan& scan, uint64_t id, const Entry& entry) const;
+
  private:
   struct Table {
     UniqueFd fd;
@@ -59,6 +68,7 @@ class LeaseTables {
   RegistryHeader& header_;
   std::map<uint64_t, Table> tables_;
   std::set<uint64_t> uncounted_;  // until a scan has seen in the header that they are counted
+  std::unordered_map<uint64_t, uint64_t> takers_;  // ids and tables
   ShmReserve reserve_{instance_};
 };
 

@@ -30,6 +30,8 @@ class Ledger {
 
   // Drafts and open streams.
   const Ids& writing() const { return writing_; }
+  // Drafts that nobody is known to write: see Grants.
+  const Ids& grants() const { return grants_; }
   // Those whose memory waits for the last lease.
   const Ids& ended() const { return ended_; }
   EvictionOrder& evictable(Budget budget) {
@@ -50,6 +52,7 @@ class Ledger {
   const Registry& registry_;
   Placements& placements_;
   Ids writing_;
+  Ids grants_;
   Ids ended_;
   std::set<std::pair<uint64_t, uint64_t>> expiries_;  // times and ids
   EvictionOrder no_evictables_;

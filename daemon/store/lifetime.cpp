@@ -16,6 +16,7 @@ constexpr size_t kFewTables = 16;
 // An ended entry is looked at again after 1, 2, 4 ... rounds, and then left to the sweeps.
 constexpr uint64_t kMaxRoundsBetweenLooks = 32;
 constexpr size_t kFewEnded = 32;
+constexpr uint64_t kGrantLife = 10 * kSecond;
 
 uint64_t expiry_time(uint64_t now, uint64_t ttl_ns) {
   return ttl_ns == 0 ? 0 : now + std::min(ttl_ns, kForever);
@@ -45,13 +46,18 @@ bool Lifetime::prepare(uint64_t id, Executor::Done done) {
 }
 
 void Lifetime::publish(uint64_t id) {
-  const Entry& entry = registry_.entry(id);
+  Entry& entry = registry_.entry(id);
   placements_[entry.placement].publish(id);
+  // The new one first, so that the key is never missing.
+  const auto replaced = registry_.published_id(registry_.record(entry).key());
+  entry.replaces = replaced.value_or(0);
   if (entry.kind == Kind::kStream) {
     move(id, State::kOpen);
   } else {
     seal(id);
   }
+  if (replaced) retire(*replaced);
+  if (registry_.state(id) == State::kSealed) listener_(id);
 }
 
 void Lifetime::seal(uint64_t id) {
@@ -74,6 +80,7 @@ bool Lifetime::seal_if_ended(uint64_t id) {
     ledger_.note_freed(placements_.budget(memory), entry.created_ns);
   }
   seal(id);
+  listener_(id);
   return true;
 }
 
@@ -83,8 +90,30 @@ void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
 
 void Lifetime::retire(uint64_t id, uint64_t ender) {
   registry_.entry(id).ender_token = ender;  // also if 0: a daemon may have died just after it noted a taker
-  move(id, registry_.state(id) == State::kSealed ? State::kRetired : State::kAborted);
+  const bool aborts = registry_.state(id) != State::kSealed && !ledger_.grants().contains(id);
+  move(id, aborts ? State::kAborted : State::kRetired);
   next_looks_.emplace(round_, Look{id, 1});
+  if (aborts) listener_(id);
+}
+
+void Lifetime::revoke_grants(uint64_t age_ns) {
+  std::vector<uint64_t> ids;
+  std::ranges::copy_if(ledger_.grants(), std::back_inserter(ids), [&, now = clock_()](uint64_t id) {
+    return registry_.entry(id).created_ns + age_ns <= now;
+  });
+  for (const uint64_t id : ids) retire(id);
+  reclaim(ids, LeaseCheck::Basis::kCounts);
+}
+
+bool Lifetime::is_backing_a_grant() const {
+  return std::ranges::any_of(in_work_,
+                             [&](uint64_t id) { return registry_.entry(id).writer_token == kGrantToken; });
+}
+
+void Lifetime::dissolve(uint64_t id) {
+  ledger_.remove(id);
+  if (is_live(registry_.state(id))) registry_.set_state(id, State::kRetired);
+  registry_.free(id);
 }
 
 void Lifetime::move(uint64_t id, State state) {
@@ -96,6 +125,7 @@ void Lifetime::free(uint64_t id) {
   const Allocation memory = Allocation::of(registry_.entry(id));
   ledger_.note_freed(placements_.budget(memory), registry_.entry(id).created_ns);
   placements_[memory.placement].discard(id);
+  tables_.forget_taker(id);
   ledger_.remove(id);
   registry_.free(id);
   placements_.release(memory);
@@ -141,6 +171,7 @@ void Lifetime::reclaim_recent() {
 }
 
 void Lifetime::reclaim_for_shortage() {
+  revoke_grants();
   if (!needs_sweeps()) return;
   if (clock_() >= next_sweep_ns_) return sweep();
   if (ledger_.ended().size() > kFewEnded || !may_check_counts()) return;
@@ -169,13 +200,14 @@ void Lifetime::sweep() {
   tables_.drop_dead();
   registry_.set(Counter::kClients, tables_.size());
   beat_and_expire();
-  uint64_t cost_ns = kTableCostNs * tables_.size();
+  revoke_grants(kGrantLife);
+  uint64_t cost_ns = kTableCostNs * tables_.size() + kItemCostNs * ledger_.grants().size();
   if (needs_sweeps()) {
     const LeaseScan leases = tables_.scan();
     cost_ns +=
         cost_ns + kItemCostNs * (leases.all().size() + ledger_.ended().size() + ledger_.writing().size());
     for (const uint64_t id : std::vector(ledger_.ended().begin(), ledger_.ended().end())) {
-      if (!in_work_.contains(id) && !leases.holds_object(id, registry_.entry(id).writer_token)) free(id);
+      if (!in_work_.contains(id) && !tables_.shows_held(leases, id, registry_.entry(id))) free(id);
     }
     abort_abandoned(leases);
   }

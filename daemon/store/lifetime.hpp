@@ -32,13 +32,22 @@ class Lifetime {
   // In between, the daemon itself works on the entry: it is not abandoned, and its memory is not reused.
   void begin_work(uint64_t id) { in_work_.insert(id); }
   void end_work(uint64_t id) { in_work_.extract(id); }
-  // Seals a draft, or opens it if it is a stream.
+  // Hears of each entry that is sealed or aborted, and may end it.
+  void listen(std::function<void(uint64_t id)> listener) { listener_ = std::move(listener); }
+  // Seals a draft, or opens it if it is a stream, in place of whatever is published under its key.
   void publish(uint64_t id);
   // Seals an open stream if its control block says that it has ended.
   bool seal_if_ended(uint64_t id);
   void expire_in(uint64_t id, uint64_t ttl_ns);
   // Ends a live entry. `ender` is the token of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
+
+  // Takes back the grants that are at least this old, as any object is ended: a writer may be in one.
+  void revoke_grants(uint64_t age_ns = 0);
+  // Its memory comes free by itself in a moment, if it has been revoked.
+  bool is_backing_a_grant() const;
+  // Frees a grant's entry, but not its memory.
+  void dissolve(uint64_t id);
 
   // Notices deaths, releases and expiries, and frees what it can. Its cost grows with the clients and leases.
   void sweep();
@@ -79,6 +88,7 @@ class Lifetime {
   // Their memory stays charged until the backing thread is done with it, which bounds that thread's queue.
   std::unordered_multiset<uint64_t> in_work_;
   std::multimap<uint64_t, Look> next_looks_;  // by the round of reclaim_recent()
+  std::function<void(uint64_t)> listener_ = [](uint64_t) {};
   uint64_t round_ = 0;
   uint64_t next_sweep_ns_ = 0;
   uint64_t next_check_ns_ = 0;

@@ -29,6 +29,13 @@ struct Allocation {
   static Allocation of(const Entry& entry) {
     return {entry.placement, entry.device, entry.occupied_bytes(), entry.offset, entry.device_epoch};
   }
+  void store_in(Entry& entry) const {
+    entry.placement = placement;
+    entry.device = device;
+    entry.bytes = bytes;
+    entry.offset = offset;
+    entry.device_epoch = device_epoch;
+  }
 };
 
 struct Usage {

@@ -19,7 +19,7 @@ Recovery::Recovery(Registry& registry, Placements& placements)
   }
 }
 
-void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime) {
+void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime, LeaseTables& tables) {
   instance.complete(registry_.entries.size(), registry_.entries_used());
   if (instance.adopted()) instance.renew_access();
   registry_.repair_index();
@@ -30,9 +30,15 @@ void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime) {
   for (const uint64_t id : ids_) {
     ledger.add(id);
     if (is_live(registry_.state(id))) registry_.entry(id).ender_token = 0;  // that commit will never happen
+    if (registry_.entry(id).ender_token != 0) tables.note_taker(id, 0);
     const bool lost = !placements_[registry_.entry(id).placement].outlasts_daemon();
     if (lost && is_live(registry_.state(id))) lifetime.retire(id);
     if (registry_.state(id) == State::kOpen) lifetime.seal_if_ended(id);
+  }
+  for (const uint64_t id : ids_) {
+    const uint64_t replaced = registry_.entry(id).replaces;
+    if (is_published(registry_.state(id)) && replaced != id && is_published(registry_.state(replaced)))
+      lifetime.retire(replaced);
   }
   lifetime.sweep();
 }

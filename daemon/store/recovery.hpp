@@ -11,7 +11,7 @@ class Recovery {
   Recovery(Registry& registry, Placements& placements);
 
   // Finishes what the last daemon left half done, and ends what went with it.
-  void finish(Instance& instance, Ledger& ledger, Lifetime& lifetime);
+  void finish(Instance& instance, Ledger& ledger, Lifetime& lifetime, LeaseTables& tables);
 
  private:
   Registry& registry_;

@@ -111,13 +111,23 @@ std::vector<uint64_t> Registry::ids() const {
   return result;
 }
 
-std::optional<uint64_t> Registry::live_id(std::string_view key) const {
+std::optional<uint64_t> Registry::find_id(std::string_view key,
+                                          const std::function<bool(uint64_t, State)>& accept) const {
   std::optional<uint64_t> found;
-  probe(hash(key), [&](uint64_t id, State) {
-    if (record(entry(id)).key() == key) found = id;
+  probe(hash(key), [&](uint64_t id, State state) {
+    if (accept(id, state) && record(entry(id)).key() == key) found = id;
     return found.has_value();
   });
   return found;
+}
+
+std::optional<uint64_t> Registry::published_id(std::string_view key) const {
+  return find_id(key, [](uint64_t, State state) { return is_published(state); });
+}
+
+std::optional<uint64_t> Registry::live_id(std::string_view key) const {
+  const auto published = published_id(key);
+  return published ? published : find_id(key, [](uint64_t, State) { return true; });
 }
 
 bool Registry::has_room(size_t record_bytes) const {
@@ -199,7 +209,7 @@ uint64_t Registry::add(std::string_view key, std::span<const std::byte> record,
   entry.ender_token.store(0, std::memory_order_relaxed);
   entry.expires_ns.store(0, std::memory_order_relaxed);
   entry.kept_bytes.store(0, std::memory_order_relaxed);
-  entry.reserved = 0;
+  entry.replaces.store(0, std::memory_order_relaxed);
   fill(entry);
   entry.tag = Tag::of(id, State::kDraft);
   index_entry(slot);
@@ -212,13 +222,24 @@ void Registry::replace_record(uint64_t id, std::span<const std::byte> record) {
 
 void Registry::set_state(uint64_t id, State state) {
   const uint64_t key_hash = entry(id).key_hash;
-  if (state == State::kAborted) {  // first, or a death here would leave its waiters waiting
-    aborts.wrapped(header().abort_count) = key_hash;
-    ++header().abort_count;
-  }
+  if (state == State::kAborted)
+    note_abort(key_hash);  // first, or a death here would leave its waiters waiting
   entry(id).tag = Tag::of(id, state);
   if (!is_live(state)) unindex_entry(slot_of(id));
-  if (state == State::kRetired) return;
+  if (state != State::kRetired) wake(key_hash);
+}
+
+void Registry::announce_abort(uint64_t key_hash) {
+  note_abort(key_hash);
+  wake(key_hash);
+}
+
+void Registry::note_abort(uint64_t key_hash) {
+  aborts.wrapped(header().abort_count) = key_hash;
+  ++header().abort_count;
+}
+
+void Registry::wake(uint64_t key_hash) {
   ++wake_words.wrapped(key_hash);
   futex_wake_all(wake_words.wrapped(key_hash));
 }

@@ -43,7 +43,14 @@ class Registry : public RegistryView {
   // The ids of all entries that are not free.
   std::vector<uint64_t> ids() const;
   uint64_t id_in(uint32_t slot) const { return entries[slot].tag.load().id(slot); }
+  // An overwrite's draft shares its key with the object that it will replace.
+  std::optional<uint64_t> find_id(std::string_view key,
+                                  const std::function<bool(uint64_t id, State)>& accept) const;
+  std::optional<uint64_t> published_id(std::string_view key) const;
+  // That, or else a draft.
   std::optional<uint64_t> live_id(std::string_view key) const;
+  // Tells those who wait for the key that its writer has given up.
+  void announce_abort(uint64_t key_hash);
 
   void limit_records(uint64_t bytes) { record_limit_ = std::min(bytes, records.size()); }
   uint64_t record_limit() const { return record_limit_; }
@@ -69,6 +76,8 @@ class Registry : public RegistryView {
   uint64_t store_record(std::span<const std::byte> record);
   bool claim_record(uint64_t locator);
   void free_record(uint64_t locator);
+  void note_abort(uint64_t key_hash);
+  void wake(uint64_t key_hash);
   void index_entry(uint32_t slot);
   void unindex_entry(uint32_t slot);
 

@@ -22,6 +22,13 @@ void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
   }
 
   Demand demand{allocation, record_bytes};
+  if (fits(demand, allocation.pins)) return placements_.reserve(allocation);
+  lifetime_.reclaim_for_shortage();
+  if (lifetime_.is_backing_a_grant() && !fits(demand, false)) {
+    NoRoom for_now(refusal("memory that was set aside for a put is on its way back"), allocation, 0);
+    for_now.is_passing = true;
+    throw NoRoom(for_now);
+  }
   bool found = make_room(demand, LeaseCheck::Basis::kCounts);
   if (!found && turn == Turn::kThorough) {
     lifetime_.sweep();
@@ -31,6 +38,14 @@ void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
   placements_.reserve(allocation);
 }
 
+bool Space::reserve_if_free(Allocation& allocation, size_t record_bytes) {
+  lifetime_.reclaim_recent();
+  Demand demand{allocation, record_bytes};
+  if (!fits(demand, allocation.pins)) return false;
+  placements_.reserve(allocation);
+  return true;
+}
+
 bool Space::fits(Demand& demand, bool only_among_pins) {
   demand.allocation.only_among_pins = only_among_pins;
   return registry_.has_room(demand.record_bytes) &&
@@ -38,8 +53,6 @@ bool Space::fits(Demand& demand, bool only_among_pins) {
 }
 
 bool Space::make_room(Demand& demand, LeaseCheck::Basis basis) {
-  if (fits(demand, demand.allocation.pins)) return true;
-  lifetime_.reclaim_for_shortage();
   while (!fits(demand, demand.allocation.pins)) {
     const auto plan = plan_room(demand, basis);
     if (!plan) return false;

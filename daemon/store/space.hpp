@@ -17,6 +17,8 @@ class NoRoom : public Error {
 
   Allocation allocation;
   uint64_t lacking;  // even if all that can be were evicted
+  // A grant is in the way for a moment. The request waits for that, whatever its timeout.
+  bool is_passing = false;
 };
 
 // How hard a request may try.
@@ -35,6 +37,9 @@ class Space {
   // Fills in where the allocation lies, and leaves room for the record. Throws NoRoom, or Full if it can
   // never fit.
   void reserve(Allocation& allocation, size_t record_bytes, std::string_view key, Turn turn);
+
+  // Only if there is room as things are.
+  bool reserve_if_free(Allocation& allocation, size_t record_bytes);
 
   // Keeps an object from eviction until the client that is told of it has leased it, and dropped `token`.
   void shield(uint64_t id, uint64_t table, uint64_t token) { shields_.emplace(id, Shield{table, token}); }

@@ -1,23 +1,35 @@
 #include "daemon/store/store.hpp"
 
-#include "daemon/store/meta.hpp"
 #include "daemon/store/recovery.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
 
 namespace shmt {
 namespace {
 
 void check_kind(const CreateRequest& request, const ObjectLayout& layout) {
-  if (request.kind > Kind::kStream) fail(SHMT_UNSUPPORTED, "this daemon does not know that kind of object");
+  if (request.kind > Kind::kQueue) fail(SHMT_UNSUPPORTED, "this daemon does not know that kind of object");
   const bool in_pool = request.placement == Placement::kPool;
-  if (request.kind == Kind::kStream && !in_pool) fail(SHMT_UNSUPPORTED, "a stream can only be in the pool");
+  if (request.kind != Kind::kTensors && !in_pool)
+    fail(SHMT_UNSUPPORTED, "a stream or a queue can only be in the pool");
+  if (request.grant != 0 && (!in_pool || request.kind != Kind::kTensors || !request.content.empty()))
+    fail(SHMT_INVALID_ARGUMENT, "a grant cannot hold such an object");
   if (!request.content.empty() &&
       (!in_pool || request.kind != Kind::kTensors || request.content.size() != layout.bytes ||
        layout.bytes > kMaxContentBytes)) {
     fail(SHMT_INVALID_ARGUMENT, "the content in the request does not match its object");
   }
 }
+
+void check_writable_key(std::string_view key) {
+  check_key(key);
+  if (!key.starts_with('@')) return;
+  fail(SHMT_PERMISSION_DENIED, "cannot write {}: keys that start with @ are kept for computed features",
+       quote(key));
+}
+
+std::string failure_key(std::string_view key) { return std::string(kFailurePrefix).append(key); }
 
 // A full /dev/shm stops a write at some page or record, whose size means nothing to the writer.
 std::exception_ptr naming_the_write(const std::exception_ptr& failure, uint64_t bytes, std::string_view key) {
@@ -43,7 +55,7 @@ Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clo
       ledger_(registry_, placements_, EvictionOrder(eviction, instance, clock_)) {
   // Records are outside the capacity, so their limit is in step with it.
   registry_.limit_records(std::max(capacity / 4, 16 * kMiB));
-  Recovery(registry_, placements_).finish(instance, ledger_, lifetime_);
+  Recovery(registry_, placements_).finish(instance, ledger_, lifetime_, tables_);
 }
 
 LeaseTables::Attachment Store::attach(pid_t pid, uid_t uid, uint32_t slots) {
@@ -59,8 +71,8 @@ std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const 
     const Entry& entry = registry_.entry(id);
     return entry.writer_token == sender.token && entry.writer_table == sender.table;
   };
-  std::optional<uint64_t> found = registry_.live_id(request.key);
-  if (!found || !made_by_sender(*found)) {
+  auto found = registry_.find_id(request.key, [&](uint64_t id, State) { return made_by_sender(id); });
+  if (!found) {
     const auto ended = std::ranges::find_if(ledger_.ended(), made_by_sender);
     found = ended == ledger_.ended().end() ? std::nullopt : std::optional(*ended);
   }
@@ -69,45 +81,50 @@ std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const 
 }
 
 uint64_t Store::create(const CreateRequest& request, const Sender& sender, Turn turn) {
-  check_key(request.key);
-  if (request.key.starts_with('@')) {
-    fail(SHMT_PERMISSION_DENIED, "cannot write {}: keys that start with @ are kept for computed features",
-         quote(request.key));
-  }
+  check_writable_key(request.key);
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   check_kind(request, layout);
-  const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta));
-  if ((sender.token & kTokenBit) == 0) fail(SHMT_INVALID_ARGUMENT, "the request has no token");
+  const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta),
+                                    checked_nesting(request.nesting));
+  if ((sender.token & kTokenBit) == 0 || sender.token == kGrantToken)
+    fail(SHMT_INVALID_ARGUMENT, "the request has no token");
   if (const auto id = earlier_copy(request, sender)) return *id;
   check_wanted(sender);
-  return add_draft(request, record, layout, sender, turn);
+  const uint64_t id = add_draft(request, record, layout, sender, turn);
+  if (const auto failure = registry_.published_id(failure_key(request.key))) lifetime_.retire(*failure);
+  return id;
+}
+
+void Store::check_key_is_free(const CreateRequest& request, const Sender& writer) {
+  auto id = registry_.live_id(request.key);
+  if (id && request.overwrite && registry_.entry(*id).kind != Kind::kQueue)
+    return check_may_change(*id, writer);
+  // Its writer may have died, or its time run out, since the last sweep.
+  if (id && (registry_.state(*id) != State::kSealed || next_expiry_ns() <= clock_())) {
+    sweep();
+    id = registry_.live_id(request.key);
+  }
+  if (id)
+    fail(SHMT_ALREADY_EXISTS, "object {} exists already (remove it, or use another key)", quote(request.key));
 }
 
 uint64_t Store::add_draft(const CreateRequest& request, std::span<const std::byte> record,
                           const ObjectLayout& layout, const Sender& writer, Turn turn) {
-  if (const auto id = registry_.live_id(request.key)) {
-    // Its writer may have died, or its time run out, since the last sweep.
-    if (registry_.state(*id) != State::kSealed || next_expiry_ns() <= clock_()) sweep();
-    if (is_live(registry_.state(*id))) {
-      fail(SHMT_ALREADY_EXISTS, "object {} exists already (remove it, or use another key)",
-           quote(request.key));
-    }
-  }
-
+  check_key_is_free(request, writer);
   Allocation memory{request.placement, request.device,
                     placements_[request.placement].charge(request.tensors, layout)};
   memory.pins = !request.evictable && placements_[request.placement].can_pin(memory.bytes);
-  space_.reserve(memory, record.size(), request.key, turn);
+  if (request.grant != 0) {
+    memory = grants_.surrender(request.grant, memory.bytes, record.size(), writer);
+  } else {
+    space_.reserve(memory, record.size(), request.key, turn);
+  }
   try {
     const uint64_t id = registry_.add(request.key, record, [&](Entry& entry) {
-      entry.offset = memory.offset;
-      entry.bytes = memory.bytes;
+      memory.store_in(entry);
       entry.kind = request.kind;
-      entry.placement = request.placement;
       entry.evictable.store(request.evictable ? 1 : 0, std::memory_order_relaxed);
-      entry.device = request.device;
       entry.owner_uid = writer.uid;
-      entry.device_epoch = memory.device_epoch;
       entry.writer_token = writer.token;
       entry.writer_table = writer.table;
       entry.created_ns = clock_();
@@ -156,6 +173,11 @@ void Store::create_from_file(const CreateRequest& request, uid_t owner, Turn tur
     }
   };
   if (prepare(id, copy)) copy(nullptr);
+}
+
+uint64_t Store::grant(uint64_t id, uint64_t bytes, const Sender& sender) {
+  if (admission_.any_wait() || registry_.state(id) == State::kFree) return 0;
+  return grants_.give(registry_.entry(id), bytes, sender);
 }
 
 void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
@@ -210,9 +232,11 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
   if (!request.meta.empty()) {
     check_wanted(sender);
     const auto specs = record.specs();
-    registry_.replace_record(
-        id, encode_record(record.key(), specs, lay_out(specs, entry.kind), checked_meta(request.meta)));
+    registry_.replace_record(id, encode_record(record.key(), specs, lay_out(specs, entry.kind),
+                                               checked_meta(request.meta), record.note()));
   }
+  if (const auto replaced = registry_.published_id(registry_.record(entry).key()))
+    check_may_change(*replaced, sender);
   begin_commit(id, sender);
   lifetime_.publish(id);
 }
@@ -227,6 +251,37 @@ void Store::end(uint64_t id, const Sender& sender) {
   begin_commit(id, sender);
   lifetime_.retire(id, sender.token);
   lifetime_.reclaim_recent();
+}
+
+void Store::hand_over(uint64_t id, const Sender& taker) {
+  check_may_change(id, taker);
+  begin_commit(id, taker);
+  tables_.note_taker(id, taker.table);
+  lifetime_.retire(id, taker.token);
+}
+
+std::optional<uint64_t> Store::handed_to(const Sender& taker) const {
+  if (!taker.repeated || taker.token == 0) return std::nullopt;
+  const auto found = std::ranges::find_if(
+      ledger_.ended(), [&](uint64_t id) { return registry_.entry(id).ender_token == taker.token; });
+  return found == ledger_.ended().end() ? std::nullopt : std::optional(*found);
+}
+
+void Store::fail_key(const FailRequest& request, const Sender& sender) {
+  check_writable_key(request.key);
+  check_reason(request.reason);
+  check_wanted(sender);
+  if (sealed_id(request.key))
+    fail(SHMT_ALREADY_EXISTS, "object {} is sealed, so it has not failed", quote(request.key));
+  if (const auto id = registry_.live_id(request.key)) check_may_change(*id, sender);
+
+  // It has no tensors, so a full pool does not keep it out. It goes first, so that whoever wakes finds it.
+  const CreateRequest marker{.key = failure_key(request.key), .ttl_ns = request.ttl_ns, .overwrite = true};
+  const auto record = encode_record(marker.key, {}, {}, "{}", request.reason);
+  lifetime_.publish(
+      add_draft(marker, record, {}, {sender.uid, kDaemonsTable, sender.token}, Turn::kThorough));
+  while (const auto id = registry_.live_id(request.key)) lifetime_.retire(*id);
+  registry_.announce_abort(registry_.hash(request.key));
 }
 
 void Store::touch(const TouchRequest& request, const Sender& sender) {

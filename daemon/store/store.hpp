@@ -2,17 +2,11 @@
 #pragma once
 
 #include "daemon/store/admission.hpp"
+#include "daemon/store/grants.hpp"
 #include "daemon/store/space.hpp"
 #include "libshm/wire/messages.hpp"
 
 namespace shmt {
-
-struct Sender {
-  uid_t uid = 0;
-  uint64_t table = 0;
-  uint64_t token = 0;
-  bool repeated = false;
-};
 
 class Store {
  public:
@@ -31,10 +25,20 @@ class Store {
   uint64_t create(const CreateRequest& request, const Sender& sender, Turn turn = Turn::kThorough);
   // As Lifetime::prepare.
   bool prepare(uint64_t id, Executor::Done done);
-  // Writes a prepared draft and seals it.
+  // As Grants::give, for the writer of `id`.
+  uint64_t grant(uint64_t id, uint64_t bytes, const Sender& sender);
+  // Writes the content, if there is any, into a prepared draft, and seals it.
   void fill(uint64_t id, std::string_view content, const Sender& sender);
   void seal(const SealRequest& request, const Sender& sender);
   void end(uint64_t id, const Sender& sender);
+  // Ends a sealed object for a taker that has no lease on it, and whose token keeps it from now on.
+  void hand_over(uint64_t id, const Sender& taker);
+  // What an earlier copy of the request was handed.
+  std::optional<uint64_t> handed_to(const Sender& taker) const;
+  // As Lifetime::listen.
+  void listen(std::function<void(uint64_t id)> listener) { lifetime_.listen(std::move(listener)); }
+  // Aborts the key's drafts, and leaves the reason for those who wait for it.
+  void fail_key(const FailRequest& request, const Sender& sender);
   void touch(const TouchRequest& request, const Sender& sender);
 
   // Throws Unsupported if there is no such memory.
@@ -55,6 +59,7 @@ class Store {
   // These are Lifetime's.
   void sweep() { lifetime_.sweep(); }
   void attend();
+  void revoke_grants() { lifetime_.revoke_grants(); }
   bool needs_sweeps() const { return lifetime_.needs_sweeps(); }
   uint64_t next_expiry_ns() const { return ledger_.next_expiry_ns(); }
 
@@ -62,6 +67,7 @@ class Store {
   std::optional<uint64_t> earlier_copy(const CreateRequest& request, const Sender& sender);
   uint64_t add_draft(const CreateRequest& request, std::span<const std::byte> record,
                      const ObjectLayout& layout, const Sender& writer, Turn turn);
+  void check_key_is_free(const CreateRequest& request, const Sender& writer);
   void begin_commit(uint64_t id, const Sender& sender);
   void check_wanted(const Sender& sender) const;
   void check_may_change(uint64_t id, const Sender& sender) const;
@@ -74,6 +80,7 @@ class Store {
   Ledger ledger_;
   Lifetime lifetime_{instance_, registry_, placements_, ledger_, tables_, clock_};
   Space space_{registry_, placements_, ledger_, lifetime_, tables_};
+  Grants grants_{registry_, placements_, ledger_, lifetime_, space_, clock_};
   Admission admission_{registry_, ledger_, clock_};
 };
 

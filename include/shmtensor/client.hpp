@@ -3,29 +3,9 @@
 
 #include <map>
 #include <shmtensor/handles.hpp>
+#include <shmtensor/queue.hpp>
 
 namespace shmtensor {
-
-// A tensor to write. A create needs no data.
-struct TensorSpec {
-  std::string name;
-  shmt_dtype dtype = SHMT_UINT8;
-  Shape shape{};
-  const void* data = nullptr;
-  size_t nbytes = 0;
-  bool on_device = false;
-};
-
-struct PutOptions {
-  std::string meta{};
-  double ttl = 600;
-  double timeout = 0;
-  bool evictable = false;
-  shmt_placement placement = SHMT_POOL;
-  int32_t device = 0;
-  void* cuda_stream = nullptr;
-  uint64_t* id = nullptr;
-};
 
 // A path, an open file or bytes. It does not own the last two.
 class Media {
@@ -73,16 +53,17 @@ class Client {
 
   void put(const std::string& key, const std::vector<TensorSpec>& tensors,
            const PutOptions& options = {}) const {
-    const shmt_put_options plain = to_c(options);
-    detail::check(shmt_put(client_.get(), detail::c_text(key), to_c(tensors).data(), tensors.size(), &plain));
+    const shmt_put_options plain = detail::to_c(options);
+    detail::check(
+        shmt_put(client_.get(), detail::c_text(key), detail::to_c(tensors).data(), tensors.size(), &plain));
   }
 
   Draft create(const std::string& key, const std::vector<TensorSpec>& tensors,
                const PutOptions& options = {}) const {
     std::vector<std::string> names(tensors.size());
     for (size_t i = 0; i < names.size(); ++i) names[i] = tensors[i].name;
-    const shmt_put_options plain = to_c(options);
-    return {keyed<shmt_draft*>(shmt_create, key, to_c(tensors).data(), tensors.size(), &plain),
+    const shmt_put_options plain = detail::to_c(options);
+    return {keyed<shmt_draft*>(shmt_create, key, detail::to_c(tensors).data(), tensors.size(), &plain),
             std::move(names)};
   }
 
@@ -100,6 +81,9 @@ class Client {
   }
   void touch(const std::string& key, double ttl) const {
     detail::check(shmt_touch(client_.get(), detail::c_text(key), ttl));
+  }
+  void fail(const std::string& key, const std::string& reason, double ttl = 600) const {
+    detail::check(shmt_fail(client_.get(), detail::c_text(key), detail::c_text(reason), ttl));
   }
   bool contains(const std::string& key) const { return keyed<int>(shmt_contains, key) != 0; }
 
@@ -142,45 +126,27 @@ class Client {
                        const PutOptions& options = {}) const {
     row_shape.insert(row_shape.begin(), max_rows);
     const std::vector<TensorSpec> rows{{"rows", dtype, std::move(row_shape)}};
-    const shmt_put_options plain = to_c(options);
-    return Stream(keyed<shmt_stream*>(shmt_stream_create, key, to_c(rows).data(), &plain));
+    const shmt_put_options plain = detail::to_c(options);
+    return Stream(keyed<shmt_stream*>(shmt_stream_create, key, detail::to_c(rows).data(), &plain));
   }
   Follower follow(const std::string& key, double timeout = 0, bool poll = false) const {
     return Follower(keyed<shmt_follower*>(shmt_follow, key, timeout, poll ? 1 : 0));
   }
 
+  // Opens the queue, or creates it with these options.
+  Queue queue(const std::string& name, const QueueOptions& options = {}) const {
+    const shmt_queue_options plain{sizeof plain, options.capacity, options.timeout, options.max_deliveries,
+                                   0};
+    return Queue(keyed<shmt_queue*>(shmt_queue_open, name, &plain));
+  }
+
+  shmt_client* handle() const { return client_.get(); }
   void pin_pool() const { detail::check(shmt_pin_pool(client_.get())); }
 
  private:
   template <typename Output, typename Function, typename... Arguments>
   Output keyed(Function function, const std::string& key, Arguments... arguments) const {
     return detail::output_of<Output>(function, client_.get(), detail::c_text(key), arguments...);
-  }
-
-  static std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {
-    std::vector<shmt_tensor> plain;
-    plain.reserve(tensors.size());
-    for (const TensorSpec& tensor : tensors) {
-      plain.push_back({detail::c_text(tensor.name), tensor.shape.data(), const_cast<void*>(tensor.data),
-                       tensor.nbytes, static_cast<uint32_t>(tensor.shape.size()),
-                       static_cast<uint16_t>(tensor.dtype), tensor.on_device});
-    }
-    return plain;
-  }
-
-  static shmt_put_options to_c(const PutOptions& options) {
-    // In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
-    if (options.ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
-    return {sizeof(shmt_put_options),
-            detail::c_text(options.meta),
-            options.ttl,
-            options.timeout,
-            options.cuda_stream,
-            options.id,
-            options.placement,
-            options.device,
-            options.evictable,
-            0};
   }
 
   static shmt_media to_c(const Media& media, const ComputeOptions& options) {

@@ -107,6 +107,7 @@ class Object {
 
   std::string_view key() const { return shmt_object_key(object_.get()); }
   std::string_view meta() const { return shmt_object_meta(object_.get()); }
+  std::string_view nesting() const { return shmt_object_nesting(object_.get()); }
   shmt_placement placement() const { return shmt_object_placement(object_.get()); }
   size_t size() const { return shmt_object_tensor_count(object_.get()); }
 
@@ -115,8 +116,11 @@ class Object {
     return tensor(detail::output_of<size_t>(shmt_object_find, object_.get(), detail::c_text(name)));
   }
 
+ protected:
+  shmt_object* handle() const { return object_.get(); }
+
  private:
-  std::shared_ptr<const shmt_object> object_;
+  std::shared_ptr<shmt_object> object_;
 };
 
 class DraftTensor : public TensorInfo {
@@ -186,6 +190,7 @@ class Follower {
 
   std::string_view meta() const { return shmt_follower_meta(follower_.get()); }
 
+  shmt_follower* handle() const { return follower_.get(); }
   // The rows that are new, or nothing after the last.
   std::optional<Tensor> next(double timeout = kForever) {
     auto* rows = detail::output_of<shmt_object*>(shmt_follower_next, follower_.get(), timeout);

@@ -14,7 +14,7 @@
  *  - A call that can fail returns a shmt_status, and writes its outputs only on SHMT_OK.
  *  - Text is UTF-8 and ends with a NUL. Sizes are in bytes and times in seconds.
  *  - A timeout of 0 does not wait; SHMT_FOREVER has no limit.
- *  - A client and an object may be used by many threads at once; any other handle by one at a time.
+ *  - A client, an object, a queue and a watcher may be used by many threads at once; others by one at a time.
  *  - Pointers that a handle gives out are valid until that handle is released. Releasing NULL does nothing.
  *  - A struct that starts with struct_size can grow: zero it, then set struct_size to its sizeof. Zero is
  *    every field's default, and a NULL pointer to options means all defaults.
@@ -58,7 +58,12 @@ typedef enum shmt_dtype {
   SHMT_FLOAT32 = 9,
   SHMT_FLOAT64 = 10,
   SHMT_FLOAT8_E4M3FN = 11,
-  SHMT_FLOAT8_E5M2 = 12
+  SHMT_FLOAT8_E5M2 = 12,
+  SHMT_UINT16 = 13,
+  SHMT_UINT32 = 14,
+  SHMT_UINT64 = 15,
+  SHMT_COMPLEX64 = 16,
+  SHMT_COMPLEX128 = 17
 } shmt_dtype;
 
 typedef enum shmt_placement {
@@ -72,6 +77,8 @@ typedef struct shmt_object shmt_object;
 typedef struct shmt_draft shmt_draft;
 typedef struct shmt_stream shmt_stream;
 typedef struct shmt_follower shmt_follower;
+typedef struct shmt_queue shmt_queue;
+typedef struct shmt_watcher shmt_watcher;
 typedef struct shmt_segment shmt_segment;
 
 /* A row-major tensor. It is passed in arrays, so it never grows. */
@@ -123,9 +130,14 @@ typedef struct shmt_put_options {
   int32_t device;     /* this process's CUDA ordinal, for SHMT_CUDA */
   uint32_t evictable; /* 1 lets the daemon drop the object to make room */
   uint32_t reserved;
+  /* How the tensors are nested, as JSON: {"value": V}. V is a tensor's name, null, or a list or object of Vs.
+   */
+  const char* nesting;
+  uint64_t
+      overwrite; /* 1 replaces the key's object at the seal, with no moment in which the key is missing */
 } shmt_put_options;
 
-/* Copies the tensors into a new object and seals it. */
+/* Copies the tensors, of which there may be none, into a new object and seals it. */
 shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                      const shmt_put_options* options);
 
@@ -152,6 +164,7 @@ void shmt_object_release(shmt_object* object);
 
 const char* shmt_object_key(const shmt_object* object);
 const char* shmt_object_meta(const shmt_object* object);
+const char* shmt_object_nesting(const shmt_object* object); /* empty if it has none */
 shmt_placement shmt_object_placement(const shmt_object* object);
 size_t shmt_object_tensor_count(const shmt_object* object);
 shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t* index);
@@ -184,6 +197,9 @@ shmt_status shmt_remove(shmt_client* client, const char* key);
 shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t id);
 /* Makes a sealed object expire `ttl` from now, or never. */
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl);
+/* Whoever asks for the key, now or within `ttl`, gets SHMT_ABORTED with the reason, until somebody writes the
+ * key. Aborts its draft or open stream. SHMT_ALREADY_EXISTS if it is sealed. */
+shmt_status shmt_fail(shmt_client* client, const char* key, const char* reason, double ttl);
 /* These two see sealed objects and open streams. The keys come sorted. */
 shmt_status shmt_contains(shmt_client* client, const char* key, int* found);
 shmt_status shmt_list(shmt_client* client, const char* prefix, void (*visit)(void* context, const char* key),
@@ -240,6 +256,69 @@ shmt_status shmt_follow(shmt_client* client, const char* key, double timeout, in
 shmt_status shmt_follower_next(shmt_follower* follower, double timeout, shmt_object** rows);
 const char* shmt_follower_meta(const shmt_follower* follower);
 void shmt_follower_release(shmt_follower* follower);
+
+/* ---- Queues: messages for any one of many consumers. They need no daemon once they are open. ---- */
+
+typedef struct shmt_queue_options {
+  size_t struct_size;
+  uint64_t capacity;       /* reserved at once; 64 MiB by default */
+  double timeout;          /* how long to wait for that memory */
+  uint32_t max_deliveries; /* 3 by default, and at most 255 */
+  uint32_t reserved;
+} shmt_queue_options;
+
+/* Opens the queue, or creates it with these options. Its name is a key: shmt_remove ends it, and its users
+ * then get SHMT_ABORTED. The child of a fork can use it. */
+shmt_status shmt_queue_open(shmt_client* client, const char* name, const shmt_queue_options* options,
+                            shmt_queue** queue);
+void shmt_queue_release(shmt_queue* queue);
+/* Of the options it uses meta, nesting, timeout and cuda_stream. SHMT_FULL if no room comes within the
+ * timeout, and SHMT_INVALID_ARGUMENT if the message is larger than the queue. */
+shmt_status shmt_queue_put(shmt_queue* queue, const shmt_tensor* tensors, size_t count,
+                           const shmt_put_options* options);
+/* Claims the oldest message, or fails with SHMT_TIMEOUT. It is read as an object is. If it is released with
+ * no acknowledgement, or this process dies, it is delivered again; after max_deliveries it is dropped. */
+shmt_status shmt_queue_get(shmt_queue* queue, double timeout, shmt_object** message);
+/* After either, the bytes stay valid until the release. A message that a child inherits stays the parent's.
+ */
+shmt_status shmt_message_ack(shmt_object* message);
+shmt_status shmt_message_give_back(shmt_object* message);
+/* 1 the first time. */
+shmt_status shmt_message_deliveries(const shmt_object* message, uint32_t* deliveries);
+
+typedef struct shmt_queue_figures {
+  size_t struct_size;
+  uint64_t depth; /* messages that wait for a consumer */
+  uint64_t claimed;
+  uint64_t dropped;
+  double oldest_age; /* of those that wait or are claimed; 0 if there is none */
+} shmt_queue_figures;
+shmt_status shmt_queue_stats(shmt_queue* queue, shmt_queue_figures* figures);
+
+/* ---- Watchers: many waits behind one descriptor, for event loops. A child of a fork makes its own. ---- */
+
+typedef struct shmt_event {
+  uint64_t watch;
+  shmt_status
+      status; /* SHMT_OK: try the call again, with a timeout of 0. SHMT_ABORTED: the writer gave up. */
+} shmt_event;
+
+shmt_status shmt_watcher_create(shmt_watcher** watcher);
+void shmt_watcher_release(shmt_watcher* watcher);
+/* Readable while there are events. */
+int shmt_watcher_fd(const shmt_watcher* watcher);
+/* 1 if it has stored an event, else 0. */
+int shmt_watcher_next(shmt_watcher* watcher, shmt_event* event);
+/* An event that has come already is still given. */
+void shmt_watcher_cancel(shmt_watcher* watcher, uint64_t watch);
+/* Each watch gives one event: when the key is sealed (or with streams_too, open), the follower has news, or
+ * the queue has a message. That is at once, if it is so already. */
+shmt_status shmt_watch_key(shmt_watcher* watcher, shmt_client* client, const char* key, int streams_too,
+                           uint64_t* watch);
+shmt_status shmt_watch_rows(shmt_watcher* watcher, const shmt_follower* follower, uint64_t* watch);
+shmt_status shmt_watch_messages(shmt_watcher* watcher, shmt_queue* queue, uint64_t* watch);
+/* When a message's memory is next freed. So start the watch, and then try the put. */
+shmt_status shmt_watch_room(shmt_watcher* watcher, shmt_queue* queue, uint64_t* watch);
 
 /* ---- CUDA. A `cuda_stream` is a CUstream or cudaStream_t; NULL stands for all of the device's work. ---- */
 

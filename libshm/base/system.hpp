@@ -12,6 +12,7 @@ namespace shmt {
 // Returns on a wake, a changed word, a signal or the timeout. Works on a read-only mapping.
 void futex_wait(const std::atomic<uint32_t>& word, uint32_t expected, uint64_t timeout_ns);
 void futex_wake_all(const std::atomic<uint32_t>& word);
+void futex_wake_one(const std::atomic<uint32_t>& word);
 
 // An OFD write lock on the whole file. It lasts until the last descriptor or mapping of that open file goes.
 bool try_lock(int fd);

@@ -59,7 +59,7 @@ enum class State : uint8_t {
   kRetired = 4,  // was sealed; its memory waits for the last lease
   kAborted = 5,  // never got sealed; likewise
 };
-enum class Kind : uint8_t { kTensors = 0, kStream = 1 };
+enum class Kind : uint8_t { kTensors = 0, kStream = 1, kQueue = 2 };
 enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2 };
 
 // Whether an entry in this state owns its key.
@@ -67,12 +67,20 @@ constexpr bool is_live(State state) {
   return state == State::kDraft || state == State::kOpen || state == State::kSealed;
 }
 
+constexpr bool is_published(State state) { return state == State::kSealed || state == State::kOpen; }
+
 // An id is an entry's slot and that slot's generation, so it never comes back. A token is a number that a
 // client draws for one request. Both go into lease tables, and the top bit tells them apart.
 inline constexpr int kSlotBits = 24;
 inline constexpr uint64_t kMaxGeneration = (uint64_t{1} << 39) - 1;
 inline constexpr uint64_t kTokenBit = uint64_t{1} << 63;
 constexpr uint32_t slot_of(uint64_t id) { return id & ((1U << kSlotBits) - 1); }
+
+// A draft with this writer's token, which nobody holds, is a grant: memory for its client's next put.
+inline constexpr uint64_t kGrantToken = kTokenBit;
+
+// The object under this prefix and a key says that the key's writer has failed. Its note is the reason.
+inline constexpr std::string_view kFailurePrefix = "@failed/";
 
 // In a counted lease table, a token's low bits are the number of its slot there.
 inline constexpr int kTokenSlotBits = 16;
@@ -99,7 +107,7 @@ struct Entry {
   std::atomic<uint64_t> record;  // (offset in the record table / 16) << 32 | bytes
   uint64_t offset;               // in the host or device pool
   uint64_t bytes;
-  std::atomic<uint64_t> rows;  // of a sealed stream
+  std::atomic<uint64_t> rows;  // of a sealed stream; 1 once a grant is backed
   Kind kind;
   Placement placement;
   std::atomic<uint8_t> evictable;
@@ -113,7 +121,7 @@ struct Entry {
   uint64_t ttl_ns;                    // counted from the seal; 0 is none
   std::atomic<uint64_t> expires_ns;
   std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
-  uint64_t reserved;
+  std::atomic<uint64_t> replaces;    // the id that gives way to it, for a daemon that dies in the swap
 
   uint64_t occupied_bytes() const {
     const uint64_t kept = kept_bytes;

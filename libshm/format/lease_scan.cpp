@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include <set>
 #include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/format/segment.hpp"
 
 namespace shmt {
 
@@ -37,6 +40,33 @@ std::span<const LeaseScan::Held> LeaseScan::holders(uint64_t value) const {
 
 bool LeaseScan::holds(uint64_t value, uint64_t table) const {
   return std::ranges::binary_search(held_, Held{value, table});
+}
+
+InstanceLeases read_leases(const SegmentNames& names) {
+  InstanceLeases leases;
+  // A parent may fork and let go while the tables are read, so the list is read until it has nothing new.
+  std::set<uint64_t> seen;
+  for (int round = 0;; ++round) {
+    std::set<uint64_t> fresh;
+    for (const std::string& name : list_segments(names.lease_tables())) {
+      const uint64_t number = number_after(name, names.lease_tables()).value_or(0);
+      if (seen.insert(number).second) fresh.insert(number);
+    }
+    if (fresh.empty() || round == 8) {
+      leases.is_complete &= fresh.empty();
+      break;
+    }
+    for (const uint64_t number : fresh) {
+      try {
+        const UniqueFd table = open_segment(names.lease_table(number), Access::kRead);
+        if (is_locked(table.get())) leases.owners[number] = leases.scan.add_table(number, table.get());
+      } catch (const Error& error) {
+        leases.is_complete &= error.status() == SHMT_NOT_FOUND;
+      }
+    }
+  }
+  leases.scan.sort();
+  return leases;
 }
 
 }  // namespace shmt

@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include <map>
 #include "libshm/format/layout.hpp"
+#include "libshm/format/names.hpp"
 
 namespace shmt {
 
@@ -29,13 +31,19 @@ class LeaseScan {
   std::span<const Held> holders(uint64_t value) const;
   bool holds(uint64_t value) const { return !holders(value).empty(); }
   bool holds(uint64_t value, uint64_t table) const;
-  // Whether anybody holds the object: by its id, or as its writer.
-  bool holds_object(uint64_t id, uint64_t writer_token) const {
-    return holds(id) || holds(writer_token) || holds(withdrawn(writer_token));
-  }
 
  private:
   std::vector<Held> held_;
 };
+
+struct InstanceLeases {
+  LeaseScan scan;
+  std::map<uint64_t, LeaseTableHeader> owners;  // by table
+  // False if a table could not be read, or new ones kept coming.
+  bool is_complete = true;
+};
+
+// Every living client's leases, for those who have only the segments' names.
+InstanceLeases read_leases(const SegmentNames& names);
 
 }  // namespace shmt

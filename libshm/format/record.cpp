@@ -40,6 +40,8 @@ RecordView::RecordView(std::span<const std::byte> record, uint64_t object_bytes)
   const RecordHeader header = array_at<RecordHeader>(0, 1)[0];
   key_ = text_at(sizeof header, header.key_bytes);
   meta_ = text_at(header.meta_at, header.meta_bytes);
+  if (const uint64_t note_at = uint64_t{header.meta_at} + header.meta_bytes + 1; note_at < record.size())
+    note_ = text_at(note_at, record.size() - note_at - 1);
   tensors_ = array_at<TensorRecord>(header.tensors_at, header.tensor_count);
 }
 
@@ -77,6 +79,8 @@ std::vector<TensorSpec> RecordView::specs() const {
 
 void check_key(std::string_view key) { check_text(key, "key", kMaxKeyBytes); }
 
+void check_reason(std::string_view reason) { check_text(reason, "reason", kMaxReasonBytes); }
+
 void check_meta_size(std::string_view meta) {
   if (meta.size() > kMaxMetaBytes) {
     fail(SHMT_INVALID_ARGUMENT, "the metadata has {} bytes; the limit is {} (put large data in a tensor)",
@@ -85,8 +89,8 @@ void check_meta_size(std::string_view meta) {
 }
 
 ObjectLayout lay_out(std::span<const TensorSpec> tensors, Kind kind) {
-  if (tensors.empty() || tensors.size() > kMaxTensors) {
-    fail(SHMT_INVALID_ARGUMENT, "an object has from 1 to {} tensors, not {}", kMaxTensors, tensors.size());
+  if (tensors.size() > kMaxTensors) {
+    fail(SHMT_INVALID_ARGUMENT, "an object has up to {} tensors, not {}", kMaxTensors, tensors.size());
   }
   if (kind == Kind::kStream && (tensors.size() != 1 || tensors[0].shape.empty())) {
     fail(SHMT_INVALID_ARGUMENT, "a stream has one tensor, whose first dimension counts rows");
@@ -105,8 +109,10 @@ ObjectLayout lay_out(std::span<const TensorSpec> tensors, Kind kind) {
 }
 
 std::vector<std::byte> encode_record(std::string_view key, std::span<const TensorSpec> tensors,
-                                     const ObjectLayout& layout, std::string_view meta) {
+                                     const ObjectLayout& layout, std::string_view meta,
+                                     std::string_view note) {
   std::vector<std::byte> record(sizeof(RecordHeader));
+  record.reserve(256);  // most need no more
   const auto append = [&]<typename T>(std::span<const T> values) {
     const size_t at = round_up(record.size(), alignof(T));
     record.resize(at + values.size_bytes() + (std::is_same_v<T, char> ? 1 : 0));
@@ -124,6 +130,7 @@ std::vector<std::byte> encode_record(std::string_view key, std::span<const Tenso
   const RecordHeader header{static_cast<uint16_t>(key.size()), static_cast<uint16_t>(table.size()),
                             append(std::span<const TensorRecord>(table)), append(std::span(meta)),
                             static_cast<uint32_t>(meta.size())};
+  if (!note.empty()) append(std::span(note));
   std::memcpy(record.data(), &header, sizeof header);
   return record;
 }

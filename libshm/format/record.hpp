@@ -48,6 +48,8 @@ class RecordView {
 
   std::string_view key() const { return key_; }
   std::string_view meta() const { return meta_; }
+  // A text that follows the metadata: how the tensors were nested, or why a writer failed. Most have none.
+  std::string_view note() const { return note_; }
   size_t tensor_count() const { return tensors_.size(); }
   TensorView tensor(size_t index) const;
   std::vector<TensorSpec> specs() const;
@@ -61,11 +63,13 @@ class RecordView {
   uint64_t object_bytes_;
   std::string_view key_;
   std::string_view meta_;
+  std::string_view note_ = "";
   std::span<const TensorRecord> tensors_;
 };
 
 // These throw InvalidArgument.
 void check_key(std::string_view key);
+void check_reason(std::string_view reason);
 void check_meta_size(std::string_view meta);
 
 // An empty segment cannot be mapped, so an empty tensor's has one byte.
@@ -79,6 +83,7 @@ struct ObjectLayout {
 ObjectLayout lay_out(std::span<const TensorSpec> tensors, Kind kind);
 
 std::vector<std::byte> encode_record(std::string_view key, std::span<const TensorSpec> tensors,
-                                     const ObjectLayout& layout, std::string_view meta);
+                                     const ObjectLayout& layout, std::string_view meta,
+                                     std::string_view note = {});
 
 }  // namespace shmt

@@ -107,13 +107,28 @@ std::optional<Snapshot> RegistryView::snapshot(uint32_t slot) const {
   return std::nullopt;
 }
 
+bool RegistryView::aborted_since(uint64_t& seen, uint64_t key_hash) const {
+  const uint64_t count = header().abort_count.load();
+  seen = std::max(seen, count - std::min<uint64_t>(count, aborts.size()));
+  while (seen < count) {
+    if (aborts.wrapped(seen++).load() == key_hash) return true;
+  }
+  return false;
+}
+
 std::optional<Snapshot> RegistryView::find(std::string_view key) const {
-  std::optional<Snapshot> copy;
-  const bool found = probe(hash(key), [&](uint64_t id, State) {
-    copy = snapshot(slot_of(id));
-    return copy && is_live(copy->state) && copy->record().key() == key;
-  });
-  return found ? std::move(copy) : std::nullopt;
+  const uint64_t key_hash = hash(key);
+  while (true) {
+    const uint32_t wakes = wake_words.wrapped(key_hash);
+    std::optional<Snapshot> found;
+    const bool published = probe(key_hash, [&](uint64_t id, State) {
+      auto copy = snapshot(slot_of(id));
+      if (copy && is_live(copy->state) && copy->record().key() == key) found = std::move(copy);
+      return found && is_published(found->state);
+    });
+    // An overwrite meanwhile can hide both the old entry and the new.
+    if (published || wake_words.wrapped(key_hash) == wakes) return found;
+  }
 }
 
 }  // namespace shmt

@@ -84,7 +84,9 @@ class RegistryView {
 
   // Nothing if the slot is free, or keeps changing.
   std::optional<Snapshot> snapshot(uint32_t slot) const;
-  // The live entry with this key.
+  // Whether a key with this hash was aborted since the count of aborts was `seen`, which it moves on.
+  bool aborted_since(uint64_t& seen, uint64_t key_hash) const;
+  // The published entry with this key, or else a draft of it.
   std::optional<Snapshot> find(std::string_view key) const;
 
   Table<Entry> entries;

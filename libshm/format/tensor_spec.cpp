@@ -14,7 +14,7 @@ struct TypeInfo {
 };
 
 // Indexed by shmt_dtype.
-constexpr std::array<TypeInfo, 13> kTypes{{{nullptr, 0},
+constexpr std::array<TypeInfo, 18> kTypes{{{nullptr, 0},
                                            {"bool", 1},
                                            {"int8", 1},
                                            {"int16", 2},
@@ -26,7 +26,12 @@ constexpr std::array<TypeInfo, 13> kTypes{{{nullptr, 0},
                                            {"float32", 4},
                                            {"float64", 8},
                                            {"float8_e4m3fn", 1},
-                                           {"float8_e5m2", 1}}};
+                                           {"float8_e5m2", 1},
+                                           {"uint16", 2},
+                                           {"uint32", 4},
+                                           {"uint64", 8},
+                                           {"complex64", 8},
+                                           {"complex128", 16}}};
 
 const TypeInfo& info(uint32_t dtype) { return kTypes[dtype < kTypes.size() ? dtype : 0]; }
 

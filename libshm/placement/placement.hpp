@@ -61,6 +61,26 @@ class PlacementAccess {
   ~PlacementAccess() = default;  // trivial, because other threads may use a client during exit
 };
 
+// Objects that lie at an offset in the pool.
+class PoolObject : public ReadAccess {
+ public:
+  PoolObject(Session& session, uint64_t offset, uint64_t bytes) : session_(session) { locate(offset, bytes); }
+
+  std::byte* host_data(size_t, const TensorView& tensor) const override { return start_ + tensor.offset; }
+  void describe(size_t index, const TensorView& tensor, shmt_descriptor& descriptor) const override;
+  void copy(size_t index, const TensorView& tensor, const cuda::Buffer& target) const override;
+
+ protected:
+  void locate(uint64_t offset, uint64_t bytes);
+
+ private:
+  Session& session_;
+  uint64_t offset_ = 0;
+  std::byte* start_ = nullptr;
+};
+
+void write_to_pool(Session& session, uint64_t offset, const cuda::Buffer& source);
+
 const PlacementAccess& pool_access();
 const PlacementAccess& named_access();
 const PlacementAccess& cuda_access();

@@ -6,35 +6,6 @@
 namespace shmt {
 namespace {
 
-class PoolObject : public ReadAccess {
- public:
-  PoolObject(Session& session, const Entry& entry)
-      : session_(session),
-        offset_(entry.offset),
-        start_(session.readable_pool().at(entry.offset, entry.bytes)) {}
-
-  std::byte* host_data(size_t, const TensorView& tensor) const override { return start_ + tensor.offset; }
-
-  void describe(size_t, const TensorView& tensor, shmt_descriptor& descriptor) const override {
-    descriptor.offset = offset_ + tensor.offset;
-    session_.names().pool().copy(descriptor.shm_name, sizeof descriptor.shm_name - 1);
-  }
-
-  void copy(size_t, const TensorView& tensor, const cuda::Buffer& target) const override {
-    if (target.on_device) {
-      session_.cuda().copy_host(start_ + tensor.offset, offset_ + tensor.offset, target,
-                                cuda::Direction::kToCaller);
-    } else {
-      bulk_copy(target.data, start_ + tensor.offset, target.bytes);
-    }
-  }
-
- private:
-  Session& session_;
-  uint64_t offset_;
-  std::byte* start_;
-};
-
 class PoolDraft : public WriteAccess {
  public:
   PoolDraft(const Lease& token, uint64_t id, const Entry& entry)
@@ -49,14 +20,7 @@ class PoolDraft : public WriteAccess {
   }
 
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
-    Session& session = token_.session();
-    const uint64_t offset = offset_ + tensor.offset;
-    std::byte* const target = session.writable_pool().at(offset, tensor.nbytes);
-    if (source.on_device) {
-      session.cuda().copy_host(target, offset, source, cuda::Direction::kFromCaller);
-    } else {
-      bulk_copy(target, source.data, source.bytes);
-    }
+    write_to_pool(token_.session(), offset_ + tensor.offset, source);
   }
 
   void detach() override {
@@ -74,7 +38,8 @@ class PoolDraft : public WriteAccess {
 class PoolAccess final : public PlacementAccess {
  public:
   std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id, const RecordView&) const override {
-    return std::make_unique<PoolObject>(session, session.registry().entry(id));
+    const Entry& entry = session.registry().entry(id);
+    return std::make_unique<PoolObject>(session, entry.offset, entry.bytes);
   }
   std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id, std::string_view) const override {
     return std::make_unique<PoolDraft>(token, id, token.session().registry().entry(id));
@@ -82,6 +47,34 @@ class PoolAccess final : public PlacementAccess {
 };
 
 }  // namespace
+
+void PoolObject::locate(uint64_t offset, uint64_t bytes) {
+  offset_ = offset;
+  start_ = session_.readable_pool().at(offset, bytes);
+}
+
+void PoolObject::describe(size_t, const TensorView& tensor, shmt_descriptor& descriptor) const {
+  descriptor.offset = offset_ + tensor.offset;
+  session_.names().pool().copy(descriptor.shm_name, sizeof descriptor.shm_name - 1);
+}
+
+void PoolObject::copy(size_t, const TensorView& tensor, const cuda::Buffer& target) const {
+  if (target.on_device) {
+    session_.cuda().copy_host(start_ + tensor.offset, offset_ + tensor.offset, target,
+                              cuda::Direction::kToCaller);
+  } else {
+    bulk_copy(target.data, start_ + tensor.offset, target.bytes);
+  }
+}
+
+void write_to_pool(Session& session, uint64_t offset, const cuda::Buffer& source) {
+  std::byte* const target = session.writable_pool().at(offset, source.bytes);
+  if (source.on_device) {
+    session.cuda().copy_host(target, offset, source, cuda::Direction::kFromCaller);
+  } else {
+    bulk_copy(target, source.data, source.bytes);
+  }
+}
 
 const PlacementAccess& pool_access() {
   static const PoolAccess access;

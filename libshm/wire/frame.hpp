@@ -17,6 +17,8 @@ namespace shmt {
 struct FrameHeader {
   static constexpr uint16_t kRepeated = 1;  // the request may have been carried out already
 
+  static constexpr uint16_t kExtended = 2;  // a create has fields that the first release would ignore
+
   uint32_t body_bytes = 0;
   uint16_t code = 0;   // an Op in a request, a shmt_status in a reply
   uint16_t flags = 0;  // an unknown one is refused, so a later field that must not be ignored comes with one

@@ -17,6 +17,8 @@ enum class Op : uint16_t {
   kTouch = 5,
   kCompute = 6,
   kSweep = 7,
+  kTake = 8,
+  kFail = 9,
 };
 
 // A code that only a newer release knows counts as Unsupported.
@@ -26,9 +28,10 @@ constexpr shmt_status status_from_wire(uint16_t code) {
 
 struct Reply {
   uint64_t id = 0;
-  std::string text;  // the error, unless the request says otherwise
+  std::string text;    // the error, unless the request says otherwise
+  uint64_t grant = 0;  // the id of one, if it was asked for and there is room
 
-  static void fields(auto& self, auto& codec) { codec(self.id, self.text); }
+  static void fields(auto& self, auto& codec) { codec(self.id, self.text, self.grant); }
 };
 
 // Asks for a lease table. The reply has its number, the instance's segment prefix, and two descriptors of it:
@@ -55,10 +58,18 @@ struct CreateRequest {
   uint64_t wait_ns = 0;  // for space
   uint64_t unused = 0;
   std::string content;  // if not empty, the whole object: the daemon writes and seals it
+  std::string nesting;
+  bool overwrite = false;
+  uint64_t grant = 0;  // if not 0, the whole object lies in this grant: the daemon seals it
+  uint64_t next_grant_bytes = 0;
+
+  bool is_extended() const { return !nesting.empty() || overwrite || grant != 0; }
+  bool is_whole() const { return !content.empty() || grant != 0; }
 
   static void fields(auto& self, auto& codec) {
     codec(self.key, self.tensors, self.meta, self.kind, self.placement, self.device, self.evictable,
-          self.ttl_ns, self.wait_ns, self.unused, self.content);
+          self.ttl_ns, self.wait_ns, self.unused, self.content, self.nesting, self.overwrite, self.grant,
+          self.next_grant_bytes);
   }
 };
 inline constexpr size_t kMaxContentBytes = 24 * kKiB;
@@ -70,8 +81,11 @@ struct SealRequest {
   uint64_t id = 0;
   std::string meta;  // if not empty, replaces the draft's
   bool ended = false;
+  uint64_t next_grant_bytes = 0;
 
-  static void fields(auto& self, auto& codec) { codec(self.id, self.meta, self.ended); }
+  static void fields(auto& self, auto& codec) {
+    codec(self.id, self.meta, self.ended, self.next_grant_bytes);
+  }
 };
 
 // Remove, take and abort. NotFound tells a taker that it lost.
@@ -81,6 +95,26 @@ struct EndRequest {
   uint64_t id = 0;
 
   static void fields(auto& self, auto& codec) { codec(self.id); }
+};
+
+// Ends the key's object for the sender as soon as it is sealed. The reply has its id, and the token then
+// keeps its memory. After NotFound or Timeout the sender looks for itself.
+struct TakeRequest {
+  static constexpr Op kOp = Op::kTake;
+  std::string key;
+  uint64_t wait_ns = 0;
+  uint64_t aborts_seen = 0;  // the registry's count when the sender began to wait
+
+  static void fields(auto& self, auto& codec) { codec(self.key, self.wait_ns, self.aborts_seen); }
+};
+
+struct FailRequest {
+  static constexpr Op kOp = Op::kFail;
+  std::string key;
+  std::string reason;
+  uint64_t ttl_ns = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.key, self.reason, self.ttl_ns); }
 };
 
 struct TouchRequest {

@@ -2,126 +2,161 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <deque>
-#include <shmtensor/client.hpp>
-
-#include "python/native/sources.hpp"
+#include "python/native/content.hpp"
 #include "python/native/views.hpp"
 
 namespace shmtensor::python {
 namespace {
 
-using Key = const std::string&;
+using Value = nb::handle;
 
 std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// From (name, dtype, shape, ...).
-TensorSpec to_spec(nb::handle fields) {
-  return {nb::cast<std::string>(fields[0]), static_cast<shmt_dtype>(nb::cast<int>(fields[1])),
-          nb::cast<Shape>(fields[2])};
-}
-
-// From (meta, ttl, timeout, evictable, placement, device).
-PutOptions to_options(const nb::tuple& fields) {
-  return {nb::cast<std::string>(fields[0]),
-          nb::cast<double>(fields[1]),
-          nb::cast<double>(fields[2]),
-          nb::cast<bool>(fields[3]),
-          static_cast<shmt_placement>(nb::cast<int>(fields[4])),
-          nb::cast<int32_t>(fields[5])};
-}
-
-// Each tensor is (name, dtype, shape, memory, nbytes, on_device).
-void put(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings,
-         uintptr_t stream) {
-  std::vector<TensorSpec> specs;
-  std::deque<Memory> held;
-  for (const nb::handle tensor : tensors) {
-    const Memory& memory = held.emplace_back(tensor[3], nb::cast<size_t>(tensor[4]), Memory::kReadable);
-    TensorSpec& spec = specs.emplace_back(to_spec(tensor));
-    spec.data = memory.data();
-    spec.nbytes = memory.size();
-    spec.on_device = nb::cast<bool>(tensor[5]);
+PutOptions to_options(std::string meta, Value ttl, Value timeout, Value evictable, Value placement,
+                      int32_t device = 0) {
+  PutOptions options{std::move(meta), seconds_of(ttl, "ttl", kForever), seconds_of(timeout, "timeout", 0),
+                     truth_of(evictable)};
+  if (!nb::isinstance<nb::str>(placement) || PyUnicode_CompareWithASCIIString(placement.ptr(), "pool") != 0) {
+    const nb::object where =
+        nb::module_::import_("shmtensor._arguments").attr("placement_of")(placement, device);
+    options.placement = static_cast<shmt_placement>(nb::cast<int>(where[0]));
+    options.device = nb::cast<int32_t>(where[1]);
   }
-  PutOptions options = to_options(settings);
-  options.cuda_stream = reinterpret_cast<void*>(stream);
-  without_gil([&] { client.put(key, specs, options); });
+  return options;
 }
 
-Draft create(const Client& client, Key key, const nb::list& tensors, const nb::tuple& settings) {
+void put(const Client& client, Value key, Value tensors, Value meta, Value ttl, Value timeout,
+         Value evictable, Value placement, Value overwrite) {
+  const std::string name = text_of(key, "the key");
+  Content content(tensors, meta);
+  PutOptions options =
+      to_options(std::move(content.meta), ttl, timeout, evictable, placement, content.device);
+  options.nesting = std::move(content.nesting);
+  options.cuda_stream = content.cuda_stream;
+  options.overwrite = truth_of(overwrite);
+  without_gil([&] { client.put(name, content.tensors, options); });
+}
+
+Draft create(const Client& client, Value key, const nb::list& tensors, Value meta, Value ttl, Value timeout,
+             Value evictable, Value placement, Value overwrite) {
+  const std::string name = text_of(key, "the key");
   std::vector<TensorSpec> specs;
   for (const nb::handle tensor : tensors) specs.push_back(to_spec(tensor));
-  const PutOptions options = to_options(settings);
-  return without_gil([&] { return client.create(key, specs, options); });
+  PutOptions options = to_options(meta_text(meta), ttl, timeout, evictable, placement);
+  options.overwrite = truth_of(overwrite);
+  return without_gil([&] { return client.create(name, specs, options); });
 }
 
-Stream create_stream(const Client& client, Key key, const Shape& row_shape, int dtype, int64_t max_rows,
-                     const nb::tuple& settings) {
-  const PutOptions options = to_options(settings);
-  return without_gil([&] {
-    return client.create_stream(key, row_shape, static_cast<shmt_dtype>(dtype), max_rows, options);
-  });
+Stream create_stream(const Client& client, Value key, const Shape& row_shape, int dtype, Value max_rows,
+                     Value meta, Value ttl, Value timeout, Value evictable) {
+  const std::string name = text_of(key, "the key");
+  const int64_t rows = integer_of(max_rows, "max_rows");
+  const PutOptions options = to_options(meta_text(meta), ttl, timeout, evictable, nb::str("pool"));
+  return without_gil(
+      [&] { return client.create_stream(name, row_shape, static_cast<shmt_dtype>(dtype), rows, options); });
 }
 
-// `source` is a path as bytes, a descriptor, or a memoryview of the content. No timeout makes it a prefetch.
-nb::object compute(const Client& client, Key kind, nb::handle source, Key recipe, nb::handle timeout,
-                   bool keep, int placement, int32_t device) {
+// `source` is a path as bytes, a descriptor, or a memoryview of the content.
+nb::object compute(const Client& client, Value kind, nb::handle source, const std::string& recipe,
+                   bool prefetch, Value timeout, Value keep, int placement, int32_t device) {
+  const std::string kind_name = text_of(kind, "the kind");
   std::optional<Memory> content;
   if (PyMemoryView_Check(source.ptr())) content.emplace(source, 0, Memory::kReadable);
   const Media media = content                            ? Media::bytes(content->data(), content->size())
                       : nb::isinstance<nb::int_>(source) ? Media::descriptor(nb::cast<int>(source))
                                                          : Media(as_string(nb::cast<nb::bytes>(source)));
-  ComputeOptions options{0, keep, static_cast<shmt_placement>(placement), device};
-  if (timeout.is_none()) {
-    without_gil([&] { client.prefetch(kind, media, recipe, options); });
-    return nb::none();
-  }
-  options.timeout = nb::cast<double>(timeout);
-  return nb::cast(own(without_gil([&] { return client.features(kind, media, recipe, options); })));
+  const ComputeOptions options{seconds_of(timeout, "timeout", kForever), truth_of(keep),
+                               static_cast<shmt_placement>(placement), device};
+  if (!prefetch)
+    return nb::cast(own(without_gil([&] { return client.features(kind_name, media, recipe, options); })));
+  without_gil([&] { client.prefetch(kind_name, media, recipe, options); });
+  return nb::none();
 }
 
-// Binds a method that takes and returns plain values, and may wait.
-template <typename Result, typename... Arguments>
-auto waiting(Result (Client::*method)(Arguments...) const) {
-  return [method](const Client& client, Arguments... arguments) {
-    return without_gil([&] { return (client.*method)(arguments...); });
-  };
+OwnedObject get(const Client& client, Value key, Value timeout) {
+  const double seconds = seconds_of(timeout, "timeout", 0);
+  const auto call = [&, name = text_of(key, "the key")] { return client.get(name, seconds); };
+  return own(seconds == 0 ? with_gil(call) : without_gil(call));
+}
+
+OwnedObject take(const Client& client, Value key, Value timeout) {
+  return own(without_gil([&, name = text_of(key, "the key"), seconds = seconds_of(timeout, "timeout", 0)] {
+    return client.take(name, seconds);
+  }));
+}
+
+Follower follow(const Client& client, Value key, Value timeout, Value poll) {
+  const double seconds = seconds_of(timeout, "timeout", 0);
+  return without_gil([&, name = text_of(key, "the key"), spins = truth_of(poll)] {
+    return client.follow(name, seconds, spins);
+  });
+}
+
+Queue open_queue(const Client& client, Value name, uint64_t capacity, Value max_deliveries, Value timeout) {
+  const int64_t deliveries = integer_of(max_deliveries, "max_deliveries");
+  if (deliveries < 1 || deliveries > UINT32_MAX)
+    throw InvalidArgument("max_deliveries must be from 1 to 255");
+  const QueueOptions options{capacity, static_cast<uint32_t>(deliveries), seconds_of(timeout, "timeout", 0)};
+  return without_gil([&, text = text_of(name, "the name")] { return client.queue(text, options); });
+}
+
+void fail_key(const Client& client, Value key, Value reason, Value ttl) {
+  const double seconds = seconds_of(ttl, "ttl", kForever);
+  without_gil([&, name = text_of(key, "the key"), text = text_of(reason, "the reason")] {
+    client.fail(name, text, seconds);
+  });
+}
+
+void touch(const Client& client, Value key, Value ttl) {
+  without_gil([&, name = text_of(key, "the key"), seconds = seconds_of(ttl, "ttl", kForever)] {
+    client.touch(name, seconds);
+  });
 }
 
 }  // namespace
 
 void bind_client(nb::module_& module) {
-  using namespace nb::literals;
   nb::class_<Client>(module, "Client")
-      .def("__init__",
-           [](Client* client, const nb::bytes& socket, double daemon_timeout) {
-             const std::string path = as_string(socket);
-             without_gil([&] { new (client) Client(path, daemon_timeout); });
-           })
+      .def(
+          "__init__",
+          [](Client* client, const nb::bytes& socket, Value daemon_timeout) {
+            const double seconds = seconds_of(daemon_timeout, "daemon_timeout", 0);
+            without_gil([&, path = as_string(socket)] { new (client) Client(path, seconds); });
+          },
+          any(), any())
       .def_prop_ro("socket", [](const Client& client) { return nb::bytes(client.socket().data()); })
-      .def("put", &put)
-      .def("create", &create)
-      .def("create_stream", &create_stream)
-      .def("get",
-           [](const Client& client, Key key, double timeout) {
-             const auto get = [&] { return client.get(key, timeout); };
-             return own(timeout == 0 ? with_gil(get) : without_gil(get));
-           })
-      .def("take", [](const Client& client, Key key,
-                      double timeout) { return own(without_gil([&] { return client.take(key, timeout); })); })
-      .def("compute", &compute, "kind"_a, "source"_a, "recipe"_a, "timeout"_a.none(), "keep"_a, "placement"_a,
-           "device"_a)
-      .def("contains",
-           [](const Client& client, Key key) { return with_gil([&] { return client.contains(key); }); })
-      .def("follow", waiting(&Client::follow))
-      .def("remove", waiting(&Client::remove))
-      .def("touch", waiting(&Client::touch))
-      .def("keys", waiting(&Client::list))
-      .def("stats", waiting(&Client::stats))
-      .def("pin_pool", waiting(&Client::pin_pool));
+      .def("put", &put, any(), any(), any(), any(), any(), any(), any(), any())
+      .def("create", &create, any(), any(), any(), any(), any(), any(), any(), any())
+      .def("create_stream", &create_stream, any(), any(), nb::arg(), any(), any(), any(), any(), any())
+      .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), nb::arg(), nb::arg())
+      .def("get", &get, any(), any())
+      .def("take", &take, any(), any())
+      .def("follow", &follow, any(), any(), any())
+      .def("queue", &open_queue, any(), nb::arg(), any(), any())
+      .def("fail", &fail_key, any(), any(), any())
+      .def("touch", &touch, any(), any())
+      .def(
+          "contains",
+          [](const Client& client, Value key) {
+            return with_gil([&] { return client.contains(text_of(key, "the key")); });
+          },
+          any())
+      .def(
+          "remove",
+          [](const Client& client, Value key) {
+            without_gil([&, name = text_of(key, "the key")] { client.remove(name); });
+          },
+          any())
+      .def(
+          "keys",
+          [](const Client& client, Value prefix) {
+            return without_gil([&, text = text_of(prefix, "the prefix")] { return client.list(text); });
+          },
+          any())
+      .def("stats", [](const Client& client) { return without_gil([&] { return client.stats(); }); })
+      .def("pin_pool", [](const Client& client) { without_gil([&] { client.pin_pool(); }); });
 }
 
 }  // namespace shmtensor::python

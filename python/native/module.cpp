@@ -1,5 +1,8 @@
 // shmtensor._native: the client library for the Python files beside it, which hold the public API.
+#include <cmath>
+#include "python/native/arguments.hpp"
 #include "python/native/client.hpp"
+#include "python/native/queues.hpp"
 #include "python/native/sources.hpp"
 #include "python/native/views.hpp"
 
@@ -27,7 +30,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::register_exception_translator(translate, error_for_status.release().ptr());
 
   module.attr("version") = shmt_version();
-  module.attr("forever") = SHMT_FOREVER;
   nb::dict dtypes;
   for (uint32_t dtype = 1; shmt_dtype_name(dtype) != nullptr; ++dtype) dtypes[shmt_dtype_name(dtype)] = dtype;
   module.attr("dtypes") = dtypes;
@@ -39,4 +41,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   bind_sources(module);
   bind_views(module);
   bind_client(module);
+  bind_queues(module);
+  module.def(
+      "seconds", [](nb::handle timeout) { return seconds_of(timeout, "timeout", INFINITY); }, any());
 }

@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <sys/mman.h>
+#include "python/native/arguments.hpp"
 #include "python/native/sources.hpp"
 
 namespace shmtensor::python {
@@ -48,6 +50,44 @@ nb::ndarray<uint8_t> as_dlpack(const Owned<T>& view) {
           nb::dtype<uint8_t>(), device_type,      where.device};
 }
 
+// With its type and shape, and marked read-only for those who heed that.
+nb::ndarray<nb::array_api, nb::ro> as_typed_dlpack(const Owned<Tensor>& view, uint8_t code) {
+  const nb::ndarray<uint8_t> bytes = as_dlpack(view);
+  const std::vector<size_t> shape(view->shape().begin(), view->shape().end());
+  const nb::dlpack::dtype dtype{code, static_cast<uint8_t>(8 * shmt_dtype_size(view->dtype())), 1};
+  return {bytes.data(), shape.size(), shape.data(),        nb::find(view),
+          nullptr,      dtype,        bytes.device_type(), bytes.device_id()};
+}
+
+nb::object array_in_place(nb::handle view, std::span<const int64_t> shape, nb::handle dtype) {
+  static nb::handle array_type;  // set under the GIL, which an import can give up
+  if (!array_type) array_type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  return array_type(as_tuple(shape), dtype, view);
+}
+
+template <typename T>
+nb::object as_array(nb::handle self, nb::handle dtype, bool as_bytes) {
+  const T& view = **nb::inst_ptr<Owned<T>>(self);
+  if (view.on_device())
+    throw InvalidArgument("NumPy cannot see device memory in place: take a copy, or use torch()");
+  return as_bytes ? array_in_place(self, view.byte_shape(), dtype)
+                  : array_in_place(self, view.shape(), dtype);
+}
+
+// Faulting new memory in costs several times the copy, unless its pages are huge. NumPy asks for that itself.
+void expect_writes(uintptr_t address, size_t bytes) {
+  constexpr uintptr_t kPage = 4096, kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  void* const start = reinterpret_cast<void*>(address / kPage * kPage);
+  without_gil([&] {
+    madvise(start, bytes, MADV_HUGEPAGE);
+    // The two ends have small pages, which are cheaper all at once.
+    const uintptr_t end = address + bytes;
+    madvise(start, -(address / kPage * kPage) % kHugePage, MADV_POPULATE_WRITE);
+    madvise(reinterpret_cast<void*>(end / kHugePage * kHugePage), end % kHugePage, MADV_POPULATE_WRITE);
+  });
+}
+
 template <typename T>
 nb::class_<Owned<T>> bind_tensor(nb::module_& module, const char* name) {
   using View = Owned<T>;
@@ -58,6 +98,7 @@ nb::class_<Owned<T>> bind_tensor(nb::module_& module, const char* name) {
       .def_prop_ro("byte_shape", [](const View& view) { return as_tuple(view->byte_shape()); })
       .def_prop_ro("nbytes", [](const View& view) { return view->nbytes(); })
       .def_prop_ro("on_device", [](const View& view) { return view->on_device(); })
+      .def("array", &as_array<T>)
       .def("dlpack", &as_dlpack<T>);
 }
 
@@ -92,9 +133,11 @@ nb::tuple as_tuple(std::span<const int64_t> shape) {
 }
 
 void bind_views(nb::module_& module) {
+  module.def("expect_writes", &expect_writes);
   bind_tensor<Tensor>(module, "Tensor")
       .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
       .def("copy_into", &copy_into)
+      .def("typed_dlpack", &as_typed_dlpack)
       .def("describe", &describe)
       .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });
   bind_tensor<DraftTensor>(module, "DraftTensor");
@@ -102,6 +145,7 @@ void bind_views(nb::module_& module) {
   nb::class_<OwnedObject>(module, "Object")
       .def_prop_ro("key", [](const OwnedObject& object) { return object->key(); })
       .def_prop_ro("meta", [](const OwnedObject& object) { return object->meta(); })
+      .def_prop_ro("nesting", [](const OwnedObject& object) { return object->nesting(); })
       .def_prop_ro("placement",
                    [](const OwnedObject& object) { return static_cast<int>(object->placement()); })
       .def("names",
@@ -110,10 +154,18 @@ void bind_views(nb::module_& module) {
              for (size_t i = 0; i < object->size(); ++i) names.append(object->tensor(i).name());
              return names;
            })
-      .def("tensor", [](const OwnedObject& object, const std::string& name) { return own((*object)[name]); });
+      .def(
+          "tensor",
+          [](const OwnedObject& object, nb::handle name) {
+            return own((*object)[text_of(name, "a tensor's name")]);
+          },
+          any());
 
   nb::class_<Draft>(module, "Draft")
-      .def("tensor", [](const Draft& draft, const std::string& name) { return own(draft[name]); })
+      .def(
+          "tensor",
+          [](const Draft& draft, nb::handle name) { return own(draft[text_of(name, "a tensor's name")]); },
+          any())
       .def("seal", [](Draft& draft) { without_gil([&] { draft.seal(); }); })
       .def("abort", [](Draft& draft) { without_gil([&] { draft.abort(); }); });
 
@@ -135,7 +187,12 @@ void bind_views(nb::module_& module) {
       });
 
   nb::class_<Segment>(module, "Segment", nb::type_slots(buffer_slots<Segment>()))
-      .def(nb::init<const std::string&, size_t>())
+      .def(
+          "__init__",
+          [](Segment* segment, nb::handle name, size_t bytes) {
+            new (segment) Segment(text_of(name, "shm_name"), bytes);
+          },
+          any(), nb::arg())
       .def_static("exists", &Segment::exists)
       .def_static("read", [](const std::string& name, nb::handle target) {
         const Memory memory(target, 0, Memory::kWritable);

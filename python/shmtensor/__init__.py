@@ -1,6 +1,8 @@
 """Tensors shared between processes, and audio and video features computed into shared memory."""
 
-from ._async_client import AsyncClient, AsyncDraft, AsyncFollower, AsyncStream
+from ._async_client import AsyncClient
+from ._async_readers import AsyncFollower, AsyncQueue
+from ._async_writers import AsyncDraft, AsyncStream
 from ._client import Client
 from ._daemon import Daemon
 from ._errors import (
@@ -20,6 +22,7 @@ from ._foreign import ShmClient, ShmHandle, get_shm_client
 from ._native import version as __version__
 from ._objects import Draft, Object
 from ._programs import cmake_dir
+from ._queues import Message, Queue
 from ._streams import Follower, Stream
 from ._tensors import DraftTensor, Tensor
 
@@ -29,6 +32,7 @@ __all__ = [
     "AsyncClient",
     "AsyncDraft",
     "AsyncFollower",
+    "AsyncQueue",
     "AsyncStream",
     "BadMedia",
     "Client",
@@ -39,9 +43,11 @@ __all__ = [
     "Follower",
     "Full",
     "InvalidArgument",
+    "Message",
     "NotFound",
     "Object",
     "PermissionDenied",
+    "Queue",
     "ShmClient",
     "ShmHandle",
     "Stream",

@@ -2,9 +2,9 @@
 
 import io
 import json
-import math
 import operator
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 from typing import IO, Any, TypeAlias
@@ -48,26 +48,25 @@ def placement_of(placement: str, default_device: int = 0) -> tuple[int, int]:
     return PLACEMENTS.index(kind), int(device or default_device)
 
 
-def or_forever(seconds: float | None) -> float:
-    return math.inf if seconds is None else seconds
+def meta_text(meta: Meta) -> str:
+    return "" if meta is None else _to_json("meta", meta)
 
 
-def settings_of(
-    meta: Meta, ttl: float | None, evictable: bool, timeout: float | None, placement: str, device: int = 0
-) -> tuple[str, float, float, bool, int, int]:
-    text = "" if meta is None else _to_json("meta", meta)
-    return (
-        text,
-        float(or_forever(ttl)),
-        float(timeout or 0),
-        bool(evictable),
-        *placement_of(placement, device),
+def bytes_of(size: str | int) -> int:
+    """From a number, or a text such as "256M"."""
+    parts = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])i?)?b?", str(size).strip().lower())
+    count = (
+        int(float(parts[1]) * 1024 ** " kmgt".index(parts[2] or " ")) if parts and len(parts[1]) < 20 else 0
     )
+    if not 0 < count < 1 << 63:
+        raise InvalidArgument(f'{size!r} is not a size, such as "256M"')
+    return count
 
 
-def named(tensors: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+def named(tensors: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterable[tuple[str, Any]]:
     if not isinstance(tensors, dict | Mapping) or not all(isinstance(name, str) for name in tensors):
-        raise InvalidArgument('tensors go in a dict by name, such as {"hidden": ...}')
+        where = f"in {'.'.join(path)!r}, " if path else ""
+        raise InvalidArgument(where + 'tensors go in a dict by name, such as {"hidden": ...}')
     try:
         "".join(tensors).encode()
     except UnicodeEncodeError as error:

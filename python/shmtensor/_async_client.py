@@ -2,44 +2,48 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 import contextlib
-import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, cast
 
+from . import _content, _native
 from ._arguments import DEFAULT_TTL, Media, Meta
+from ._async_readers import AsyncFollower, AsyncQueue
+from ._async_writers import AsyncDraft, AsyncStream
 from ._cancellable import commit, run
-from ._client import Client
-from ._errors import InvalidArgument, NotFound, Timeout
+from ._client import Address, Client
+from ._errors import Aborted, NotFound, Timeout
 from ._objects import Draft, Object
+from ._queues import Queue
 from ._streams import Follower, Stream
-from ._tensors import DraftTensor, Tensor
+from ._watching import Watch, deadline_of, watcher
 
 
 class AsyncClient:
     """Client's methods and arguments, to await. `sync` is the Client beneath."""
 
-    def __init__(self, socket: str | os.PathLike[str] | None = None, *, daemon_timeout: float = 10) -> None:
+    def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
         self.sync = Client(socket, daemon_timeout=daemon_timeout)
         self.socket = self.sync.socket
 
     async def put(
         self,
         key: str,
-        tensors: Mapping[str, Any],
+        tensors: Any = None,
         *,
         meta: Meta = None,
         ttl: float | None = DEFAULT_TTL,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
+        overwrite: bool = False,
     ) -> None:
-        # Here and not on the thread, whose current CUDA stream is another.
-        put = self.sync._prepare_put(key, tensors, meta, ttl, evictable, timeout, placement)
-        await commit(put)
+        content = _content.prepare(tensors, meta)
+        await commit(
+            lambda: self.sync._native.put(key, content, None, ttl, timeout, evictable, placement, overwrite)
+        )
 
     async def create(
         self, key: str, tensors: Mapping[str, tuple[Iterable[int], Any]], **options: Any
@@ -48,21 +52,49 @@ class AsyncClient:
         return AsyncDraft(draft)
 
     async def get(self, key: str, timeout: float | None = None) -> Object:
-        try:
-            return self.sync.get(key)
-        except NotFound:
-            if not timeout:
-                raise
-        return await run(lambda: self.sync.get(key, timeout), Object.release)
+        deadline = deadline_of(timeout or 0)
+        while timeout:
+            await self._await_key(key, False, deadline, timeout)
+            with contextlib.suppress(NotFound):
+                return self.sync.get(key)
+        return self.sync.get(key)
 
     async def take(self, key: str, timeout: float | None = None) -> Object:
         """Cancelled before it has won, it leaves the object there. Cancelled later, it returns the object."""
-        deadline = time.monotonic() + (timeout or 0)
+        deadline = deadline_of(timeout or 0)
         while True:
-            (await self.get(key, timeout)).release()
-            with contextlib.suppress(NotFound):
-                return await commit(lambda: self.sync.take(key))
-            timeout = timeout and max(deadline - time.monotonic(), 1e-9)
+            if timeout:
+                await self._await_key(key, False, deadline, timeout)
+            try:
+                async with watcher().turns:
+                    self.sync.get(key).release()  # so that those who have lost need no thread
+                    return await commit(lambda: self.sync.take(key))
+            except NotFound:
+                if not timeout:
+                    raise
+
+    async def _await_key(self, key: str, streams_too: bool, deadline: float, timeout: float) -> None:
+        """Returns when the key is worth a look."""
+        client = cast("_native.Client", self.sync._native)
+        if client.contains(key):
+            with contextlib.suppress(NotFound):  # an open stream
+                return None if streams_too else self.sync.get(key).release()
+        with Watch(lambda native: native.key(client, key, streams_too), deadline) as watch:
+            outcome = await watch
+        if outcome == "ready" and time.monotonic() < deadline:
+            return
+        with contextlib.suppress(NotFound):
+            return self.sync.get(key).release()  # which raises the reason of a fail()
+        if outcome == "aborted":
+            raise Aborted(f"the writer of {key!r} died or gave up")
+        if not (streams_too and key in self.sync):
+            raise Timeout(f"no object {key!r} within {timeout} s")
+
+    async def fail(self, key: str, reason: str, ttl: float | None = DEFAULT_TTL) -> None:
+        await commit(lambda: self.sync.fail(key, reason, ttl))
+
+    async def queue(self, name: str, capacity: str | int = "64M", **options: Any) -> AsyncQueue:
+        return AsyncQueue(await run(lambda: self.sync.queue(name, capacity, **options), Queue.close))
 
     async def remove(self, key: str, *, missing_ok: bool = False) -> None:
         await commit(lambda: self.sync.remove(key, missing_ok=missing_ok))
@@ -88,8 +120,20 @@ class AsyncClient:
         return AsyncStream(stream)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> AsyncFollower:
-        """For `async for`."""
-        return AsyncFollower(lambda: self.sync.follow(key, timeout, poll=poll))
+        """For `async for`. It never spins, whatever `poll` says."""
+
+        async def start() -> Follower:
+            deadline = deadline_of(timeout or 0)
+            while True:
+                if timeout:
+                    await self._await_key(key, True, deadline, timeout)
+                try:
+                    return Follower(self.sync._native.follow(key, 0, False), timeout)
+                except NotFound:
+                    if not timeout:
+                        raise
+
+        return AsyncFollower(start)
 
     async def audio(self, source: Media, preset: str, **options: Any) -> Object:
         return await run(lambda: self.sync.audio(source, preset, **options), Object.release)
@@ -113,102 +157,3 @@ class AsyncClient:
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
-
-
-class _AsyncWriter:
-    def __init__(self, writer: Draft | Stream) -> None:
-        self._writer = writer
-
-    async def _finish(self, finish: Callable[[], None]) -> None:
-        try:
-            await commit(finish)
-        except BaseException:
-            self._writer.abort()  # in case the thread never began
-            raise
-
-    async def abort(self) -> None:
-        await self._finish(self._writer.abort)
-
-    async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        await self._finish(lambda: self._writer.__exit__(kind))
-
-
-class AsyncDraft(_AsyncWriter):
-    """A Draft for `async with`."""
-
-    _writer: Draft
-
-    def __getitem__(self, name: str) -> DraftTensor:
-        return self._writer[name]
-
-    async def seal(self) -> None:
-        await self._finish(self._writer.seal)
-
-    async def __aenter__(self) -> AsyncDraft:
-        return self
-
-
-class AsyncStream(_AsyncWriter):
-    """A Stream for `async with`. An append never waits, so it is a plain call."""
-
-    _writer: Stream
-
-    def append(self, rows: Any) -> None:
-        self._writer.append(rows)
-
-    async def end(self) -> None:
-        await self._finish(self._writer.end)
-
-    async def __aenter__(self) -> AsyncStream:
-        return self
-
-
-class AsyncFollower:
-    """A Follower for `async for`. After a cancelled wait it raises Aborted, rather than skip rows."""
-
-    def __init__(self, start: Callable[[], Follower]) -> None:
-        self._start = start
-        self._follower: Follower | None = None
-        self._closed = False
-
-    def close(self) -> None:
-        self._closed = True
-        if self._follower is not None:
-            self._follower.close()
-
-    async def __aenter__(self) -> AsyncFollower:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
-
-    @property
-    def meta(self) -> dict[str, Any]:
-        """Known from the first rows on."""
-        if self._follower is None:
-            raise InvalidArgument("the stream's metadata comes with its first rows")
-        return self._follower.meta
-
-    def __aiter__(self) -> AsyncFollower:
-        return self
-
-    async def __anext__(self) -> Tensor:
-        if self._closed:
-            raise StopAsyncIteration
-        if self._follower is None:
-            self._follower = await run(self._start, Follower.close)
-        rows = await self._next(self._follower)
-        if rows is None:
-            raise StopAsyncIteration
-        return rows
-
-    @staticmethod
-    async def _next(follower: Follower) -> Tensor | None:
-        with contextlib.suppress(Timeout):
-            return follower._next(0)
-        # In a list that the undo empties, or the cancellation's traceback would keep the rows' lease.
-        try:
-            return (await run(lambda: [follower._next(follower._timeout)], list.clear)).pop()
-        except asyncio.CancelledError:
-            follower._fail("this follower was cancelled while it waited; follow the stream anew")
-            raise

@@ -3,14 +3,18 @@ from __future__ import annotations
 import builtins
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias
 
-from . import _arguments, _dtypes, _native, _sources
+from . import _arguments, _dtypes, _native
 from ._arguments import DEFAULT_TTL, Media, Meta
+from ._daemon import Daemon
 from ._errors import InvalidArgument, NotFound
 from ._objects import Draft, Object
+from ._queues import Queue
 from ._streams import Follower, Stream
+
+Address: TypeAlias = str | os.PathLike[str] | Daemon | None
 
 
 class _Closed:
@@ -25,47 +29,30 @@ class Client:
     Unavailable when the daemon has been away or silent for `daemon_timeout` seconds.
     """
 
-    def __init__(self, socket: str | os.PathLike[str] | None = None, *, daemon_timeout: float = 10) -> None:
-        self._native: _native.Client | _Closed = _native.Client(os.fsencode(socket or ""), daemon_timeout)
+    def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
+        path = socket.socket if isinstance(socket, Daemon) else socket or ""
+        self._native: _native.Client | _Closed = _native.Client(os.fsencode(path), daemon_timeout)
         self._daemon_timeout = daemon_timeout
         self.socket = os.fsdecode(self._native.socket)
 
     def put(
         self,
         key: str,
-        tensors: Mapping[str, Any],
+        tensors: Any = None,
         *,
         meta: Meta = None,
         ttl: float | None = DEFAULT_TTL,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
+        overwrite: bool = False,
     ) -> None:
-        """Copies NumPy, torch or DLPack tensors into a new object.
+        """Copies a NumPy, torch or DLPack tensor, or dicts, lists and tuples of them, into a new object.
 
         It lives for `ttl` seconds, or with None until it is removed. `timeout` is how long to wait for memory
         before raising Full.
         """
-        self._prepare_put(key, tensors, meta, ttl, evictable, timeout, placement)()
-
-    def _prepare_put(
-        self,
-        key: str,
-        tensors: Mapping[str, Any],
-        meta: Meta,
-        ttl: float | None,
-        evictable: bool,
-        timeout: float | None,
-        placement: str,
-    ) -> Callable[[], None]:
-        """Returns the call that does the put."""
-        sources = [_sources.source_of(name, tensor) for name, tensor in _arguments.named(tensors)]
-        queues = [(source.device, source.stream) for source in sources if source.on_device]
-        device, stream = queues[0] if queues else (0, 0)
-        settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement, device)
-        return functools.partial(
-            self._native.put, key, sources, settings, stream if len(set(queues)) == 1 else 0
-        )
+        self._native.put(key, tensors, meta, ttl, timeout, evictable, placement, overwrite)
 
     def create(
         self,
@@ -77,19 +64,19 @@ class Client:
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
+        overwrite: bool = False,
     ) -> Draft:
         """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data."""
         specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
-        settings = _arguments.settings_of(meta, ttl, evictable, timeout, placement)
-        return Draft(self._native.create(key, specs, settings))
+        return Draft(self._native.create(key, specs, meta, ttl, timeout, evictable, placement, overwrite))
 
     def get(self, key: str, timeout: float | None = None) -> Object:
         """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good."""
-        return Object(self._native.get(key, timeout or 0.0))
+        return Object(self._native.get(key, timeout))
 
     def take(self, key: str, timeout: float | None = None) -> Object:
         """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it."""
-        return Object(self._native.take(key, timeout or 0.0))
+        return Object(self._native.take(key, timeout))
 
     def remove(self, key: str, *, missing_ok: bool = False) -> None:
         """Hides the key at once. Readers that hold the object keep it."""
@@ -101,7 +88,18 @@ class Client:
 
     def touch(self, key: str, ttl: float | None = DEFAULT_TTL) -> None:
         """Makes the object expire `ttl` seconds from now, or with None never."""
-        self._native.touch(key, _arguments.or_forever(ttl))
+        self._native.touch(key, ttl)
+
+    def fail(self, key: str, reason: str, ttl: float | None = DEFAULT_TTL) -> None:
+        """Whoever asks for the key, now or within `ttl`, gets Aborted with the reason, until it is put."""
+        self._native.fail(key, reason, ttl)
+
+    def queue(
+        self, name: str, capacity: str | int = "64M", *, max_deliveries: int = 3, timeout: float | None = None
+    ) -> Queue:
+        """Opens the queue, or creates it with these settings. `timeout` is the wait for its memory."""
+        opened = self._native.queue(name, _arguments.bytes_of(capacity), max_deliveries, timeout)
+        return Queue(self, name, opened, {"capacity": capacity, "max_deliveries": max_deliveries})
 
     def list(self, prefix: str = "") -> builtins.list[str]:
         """The sorted keys of sealed objects and open streams."""
@@ -127,8 +125,7 @@ class Client:
     ) -> Stream:
         """Opens a stream, with memory for `max_rows`. Its `ttl` counts from its end."""
         shape, number = _arguments.shape_of(row_shape), _dtypes.number_of(dtype)
-        settings = _arguments.settings_of(meta, ttl, evictable, timeout, "pool")
-        stream = self._native.create_stream(key, shape, number, max_rows, settings)
+        stream = self._native.create_stream(key, shape, number, max_rows, meta, ttl, timeout, evictable)
         return Stream(stream, shape, number)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> Follower:
@@ -136,7 +133,7 @@ class Client:
 
         With none, the stream must exist, and rows are awaited for good. `poll` spins instead of sleeping.
         """
-        return Follower(self._native.follow(key, timeout or 0.0, poll), timeout)
+        return Follower(self._native.follow(key, timeout, poll), timeout)
 
     def audio(
         self,
@@ -152,8 +149,7 @@ class Client:
 
         `timeout` also limits the wait for memory. With none, a second in which no room comes raises Full.
         """
-        timeout = _native.forever if timeout is None else timeout
-        return Object(self._compute("audio", source, preset, options, timeout, placement, keep))
+        return Object(self._compute("audio", source, preset, options, False, timeout, placement, keep))
 
     def video(
         self,
@@ -166,8 +162,7 @@ class Client:
         **options: Any,
     ) -> Object:
         """Sampled frames, as audio() gives features."""
-        timeout = _native.forever if timeout is None else timeout
-        return Object(self._compute("video", source, preset, options, timeout, placement, keep))
+        return Object(self._compute("video", source, preset, options, False, timeout, placement, keep))
 
     def prefetch(
         self,
@@ -180,7 +175,7 @@ class Client:
         **options: Any,
     ) -> None:
         """Queues the computation, behind those that somebody waits for."""
-        self._compute(kind, source, preset, options, None, placement, keep)
+        self._compute(kind, source, preset, options, True, None, placement, keep)
 
     def _compute(
         self,
@@ -188,12 +183,15 @@ class Client:
         source: Media,
         preset: str,
         options: dict[str, Any],
+        prefetch: bool,
         timeout: float | None,
         placement: str,
         keep: bool,
     ) -> Any:
         recipe, where = _arguments.recipe_of(preset, options), _arguments.placement_of(placement)
-        return self._native.compute(kind, _arguments.media_of(source), recipe, timeout, keep, *where)
+        return self._native.compute(
+            kind, _arguments.media_of(source), recipe, prefetch, timeout, keep, *where
+        )
 
     def pin_pool(self) -> None:
         """Page-locks the pool as this client copies between it and a GPU, for the full speed of the bus."""

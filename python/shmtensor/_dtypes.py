@@ -1,6 +1,7 @@
 """Element types, as shmtensor, NumPy, torch and DLPack name them."""
 
 import functools
+import importlib
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,6 @@ from . import _native
 from ._errors import InvalidArgument
 
 NAMES = {number: name for name, number in _native.dtypes.items()}
-NUMPY = {
-    number: np.dtype(name) for number, name in NAMES.items() if not name.startswith(("bfloat", "float8"))
-}
-
 _DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 
@@ -33,3 +30,22 @@ def number_of_dlpack(code: int, bits: int) -> int:
     if bits == 8 and code in _DLPACK_BYTES:
         return number_of(_DLPACK_BYTES[code])
     return number_of(f"{_DLPACK_FAMILIES.get(code, f'DLPack code {code}, bits ')}{bits}")
+
+
+def dlpack_code_of(name: str) -> int:
+    codes = {family: code for code, family in (_DLPACK_FAMILIES | _DLPACK_BYTES).items()}
+    return codes[name if name in codes else name.rstrip("0123456789")]
+
+
+@functools.cache
+def numpy_type(number: int) -> np.dtype[Any]:
+    name = NAMES[number]
+    if not name.startswith(("bfloat", "float8")):
+        return np.dtype(name)
+    try:
+        dtype: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    except ImportError:
+        raise InvalidArgument(
+            f"NumPy has no {name}: use uint8() for the bytes, or torch(), or install ml_dtypes"
+        ) from None
+    return dtype

@@ -77,7 +77,7 @@ def get_shm_client() -> ShmClient:
 
 
 def _refuse_pool(name: str) -> None:
-    if _POOL_NAME.fullmatch(name):
+    if _POOL_NAME.fullmatch(str(name)):
         raise InvalidArgument(
             f"{name!r} is a daemon's whole pool, whose first bytes are some other object's "
             '(put the object with placement="named", and send its segment())'

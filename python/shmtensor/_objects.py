@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-from . import _native
+from . import _content, _native
 from ._arguments import PLACEMENTS
 from ._errors import InvalidArgument
 from ._tensors import DraftTensor, Tensor
@@ -39,6 +39,16 @@ class Object(Mapping[str, Tensor]):
     @property
     def placement(self) -> str:
         return PLACEMENTS[self._open().placement]
+
+    def torch(self, *, copy: bool = True, device: Any = None) -> Any:
+        """What was put: the bare tensor, or its nesting as dicts and lists. The options are Tensor's."""
+        return _content.rebuild(
+            self._open().nesting, list(self), lambda name: self[name].torch(copy=copy, device=device)
+        )
+
+    def numpy(self, *, copy: bool = True) -> Any:
+        """As torch(), with arrays."""
+        return _content.rebuild(self._open().nesting, list(self), lambda name: self[name].numpy(copy=copy))
 
     def release(self) -> None:
         """Gives up this lease. Tensors and arrays that came from the object keep their own."""

@@ -40,7 +40,9 @@ def source_of(name: str, tensor: Any) -> Source:
     if hasattr(tensor, "__dlpack__"):
         return _from_dlpack(name, tensor)
     if type(tensor).__module__.startswith("shmtensor"):
-        raise InvalidArgument(f"{name!r} is shmtensor's own: pass its torch(copy=False) or numpy(copy=False)")
+        raise InvalidArgument(
+            f"{name!r} is a {type(tensor).__name__}: pass the torch() or numpy() of a tensor"
+        )
     raise InvalidArgument(
         f"{name!r} is a {type(tensor).__name__}, not a NumPy array, torch tensor or DLPack tensor"
     )
@@ -56,7 +58,7 @@ def _from_torch(name: str, tensor: Any) -> Source:
     dtype = _dtypes.number_of(tensor.dtype)
     if tensor.layout != sys.modules["torch"].strided:
         raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
-    dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_neg().contiguous()
+    dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_conj().resolve_neg().contiguous()
     device, stream = (dense.device.index, torch_stream(dense)) if dense.is_cuda else (0, 0)
     nbytes = dense.numel() * dense.element_size()
     return Source(
@@ -75,7 +77,7 @@ def _from_dlpack(name: str, tensor: Any) -> Source:
         return Source(name, dtype, shape, address, nbytes, on_device, device, owner=owner)
     if on_device:
         raise InvalidArgument(f"{name!r} is a CUDA tensor that is not contiguous; make it so first")
-    # NumPy gathers the elements as integers of their size, so it need not know the type.
-    layout = {"shape": shape, "strides": tuple(stride * size for stride in strides), "typestr": f"<u{size}"}
+    # NumPy gathers the elements as bytes of their size, so it need not know the type.
+    layout = {"shape": shape, "strides": tuple(stride * size for stride in strides), "typestr": f"|V{size}"}
     strided = SimpleNamespace(__array_interface__={**layout, "data": (address, True), "version": 3})
     return Source(name, dtype, shape, np.array(strided, order="C"), nbytes)

@@ -7,7 +7,6 @@ import threading
 from typing import Any
 
 from . import _dtypes, _native, _sources
-from ._arguments import or_forever
 from ._errors import Aborted, InvalidArgument
 from ._tensors import Tensor
 
@@ -71,7 +70,7 @@ class Follower:
 
     def __init__(self, follower: _native.Follower, timeout: float | None) -> None:
         self._follower: _native.Follower | None = follower
-        self._timeout = or_forever(timeout)
+        self._timeout = _native.seconds(timeout)
         self._failure = ""
         self.meta: dict[str, Any] = json.loads(follower.meta)
         self._lock = threading.Lock()
@@ -89,6 +88,10 @@ class Follower:
             self.close()
             return None
         return Tensor(rows)
+
+    def _watch(self, watcher: _native.Watcher) -> int:
+        assert self._follower is not None, "it has just timed out, so it is open"
+        return watcher.rows(self._follower)
 
     def _fail(self, reason: str) -> None:
         self._failure = reason

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, cast
+import math
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ._errors import InvalidArgument
 
 if TYPE_CHECKING:
     import torch
-    from numpy.typing import NDArray
+    from numpy.typing import DTypeLike, NDArray
 
 _ViewT = TypeVar("_ViewT", _native.Tensor, _native.DraftTensor)
 _UINT8 = np.dtype(np.uint8)
@@ -46,23 +47,6 @@ class _TensorBase(Generic[_ViewT]):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a shmtensor.Tensor cannot be pickled: send its object's key, or numpy() or torch()")
 
-    def __array__(self, *arguments: object, **options: object) -> NoReturn:
-        # Or np.asarray() would quietly wrap the handle in an array of objects.
-        raise TypeError("call numpy() on a shmtensor.Tensor to get an array")
-
-    def _numpy_dtype(self) -> np.dtype[Any]:
-        try:
-            return _dtypes.NUMPY[self._view.dtype]
-        except KeyError:
-            raise InvalidArgument(
-                f"NumPy has no {self.dtype}: use uint8() for the bytes, or torch()"
-            ) from None
-
-    def _array_in_place(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        if self._view.on_device:
-            raise InvalidArgument("NumPy cannot see device memory in place: take a copy, or use torch()")
-        return np.ndarray(shape, dtype, cast("memoryview", self._view))
-
     def _torch_in_place(self) -> torch.Tensor:
         import torch
 
@@ -76,34 +60,78 @@ class Tensor(_TensorBase[_native.Tensor]):
 
     __slots__ = ()
 
-    def numpy(self, *, copy: bool = True) -> NDArray[Any]:
-        """A writable copy, or with copy=False a read-only array in place."""
-        return self._array(self._view.shape, self._numpy_dtype(), copy)
+    def numpy(self, *, copy: bool = True, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """A writable copy, in `out` if that is given. With copy=False, a read-only array in place."""
+        view = self._view
+        dtype = _dtypes.numpy_type(view.dtype)
+        if out is None:
+            return self._copy(np.empty(view.shape, dtype)) if copy else view.array(dtype, False)
+        fits = (
+            isinstance(out, np.ndarray)
+            and out.dtype == dtype
+            and out.flags.c_contiguous
+            and out.flags.writeable
+        )
+        self._check_out(out, fits, copy)
+        return self._copy(out)
 
     def uint8(self, *, copy: bool = True) -> NDArray[np.uint8]:
         """The bytes, whatever the type: bfloat16 [n, 3584] is uint8 [n, 7168]."""
-        return self._array(self._view.byte_shape, _UINT8, copy)
+        return self._copy(np.empty(self._view.byte_shape, _UINT8)) if copy else self._view.array(_UINT8, True)
 
-    def torch(self, *, copy: bool = True, device: torch.device | str | None = None) -> torch.Tensor:
-        """A copy on `device`; by default where the object is.
+    def torch(
+        self, *, copy: bool = True, device: torch.device | str | None = None, out: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """A copy in `out`, or on `device`; by default where the object is.
 
         With copy=False the tensor is in place, and you must not write to it. torch cannot enforce that: in
         host memory a write crashes the process, and on a GPU it changes what every reader sees.
         """
         import torch
 
-        if not copy:
-            if device is not None:
-                raise InvalidArgument("device= asks for a copy, so it cannot go with copy=False")
+        dtype = getattr(torch, self.dtype)
+        if device is not None and (out is not None or not copy):
+            raise InvalidArgument("device= asks for a new copy, so it cannot go with copy=False or out=")
+        if out is not None:
+            fits = isinstance(out, torch.Tensor) and out.dtype == dtype and out.layout == torch.strided
+            self._check_out(out, fits and out.is_contiguous() and not (out.is_conj() or out.is_neg()), copy)
+        elif not copy:
             return self._torch_in_place()
-        if device is None:
-            device = f"cuda:{self._view.device}" if self._view.on_device else "cpu"
-        result = torch.empty(self.shape, dtype=getattr(torch, self.dtype), device=device)
-        if not (result.is_cuda or result.is_cpu):
-            return self.torch(device="cpu").to(device)
-        stream = _sources.torch_stream(result) if result.is_cuda else 0
-        self._view.copy_into(result.data_ptr(), self.nbytes, result.is_cuda, stream)
-        return result
+        else:
+            home = f"cuda:{self._view.device}" if self._view.on_device else "cpu"
+            out = torch.empty(self.shape, dtype=dtype, device=home if device is None else device)
+            if out.is_cpu:
+                _native.expect_writes(out.data_ptr(), self.nbytes)
+        if not (out.is_cuda or out.is_cpu):
+            return out.copy_(self.torch(device="cpu"))
+        stream = _sources.torch_stream(out) if out.is_cuda else 0
+        self._view.copy_into(out.data_ptr(), self.nbytes, out.is_cuda, stream)
+        return out
+
+    def item(self) -> bool | int | float | complex:
+        """The value of a tensor of one element."""
+        if math.prod(self.shape) != 1:
+            raise InvalidArgument(f"{self!r} does not have exactly one element")
+        if self.dtype == "bfloat16":  # the upper half of a float32, which needs no ml_dtypes
+            return float(np.frombuffer(bytes(2) + self.uint8().tobytes(), np.float32)[0])
+        value: bool | int | float | complex = self.numpy().item()
+        return value
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """np.asarray() is in place and read-only, if it can be. np.array() is a copy."""
+        array = self.numpy(copy=self._view.on_device if copy is None else copy)
+        if copy is False and dtype is not None and array.dtype != dtype:
+            raise InvalidArgument(f"{self.dtype} cannot be seen as {dtype} without a copy")
+        return np.asarray(array, dtype)
+
+    def __dlpack__(self, *, stream: object = None, copy: bool | None = None, **options: Any) -> Any:
+        """In place, as torch(copy=False) is. The bytes are complete, so no stream has to wait for them."""
+        if copy:
+            return self.numpy().__dlpack__(**options)
+        return self._view.typed_dlpack(_dtypes.dlpack_code_of(self.dtype)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (2, self._view.device) if self._view.on_device else (1, 0)
 
     def descriptor(self) -> dict[str, Any]:
         """Where a program without shmtensor finds the tensor; ready for JSON.
@@ -127,10 +155,16 @@ class Tensor(_TensorBase[_native.Tensor]):
         """The segment's name and the shape in bytes, as LightLLM replies. Only for placement="named"."""
         return self._view.segment_name(), list(self._view.byte_shape)
 
-    def _array(self, shape: tuple[int, ...], dtype: np.dtype[Any], copy: bool) -> NDArray[Any]:
+    def _check_out(self, out: Any, fits: bool, copy: bool) -> None:
         if not copy:
-            return self._array_in_place(shape, dtype)
-        array = np.empty(shape, dtype)
+            raise InvalidArgument("out= asks for a copy, so it cannot go with copy=False")
+        if not fits or tuple(out.shape) != self.shape:
+            given = f"{getattr(out, 'dtype', type(out).__name__)}{list(getattr(out, 'shape', ()))}"
+            raise InvalidArgument(
+                f"out= must be a writable, contiguous {self.dtype}{list(self.shape)}, and is {given}"
+            )
+
+    def _copy(self, array: NDArray[Any]) -> NDArray[Any]:
         self._view.copy_into(array, 0, False, 0)
         return array
 
@@ -141,10 +175,13 @@ class DraftTensor(_TensorBase[_native.DraftTensor]):
     __slots__ = ()
 
     def numpy(self) -> NDArray[Any]:
-        return self._array_in_place(self._view.shape, self._numpy_dtype())
+        return self._view.array(_dtypes.numpy_type(self._view.dtype), False)
 
     def uint8(self) -> NDArray[np.uint8]:
-        return self._array_in_place(self._view.byte_shape, _UINT8)
+        return self._view.array(_UINT8, True)
 
     def torch(self) -> torch.Tensor:
         return self._torch_in_place()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)

@@ -1,4 +1,4 @@
-add_executable(chaos actor.cpp errands.cpp main.cpp)
+add_executable(chaos actor.cpp errands.cpp mail.cpp main.cpp)
 target_link_libraries(chaos PRIVATE shmtensor)
 target_compile_options(chaos PRIVATE -O2)  # it checks gigabytes
 add_dependencies(chaos shmtensord shmtensor-worker)

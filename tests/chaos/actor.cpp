@@ -50,7 +50,12 @@ class Actor {
         {&Actor::get, kOfWaits},
         {&Actor::get, kOfWaits},
         {&Actor::follow, kOfWaits},
-        {&Actor::take, {SHMT_NOT_FOUND}},
+        {&Actor::take, kOfWaits},
+        {&Actor::overwrite, {SHMT_FULL, SHMT_ABORTED}},
+        {&Actor::get_overwritten, {}},
+        {&Actor::send, {SHMT_FULL}},
+        {&Actor::receive, {SHMT_TIMEOUT}},
+        {&Actor::receive, {SHMT_TIMEOUT}},
         {&Actor::remove, {SHMT_NOT_FOUND}},
         {&Actor::post_errand, {SHMT_FULL}},
         {&Actor::take_errand, {}},
@@ -178,7 +183,7 @@ class Actor {
 
   void take() {
     const std::string key = key_of(pick(kKeys));
-    const Object object = client_.take(key);
+    const Object object = client_.take(key, pick(4) == 0 ? 0.002 : 0);
     if (board_.taken.at(seed_of(object)).exchange(1) != 0) board_.fault("two takers won " + key);
     ++board_.takes;
     hold(object, key);
@@ -217,6 +222,27 @@ class Actor {
 
   const Client& some_client() { return pick(2) == 0 ? client_ : hasty_; }
 
+  void overwrite() {
+    if (pick(4) != 0) return;
+    const uint64_t seed = ++board_.last_seed;
+    put_pattern(client_, "constant", seed, some_words() / 4,
+                {.meta = options_for(seed).meta, .ttl = kForever, .overwrite = true});
+  }
+
+  // It is never missing.
+  void get_overwritten() {
+    const Object object = client_.get("constant");
+    if (object.size() > 0) held_.push_back({object.tensor(0), seed_of(object)});
+  }
+
+  void send() { board_.mail.send(mail_, index_, some_words() / 8); }
+
+  // Its bytes must stay, whatever becomes of it.
+  void receive() {
+    const auto [message, number] = board_.mail.receive(mail_, index_, pick(3) != 0);
+    held_.push_back({message.tensor(0), number});
+  }
+
   void remove() { client_.remove(key_of(pick(kKeys))); }
 
   void compute() {
@@ -253,6 +279,7 @@ class Actor {
 
   Client client_;
   Client hasty_;  // bears a silent daemon for hardly longer than a request takes
+  Queue mail_ = Mail::open(client_);
   size_t index_;
   std::mt19937_64 random_;
   Scoreboard& board_;

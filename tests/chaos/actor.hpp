@@ -6,6 +6,7 @@
 #include <shmtensor/client.hpp>
 
 #include "tests/chaos/errands.hpp"
+#include "tests/chaos/mail.hpp"
 
 namespace shmt {
 
@@ -19,6 +20,7 @@ struct Scoreboard {
   std::array<size_t, kClips> feature_hashes;
   std::array<std::atomic<uint8_t>, 1 << 26> taken;  // by seed
   Errands errands;
+  Mail mail;
 
   void fault(const std::string& what);
   void check_reader(int wait_status);

@@ -35,16 +35,19 @@ void Errands::post(const Client& client, size_t actor, size_t slot,
 
 std::optional<std::pair<Object, uint64_t>> Errands::take(const Client& client, size_t actor, size_t slot) {
   const uint64_t number = slots_.at(slot);
-  if (!has(number, kPosted)) return std::nullopt;
+  // A taker that waits is there before the put, and is answered at the seal.
+  const bool is_posted = has(number, kPosted);
+  if (number == 0 || (!is_posted && has(number, kRefused))) return std::nullopt;
   taking_.at(actor) = number;
   try {
-    Object object = client.take(key_of(number));
+    Object object = client.take(key_of(number), is_posted ? 0 : 0.005);
     if ((marks_.at(number).fetch_or(kTaken) & kTaken) != 0)
       throw std::logic_error("two takers won " + key_of(number));
     taking_.at(actor) = 0;
     return std::pair(std::move(object), number);
   } catch (const Error& error) {
     taking_.at(actor) = 0;
+    if (!is_posted && (error.status() == SHMT_TIMEOUT || error.status() == SHMT_ABORTED)) return std::nullopt;
     if (error.status() != SHMT_NOT_FOUND) throw;
   }
   // In this order: a winner, or whoever kills it, sets the mark before it leaves `taking_`.
@@ -67,6 +70,8 @@ std::string Errands::settle(const Client& client) const {
   uint64_t left = 0, died = 0;
   for (uint64_t number = 1; number <= last_number_; ++number) {
     const bool there = client.contains(key_of(number));
+    if (has(number, kTaken) && has(number, kRefused))
+      throw std::logic_error("a put failed and yet made " + key_of(number));
     if (there && has(number, kTaken | kRefused))
       throw std::logic_error(key_of(number) + " should not be there");
     if (!has(number, kPosted) || has(number, kTaken)) continue;

@@ -20,6 +20,8 @@ class Chaos {
     const auto client = daemon_.client();
     for (size_t clip = 0; clip < kClips; ++clip)
       board_.feature_hashes[clip] = hash_of(clip_features(client, clip));
+    Mail::open(client);
+    client.put("constant", {}, {.meta = R"({"seed":0})", .ttl = shmtensor::kForever});
     for (size_t index = 0; index < kActors; ++index) start_actor(index);
   }
 
@@ -43,7 +45,7 @@ class Chaos {
     }
     expect_progress();
     for (size_t index = 0; index < kActors; ++index) kill_actor(index);
-    account_for_errands();
+    settle_accounts();
     expect_all_memory_back();
     reap_orphans();
     report();
@@ -69,6 +71,7 @@ class Chaos {
       board_.fault("a client ended by itself, with wait status " + std::to_string(status));
     }
     board_.errands.note_death(index);
+    board_.mail.note_death(index);
     ++kills_;
   }
 
@@ -81,11 +84,11 @@ class Chaos {
     }
   }
 
-  void account_for_errands() {
+  void settle_accounts() {
     const auto client = daemon_.client();
     client.stats();  // after this, no request of a dead client is carried out
     try {
-      std::cout << board_.errands.settle(client) << '\n';
+      std::cout << board_.errands.settle(client) << '\n' << board_.mail.settle(Mail::open(client)) << '\n';
     } catch (const std::logic_error& wrong_account) {
       board_.fault(wrong_account.what());
     }
@@ -160,7 +163,7 @@ class Chaos {
 
   void report() {
     if (std::min<uint64_t>({board_.takes, board_.features, board_.rows, board_.forks, board_.errands.taken(),
-                            board_.waited, board_.refused, board_.given_up}) == 0)
+                            board_.waited, board_.refused, board_.given_up, board_.mail.acknowledged()}) == 0)
       board_.fault("some kind of work never ran");
     std::cout << kills_ << " client kills, " << worker_kills_ << " worker kills, " << restarts_
               << " daemon restarts, " << pauses_ << " stops; " << (board_.bytes_checked >> 20)

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import shmtensor
 from compat.releases import FIRST, FIRST_HEADERS, TODAY, needs_first_release
 from support.media import noise_wav, pattern_video
+from support.processes import script
 
 pytestmark = needs_first_release
 
@@ -77,3 +79,41 @@ def test_the_shm_ls_of_both_releases_tell_the_same(start_daemon, server):
         for field in ("age", "expires_in"):
             assert new[field] == pytest.approx(old.pop(field), abs=60)
         assert old.items() <= new.items()
+
+
+def test_the_first_release_lives_beside_what_it_does_not_know(start_daemon, tmp_path):
+    daemon = start_daemon(capacity="32M")
+    client, large = daemon.client(), np.ones(1 << 20, np.uint8)
+    jobs = client.queue("jobs", "1M")
+    jobs.put(np.arange(3))
+    client.put("nested", {"a": [large]})
+    client.fail("failed", "why")
+    code = """
+        client = shmtensor.Client(sys.argv[1])
+        print(client.get("nested")["a.0"].numpy().max())
+        try:
+            client.get("jobs")
+        except shmtensor.Unsupported:
+            print("unsupported")
+    """
+    with script(code, daemon.socket, env=FIRST.environment()) as program:
+        assert program.stdout.read() == "1\nunsupported\n"
+    assert len(FIRST.inventory(daemon.socket)["objects"]) == 3
+
+    for number in range(3):  # which leaves the client with a grant
+        client.put(f"before/{number}", {"x": large})
+    daemon.programs = FIRST.programs
+    daemon.restart()
+    client.put("after", {"x": large})
+    assert jobs.get(0).numpy().tolist() == [0, 1, 2]
+    with pytest.raises(shmtensor.Timeout):
+        client.take("absent", 0.01)
+    for call in (
+        lambda: client.put("after", {"x": large}, overwrite=True),
+        lambda: client.put("other", {"a": [large]}),
+        lambda: client.put("other", {"x": np.ones(1, np.uint16)}),
+        lambda: client.queue("other", "1M"),
+        lambda: client.fail("other", "why"),
+    ):
+        with pytest.raises(shmtensor.Unsupported):
+            call()

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import subprocess
 import sys
 import time
 
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 import shmtensor
+from support.processes import traced
 
 ONE = {"x": np.ones(4)}
 LARGE = {"x": np.ones(1 << 16)}
@@ -20,13 +20,8 @@ LARGE = {"x": np.ones(1 << 16)}
 def killed_at(daemon, call, number):
     """Kills the daemon as it enters that system call for the Nth time. Starts the next one afterwards."""
     kill = f"inject={call}:error=EIO:signal=KILL:when={number}"
-    command = ["strace", "-o", "/dev/null", "-e", kill, "-p", str(daemon.process.pid)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
-        assert "attached" in tracer.stderr.readline()
-        try:
-            yield
-        finally:
-            tracer.terminate()
+    with traced(daemon.process.pid, kill):
+        yield
     daemon.restart(signal.SIGKILL)
 
 
@@ -56,6 +51,14 @@ def test_the_daemon_dies_before_its_reply_and_stays_away(daemon, client, call):
         assert ("k" in client) == (succeeded == call.endswith("put")), moment
         outcomes.add((died, succeeded))
     assert {(True, True), (True, False)} <= outcomes
+
+
+def test_an_overwrite_that_the_daemon_dies_in_leaves_one_object(daemon, client):
+    client.put("k", ONE)
+    with killed_at(daemon, "futex", 1):  # which wakes the waiters, between the seal and the old one's end
+        assert succeeds(lambda: daemon.client(daemon_timeout=0.3).put("k", np.zeros(1), overwrite=True))
+        assert daemon.process.poll() is not None
+    assert list(client.take("k")) == ["tensor"] and client.list() == []
 
 
 def test_a_seal_that_was_given_up_never_happens_although_its_array_is_held(daemon, client):

@@ -4,7 +4,6 @@ import os
 import re
 import resource
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,7 @@ import pytest
 import shmtensor
 from support import needs
 from support.media import noise_wav
-from support.processes import eventually, in_child, script, with_own_shm
+from support.processes import eventually, in_child, script, traced, with_own_shm
 
 MIB = 1 << 20
 
@@ -110,17 +109,10 @@ def test_an_ended_stream_gives_back_its_unused_rows(start_daemon):
 
 def reads_during(daemon, work):
     """The bytes that the daemon reads from files meanwhile, and its calls on them: costs with no clock."""
-    command = ["strace", "-e", "pread64,fcntl", "-s0", "-p", str(daemon.process.pid)]
-    with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer,
-        ThreadPoolExecutor() as threads,
-    ):
-        assert "attached" in tracer.stderr.readline()
-        trace = threads.submit(tracer.stderr.read)
+    with traced(daemon.process.pid, "pread64,fcntl") as trace:
         work()
-        tracer.terminate()
-        sizes = re.findall(r"^pread64.* = (\d+)$", trace.result(), re.MULTILINE)
-    return sum(map(int, sizes)), len(trace.result().splitlines())
+    sizes = re.findall(r"^pread64.* = (\d+)$", "\n".join(trace), re.MULTILINE)
+    return sum(map(int, sizes)), len(trace)
 
 
 def test_a_put_does_not_read_its_senders_leases(daemon, client):

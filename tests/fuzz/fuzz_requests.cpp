@@ -1,5 +1,5 @@
 // Sends a series of requests to the real service over a socket. It must answer each whole one, hang up, or
-// show it among those that wait; its accounts must add up; and it must close every descriptor that it is
+// have it wait; its accounts must add up; and it must close every descriptor that it is
 // sent. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
 #include <sys/socket.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 using namespace shmt;
 
-constexpr uint8_t kOperation = 0x07, kRaw = 0x08, kSameToken = 0x10, kRepeated = 0x20, kLatestId = 0x40,
+constexpr uint8_t kOperation = 0x0f, kRaw = 0x0f, kSameToken = 0x10, kRepeated = 0x20, kLatestId = 0x40,
                   kWithDescriptor = 0x80;
 
 void require(bool holds) {
@@ -60,7 +60,9 @@ std::string body_for(Op operation, std::string_view changes) {
   std::string body = (operation == Op::kCreate ? encode_frame({}, create)
                       : operation == Op::kCompute
                           ? encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})
-                          : encode_frame({}, SealRequest{}))
+                      : operation == Op::kTake ? encode_frame({}, TakeRequest{"key"})
+                      : operation == Op::kFail ? encode_frame({}, FailRequest{"key", "why"})
+                                               : encode_frame({}, SealRequest{}))
                          .substr(sizeof(FrameHeader));
   body.resize(std::max(body.size(), changes.size()));
   for (size_t i = 0; i < changes.size(); ++i) body[i] = static_cast<char>(body[i] ^ changes[i]);
@@ -102,7 +104,7 @@ void serve(std::string_view input) {
                              small.registry().header().instance,
                              sender.table,
                              sender.token};
-    const bool raw = (flags & kRaw) != 0;
+    const bool raw = operation == kRaw;
     const UniqueFd media = media_file(piece);
     const int fd = media.get();
     peer.send(
@@ -113,7 +115,7 @@ void serve(std::string_view input) {
     using enum Counter;
     const bool answered = peer.receive();
     const bool waits = small.count(kSpaceWaiters) + small.count(kJobsQueued) + small.count(kJobsRunning) > 0;
-    require(answered || waits || raw);
+    require(answered || waits || raw || static_cast<Op>(operation) == Op::kTake);
     require(small.count(kReservedBytes) ==
             small.count(kDraftBytes) + small.count(kSealedBytes) + small.count(kEndedBytes));
     require(small.count(kReservedBytes) <= small.count(kCapacityBytes));

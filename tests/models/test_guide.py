@@ -55,6 +55,11 @@ def test_a_tensor_is_handed_over(client):
     assert torch.equal(client.get("req/43")["hidden"].torch(), left["hidden"] * 2)
 
 
+def test_work_is_shared():
+    left = follow("Share work among consumers")
+    assert left["done"] == {0: 0, 1: 1, 2: 2}
+
+
 def test_uploads_are_served(client, clips):
     handle_upload, body = follow("Serve uploads")["handle_upload"], clips[0].read_bytes()
     for request_id in ("1", "2"):

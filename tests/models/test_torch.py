@@ -81,7 +81,7 @@ def test_tensors_that_autograd_tracks_or_that_are_lazily_negated(client):
 
 @pytest.mark.parametrize(
     ("tensor", "message"),
-    [(torch.zeros(2, dtype=torch.complex64), "complex64"), (torch.eye(2).to_sparse(), "to_dense")],
+    [(torch.zeros(2, dtype=torch.float8_e4m3fnuz), "fnuz"), (torch.eye(2).to_sparse(), "to_dense")],
 )
 def test_tensors_that_cannot_be_shared(client, tensor, message):
     with pytest.raises(shmtensor.InvalidArgument, match=message):
@@ -169,3 +169,34 @@ def test_a_stream_does_not_convert_rows(client):
             with pytest.raises(shmtensor.InvalidArgument, match=r"rows are bfloat16\[4\]"):
                 stream.append(rows)
     assert client.get("k")["rows"].shape == (0, 4)
+
+
+def test_a_models_output_goes_in_and_comes_back_without_its_cache(client):
+    from transformers import GPT2Config, GPT2Model
+
+    model = GPT2Model(GPT2Config(n_layer=2, n_embd=8, n_head=2, vocab_size=9)).to(torch.bfloat16)
+    output = model(torch.tensor([[1, 2, 3]]), output_hidden_states=True, use_cache=True)
+    assert output.past_key_values is not None
+    client.put("k", output)
+    back = client.get("k").torch()
+    assert list(back) == ["last_hidden_state", "hidden_states"] and "hidden_states.2" in client.get("k")
+    assert all(map(torch.equal, back["hidden_states"], output.hidden_states))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint64, torch.complex128, torch.bfloat16, torch.bool])
+def test_out_and_dlpack(client, dtype):
+    tensor = torch.arange(6).reshape(2, 3).to(dtype)
+    client.put("k", tensor)
+    shared, out = client.get("k")["tensor"], torch.empty(2, 3, dtype=dtype)
+    assert shared.torch(out=out) is out
+    for result in (out, torch.from_dlpack(shared), client.get("k").torch(copy=False)):
+        assert (result.dtype, result.tolist()) == (dtype, tensor.tolist())
+    assert torch.from_dlpack(shared).data_ptr() == shared.torch(copy=False).data_ptr()
+    for wrong in (out.T, out[:1], torch.empty(2, 3), out.tolist()):
+        with pytest.raises(shmtensor.InvalidArgument, match="out= must be"):
+            shared.torch(out=wrong)
+
+
+def test_a_conjugate_view_is_put_as_its_values(client):
+    client.put("k", torch.tensor([1 + 2j]).conj())
+    assert client.get("k")["tensor"].item() == 1 - 2j

@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import gc
+import os
 import random
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 import shmtensor
 from support.media import noise_wav
-from support.processes import script
+from support.processes import eventually, script
 
 ONE = {"x": np.ones(4, np.float32)}
 
@@ -141,3 +143,45 @@ def test_a_put_that_is_cancelled_while_it_waits_for_memory_never_lands(start_dae
         assert (await client.stats())["reserved_bytes"] == 0
 
     asyncio.run(main())
+
+
+def test_waiters_take_no_thread_each(daemon, client):
+    async def main():
+        aio = shmtensor.AsyncClient(daemon.socket)
+        stream = client.create_stream("stream", (), "int64", max_rows=1)
+
+        async def follow():
+            return [rows.item() async for rows in aio.follow("stream")]
+
+        before = len(os.listdir("/proc/self/task"))
+        waits = [asyncio.create_task(aio.get(str(i), 60)) for i in range(3000)]
+        followers = [asyncio.create_task(follow()) for _ in range(100)]
+        await asyncio.sleep(0.1)
+        assert len(os.listdir("/proc/self/task")) - before <= 10
+
+        client.create("0", {"x": ((1,), "int8")}).abort()
+        for i in range(1, 3000):
+            client.put(str(i), {"x": np.int64(i)})
+        stream.append(np.int64(7))
+        stream.end()
+        aborted, *found = await asyncio.gather(*waits, return_exceptions=True)
+        assert isinstance(aborted, shmtensor.Aborted)
+        assert [obj["x"].item() for obj in found] == list(range(1, 3000))
+        assert await asyncio.gather(*followers) == [[7]] * 100
+
+    asyncio.run(main())
+
+
+def test_a_waiter_hears_that_its_daemon_has_gone_and_a_closed_loop_keeps_no_thread(start_daemon):
+    daemon = start_daemon("--ephemeral")
+
+    async def main():
+        waiting = asyncio.create_task(shmtensor.AsyncClient(daemon.socket).get("k", 60))
+        await asyncio.sleep(0.05)
+        daemon.stop()
+        with pytest.raises(shmtensor.Unavailable):
+            await waiting
+
+    before = len(os.listdir("/proc/self/task"))
+    asyncio.run(main())
+    eventually(lambda: gc.collect() >= 0 and len(os.listdir("/proc/self/task")) <= before)

@@ -47,13 +47,11 @@ def test_arrays_of_every_type_and_layout_come_back_equal(client, placement):
         assert obj["scalar"].uint8().tobytes() == arrays["scalar"].tobytes()
 
 
-def test_bfloat16_is_bytes_to_numpy(client):
+def test_bfloat16_as_bytes(client):
     with client.create("a", {"hidden": ((700, 3584), "bfloat16")}, meta={"layer": np.int64(-1)}) as draft:
         draft["hidden"].uint8()[:] = 7
     obj = client.get("a")
     assert obj["hidden"].uint8(copy=False).shape == (700, 7168) and obj.meta == {"layer": -1}
-    with pytest.raises(shmtensor.InvalidArgument, match=r"uint8\(\).*torch\(\)"):
-        obj["hidden"].numpy()
     where = obj["hidden"].descriptor()
     assert (where["shape"], where["byte_shape"], where["dtype"]) == ([700, 3584], [700, 7168], "bfloat16")
     assert (
@@ -144,10 +142,10 @@ def test_mistakes_are_typed_errors_that_name_the_cause(client):
         (shmtensor.InvalidArgument, "cannot be empty", lambda: client.put("", ONE)),
         (shmtensor.InvalidArgument, "limit is 1024", lambda: client.get("k" * 1025)),
         (shmtensor.InvalidArgument, "NUL", lambda: client.get("a\0")),
-        (shmtensor.InvalidArgument, "dict by name", lambda: client.put("b", ONE["x"])),
-        (shmtensor.InvalidArgument, "from 1 to 1024 tensors", lambda: client.put("b", {})),
-        (shmtensor.InvalidArgument, "is a list", lambda: client.put("b", {"x": [1]})),
-        (shmtensor.InvalidArgument, "complex64", lambda: client.put("b", {"x": np.ones(1, np.complex64)})),
+        (shmtensor.InvalidArgument, "dict by name", lambda: client.put("b", {1: ONE["x"]})),
+        (shmtensor.InvalidArgument, "nothing to put", lambda: client.put("b")),
+        (shmtensor.InvalidArgument, "'x.0' is a int", lambda: client.put("b", {"x": [1]})),
+        (shmtensor.InvalidArgument, "datetime64", lambda: client.put("b", {"x": np.ones(1, "M8[s]")})),
         (shmtensor.InvalidArgument, "masked", lambda: client.put("b", {"x": np.ma.ones(1)})),
         (shmtensor.InvalidArgument, "negative", lambda: client.create("b", {"x": ((-1,), "uint8")})),
         (shmtensor.InvalidArgument, "JSON", lambda: client.put("b", ONE, meta={"a": math.nan})),

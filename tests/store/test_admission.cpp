@@ -40,8 +40,8 @@ struct Queue : SmallStore {
   }
 
   std::vector<Put*> fill(int objects) {
-    std::vector<Put*> made;
-    for (int i = 0; i < objects; ++i) made.push_back(&ask(2));
+    std::vector<Put*> made(objects);
+    for (Put*& each : made) each = &ask(2);
     return made;
   }
 

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
-#include "daemon/store/meta.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
 #include "libshm/format/record.hpp"
 #include "libshm/wire/frame.hpp"
 #include "libshm/wire/messages.hpp"
@@ -24,7 +24,7 @@ TEST_CASE("shapes pass one gate") {
            {-1}, {huge, huge}, {0, huge, huge}, {INT64_MAX}, std::vector<int64_t>(kMaxRank + 1, 1)}) {
     CHECK(status_of([&] { checked_nbytes(SHMT_UINT8, shape); }) == SHMT_INVALID_ARGUMENT);
   }
-  CHECK(status_of([] { checked_nbytes(13, {}); }) == SHMT_INVALID_ARGUMENT);
+  CHECK(status_of([] { checked_nbytes(18, {}); }) == SHMT_INVALID_ARGUMENT);
 }
 
 TEST_CASE("a record gives back what went in, with tensors on 256 bytes") {
@@ -75,7 +75,7 @@ TEST_CASE("a message has the documented bytes") {
 TEST_CASE("messages of older and newer releases are read") {
   const std::string body = encode_frame({}, SealRequest{9, "{}", true}).substr(sizeof(FrameHeader));
   CHECK(decode<SealRequest>(body + "later fields").ended);
-  const auto older = decode<SealRequest>(body.substr(0, body.size() - 1));
+  const auto older = decode<SealRequest>(body.substr(0, 14));
   CHECK(older.meta == "{}");
   CHECK_FALSE(older.ended);
   CHECK(status_of([&] { decode<SealRequest>(body.substr(0, 13)); }) == SHMT_INVALID_ARGUMENT);

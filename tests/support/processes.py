@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -84,3 +85,18 @@ def in_child(function):
 def with_own_shm(size):
     """A prefix for script(), under which /dev/shm is an empty tmpfs that nothing else sees."""
     return ["unshare", "-m", "sh", "-c", f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def traced(pid, calls):
+    """Gives a list that afterwards has a line for each of these system calls by the first thread."""
+    lines = []
+    with tempfile.NamedTemporaryFile("r") as log:
+        command = ["strace", "-o", log.name, "-s0", "-e", calls, "-p", str(pid)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+            assert "attached" in tracer.stderr.readline()
+            try:
+                yield lines
+            finally:
+                tracer.terminate()
+        lines += log.read().splitlines()

@@ -110,3 +110,23 @@ def test_exit_statuses(daemon, client, tmp_path):
     assert [key[:7] for key in client.list()] == ["@audio/", "other"]
     daemon.stop()
     assert daemon.tool("shm-rm", "other").returncode == 4
+
+
+def test_a_pt_name_is_raw_bytes_and_says_so(daemon, tmp_path):
+    (tmp_path / "a.pt").write_bytes(b"abc")
+    for result in (
+        daemon.tool("shm-put", "a", tmp_path / "a.pt"),
+        daemon.tool("shm-get", "a", tmp_path / "b.PT"),
+    ):
+        assert result.returncode == 0 and "is treated as raw bytes" in result.stderr
+    assert daemon.tool("shm-get", "a", tmp_path / "c.pt", "--format", "raw").stderr == ""
+
+
+def test_complex_numbers_and_metadata_alone(daemon, client, tmp_path):
+    np.save(tmp_path / "a.npy", np.array([1 + 2j], ">c16"))
+    assert daemon.tool("shm-put", "a", tmp_path / "a.npy").returncode == 0
+    assert daemon.tool("shm-get", "a", tmp_path / "b.npy").returncode == 0
+    assert np.load(tmp_path / "b.npy").tolist() == [1 + 2j]
+    assert "safetensors has no complex128" in daemon.tool("shm-get", "a", tmp_path / "a.safetensors").stderr
+    client.put("note", meta={"a": 1})
+    assert "only metadata" in daemon.tool("shm-get", "note", tmp_path / "note.npy").stderr

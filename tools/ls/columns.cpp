@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/common/tool.hpp"
 
@@ -27,6 +28,16 @@ Json tensors(const Row& row) {
                     {"nbytes", tensor.nbytes()}});
   }
   return list;
+}
+
+Json queue(const Row& row) {
+  if (!row.queue) return nullptr;
+  const auto oldest = row.queue->oldest_put_ns;
+  const Json age = oldest ? rounded(std::max(0.0, to_seconds(now_ns()) - to_seconds(*oldest))) : Json();
+  return {{"depth", row.queue->depth},
+          {"claimed", row.queue->claimed},
+          {"dropped", row.queue->dropped},
+          {"oldest_age", age}};
 }
 
 Json holders(const Row& row) {
@@ -65,6 +76,11 @@ std::string show_tensor(const Json& tensor) {
   return text("{} {}{}", show_plain(tensor["name"]), show_plain(tensor["dtype"]), tensor["shape"].dump());
 }
 
+std::string show_queue(const Json& queue) {
+  return text("queue: depth {}, {} claimed, {} dropped, oldest {}", queue["depth"].dump(),
+              queue["claimed"].dump(), queue["dropped"].dump(), show_time(queue["oldest_age"]));
+}
+
 std::string show_holder(const Json& holder) {
   return text("held by {}({}) of {}", show_plain(holder["command"]), holder["pid"].dump(),
               show_user(holder["uid"]));
@@ -78,9 +94,9 @@ const std::vector<Column> kColumns{
        return named(row.entry.state, std::array{"free", "draft", "open", "sealed", "ended", "aborted"});
      },
      show_plain},
-    {"kind", "KIND", Column::kText, "tensors or stream",
+    {"kind", "KIND", Column::kText, "tensors, stream or queue",
      [](const Row& row) -> Json {
-       return named(row.entry.kind, std::array{"tensors", "stream"});
+       return named(row.entry.kind, std::array{"tensors", "stream", "queue"});
      },
      show_plain},
     {"bytes", "SIZE", Column::kNumber, "the memory that it takes",
@@ -101,6 +117,7 @@ const std::vector<Column> kColumns{
     {"owner", "OWNER", Column::kText, "the user that it belongs to",
      [](const Row& row) -> Json { return row.entry.owner_uid; }, show_user},
     {"tensors", "TENSORS", Column::kList, "their names, types and shapes", tensors, show_tensor},
+    {"queue", "QUEUE", Column::kList, "a queue's depth, oldest_age, claimed and dropped", queue, show_queue},
     {"holders", "HOLDERS", Column::kList, "the processes that hold it", holders, show_holder},
     {"meta", "META", Column::kText, "its metadata",
      [](const Row& row) { return Json::parse(row.entry.record().meta()); }, show_plain},

@@ -38,27 +38,20 @@ std::optional<SegmentNames> linked_names(const std::string& socket) {
   return SegmentNames::of_registry(target.filename().native());
 }
 
-struct Leases {
-  LeaseScan scan;
-  std::map<uint64_t, LeaseTableHeader> owners;
-};
-
-Leases read_leases(const SegmentNames& names) {
-  Leases leases;
-  for (const std::string& name : list_segments(names.lease_tables())) {
-    const uint64_t number = number_after(name, names.lease_tables()).value_or(0);
-    try {
-      const UniqueFd table = open_segment(name, Access::kRead);
-      if (is_locked(table.get())) leases.owners[number] = leases.scan.add_table(number, table.get());
-    } catch (const Error&) {
-      // Its client has just come or gone.
-    }
+std::optional<QueueStats> queue_stats_of(const Snapshot& entry, const SegmentNames& names) {
+  if (entry.kind != Kind::kQueue || entry.state != State::kSealed) return std::nullopt;
+  try {
+    const Mapping object(open_segment(names.pool(), Access::kRead).get(), Access::kRead, 0,
+                         entry.offset + entry.bytes);
+    std::byte* const start = object.data() + entry.offset;
+    return QueueView(start, entry.record()).stats(start);
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  leases.scan.sort();
-  return leases;
 }
 
 std::vector<TensorSpec> tensors_of(const Snapshot& entry, const SegmentNames& names) {
+  if (entry.kind == Kind::kQueue) return {};
   std::vector<TensorSpec> tensors;
   uint64_t rows = entry.rows;
   try {
@@ -77,7 +70,7 @@ std::vector<TensorSpec> tensors_of(const Snapshot& entry, const SegmentNames& na
 
 std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& names,
                            const Selection& selection) {
-  const Leases leases = read_leases(names);
+  const InstanceLeases leases = read_leases(names);
   const double now = to_seconds(now_ns());
   std::vector<Row> rows;
   for (uint32_t slot = 0; slot < registry.entries_used(); ++slot) {
@@ -91,6 +84,7 @@ std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& nam
     for (const uint64_t value : {entry->id, entry->writer_token, withdrawn(entry->writer_token)}) {
       for (const auto& held : leases.scan.holders(value)) row.holders.push_back(leases.owners.at(held.table));
     }
+    row.queue = queue_stats_of(*entry, names);
     row.entry = std::move(*entry);
     rows.push_back(std::move(row));
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "libshm/format/queue_layout.hpp"
 #include "libshm/format/registry_view.hpp"
 
 namespace shmt {
@@ -18,6 +19,7 @@ struct Row {
   std::vector<LeaseTableHeader> holders;  // one for each lease
   double age;
   std::optional<double> expires_in;
+  std::optional<QueueStats> queue;
 };
 
 struct Inventory {

@@ -70,7 +70,10 @@ std::string render_json(const Inventory& inventory, const Listing& listing) {
   const auto columns = chosen_columns(listing);
   for (const Row& row : inventory.rows) {
     Json& object = whole["objects"].emplace_back();
-    for (const Column* column : columns) object[column->name] = column->value(row);
+    for (const Column* column : columns) {
+      Json value = column->value(row);
+      if (column->style != Column::kList || !value.is_null()) object[column->name] = std::move(value);
+    }
   }
   return dump(whole) + '\n';
 }
@@ -82,7 +85,7 @@ size_t terminal_width() {
 
 void list_once(const std::string& socket, const Listing& listing) {
   const Column& order = find_column(listing.sort);
-  const auto columns = chosen_columns(listing);
+  auto columns = chosen_columns(listing);
   Inventory inventory{socket, DaemonState::kDown, {}, {}};
   try {
     inventory = take_inventory(socket, listing.selection);
@@ -90,6 +93,9 @@ void list_once(const std::string& socket, const Listing& listing) {
     if (!listing.metrics) throw;  // an alert needs its 0
   }
   sort_rows(inventory.rows, order);
+  if (listing.output.empty() &&
+      std::ranges::any_of(inventory.rows, [](const Row& row) { return row.queue.has_value(); }))
+    columns.push_back(&find_column("queue"));
   if (listing.watch && !listing.json && isatty(STDOUT_FILENO) != 0) std::cout << "\033[H\033[J";
   std::cout << (listing.json      ? render_json(inventory, listing)
                 : listing.metrics ? render_metrics(inventory)

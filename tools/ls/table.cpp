@@ -24,7 +24,7 @@ size_t display_width(const std::string& text) {
 
 Cell cell_of(const Column& column, const Row& row) {
   const Json value = column.value(row);
-  if (column.style != Column::kList) return {column.show(value)};
+  if (column.style != Column::kList || value.is_object()) return {column.show(value)};
   Cell items;
   for (const Json& item : value) items.push_back(column.show(item));
   return items;

@@ -1,4 +1,4 @@
-#include "daemon/store/meta.hpp"
+#include "libshm/format/meta.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -48,6 +48,14 @@ std::string_view checked_meta(std::string_view meta) {
   DepthCheck check;
   nlohmann::json::sax_parse(meta, &check);
   return meta;
+}
+
+std::string_view checked_nesting(std::string_view nesting) {
+  try {
+    return nesting.empty() ? nesting : checked_meta(nesting);
+  } catch (const Error& error) {
+    fail(error.status(), "the nesting has the limits of metadata, and {}", error.what());
+  }
 }
 
 }  // namespace shmt

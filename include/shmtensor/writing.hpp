@@ -1,0 +1,65 @@
+// What a put is given, and how it crosses the C ABI.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <shmtensor/handles.hpp>
+
+namespace shmtensor {
+
+// A tensor to write. A create needs no data.
+struct TensorSpec {
+  std::string name;
+  shmt_dtype dtype = SHMT_UINT8;
+  Shape shape{};
+  const void* data = nullptr;
+  size_t nbytes = 0;
+  bool on_device = false;
+};
+
+struct PutOptions {
+  std::string meta{};
+  double ttl = 600;
+  double timeout = 0;
+  bool evictable = false;
+  shmt_placement placement = SHMT_POOL;
+  int32_t device = 0;
+  void* cuda_stream = nullptr;
+  uint64_t* id = nullptr;
+  std::string nesting{};
+  bool overwrite = false;
+};
+
+namespace detail {
+
+inline std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {
+  std::vector<shmt_tensor> plain;
+  plain.reserve(tensors.size());
+  for (const TensorSpec& tensor : tensors) {
+    plain.push_back({c_text(tensor.name), tensor.shape.data(), const_cast<void*>(tensor.data), tensor.nbytes,
+                     static_cast<uint32_t>(tensor.shape.size()), static_cast<uint16_t>(tensor.dtype),
+                     tensor.on_device});
+  }
+  return plain;
+}
+
+inline shmt_put_options to_c(const PutOptions& options) {
+  // In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
+  if (options.ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
+  return {sizeof(shmt_put_options),
+          c_text(options.meta),
+          options.ttl,
+          options.timeout,
+          options.cuda_stream,
+          options.id,
+          options.placement,
+          options.device,
+          options.evictable,
+          0,
+          c_text(options.nesting),
+          options.overwrite};
+}
+
+}  // namespace detail
+}  // namespace shmtensor

@@ -1,0 +1,54 @@
+// One process's membership of a queue. Thread-safe.
+#pragma once
+
+#include "libshm/client.hpp"
+#include "libshm/queue/blocks.hpp"
+
+namespace shmt {
+
+inline constexpr uint64_t kDefaultQueueCapacity = 64 * kMiB;
+inline constexpr uint32_t kDefaultDeliveries = 3;
+
+struct QueueSettings {
+  uint64_t capacity;
+  uint32_t max_deliveries;
+  uint64_t timeout_ns;  // for the pool to have the room
+};
+
+// The queue of that name, which is created if there is none.
+std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings);
+
+class Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  explicit Queue(std::shared_ptr<const Held> held);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  // Of the request it uses the tensors, the metadata, the nesting and the wait.
+  void put(const CreateRequest& request, std::span<const shmt_tensor> sources, void* cuda_stream);
+  // Its memory is a Delivery.
+  std::shared_ptr<const Held> get(uint64_t timeout_ns);
+  QueueStats stats();
+
+  // Throws once the queue has ended, and does a repair if one is due. Returns this member's number.
+  uint16_t attend();
+  const Held& held() const { return *held_; }
+  const QueueView& view() const { return view_; }
+  const QueueBlocks& blocks() const { return blocks_; }
+  // In the read-only mapping.
+  std::byte* object() const;
+
+ private:
+  uint16_t member();
+  Run await_room(uint32_t count, uint64_t timeout_ns);
+  std::shared_ptr<const Held> try_get(uint16_t me);
+
+  std::shared_ptr<const Held> held_;
+  Mapping control_;  // a consumer can write no message
+  QueueView view_;
+  QueueBlocks blocks_{view_};
+  std::atomic<uint64_t> member_ = 0;  // the fork depth << 16, plus the number
+};
+
+}  // namespace shmt

@@ -1,0 +1,12 @@
+// What a queue's members do for those who have died. The lock on a lease table says who has.
+#pragma once
+
+#include "libshm/object.hpp"
+#include "libshm/queue/blocks.hpp"
+
+namespace shmt {
+
+// Takes the dead members' next steps as `me`, and frees the lingering messages that nobody reads any more.
+void repair_queue(const Held& queue, const QueueView& view, const QueueBlocks& blocks, uint16_t me);
+
+}  // namespace shmt
