@@ -100,6 +100,9 @@ int main() {
                       Case{"object", object_link, false, kObjectWords, 1000, 1},
                       Case{"object-crowd", object_link, false, kObjectWords, 60, 16}}) {
       run_case(test, daemon.socket(), results);
+      if (test.open == object_link)
+        run_case({test.name + "-queue", queue_link, false, test.words, test.turns, test.pairs},
+                 daemon.socket(), results);
       test.name += "-iceoryx";
       test.open = iceoryx_link;
       run_case(test, daemon.socket(), results);

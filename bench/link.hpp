@@ -31,6 +31,7 @@ class Link {
 
 std::unique_ptr<Link> stream_link(const LinkSettings& settings);
 std::unique_ptr<Link> object_link(const LinkSettings& settings);
+std::unique_ptr<Link> queue_link(const LinkSettings& settings);
 std::unique_ptr<Link> iceoryx_link(const LinkSettings& settings);
 
 }  // namespace shmt

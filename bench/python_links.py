@@ -60,6 +60,19 @@ class ShmtensorTake(Shmtensor):
         yield self.client.take(next(self.keys), 60)["x"].numpy(copy=False)
 
 
+class ShmtensorQueue(Shmtensor):
+    def __init__(self, address: str, pipe: Connection, size: int, sender: bool) -> None:
+        self.queue = shmtensor.Client(address).queue("bench", max(256 << 20, 3 * size))
+
+    def send(self, array: Bytes) -> None:
+        self.queue.put({"x": array})
+
+    @contextmanager
+    def receive(self) -> Iterator[Bytes]:
+        with self.queue.get() as message:
+            yield message["x"].numpy(copy=False)
+
+
 class Floor(Link):
     """One reused mapping and a pipe: a copy and a wake-up, with no keys, allocation or protection.
 

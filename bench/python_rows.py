@@ -29,13 +29,24 @@ PEERS = {
     "vineyard": links.Vineyard,
 }
 FLOOR = "the floor: one reused mapping and a pipe"
-CONTENDERS = {"get": links.Shmtensor, "take": links.ShmtensorTake, FLOOR: links.Floor, **PEERS}
+CONTENDERS = {
+    "get": links.Shmtensor,
+    "take": links.ShmtensorTake,
+    "queue": links.ShmtensorQueue,
+    FLOOR: links.Floor,
+    **PEERS,
+}
 # Each size, and how many turns a round has.
 SIZES = {
     "8 KiB": (8 << 10, 1000),
     "256 KiB": (256 << 10, 300),
     "4 MiB": (4 << 20, 100),
     "256 MiB": (256 << 20, 5),
+}
+# How many times as fast as iceoryx2 each way should be.
+TARGETS = {
+    "take": ("put and waiting take", {"8 KiB": 0.75, "256 KiB": 0.75, "4 MiB": 0.9}),
+    "queue": ("queue", {"8 KiB": 1.3, "256 KiB": 1.15, "4 MiB": 1.05}),
 }
 
 
@@ -157,5 +168,9 @@ def handoff(scratch: Path) -> Rows:
                 yield Comparison(
                     work, times["get"], peer, times[peer], target, tail=times is later and turns >= 100
                 )
-        work = f"Python {label} put and waiting take"
-        yield Comparison(work, later["take"], FLOOR, later[FLOOR], tail=turns >= 100)
+        for name, (way, targets) in TARGETS.items():
+            work = f"Python {label} {way}"
+            yield Comparison(
+                work, later[name], "iceoryx2", later["iceoryx2"], targets.get(label), turns >= 100
+            )
+            yield Comparison(work, later[name], FLOOR, later[FLOOR], tail=turns >= 100)

@@ -16,6 +16,7 @@ GROUPS = {
     "handoff": "store_rows.handoff",
     "python-read": "python_rows.read",
     "python-handoff": "python_rows.handoff",
+    "python-clients": "client_rows.clients",
     "audio": "audio_rows.audio",
     "video": "video_rows.video",
     "cores": "video_rows.cores",

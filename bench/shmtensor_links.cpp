@@ -65,10 +65,45 @@ class ObjectLink : public StreamLink {
   size_t turn_ = 0;
 };
 
+class QueueLink : public StreamLink {
+ public:
+  explicit QueueLink(const LinkSettings& settings)
+      : StreamLink(settings, 1),
+        name_(settings.name),
+        sender_(settings.sender),
+        queue_(client_.queue(name_, {.capacity = 32 << 20})) {}
+  ~QueueLink() override {
+    if (sender_) client_.remove(name_);
+  }
+
+  void send(Payload payload) override {
+    queue_.put(words_spec(payload.size(), payload.data()));
+    await();
+  }
+
+  void receive(const std::function<void(Payload)>& read) override {
+    {
+      const shmtensor::Message message = queue_.get(kWaitSeconds);
+      read(message.tensor(0).view<int64_t>());
+      message.ack();
+    }
+    acknowledge();
+  }
+
+ private:
+  std::string name_;
+  bool sender_;
+  shmtensor::Queue queue_;
+};
+
 }  // namespace
 
 std::unique_ptr<Link> stream_link(const LinkSettings& settings) {
   return std::make_unique<StreamLink>(settings, settings.words);
+}
+
+std::unique_ptr<Link> queue_link(const LinkSettings& settings) {
+  return std::make_unique<QueueLink>(settings);
 }
 
 std::unique_ptr<Link> object_link(const LinkSettings& settings) {

@@ -54,6 +54,11 @@ def handoff(scratch: Path) -> Rows:
         ("object-crowd", "4 MiB put, 32 clients", None),
     ]:
         yield Comparison(work, samples[name], "iceoryx", samples[f"{name}-iceoryx"], target, tail=True)
+    for name, work in [
+        ("object", "4 MiB queue, read and acknowledgement"),
+        ("object-crowd", "4 MiB queue, 32 clients"),
+    ]:
+        yield Comparison(work, samples[f"{name}-queue"], "iceoryx", samples[f"{name}-iceoryx"], 1, tail=True)
     yield Comparison(
         "4 MiB put, read and acknowledgement", samples["object"], "memcpy", samples["object-memcpy"]
     )
