@@ -48,9 +48,8 @@ void Service::dispatch(const Request& request) {
       store_.touch(decode<TouchRequest>(request.body), sender);
       break;
     case Op::kSweep:
-      store_.revoke_grants();  // so that the counters show only objects
-      store_.sweep();
-      break;
+      return store_.settle_counters(
+          [this, connection = request.connection] { connections_.reply(connection, {}); });
     default:
       fail(SHMT_UNSUPPORTED, "shmtensord {} does not know request {}", SHMT_VERSION, header.code);
   }

@@ -48,6 +48,7 @@ std::exception_ptr naming_the_write(const std::exception_ptr& failure, uint64_t 
 
 Store::Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock, Eviction eviction)
     : instance_(instance),
+      backing_(backing),
       clock_(std::move(clock)),
       registry_(instance.registry_memory(), instance.registry_backing()),
       placements_(instance, registry_, capacity, backing),
@@ -178,6 +179,17 @@ void Store::create_from_file(const CreateRequest& request, uid_t owner, Turn tur
 uint64_t Store::grant(uint64_t id, uint64_t bytes, const Sender& sender) {
   if (admission_.any_wait() || registry_.state(id) == State::kFree) return 0;
   return grants_.give(registry_.entry(id), bytes, sender);
+}
+
+void Store::settle_counters(const std::function<void()>& done) {
+  lifetime_.revoke_grants();
+  sweep();
+  if (!lifetime_.is_backing_a_grant()) return done();
+  backing_.post([] {},
+                [this, done](const std::exception_ptr&) {
+                  sweep();
+                  done();
+                });
 }
 
 void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {

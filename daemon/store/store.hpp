@@ -59,7 +59,8 @@ class Store {
   // These are Lifetime's.
   void sweep() { lifetime_.sweep(); }
   void attend();
-  void revoke_grants() { lifetime_.revoke_grants(); }
+  // Sweeps, and takes every grant back, so that the counters show only objects. Then, or later, calls `done`.
+  void settle_counters(const std::function<void()>& done);
   bool needs_sweeps() const { return lifetime_.needs_sweeps(); }
   uint64_t next_expiry_ns() const { return ledger_.next_expiry_ns(); }
 
@@ -73,6 +74,7 @@ class Store {
   void check_may_change(uint64_t id, const Sender& sender) const;
 
   Instance& instance_;
+  Executor& backing_;
   Clock clock_;
   Registry registry_;
   Placements placements_;

@@ -11,8 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <shmtensor/shmtensor.h>
 #include "libshm/base/unique_fd.hpp"
-#include "shmtensor/shmtensor.h"
 
 namespace shmt {
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "shmtensor/client.hpp"
+#include <shmtensor/client.hpp>
 
 namespace shmtensor::python {
 

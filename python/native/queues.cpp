@@ -1,8 +1,8 @@
 #include "python/native/queues.hpp"
 
+#include <shmtensor/watcher.hpp>
 #include "python/native/content.hpp"
 #include "python/native/views.hpp"
-#include "shmtensor/watcher.hpp"
 
 namespace shmtensor::python {
 namespace {

@@ -165,14 +165,14 @@ def exchange_through_the_pool(client, seed):
 
 
 def make_the_pool_give_pages_back(client):
-    client.put("named", {"x": np.zeros(15 * MIB, np.uint8)}, placement="named")
-    assert client.stats()["committed_bytes"] <= 16 * MIB
+    client.put("named", {"x": np.zeros(31 * MIB, np.uint8)}, placement="named")
+    assert client.stats()["committed_bytes"] <= 34 * MIB  # with the page for small objects
     client.remove("named")
 
 
 def test_a_pinned_pool_gives_the_right_bytes_after_giving_pages_back():
     driver.enter()
-    with serving(capacity="16M") as (daemon, client):
+    with serving(capacity="32M") as (daemon, client):
         client.pin_pool()
         exchange_through_the_pool(client, 1)
         make_the_pool_give_pages_back(client)
@@ -184,7 +184,7 @@ def test_a_pinned_pool_gives_the_right_bytes_after_giving_pages_back():
 @stand_in_only
 def test_pages_are_locked_once_and_again_after_the_pool_gave_them_back():
     driver.enter()
-    with serving(capacity="16M") as (_, client):
+    with serving(capacity="32M") as (_, client):
         exchange_through_the_pool(client, 0)
         assert driver.counters().registrations == 0
         client.pin_pool()

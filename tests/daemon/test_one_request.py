@@ -64,6 +64,13 @@ def test_a_grant_whose_pages_are_being_backed_causes_no_refusal(start_daemon):
         assert client.list() == ["first", "large", "second"]
 
 
+def test_the_counters_show_no_grant_whose_pages_are_being_backed(start_daemon):
+    client = start_daemon(capacity="128M").client()
+    client.put("first", filled(128 << 10))
+    client.put("second", filled(40 * MIB))
+    assert client.stats()["reserved_bytes"] == 40 * MIB + (128 << 10)
+
+
 WRITER = """
 client = shmtensor.Client(sys.argv[1])
 array = np.full(12 << 20, 7, np.uint8)

@@ -213,7 +213,7 @@ def test_shm_ls_shows_the_depth_and_the_oldest_age(daemon, client):
     with jobs.get():
         assert "depth 2, 1 claimed, 0 dropped, oldest" in daemon.tool("shm-ls").stdout
         (row,) = json.loads(daemon.tool("shm-ls", "--json").stdout)["objects"]
-    assert row["kind"] == "queue" and 0 < row["queue"][0]["oldest_age"] <= row["age"] + 0.1
+    assert row["kind"] == "queue" and 0 < row["queue"]["oldest_age"] <= row["age"] + 0.1
 
 
 def test_asyncio(daemon, client):
