@@ -6,6 +6,7 @@
 #include <variant>
 
 #include <vector>
+#include "features/recipe/source_identity.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/layout.hpp"
 #include "libshm/wire/messages.hpp"
@@ -14,10 +15,11 @@ namespace shmt {
 
 inline constexpr int kWorkerChannelFd = 3;
 
-enum class JobCode : uint16_t {
-  kFile = 2,
-  kObject = 3
-};  // 1 was the first release's, whose workers were clients
+// A worker keeps the scans of this many probes, for the requests that follow them.
+inline constexpr size_t kKeptScans = 4;
+
+// 1 was the first release's, whose workers were clients.
+enum class JobCode : uint16_t { kFile = 2, kObject = 3 };
 
 // Writes tensors, as lay_out() places them, to the start of a second descriptor: a buffer in memory.
 struct ObjectJob {
@@ -25,15 +27,15 @@ struct ObjectJob {
   std::string kind;
   std::string recipe;
   uint32_t cores = 1;
-  std::string identity;          // what the file must still be
+  SourceIdentity identity;       // what the file must still be
   std::string canonical_recipe;  // what the key stands for, which an upgraded worker may no longer compute
   uint64_t capacity = 0;         // a larger result could never be stored
   std::string capacity_flag;
   uint64_t kept_bytes = 0;  // the buffer of a larger result does not come again
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.cores, self.identity, self.canonical_recipe, self.capacity,
-          self.capacity_flag, self.kept_bytes);
+    codec(self.kind, self.recipe, self.cores, self.identity.name, self.identity.probed_status,
+          self.canonical_recipe, self.capacity, self.capacity_flag, self.kept_bytes);
   }
 };
 

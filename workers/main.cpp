@@ -2,12 +2,13 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <deque>
 #include <fstream>
 
 #include <unistd.h>
 #include "features/compute.hpp"
-#include "features/recipe/cache_key.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/wire/frame.hpp"
@@ -72,25 +73,44 @@ class Worker {
   }
 
   static JobResult run(const FileJob& job, int source, int destination) {
-    const UnchangedCheck unchanged(source, "");
     const Recipe recipe = parse_recipe(job.kind, job.recipe);
     CacheFile output(static_cast<int>(job.cores));
-    JobResult result{compute(source, recipe, output)};
-    unchanged.verify();
+    MediaFile file{source};
+    JobResult result;
+    read_unchanged(source, {}, false, [&](bool) { result.meta = compute(file, recipe, output); });
     output.save(destination, *recipe.kind, job.source_path, result.meta);
     return result;
   }
 
   JobResult run(const ObjectJob& job, int source, int buffer) {
-    const UnchangedCheck unchanged(source, job.identity);
     const Recipe recipe = parse_recipe(job.kind, job.recipe);
     if (recipe.canonical_text() != job.canonical_recipe) throw Error(SHMT_UNAVAILABLE, kOtherRelease);
     BufferOutput output(job, buffer, mapped_);
-    std::string meta = compute(source, recipe, output);
-    unchanged.verify();
+    MediaFile file{source};
+    std::string meta;
+    read_unchanged(source, job.identity, recipe.kind->is_probe, [&](bool is_as_identified) {
+      file.scan = is_as_identified ? kept_scan(job.identity) : nullptr;
+      meta = compute(file, recipe, output);
+      if (!is_as_identified) file.scan = nullptr;
+    });
+    if (recipe.kind->is_probe && file.scan) {
+      scans_.push_front({job.identity.whole(), file.scan});
+      scans_.resize(std::min(scans_.size(), kKeptScans));
+    }
     return {std::move(meta), output.tensors()};
   }
 
+  std::shared_ptr<const video::Timeline> kept_scan(const SourceIdentity& identity) const {
+    const auto found = std::ranges::find(scans_, identity.whole(), &KeptScan::source);
+    return found != scans_.end() ? found->scan : nullptr;
+  }
+
+  struct KeptScan {
+    std::string source;
+    std::shared_ptr<const video::Timeline> scan;
+  };
+
+  std::deque<KeptScan> scans_;  // the latest first
   std::optional<Error> unconfined_;
   MappedBuffers mapped_;
 };

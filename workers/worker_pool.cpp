@@ -9,6 +9,8 @@ namespace shmt {
 namespace {
 
 constexpr uint64_t kLimitInterval = 25 * kMillisecond;
+// A longer step between two looks at a job is time that this process spent suspended.
+constexpr uint64_t kLongestStep = 10 * kLimitInterval;
 // A caller whose timeout ran out may be asking again, and most short jobs end by themselves.
 constexpr uint64_t kUnwantedGrace = 20 * kMillisecond;
 // Each decoder of a video holds its own reference frames, so more would cost memory for little.
@@ -67,8 +69,18 @@ WorkerPool::Started WorkerPool::run(ObjectJob job, int source, const BufferRules
     buffer = worker.buffers.take(rules);
     return buffer->get();
   };
-  const uint64_t number = send(frame_of(job), source, take_buffer, std::move(done)).job_number;
-  return {number, std::move(buffer)};
+  favour_worker_of(job.identity.name);
+  Worker& worker = send(frame_of(job), source, take_buffer, std::move(done));
+  worker.recent_sources.push_front(job.identity.name);
+  if (worker.recent_sources.size() > 2 * kKeptScans) worker.recent_sources.pop_back();
+  return {worker.job_number, std::move(buffer)};
+}
+
+void WorkerPool::favour_worker_of(const std::string& source) {
+  const auto worker = std::ranges::find_if(workers_, [&](const Worker& each) {
+    return each.is_idle() && std::ranges::count(each.recent_sources, source) > 0;
+  });
+  if (worker != workers_.end()) workers_.splice(workers_.begin(), workers_, worker);
 }
 
 WorkerPool::Worker& WorkerPool::send(const std::string& frame, int source,
@@ -84,7 +96,8 @@ WorkerPool::Worker& WorkerPool::send(const std::string& frame, int source,
   if (is_new) accepts(worker);  // if it died at once, its job fails with how it ended
   worker.done = std::move(done);
   worker.job_number = ++jobs_;
-  worker.started_ns = now_ns();
+  worker.run_ns = 0;
+  worker.counted_until_ns = now_ns();
   worker.unwanted_since_ns.reset();
   ++busy_;
   watches_.start_timer(kLimitInterval);
@@ -128,7 +141,7 @@ void WorkerPool::finish(Worker& worker, const JobOutcome& outcome) {
 std::optional<Error> WorkerPool::reason_to_kill(const Worker& worker) const {
   if (worker.unwanted_since_ns && now_ns() - *worker.unwanted_since_ns > kUnwantedGrace)
     return Error(SHMT_ABORTED, "nobody waits for the result any more");
-  if (now_ns() - worker.started_ns > limits_.time_ns) {
+  if (worker.run_ns > limits_.time_ns) {
     return Error(SHMT_BAD_MEDIA,
                  text("the worker passed its time limit of {} s on this file (raise --job-timeout)",
                       to_seconds(limits_.time_ns)));
@@ -143,6 +156,9 @@ std::optional<Error> WorkerPool::reason_to_kill(const Worker& worker) const {
 
 void WorkerPool::enforce_limits() {
   for (Worker& worker : workers_) {
+    const uint64_t now = now_ns();
+    const uint64_t step = now - std::exchange(worker.counted_until_ns, now);
+    worker.run_ns += step <= kLongestStep ? step : kLimitInterval;
     const auto reason = worker.done ? reason_to_kill(worker) : std::nullopt;
     if (!reason) continue;
     worker.process.kill();

@@ -1,6 +1,7 @@
 // Long-lived shmtensor-worker processes, each with one job at a time under a time and a memory limit.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <list>
 #include <optional>
@@ -60,7 +61,9 @@ class WorkerPool {
     FrameReader reader;
     Done done;  // set while it has a job
     uint64_t job_number = 0;
-    uint64_t started_ns = 0;
+    uint64_t run_ns = 0;                     // of its job, as far as this process has been running too
+    std::deque<std::string> recent_sources;  // of which it may have a scan
+    uint64_t counted_until_ns = 0;
     std::optional<uint64_t> unwanted_since_ns;
     ResultBuffers buffers;
     bool killed = false;
@@ -69,6 +72,8 @@ class WorkerPool {
   };
 
   Worker& start_worker();
+  // Puts a worker that has had the source lately first in line.
+  void favour_worker_of(const std::string& source);
   // `second_fd` gives the descriptor that goes with the source to that worker.
   Worker& send(const std::string& frame, int source, const std::function<int(Worker&)>& second_fd, Done done);
   std::optional<Error> reason_to_kill(const Worker& worker) const;

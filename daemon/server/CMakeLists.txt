@@ -1,6 +1,6 @@
 add_library(shmt_server STATIC
-  connections.cpp device_holder.cpp device_pools.cpp features.cpp job_queue.cpp media_limits.cpp name_guard.cpp results.cpp
-  service.cpp socket_claim.cpp sweeper.cpp takers.cpp)
+  connections.cpp device_holder.cpp device_pools.cpp features.cpp job_queue.cpp media_limits.cpp name_guard.cpp
+  probed_sources.cpp results.cpp service.cpp socket_claim.cpp sweeper.cpp takers.cpp)
 target_link_libraries(shmt_server
   PUBLIC shmt_loop shmt_recipe shmt_store shmt_workers spdlog::spdlog PRIVATE shmt_client)
 

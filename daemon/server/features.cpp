@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/server/closing.hpp"
-#include "features/recipe/cache_key.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -31,10 +30,11 @@ BufferRules buffer_rules(const Store& store, const WorkerLimits& limits, Executo
 }
 
 // It can block.
-void identify(Task& task, const Recipe& recipe, const std::stop_token& withdrawn) {
-  task.job.identity = identify_source(task.source->get(), withdrawn);
-  task.object.key = cache_key(recipe, task.job.identity,
-                              text("{}:{}", static_cast<int>(task.object.placement), task.budget));
+void identify(Task& task, const Recipe& recipe, std::span<const ProbedSource> probed,
+              const std::stop_token& withdrawn) {
+  task.job.identity = identify_source(task.source->get(), probed, recipe.kind->is_probe, withdrawn);
+  task.object.key = recipe.cache_key(task.job.identity,
+                                     text("{}:{}", static_cast<int>(task.object.placement), task.budget));
   const struct stat status = file_status(task.source->get());
   task.source_bytes = static_cast<uint64_t>(status.st_size);
   task.source_has_no_name = status.st_nlink == 0;
@@ -56,6 +56,7 @@ Features::Features(EventLoop& loop, const Executors& executors, Connections& con
       queue_(workers_, buffer_rules(store, limits, executors.closing), backlog_limit(store),
              std::bind_front(&Features::computed, this)),
       media_limits_(host_capacity(store)),
+      probed_(loop),
       results_(store, sweeper, executors.copying,
                {[this](Task& task, const auto& failure) {
                   finished(task, failure);
@@ -87,8 +88,8 @@ void Features::request(const Request& request) {
   const Requester requester{++arrivals_, request.header.table, request.header.token, compute.prefetch,
                             has_deadline ? now_ns() + std::min(compute.room_wait_ns, kForever) : 0};
   hashing_.post(
-      [task, recipe, withdrawn = unidentified_[request.connection].get_token()] {
-        identify(*task, recipe, withdrawn);
+      [task, recipe, probed = probed_.list(), withdrawn = unidentified_[request.connection].get_token()] {
+        identify(*task, recipe, probed, withdrawn);
       },
       [this, task, requester, connection = request.connection](const auto& failure) {
         unidentified_.erase(connection);
@@ -104,6 +105,7 @@ void Features::request(const Request& request) {
 void Features::identified(uint64_t connection, const Requester& requester,
                           const std::shared_ptr<Task>& wanted) {
   const std::string& key = wanted->object.key;
+  if (wanted->kind->is_probe) probed_.add(*wanted);
   if (const auto id = cached(*wanted)) {
     store_.registry().change(Counter::kCacheHits, 1);
     return answer(connection, requester, key, id);

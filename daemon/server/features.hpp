@@ -7,6 +7,7 @@
 
 #include "daemon/server/job_queue.hpp"
 #include "daemon/server/media_limits.hpp"
+#include "daemon/server/probed_sources.hpp"
 #include "daemon/server/results.hpp"
 
 namespace shmt {
@@ -49,6 +50,7 @@ class Features {
   ReadWatch workers_watch_;
   JobQueue queue_;
   MediaLimits media_limits_;
+  ProbedSources probed_;
   Results results_;
   std::unordered_map<std::string, std::shared_ptr<Task>> tasks_;  // by key
   std::unordered_map<uint64_t, Task*> waits_for_;                 // by requester's number

@@ -8,6 +8,7 @@
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
 #include "features/ffmpeg/input.hpp"
+#include "features/ffmpeg/tracks.hpp"
 #include "libshm/base/error.hpp"
 
 extern "C" {
@@ -26,9 +27,11 @@ constexpr double kClockDrift = 0.002;
 
 class FfmpegSource : public Source {
  public:
-  FfmpegSource(int fd, const Framing& framing) : Source(framing), input_(fd) {
+  FfmpegSource(int fd, const Framing& framing, const AudioRecipe& recipe)
+      : Source(framing), input_(fd), aligns_(recipe.align) {
     input_.probe_streams();
-    stream_ = &input_.select(AVMEDIA_TYPE_AUDIO);
+    const std::optional<double> video_start = ffmpeg::start_of_video(input_.format());
+    stream_ = &input_.select(AVMEDIA_TYPE_AUDIO, recipe.track);
     decoder_ = ffmpeg::open_decoder(*stream_);
     // Only a decoded frame tells the true format: HE-AAC has twice the rate that its header gives.
     frame_is_waiting_ = decode();
@@ -36,12 +39,47 @@ class FfmpegSource : public Source {
     const AVChannelLayout& layout = frame_is_waiting_ ? frame_->ch_layout : decoder_->ch_layout;
     channels = layout.nb_channels;
     if (av_channel_layout_copy(&first_format_->ch_layout, &layout) < 0) throw std::bad_alloc();
-    if (stream_->duration > 0 && input_.format().duration_estimation_method != AVFMT_DURATION_FROM_BITRATE) {
-      stated_frames = std::llround(std::min(seconds(stream_->duration) * rate, 1e18));
-    }
+    if (states_its_length()) stated_frames = frames_in(seconds(stream_->duration));
+    if (video_start && frame_is_waiting_ && frame_->pts != AV_NOPTS_VALUE)
+      start = seconds(frame_->pts) - *video_start;
+    if (aligns_) owed_frames_ = frames_in(start);
   }
 
   Block read(int64_t) override {
+    while (true) {
+      if (held_.frames == 0) held_ = next_block();
+      if (held_.frames == 0) return {};
+      if (owed_frames_ > 0) return silence();
+      const int64_t early = std::min(-owed_frames_, held_.frames);
+      owed_frames_ += early;
+      const Block block = std::exchange(held_, {});
+      if (early < block.frames) return block.slice(early, block.frames - early);
+    }
+  }
+
+ private:
+  double seconds(int64_t ticks) const { return static_cast<double>(ticks) * av_q2d(stream_->time_base); }
+  int64_t frames_in(double time) const { return std::llround(std::clamp(time * rate, -1e17, 1e17)); }
+
+  // To a track that starts after all that it has probed, FFmpeg gives the whole file's start and duration.
+  bool states_its_length() const {
+    constexpr double kLongestPrimingSeconds = 1;
+    const bool starts_later = frame_is_waiting_ && frame_->pts != AV_NOPTS_VALUE &&
+                              stream_->start_time != AV_NOPTS_VALUE &&
+                              seconds(frame_->pts) - seconds(stream_->start_time) > kLongestPrimingSeconds;
+    return stream_->duration > 0 && !starts_later &&
+           input_.format().duration_estimation_method != AVFMT_DURATION_FROM_BITRATE;
+  }
+
+  Block silence() {
+    constexpr int64_t kFramesAtOnce = 4096;
+    const int64_t frames = std::min(owed_frames_, kFramesAtOnce);
+    owed_frames_ -= frames;
+    zeros_.resize(kFramesAtOnce * channels);
+    return {zeros_.data(), frames, channels, true};
+  }
+
+  Block next_block() {
     while (std::exchange(frame_is_waiting_, false) || decode()) {
       check_timestamp();
       const Block block = interleave();
@@ -53,12 +91,9 @@ class FfmpegSource : public Source {
       position_ += rest.frames;
       if (rest.frames > 0) return rest;
     }
-    note_end(position_, slack_);
+    note_end(position_ + filled_frames_, slack_);
     return {};
   }
-
- private:
-  double seconds(int64_t ticks) const { return static_cast<double>(ticks) * av_q2d(stream_->time_base); }
 
   // Fills frame_, passing over packets that do not decode. False at the end.
   bool decode() {
@@ -82,11 +117,15 @@ class FfmpegSource : public Source {
     }
   }
 
-  // Frames are joined end to end, so a jump ahead in their timestamps is time that the result lacks.
+  // Frames are joined end to end, so a jump ahead in their timestamps is time that the result lacks, unless
+  // it is aligned.
   void check_timestamp() {
     const double length = static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
     slack_ = std::max(slack_, kSlackPackets * length);
-    if (frame_->pts == AV_NOPTS_VALUE) return;
+    if (frame_->pts == AV_NOPTS_VALUE) {
+      if (expected_time_) *expected_time_ += length;
+      return;
+    }
     // A bare stream's timestamps are counted by its parser, in the first rate.
     if (frame_->sample_rate != rate && (input_.format().iformat->flags & AVFMT_GENERIC_INDEX) != 0)
       return expected_time_.reset();
@@ -97,6 +136,11 @@ class FfmpegSource : public Source {
     if (gap > slack_ / 2) note_damage(text("{:.2f} s are missing at {:.2f} s", gap, so_far));
     if (gaps_ > slack_ + kClockDrift * so_far) {
       note_damage(text("{:.2f} s are missing from the first {:.2f} s", gaps_, so_far));
+    }
+    if (const int64_t unfilled = frames_in(gaps_) - filled_frames_;
+        aligns_ && unfilled > frames_in(slack_ / 2)) {
+      owed_frames_ += unfilled;
+      filled_frames_ += unfilled;
     }
     expected_time_ = now + length;
   }
@@ -150,6 +194,7 @@ class FfmpegSource : public Source {
   }
 
   ffmpeg::Input input_;
+  bool aligns_;
   AVStream* stream_ = nullptr;
   ffmpeg::Decoder decoder_;
   ffmpeg::Packet packet_ = ffmpeg::make_packet();
@@ -163,13 +208,17 @@ class FfmpegSource : public Source {
   int64_t position_ = 0;
   double slack_ = kSlackSeconds;
   std::optional<double> expected_time_;
-  double gaps_ = 0;  // added up, since lost packets can each be too short to tell from jitter
+  double gaps_ = 0;            // added up, since lost packets can each be too short to tell from jitter
+  Block held_;                 // decoded, and behind the silence that is owed
+  int64_t owed_frames_ = 0;    // of silence; below 0, of sound that comes before the video
+  int64_t filled_frames_ = 0;  // of the gaps
+  std::vector<int16_t> zeros_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing) {
-  return std::make_unique<FfmpegSource>(fd, framing);
+std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing, const AudioRecipe& recipe) {
+  return std::make_unique<FfmpegSource>(fd, framing, recipe);
 }
 
 }  // namespace shmt::audio

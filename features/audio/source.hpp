@@ -8,6 +8,7 @@
 
 #include "features/audio/framing.hpp"
 #include "features/audio/samples.hpp"
+#include "features/recipe/audio_recipe.hpp"
 
 namespace shmt::audio {
 
@@ -28,6 +29,7 @@ class Source {
   int rate = 0;
   int channels = 0;
   std::optional<int64_t> stated_frames;  // what the header says, which may be wrong
+  double start = 0;                      // seconds from the video's first frame to the first sample
   std::optional<std::string> damage;     // the first sign so far that sound is missing or wrong
 
  protected:
@@ -56,7 +58,7 @@ struct DecodingStopped : std::runtime_error {
 // nullptr for a file that libsndfile cannot read, or would not read whole. `file` must outlive the source.
 std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing);
 
-// Throws BadMedia.
-std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing);
+// Of the recipe it follows `track` and `align`. Throws BadMedia, or InvalidArgument for a missing track.
+std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing, const AudioRecipe& recipe);
 
 }  // namespace shmt::audio

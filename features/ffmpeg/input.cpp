@@ -9,12 +9,14 @@ extern "C" {
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
+#include "features/ffmpeg/tracks.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt::ffmpeg {
@@ -38,9 +40,22 @@ void forbid_nested_opens(AVFormatContext& format) {
   format.protocol_whitelist = av_strdup("none");
 }
 
-std::span<AVStream*> streams_of(AVFormatContext& format) { return {format.streams, format.nb_streams}; }
-
-bool is_cover_art(const AVStream& stream) { return (stream.disposition & AV_DISPOSITION_ATTACHED_PIC) != 0; }
+// Where the ID3v2 tags at the start of the file end.
+int64_t end_of_id3_tags(int fd) {
+  constexpr int kMaxTags = 16;
+  std::array<uint8_t, 10> header{};
+  int64_t end = 0;
+  for (int tags = 0; tags < kMaxTags; ++tags) {
+    if (pread(fd, header.data(), header.size(), end) != std::ssize(header) ||
+        std::memcmp(header.data(), "ID3", 3) != 0)
+      break;
+    int64_t size = 0;
+    for (const uint8_t byte : std::span(header).last(4)) size = size << 7 | (byte & 0x7f);
+    const bool has_footer = (header[5] & 0x10) != 0;
+    end += size + std::ssize(header) * (has_footer ? 2 : 1);
+  }
+  return end;
+}
 
 }  // namespace
 
@@ -56,10 +71,6 @@ Input::Input(int fd) : fd_(fd) {
   if (size_ == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
 
   const ErrorLog log;
-  auto* buffer = static_cast<uint8_t*>(allocated(av_malloc(kBufferBytes)));
-  io_.reset(avio_alloc_context(buffer, kBufferBytes, 0, this, read_bytes, nullptr, seek_bytes));
-  if (!io_) av_free(buffer);
-  allocated(io_.get());
   const AVInputFormat& container = detect_format();
 
   format_.reset(allocated(avformat_alloc_context()));
@@ -76,16 +87,39 @@ Input::Input(int fd) : fd_(fd) {
   }
 }
 
+void Input::read_from(int64_t offset) {
+  offset_ = offset;
+  auto* buffer = static_cast<uint8_t*>(allocated(av_malloc(kBufferBytes)));
+  io_.reset(avio_alloc_context(buffer, kBufferBytes, 0, this, read_bytes, nullptr, seek_bytes));
+  if (!io_) av_free(buffer);
+  allocated(io_.get());
+}
+
+const AVInputFormat* Input::recognise_from(int64_t offset) {
+  read_from(offset);
+  const AVInputFormat* container = nullptr;
+  const int code = av_probe_input_buffer(io_.get(), &container, "", nullptr, 0, 0);
+  throw_if_unreadable();
+  return code >= 0 ? container : nullptr;
+}
+
 const AVInputFormat& Input::detect_format() {
   // FFmpeg recognises an M3U playlist only by its file name, and a descriptor has none.
   constexpr std::string_view kM3u = "#EXTM3U";
   std::array<char, kM3u.size()> head{};
   if (pread(fd_, head.data(), head.size(), 0) > 0 && std::ranges::equal(head, kM3u)) refuse_list();
 
-  const AVInputFormat* container = nullptr;
-  const int code = av_probe_input_buffer(io_.get(), &container, "", nullptr, 0, 0);
-  throw_if_unreadable();
-  if (code < 0) fail(SHMT_BAD_MEDIA, "the file is not audio or video in any format that FFmpeg knows");
+  // FFmpeg looks at 1 MiB, and takes a file whose tags fill that for MP3. Its demuxers skip any tag.
+  constexpr int64_t kLargeTags = 512 * 1024;
+  const int64_t tags = end_of_id3_tags(fd_);
+  const AVInputFormat* container = tags > kLargeTags ? recognise_from(tags) : nullptr;
+  if (container != nullptr) {
+    read_from(0);
+  } else {
+    container = recognise_from(0);
+  }
+  if (container == nullptr)
+    fail(SHMT_BAD_MEDIA, "the file is not audio or video in any format that FFmpeg knows");
   if (av_match_name(container->name, kListFormats) != 0) refuse_list();
   return *container;
 }
@@ -102,22 +136,12 @@ void Input::probe_streams() {
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 }
 
-AVStream& Input::select(AVMediaType type) {
-  const int best = av_find_best_stream(format_.get(), type, -1, -1, nullptr, 0);
-  if (best >= 0 && !is_cover_art(*format_->streams[best])) return select_index(best);
-  for (const AVStream* stream : streams_of(*format_)) {
-    if (stream->codecpar->codec_type == type && !is_cover_art(*stream)) return select_index(stream->index);
-  }
-  fail(SHMT_BAD_MEDIA, "the file has no {} stream", av_get_media_type_string(type));
-}
-
-AVStream& Input::select_index(int index) {
-  if (index >= static_cast<int>(format_->nb_streams)) fail(SHMT_BAD_MEDIA, "the file changed while read");
-  selected_ = index;
-  for (AVStream* stream : streams_of(*format_)) {
-    stream->discard = stream->index == index ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
-  }
-  return *format_->streams[index];
+AVStream& Input::select(AVMediaType type, std::optional<int> track) {
+  AVStream& chosen = find_track(*format_, type, track);
+  selected_ = chosen.index;
+  for (AVStream* stream : streams_of(*format_))
+    stream->discard = stream == &chosen ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
+  return chosen;
 }
 
 bool Input::read(AVPacket& packet) {
@@ -132,9 +156,19 @@ bool Input::read(AVPacket& packet) {
 
   if (!damage_) damage_ = log.first();
   if (!damage_ && code < 0 && code != AVERROR_EOF) damage_ = error_text(code);
-  if (!damage_ && code >= 0 && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0) damage_ = "a packet is incomplete";
+  if (!damage_ && code >= 0 && is_incomplete(packet)) damage_ = "a packet is incomplete";
   if (!damage_ && code < 0) damage_ = describe_cut();
   return code >= 0;
+}
+
+// Sound of no stated length is read in pieces of one size, and FFmpeg marks the shorter last one.
+bool Input::is_incomplete(const AVPacket& packet) const {
+  if ((packet.flags & AV_PKT_FLAG_CORRUPT) == 0) return false;
+  const AVStream& stream = *format_->streams[selected_];
+  const bool has_duration = format_->duration != AV_NOPTS_VALUE &&
+                            format_->duration_estimation_method != AVFMT_DURATION_FROM_BITRATE;
+  const int block = stream.codecpar->block_align;
+  return has_duration || stream.nb_frames > 0 || block <= 0 || packet.size % block != 0;
 }
 
 // A file that is cut between two packets seems to end in the ordinary way.

@@ -16,16 +16,14 @@ class Input {
   Input(const Input&) = delete;
   Input& operator=(const Input&) = delete;
 
-  AVFormatContext& format() { return *format_; }
+  AVFormatContext& format() const { return *format_; }
 
   // Fills in what the header leaves out, by decoding the start of the streams. Containers without a header
   // (MPEG-TS, FLV, raw streams) show their streams only after this.
   void probe_streams();
 
-  // Chooses the main stream of a type, which cover art never is; read() then passes over all others. Throws
-  // BadMedia, "no audio stream" or "no video stream".
-  AVStream& select(AVMediaType type);
-  AVStream& select_index(int index);
+  // Chooses a stream as find_track() does; read() then passes over all others.
+  AVStream& select(AVMediaType type, std::optional<int> track);
 
   // Replaces `packet` with the next one of the selected stream; false at the end. Throws on an I/O error.
   bool read(AVPacket& packet);
@@ -47,7 +45,11 @@ class Input {
 
   static int read_bytes(void* self, uint8_t* buffer, int size);
   static int64_t seek_bytes(void* self, int64_t offset, int whence);
+  void read_from(int64_t offset);
+  // Null for no format that FFmpeg knows.
+  const AVInputFormat* recognise_from(int64_t offset);
   const AVInputFormat& detect_format();
+  bool is_incomplete(const AVPacket& packet) const;
   std::optional<std::string> describe_cut() const;
   void throw_if_unreadable() const;
 

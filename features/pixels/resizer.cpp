@@ -96,6 +96,17 @@ void split_channels(const uint8_t* HWY_RESTRICT rgbx, size_t pixels, Planes plan
   }
 }
 
+void drop_spare_channel(const uint8_t* HWY_RESTRICT rgbx, size_t pixels, uint8_t* HWY_RESTRICT rgb) {
+  const hn::CappedTag<uint8_t, 16> d;
+  size_t x = 0;
+  for (; x + hn::Lanes(d) <= pixels; x += hn::Lanes(d)) {
+    hn::Vec<decltype(d)> red, green, blue, spare;
+    hn::LoadInterleaved4(d, rgbx + 4 * x, red, green, blue, spare);
+    hn::StoreInterleaved3(red, green, blue, d, rgb + 3 * x);
+  }
+  for (; x < pixels; ++x) std::copy_n(rgbx + 4 * x, 3, rgb + 3 * x);
+}
+
 }  // namespace shmt::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -106,6 +117,7 @@ HWY_EXPORT(blend_rows);
 HWY_EXPORT(blend_columns);
 HWY_EXPORT(round_to_bytes);
 HWY_EXPORT(split_channels);
+HWY_EXPORT(drop_spare_channel);
 
 namespace {
 
@@ -154,25 +166,43 @@ Resizer::Resizer(Size from, Size to)
       rounded_(rgbx_.size()) {}
 
 void Resizer::resize_rows(RgbImage image, int top, int bottom, Planes planes) {
+  for (int y = top; y < bottom; y += kRowsAtOnce) {
+    const int rows = std::min(kRowsAtOnce, bottom - y);
+    blend(image, y, rows);
+    const Planes band{planes.data + static_cast<ptrdiff_t>(y - top) * to_.width, planes.plane_stride};
+    HWY_DYNAMIC_DISPATCH(split_channels)(rounded_.data(), rows * to_.width, band);
+  }
+}
+
+void Resizer::resize_interleaved(RgbImage image, uint8_t* rgb) {
+  const ptrdiff_t row_bytes = 3 * to_.width;
+  if (from_ == to_) {
+    for (int y = 0; y < to_.height; ++y)
+      std::copy_n(image.data + y * image.stride, row_bytes, rgb + y * row_bytes);
+    return;
+  }
+  for (int y = 0; y < to_.height; y += kRowsAtOnce) {
+    const int rows = std::min(kRowsAtOnce, to_.height - y);
+    blend(image, y, rows);
+    HWY_DYNAMIC_DISPATCH(drop_spare_channel)(rounded_.data(), rows * to_.width, rgb + y * row_bytes);
+  }
+}
+
+void Resizer::blend(RgbImage image, int top, int rows) {
   void* start = blended_.data();
   size_t room = blended_.size() * sizeof(float);
   auto* blended = static_cast<float*>(std::align(kLineBytes, room - kLineBytes, start, room));
   const size_t stride = row_stride(from_);
 
-  for (int y = top; y < bottom; y += kRowsAtOnce) {
-    const int rows = std::min(kRowsAtOnce, bottom - y);
-    for (int row = 0; row < rows; ++row) {
-      const RgbImage window{image.data + vertical_.first[y + row] * image.stride, image.stride};
-      const int ahead = vertical_.first[std::min(y + row + 1, to_.height - 1)] - vertical_.first[y + row];
-      const float* weights = &vertical_.weights[(y + row) * vertical_.taps];
-      HWY_DYNAMIC_DISPATCH(blend_rows)
-      (window, weights, vertical_.taps, ahead, row_values(from_), blended + row * stride);
-    }
-    const Planes band{planes.data + static_cast<ptrdiff_t>(y - top) * to_.width, planes.plane_stride};
-    HWY_DYNAMIC_DISPATCH(blend_columns)(blended, stride, horizontal_, rgbx_.data());
-    HWY_DYNAMIC_DISPATCH(round_to_bytes)(rgbx_.data(), rgbx_.size(), rounded_.data());
-    HWY_DYNAMIC_DISPATCH(split_channels)(rounded_.data(), rows * to_.width, band);
+  for (int y = top; y < top + rows; ++y) {
+    const RgbImage window{image.data + vertical_.first[y] * image.stride, image.stride};
+    const int ahead = vertical_.first[std::min(y + 1, to_.height - 1)] - vertical_.first[y];
+    const float* weights = &vertical_.weights[y * vertical_.taps];
+    HWY_DYNAMIC_DISPATCH(blend_rows)
+    (window, weights, vertical_.taps, ahead, row_values(from_), blended + (y - top) * stride);
   }
+  HWY_DYNAMIC_DISPATCH(blend_columns)(blended, stride, horizontal_, rgbx_.data());
+  HWY_DYNAMIC_DISPATCH(round_to_bytes)(rgbx_.data(), rgbx_.size(), rounded_.data());
 }
 
 }  // namespace shmt

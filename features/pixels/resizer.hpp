@@ -36,8 +36,13 @@ class Resizer {
 
   // Writes the output rows from `top` up to `bottom` to the start of each plane.
   void resize_rows(RgbImage image, int top, int bottom, Planes planes);
+  // Writes the whole output as unpadded rows of RGB.
+  void resize_interleaved(RgbImage image, uint8_t* rgb);
 
  private:
+  // Puts a few rows of the output, from `top` on, into rounded_.
+  void blend(RgbImage image, int top, int rows);
+
   Size from_;
   Size to_;
   CubicFilter vertical_;

@@ -12,7 +12,7 @@ namespace shmt {
 namespace {
 
 // Part of every cache key: raise it when a recipe's result changes.
-constexpr int kAudioAlgorithmVersion = 1;
+constexpr int kAudioAlgorithmVersion = 2;
 
 int64_t qwen2_tokens(int64_t frames) { return (frames + 1) / 4; }
 int64_t qwen3_tokens(int64_t frames) { return frames / 100 * 13 + (frames % 100 + 7) / 8; }
@@ -24,6 +24,7 @@ constexpr std::array kAudioPresets{
     AudioPreset{"qwen2-audio", 128, 30, true, qwen2_tokens},
     AudioPreset{"whisper", 80, 30, true, whisper_tokens},
     AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens},
+    AudioPreset{"waveform", 0, 0, false, nullptr},
 };
 
 std::optional<int> parse_channel(Options& options) {
@@ -46,9 +47,12 @@ std::optional<int64_t> parse_max_samples(Options& options, const AudioPreset& pr
 }  // namespace
 
 std::string AudioRecipe::canonical_text() const {
-  return text("audio/{} {} {} channel={} start={} end={} max_samples={} spatial={}", kAudioAlgorithmVersion,
-              preset.name, dtype_name(dtype), channel.value_or(-1), start, end.value_or(-1),
-              max_samples.value_or(-1), spatial);
+  return text(
+      "audio/{} {} mels={} window={} padding={} {} channel={} start={} end={} max_samples={} spatial={} "
+      "track={} align={} normalize={}",
+      kAudioAlgorithmVersion, preset.name, preset.mels, preset.window_seconds, preset.emits_padding,
+      dtype_name(dtype), channel.value_or(-1), start, end.value_or(-1), max_samples.value_or(-1), spatial,
+      track.value_or(-1), align, normalize);
 }
 
 AudioRecipe parse_audio_recipe(Options& options) {
@@ -59,6 +63,9 @@ AudioRecipe parse_audio_recipe(Options& options) {
   std::tie(recipe.start, recipe.end) = options.time_range();
   recipe.max_samples = parse_max_samples(options, recipe.preset);
   recipe.spatial = options.flag("spatial").value_or(false);
+  recipe.track = options.track();
+  recipe.align = options.flag("align").value_or(false);
+  if (recipe.preset.is_waveform()) recipe.normalize = options.flag("normalize").value_or(false);
   return recipe;
 }
 

@@ -14,10 +14,12 @@ inline constexpr int kMaxAudioChannels = 256;
 // What a model's processor does with a clip.
 struct AudioPreset {
   const char* name;
-  int mels;
+  int mels;            // 0 for the samples themselves
   int window_seconds;  // the clip is cut or zero-padded to this; 0 for neither
   bool emits_padding;  // whether the features cover the whole window, or only the clip
   int64_t (*tokens)(int64_t feature_length);
+
+  bool is_waveform() const { return mels == 0; }
 };
 
 struct AudioRecipe {
@@ -28,6 +30,9 @@ struct AudioRecipe {
   std::optional<double> end;
   std::optional<int64_t> max_samples;  // the lower of max_seconds and the window, at kAudioRate
   bool spatial = false;
+  std::optional<int> track;
+  bool align = false;      // to the video's clock
+  bool normalize = false;  // a waveform, to a mean of 0 and a variance of 1
 
   std::string canonical_text() const;
 };

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include <climits>
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/limits.hpp"
@@ -29,8 +30,11 @@ Options::Options(std::string_view json) {
       values_[name] = value.get<double>();
     } else if (value.is_string()) {
       values_[name] = value.get<std::string>();
+    } else if (value.is_array() && std::ranges::all_of(value, &nlohmann::json::is_number)) {
+      values_[name] = value.get<std::vector<double>>();
     } else if (!value.is_null()) {
-      fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a text, true or false", quote(name));
+      fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a list of numbers, a text, true or false",
+           quote(name));
     }
   }
 }
@@ -61,6 +65,17 @@ std::optional<int64_t> Options::integer(const std::string& name, int64_t min, in
   return static_cast<int64_t>(*value);
 }
 
+std::optional<std::vector<int64_t>> Options::integers(const std::string& name, int64_t min, int64_t max) {
+  const auto values = take<std::vector<double>>(name, "a list of whole numbers");
+  if (!values) return std::nullopt;
+  for (const double value : *values) {
+    if (value != std::floor(value) || value < static_cast<double>(min) || value > static_cast<double>(max))
+      fail(SHMT_INVALID_ARGUMENT, "option {} holds {}, but takes whole numbers from {} to {}", name, value,
+           min, max);
+  }
+  return std::vector<int64_t>(values->begin(), values->end());
+}
+
 std::optional<std::string> Options::choice(const std::string& name,
                                            const std::vector<std::string_view>& choices) {
   auto value = take<std::string>(name, "a text");
@@ -81,6 +96,13 @@ bool Options::is_text(const std::string& name) const {
   return found != values_.end() && std::holds_alternative<std::string>(found->second);
 }
 
+void Options::exclude(const std::string& name, std::initializer_list<const char*> others) const {
+  for (const char* other : others) {
+    if (values_.contains(name) && values_.contains(other))
+      fail(SHMT_INVALID_ARGUMENT, "option {} leaves nothing for {} to decide: drop one of them", name, other);
+  }
+}
+
 size_t Options::preset_number(const std::vector<std::string_view>& names) {
   const auto name = choice("preset", names);
   if (!name) fail(SHMT_INVALID_ARGUMENT, "the recipe needs a preset, such as {}", names.front());
@@ -93,6 +115,8 @@ std::pair<double, std::optional<double>> Options::time_range() {
   if (end && *end <= start) fail(SHMT_INVALID_ARGUMENT, "end ({} s) must be after start ({} s)", *end, start);
   return {start, end};
 }
+
+std::optional<int> Options::track() { return integer("track", 0, INT_MAX); }
 
 void Options::reject_unknown() const {
   for (const auto& [name, value] : values_) {

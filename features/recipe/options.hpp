@@ -23,10 +23,13 @@ class Options {
 
   std::optional<bool> flag(const std::string& name);
   std::optional<int64_t> integer(const std::string& name, int64_t min, int64_t max);
+  std::optional<std::vector<int64_t>> integers(const std::string& name, int64_t min, int64_t max);
   std::optional<double> number(const std::string& name, double min, double max);
   std::optional<std::string> choice(const std::string& name, const std::vector<std::string_view>& choices);
   std::optional<shmt_dtype> float_dtype(const std::string& name);
   bool is_text(const std::string& name) const;
+  // Throws if the option `name` was given with one of the `others`.
+  void exclude(const std::string& name, std::initializer_list<const char*> others) const;
 
   // The row of `presets` that the option "preset" names. It must be given.
   const auto& preset(const auto& presets) {
@@ -37,12 +40,14 @@ class Options {
   }
   // The options "start", which is 0 if absent, and "end".
   std::pair<double, std::optional<double>> time_range();
+  // The option "track".
+  std::optional<int> track();
 
   // Throws if an option was given that no getter asked for.
   void reject_unknown() const;
 
  private:
-  using Value = std::variant<bool, double, std::string>;
+  using Value = std::variant<bool, double, std::string, std::vector<double>>;
 
   template <typename T>
   std::optional<T> take(const std::string& name, const char* expected);

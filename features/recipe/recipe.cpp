@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
@@ -26,6 +27,10 @@ constexpr std::array kFeatureKinds{
                 .parse = parsed_by<parse_video_recipe>,
                 .saved_number = "fps",
                 .short_source_bytes = 2 * kMiB},
+    FeatureKind{.name = "probe",
+                .parse = parsed_by<parse_probe_recipe>,
+                .short_source_bytes = 256 * kMiB,
+                .is_probe = true},
 };
 
 }  // namespace
@@ -34,6 +39,12 @@ std::span<const FeatureKind> feature_kinds() { return kFeatureKinds; }
 
 std::string Recipe::canonical_text() const {
   return std::visit([](const auto& chosen) { return chosen.canonical_text(); }, details);
+}
+
+std::string Recipe::cache_key(const SourceIdentity& source, std::string_view variant) const {
+  const std::string everything =
+      text("{}\n{}\n{}", canonical_text(), kind->is_probe ? source.whole() : source.name, variant);
+  return text("@{}/{:.32}", kind->name, sha256(everything));
 }
 
 Recipe parse_recipe(std::string_view kind, std::string_view json) {

@@ -7,12 +7,14 @@
 #include <variant>
 
 #include "features/recipe/audio_recipe.hpp"
+#include "features/recipe/probe_recipe.hpp"
+#include "features/recipe/source_identity.hpp"
 #include "features/recipe/video_recipe.hpp"
 
 namespace shmt {
 
 // Each has a canonical_text(), and an overload of compute() that links the codecs.
-using RecipeDetails = std::variant<AudioRecipe, VideoRecipe>;
+using RecipeDetails = std::variant<AudioRecipe, VideoRecipe, ProbeRecipe>;
 
 struct FeatureKind {
   const char* name;  // in requests, in keys, and as a flag of shm-put
@@ -26,6 +28,8 @@ struct FeatureKind {
   uint64_t short_source_bytes;
   // Whether a short job takes less time than starting a worker does.
   bool is_quick;
+  // It has no presets and no tensors, and a request for the same source is likely to follow.
+  bool is_probe;
 };
 
 std::span<const FeatureKind> feature_kinds();
@@ -37,6 +41,8 @@ struct Recipe {
   // Equal for two recipes only if they compute the same. Spelling and defaults play no part. It holds the
   // algorithm's version.
   std::string canonical_text() const;
+  // Of the result, under "@". `variant` tells apart results that are stored in different places.
+  std::string cache_key(const SourceIdentity& source, std::string_view variant) const;
 };
 
 // `json` is {"preset": NAME, OPTION: VALUE, ...}. Throws InvalidArgument, or Unsupported for an unknown kind.

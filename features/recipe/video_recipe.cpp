@@ -1,20 +1,22 @@
 #include "features/recipe/video_recipe.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <string_view>
 #include <tuple>
 
+#include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
 
 namespace shmt {
 namespace {
 
-// Raise this whenever the same recipe starts to give other bytes.
-constexpr int kVideoAlgorithmVersion = 1;
-
 constexpr int64_t kMaxOptionPixels = int64_t{8192} * 8192;
+constexpr int64_t kMaxOptionSide = 16384;
 
 struct Preset {
   std::string_view name;
@@ -30,10 +32,20 @@ constexpr PatchFormat kQwen3Patches{16, {0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}};
 
 constexpr std::array kVideoPresets{
     Preset{"frame-cache", 1, 120, false, kQwen25Patches},
+    Preset{"qwen2-vl", 2, 768, true, kQwen25Patches},
     Preset{"qwen2.5-vl", 2, 768, true, kQwen25Patches},
     Preset{"qwen2.5-omni", 2, 768, true, kQwen25Patches},
     Preset{"qwen3-vl", 2, 768, true, kQwen3Patches},
+    Preset{"qwen3-omni", 2, 768, true, kQwen3Patches},
 };
+
+void parse_indices(Options& options, VideoRecipe& recipe) {
+  options.exclude("indices", {"fps", "nframes", "min_frames", "max_frames", "start", "end", "max_shift"});
+  auto indices = options.integers("indices", 0, INT32_MAX);
+  if (!indices) return;
+  if (indices->empty()) fail(SHMT_INVALID_ARGUMENT, "option indices names no frame");
+  recipe.indices = std::move(*indices);
+}
 
 void parse_frame_count(Options& options, const Preset& preset, VideoRecipe& recipe) {
   const auto fps = options.number("fps", 1e-6, 1e6);
@@ -57,7 +69,17 @@ void parse_times(Options& options, VideoRecipe& recipe) {
   recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
 }
 
-void parse_size(Options& options, const Preset& preset, VideoRecipe& recipe) {
+void parse_fixed_size(Options& options, VideoRecipe& recipe) {
+  options.exclude("size", {"image_factor", "min_pixels", "max_pixels", "total_pixels"});
+  if (options.is_text("size")) {
+    recipe.keeps_source_size = options.choice("size", {"source"}).has_value();
+  } else if (const auto sides = options.integers("size", 1, kMaxOptionSide)) {
+    if (sides->size() != 2) fail(SHMT_INVALID_ARGUMENT, R"(option size is (height, width), or "source")");
+    recipe.size = {static_cast<int>(sides->front()), static_cast<int>(sides->back())};
+  }
+}
+
+void parse_pixel_budget(Options& options, const Preset& preset, VideoRecipe& recipe) {
   const int64_t block = kPatchesPerBlockSide * preset.patches.side;
   recipe.image_factor = options.integer("image_factor", 1, 1024).value_or(block);
   const auto min_pixels = options.integer("min_pixels", 1, kMaxOptionPixels);
@@ -81,10 +103,14 @@ void parse_size(Options& options, const Preset& preset, VideoRecipe& recipe) {
 void parse_output(Options& options, const Preset& preset, VideoRecipe& recipe) {
   const bool patches = options.choice("output", {"frames", "patches"}) == "patches";
   const auto dtype = options.float_dtype("dtype");
+  recipe.channels_last = options.flag("channels_last").value_or(false);
   if (!patches) {
     if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: dtype needs output="patches")");
     return;
   }
+  if (recipe.channels_last)
+    fail(SHMT_INVALID_ARGUMENT, "channels_last is for frames: patches have one layout");
+  if (recipe.size) preset.patches.check_fits(*recipe.size);
   const int block = kPatchesPerBlockSide * preset.patches.side;
   if (recipe.image_factor % block != 0) {
     fail(SHMT_INVALID_ARGUMENT, "the patches of {} need an image_factor that is a multiple of {}, not {}",
@@ -96,26 +122,51 @@ void parse_output(Options& options, const Preset& preset, VideoRecipe& recipe) {
 
 }  // namespace
 
+void PatchFormat::check_fits(Size size) const {
+  const int block = kPatchesPerBlockSide * side;
+  if (size.height % block == 0 && size.width % block == 0) return;
+  fail(SHMT_INVALID_ARGUMENT, "patches need a size in multiples of {}, and it is ({}, {})", block,
+       size.height, size.width);
+}
+
 std::string VideoRecipe::canonical_text() const {
-  std::string result = text("video/{}", kVideoAlgorithmVersion);
-  result +=
-      nframes ? text(" nframes={}", *nframes) : text(" fps={} frames={}..{}", fps, min_frames, max_frames);
-  result += text(" factor={} pixels={}..{}", image_factor, min_pixels, max_pixels);
-  if (total_pixels) result += text(" total={}", *total_pixels);
+  std::string result = text("video/{} track={}", kVideoAlgorithmVersion, track.value_or(-1));
+  if (!indices.empty()) {
+    result += " indices=" + sha256(fmt::format("{}", fmt::join(indices, ",")));
+  } else if (nframes) {
+    result += text(" nframes={}", *nframes);
+  } else {
+    result += text(" fps={} frames={}..{}", fps, min_frames, max_frames);
+  }
+  if (size) {
+    result += text(" size={}x{}", size->height, size->width);
+  } else if (keeps_source_size) {
+    result += " size=source";
+  } else {
+    result += text(" factor={} pixels={}..{} total={}", image_factor, min_pixels, max_pixels,
+                   total_pixels.value_or(0));
+  }
   if (start > 0) result += text(" start={}", start);
   if (end) result += text(" end={}", *end);
   if (max_shift > 0) result += text(" shift={}", max_shift);
-  // The side stands for the mean and the deviation too: no two formats share one.
-  if (patches) result += text(" patches={} {}", patches->side, dtype_name(patches->dtype));
+  if (channels_last) result += " channels_last";
+  if (patches) {
+    result += fmt::format(" patches={}x{}x{} mean={} deviation={} {}", patches->side, kPatchesPerBlockSide,
+                          kFramesPerPatch, fmt::join(patches->mean, ","), fmt::join(patches->deviation, ","),
+                          dtype_name(patches->dtype));
+  }
   return result;
 }
 
 VideoRecipe parse_video_recipe(Options& options) {
   const Preset& preset = options.preset(kVideoPresets);
   VideoRecipe recipe;
+  recipe.track = options.track();
+  parse_indices(options, recipe);
   parse_frame_count(options, preset, recipe);
   parse_times(options, recipe);
-  parse_size(options, preset, recipe);
+  parse_fixed_size(options, recipe);
+  parse_pixel_budget(options, preset, recipe);
   parse_output(options, preset, recipe);
   return recipe;
 }

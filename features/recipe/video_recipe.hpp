@@ -5,9 +5,14 @@
 #include <optional>
 #include <string>
 
+#include <vector>
+#include "features/pixels/size.hpp"
 #include "features/recipe/options.hpp"
 
 namespace shmt {
+
+// Raise this whenever the same recipe starts to give other bytes.
+inline constexpr int kVideoAlgorithmVersion = 2;
 
 inline constexpr int64_t kMaxSampledFrames = 65536;
 
@@ -21,10 +26,17 @@ struct PatchFormat {
   std::array<float, 3> mean{};
   std::array<float, 3> deviation{};
   shmt_dtype dtype = SHMT_FLOAT32;
+
+  // Throws InvalidArgument unless frames of this size divide into blocks of patches.
+  void check_fits(Size size) const;
 };
 
 // docs/video.md defines each field.
 struct VideoRecipe {
+  std::optional<int> track;
+
+  std::vector<int64_t> indices;  // unless empty, replaces the next two groups
+
   std::optional<int64_t> nframes;  // even; replaces the next three
   double fps = 0;
   int64_t min_frames = 0;  // even
@@ -34,12 +46,17 @@ struct VideoRecipe {
   std::optional<double> end;
   double max_shift = 0;
 
+  // Either of these replaces the next group.
+  std::optional<Size> size;
+  bool keeps_source_size = false;
+
   int64_t image_factor = 0;
   int64_t min_pixels = 0;
   double max_pixels = 0;
   std::optional<double> total_pixels;
 
   std::optional<PatchFormat> patches;  // nullopt for output="frames"
+  bool channels_last = false;
 
   std::string canonical_text() const;
 };

@@ -6,27 +6,6 @@
 namespace shmt::video {
 namespace {
 
-using Bytes = std::span<const uint8_t>;
-
-constexpr std::array<uint8_t, 3> kStartCode{0, 0, 1};
-
-size_t bytes_before_start_code(Bytes data) {
-  return std::search(data.begin(), data.end(), kStartCode.begin(), kStartCode.end()) - data.begin();
-}
-
-// Both take what there is, so a length that lies cannot lead past the end.
-Bytes take(Bytes& rest, size_t count) {
-  const Bytes taken = rest.first(std::min(count, rest.size()));
-  rest = rest.subspan(taken.size());
-  return taken;
-}
-
-size_t take_number(Bytes& rest, size_t bytes) {
-  size_t number = 0;
-  for (const uint8_t byte : take(rest, bytes)) number = number << 8 | byte;
-  return number;
-}
-
 // H.264 D.1.8: a recovery point with recovery_frame_cnt 0 and exact_match_flag set.
 bool promises_exact_recovery(Bytes unit) {
   constexpr size_t kRecoveryPoint = 6;
@@ -68,44 +47,21 @@ PacketTraits inspect_vp9(Bytes data) {
           .hidden = (existing_inter_shown & 0b101) == 0 && !superframe};
 }
 
-// AV1 5.3 and 5.9.2: a sequence header, then a key frame that is shown at once.
-PacketTraits inspect_av1(Bytes data) {
-  enum : uint8_t { kSequenceHeader = 1, kFrameHeader = 3, kFrame = 6 };
-  bool has_sequence_header = false;
-  while (!data.empty()) {
-    const size_t header = take_number(data, 1);
-    if ((header & 4) != 0) take(data, 1);
-    size_t size = (header & 2) != 0 ? 0 : data.size();
-    for (int shift = 0; (header & 2) != 0 && shift < 56; shift += 7) {
-      const size_t byte = take_number(data, 1);
-      size |= (byte & 0x7f) << shift;
-      if (byte < 0x80) break;
-    }
-    const Bytes payload = take(data, size);
-    const size_t type = header >> 3 & 15;
-    if (type == kSequenceHeader) has_sequence_header = true;
-    if (type == kFrameHeader || type == kFrame) {
-      return {.entry = has_sequence_header && !payload.empty() && payload[0] >> 4 == 0b0'00'1};
-    }
-  }
-  return {};
-}
-
 bool is_intra_only(AVCodecID codec) {
   return codec == AV_CODEC_ID_MJPEG || codec == AV_CODEC_ID_PRORES || codec == AV_CODEC_ID_DNXHD;
 }
 
 }  // namespace
 
-// MPEG-4 part 2 is left out: its packets may hold two pictures or none.
 bool Bitstream::is_known(AVCodecID codec) {
-  constexpr std::array kKnown{AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_MPEG2VIDEO,
+  constexpr std::array kKnown{AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_MPEG2VIDEO, AV_CODEC_ID_MPEG4,
                               AV_CODEC_ID_VP8,  AV_CODEC_ID_VP9,  AV_CODEC_ID_AV1};
   return is_intra_only(codec) || std::ranges::find(kKnown, codec) != kKnown.end();
 }
 
 Bitstream::Bitstream(const AVCodecParameters& codec) : codec_(codec.codec_id) {
   const Bytes extra(codec.extradata, static_cast<size_t>(codec.extradata_size));
+  if (codec_ == AV_CODEC_ID_MPEG4) mpeg4_.inspect(extra);
   if (codec_ == AV_CODEC_ID_H264 && extra.size() > 4 && extra[0] == 1) length_bytes_ = (extra[4] & 3) + 1;
   if (codec_ == AV_CODEC_ID_HEVC && extra.size() > 22 && (extra[0] != 0 || extra[1] != 0 || extra[2] > 1)) {
     read_hevc_configuration(extra);
@@ -128,7 +84,9 @@ PacketTraits Bitstream::inspect(Bytes data) {
     case AV_CODEC_ID_VP9:
       return inspect_vp9(data);
     case AV_CODEC_ID_AV1:
-      return inspect_av1(data);
+      return av1_.inspect(data);
+    case AV_CODEC_ID_MPEG4:
+      return mpeg4_.inspect(data);
     default:
       return {.entry = is_intra_only(codec_)};
   }
@@ -136,7 +94,7 @@ PacketTraits Bitstream::inspect(Bytes data) {
 
 // With start codes a unit runs on to the end of the packet: finding its true end would mean reading all of a
 // picture, of which only the first bytes matter.
-Bitstream::Bytes Bitstream::next_unit(Bytes& rest) const {
+Bytes Bitstream::next_unit(Bytes& rest) const {
   if (length_bytes_ > 0) return take(rest, take_number(rest, length_bytes_));
   take(rest, bytes_before_start_code(rest) + kStartCode.size());
   return rest;

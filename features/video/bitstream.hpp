@@ -6,17 +6,10 @@
 #include <span>
 
 #include "features/ffmpeg/handles.hpp"
+#include "features/video/av1.hpp"
+#include "features/video/mpeg4.hpp"
 
 namespace shmt::video {
-
-struct PacketTraits {
-  bool entry = false;           // decoding can start here, and is exact from this picture on in display order
-  bool noisy_entry = false;     // a decoder that starts here complains of the pictures that it has not seen
-  bool disposable = false;      // no other picture depends on it
-  bool hidden = false;          // it is decoded for reference, and never shown
-  bool bidirectional = false;   // a B-picture
-  bool parameter_sets = false;  // it carries headers that later packets depend on
-};
 
 class Bitstream {
  public:
@@ -25,14 +18,12 @@ class Bitstream {
 
   explicit Bitstream(const AVCodecParameters& codec);
 
-  PacketTraits inspect(std::span<const uint8_t> data);
+  PacketTraits inspect(Bytes data);
   PacketTraits inspect(const AVPacket& packet) {
     return inspect({packet.data, static_cast<size_t>(packet.size)});
   }
 
  private:
-  using Bytes = std::span<const uint8_t>;
-
   Bytes next_unit(Bytes& rest) const;
   void read_hevc_configuration(Bytes record);
   void note_hevc_header(Bytes unit);
@@ -43,6 +34,8 @@ class Bitstream {
   AVCodecID codec_;
   size_t length_bytes_ = 0;  // of the length before each unit; 0 where start codes divide them
   int top_temporal_layer_ = -1;
+  Av1Headers av1_;
+  Mpeg4Headers mpeg4_;
 };
 
 }  // namespace shmt::video

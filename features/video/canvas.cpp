@@ -1,5 +1,6 @@
 #include "features/video/canvas.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "features/video/limits.hpp"
@@ -18,10 +19,11 @@ void check_output_size(int64_t frames, Size size, shmt_dtype dtype) {
   }
 }
 
-std::byte* allocate_patches(const PatchFormat& format, const Sampling& sampling, Size size, Output& output) {
-  const std::array<int64_t, 3> grid{std::ssize(sampling.frames) / kFramesPerPatch, size.height / format.side,
+std::byte* allocate_patches(const PatchFormat& format, int64_t frames, double fps, Size size,
+                            Output& output) {
+  const std::array<int64_t, 3> grid{frames / kFramesPerPatch, size.height / format.side,
                                     size.width / format.side};
-  const auto seconds_per_pair = static_cast<float>(kFramesPerPatch / sampling.fps);
+  const auto seconds_per_pair = static_cast<float>(kFramesPerPatch / fps);
   const std::vector<std::byte*> buffers = output.allocate({
       {"pixel_values_videos",
        format.dtype,
@@ -34,18 +36,33 @@ std::byte* allocate_patches(const PatchFormat& format, const Sampling& sampling,
   return buffers[0];
 }
 
+// Patches take frames in pairs, so there an odd last one is used twice, as the models' processors do it.
+std::vector<std::pair<int64_t, int64_t>> slots_of(const std::vector<int64_t>& frames, bool in_pairs) {
+  std::vector<std::pair<int64_t, int64_t>> slots(in_pairs ? round_up(frames.size(), kFramesPerPatch)
+                                                          : frames.size());
+  for (size_t slot = 0; slot < slots.size(); ++slot)
+    slots[slot] = {frames[std::min(slot, frames.size() - 1)], slot};
+  std::ranges::sort(slots);
+  return slots;
+}
+
 }  // namespace
 
 Canvas::Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame)
-    : orientation(orientation_of(first_frame, job.timeline.orientation)),
+    : slots(slots_of(sampling.frames, job.recipe.patches.has_value())),
+      channels_last(job.recipe.channels_last),
+      orientation(orientation_of(first_frame, job.timeline.orientation)),
       upright(orientation.apply({first_frame.height, first_frame.width})),
       size(output_size(job.recipe, upright, std::ssize(sampling.frames))) {
   const VideoRecipe& recipe = job.recipe;
-  const int64_t frames = std::ssize(sampling.frames);
+  const int64_t frames = std::ssize(slots);
   check_output_size(frames, size, recipe.patches ? recipe.patches->dtype : SHMT_UINT8);
   if (recipe.patches) {
+    recipe.patches->check_fits(size);
     patches.emplace(*recipe.patches, size);
-    pixels = allocate_patches(*recipe.patches, sampling, size, job.output);
+    pixels = allocate_patches(*recipe.patches, frames, sampling.fps, size, job.output);
+  } else if (channels_last) {
+    pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, size.height, size.width, 3}}})[0];
   } else {
     pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
   }

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include <utility>
+#include <vector>
 #include "features/pixels/patches.hpp"
 #include "features/video/job.hpp"
 
@@ -13,6 +15,8 @@ struct Canvas {
   // Throws if the result is over the limit, before it takes any memory.
   Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame);
 
+  std::vector<std::pair<int64_t, int64_t>> slots;  // a frame and a slot of it, sorted
+  bool channels_last;
   Orientation orientation;
   Size upright;  // of the first frame, once turned
   Size size;

@@ -19,30 +19,34 @@ struct Pass {
   int64_t frames = 0;
   bool frame_for_each_packet = false;  // whether the stream is of a kind that should give one
   std::optional<std::string> error;
-  Orientation orientation;
+  Orientation orientation;  // of the first frame
+  Size upright;
+  std::vector<double> timestamps;  // of the frames that have one
 };
 
-// Paints the frames of `sampling`, if there is one, and stops once it has `enough` frames.
-Pass decode_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t enough) {
-  Source source(job.fd, Source::Probing::kAlways);
+using Paint = std::function<void(const AVFrame& frame, int64_t index)>;
+
+// Stops once it has `enough` frames. Throws BadMedia if it finds none.
+Pass decode_pass(int fd, const Timeline& timeline, int64_t enough, const Paint& paint) {
+  Source source({fd, timeline.track}, Source::Probing::kAlways);
   AVCodecParameters& codec = *source.stream().codecpar;
-  codec.video_delay = std::max(codec.video_delay, job.timeline.codec->video_delay);
+  codec.video_delay = std::max(codec.video_delay, timeline.codec->video_delay);
   const ffmpeg::Decoder decoder = ffmpeg::open_decoder(source.stream());
-  std::optional<Canvas> canvas;
-  std::optional<Painter> painter;
   Pass pass;
-  pass.frame_for_each_packet =
-      Bitstream::is_known(codec.codec_id) && codec.field_order <= AV_FIELD_PROGRESSIVE;
+  pass.frame_for_each_packet = Bitstream::is_known(codec.codec_id) && codec.codec_id != AV_CODEC_ID_MPEG4 &&
+                               codec.field_order <= AV_FIELD_PROGRESSIVE;
 
   const std::function take = [&](const AVFrame& frame) {
     if (frame.pts == kDiscardedPts) return;
     if (!pass.error && ffmpeg::is_damaged(frame)) pass.error = "a frame is incomplete";
-    if (sampling && !canvas) {
-      painter.emplace(canvas.emplace(job, *sampling, frame), sampling->frames);
-      pass.orientation = canvas->orientation;
+    if (pass.frames == 0) {
+      pass.orientation = orientation_of(frame, timeline.orientation);
+      pass.upright = pass.orientation.apply({frame.height, frame.width});
     }
-    if (painter) painter->paint(frame, pass.frames);
-    ++pass.frames;
+    if (const int64_t ticks = source.is_avi() ? frame.best_effort_timestamp : frame.pts;
+        ticks != AV_NOPTS_VALUE)
+      pass.timestamps.push_back(static_cast<double>(ticks) * av_q2d(timeline.time_base));
+    paint(frame, pass.frames++);
   };
 
   const ffmpeg::Packet packet = ffmpeg::make_packet();
@@ -55,16 +59,37 @@ Pass decode_pass(const Job& job, const std::optional<Sampling>& sampling, int64_
     if (!pass.error) pass.error = log.first();
     if (!pass.error && code < 0) pass.error = ffmpeg::error_text(code);
   }
+  if (pass.frames == 0) {
+    fail(SHMT_BAD_MEDIA, "no frame of the video can be decoded: {}",
+         pass.error.value_or(timeline.damage.value_or("the stream holds no complete picture")));
+  }
   return pass;
+}
+
+// Paints nothing if there is no sampling.
+Pass paint_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t enough) {
+  std::optional<Canvas> canvas;
+  std::optional<Painter> painter;
+  return decode_pass(job.fd, job.timeline, enough, [&](const AVFrame& frame, int64_t index) {
+    if (sampling && !canvas) painter.emplace(canvas.emplace(job, *sampling, frame));
+    if (painter) painter->paint(frame, index);
+  });
 }
 
 // A guess may be too low for the recipe although the video is not.
 std::optional<Sampling> sample_guess(const Job& job) {
   try {
-    return sample_frames(job.recipe, job.timeline.expected_frames, job.timeline.rate);
+    return sample_frames(job.recipe, job.timeline.clock);
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+// Of a whole pass. Nothing if it has borne the guess out.
+std::optional<FrameClock> corrected_clock(const FrameClock& guess, const Pass& pass) {
+  if (pass.frames == guess.frames()) return std::nullopt;
+  const bool has_timestamps = guess.has_timestamps() && std::ssize(pass.timestamps) == pass.frames;
+  return FrameClock(pass.frames, guess.rate(), has_timestamps ? pass.timestamps : std::vector<double>());
 }
 
 std::vector<std::string> describe_damage(const Timeline& timeline, const Pass& pass) {
@@ -90,20 +115,21 @@ Report decode_in_order(const Job& job) {
   // The sample depends on the number of frames, which only decoding tells. A right guess saves the second
   // pass.
   const std::optional<Sampling> guess = sample_guess(job);
-  const Pass pass = decode_pass(job, guess, kMaxSourceFrames);
-  if (pass.frames == 0) {
-    fail(SHMT_BAD_MEDIA, "no frame of the video can be decoded: {}",
-         pass.error.value_or(job.timeline.damage.value_or("the stream holds no complete picture")));
-  }
-  Report report{sample_frames(job.recipe, pass.frames, job.timeline.rate), pass.frames, pass.orientation,
+  const Pass pass = paint_pass(job, guess, kMaxSourceFrames);
+  const std::optional<FrameClock> counted = corrected_clock(job.timeline.clock, pass);
+  Report report{sample_frames(job.recipe, counted ? *counted : job.timeline.clock), counted, pass.orientation,
                 describe_damage(job.timeline, pass)};
   if (!guess || guess->frames != report.sampling.frames || guess->fps != report.sampling.fps) {
-    const int64_t needed = report.sampling.frames.back() + 1;
-    const Pass second = decode_pass(job, report.sampling, needed);
-    if (second.frames < needed) fail(SHMT_BAD_MEDIA, "the file changed while it was read (try again)");
-    report.orientation = second.orientation;
+    const int64_t needed = std::ranges::max(report.sampling.frames) + 1;
+    if (paint_pass(job, report.sampling, needed).frames < needed)
+      fail(SHMT_BAD_MEDIA, "the file changed while it was read (try again)");
   }
   return report;
+}
+
+Survey survey_in_order(int fd, const Timeline& timeline) {
+  const Pass pass = decode_pass(fd, timeline, kMaxSourceFrames, [](const AVFrame&, int64_t) {});
+  return {pass.upright, corrected_clock(timeline.clock, pass), describe_damage(timeline, pass)};
 }
 
 }  // namespace shmt::video

@@ -8,4 +8,7 @@ namespace shmt::video {
 // and works for any stream. Throws BadMedia if no frame decodes.
 Report decode_in_order(const Job& job);
 
+// The same pass, with nothing painted.
+Survey survey_in_order(int fd, const Timeline& timeline);
+
 }  // namespace shmt::video

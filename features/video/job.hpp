@@ -18,9 +18,16 @@ struct Job {
   Output& output;
 };
 
+// What a probe learns by decoding.
+struct Survey {
+  Size upright;                       // of the first frame, once turned
+  std::optional<FrameClock> counted;  // unless the timeline's clock is right
+  std::vector<std::string> warnings;
+};
+
 struct Report {
   Sampling sampling;
-  int64_t source_frames = 0;
+  std::optional<FrameClock> counted;  // unless the timeline's clock is right
   Orientation orientation;
   std::vector<std::string> warnings;
 };

@@ -31,7 +31,7 @@ class DemuxingReader : public PacketReader {
       : fd_(fd),
         timeline_(timeline),
         next_(scanned ? kLost : 0),
-        source_(scanned ? std::move(scanned) : std::make_unique<Source>(fd)) {}
+        source_(scanned ? std::move(scanned) : std::make_unique<Source>(Track{fd, timeline.track})) {}
 
   bool read(int64_t number, AVPacket& packet) override {
     const bool found = number == next_ ? source_->input().read(packet) : find_entry(number, packet);
@@ -53,7 +53,7 @@ class DemuxingReader : public PacketReader {
       if (seek(*(entry - back)) && read_forward_to(*entry, packet)) return true;
     }
     if (earlier_entries >= kSeekAttempts) seeks_work_ = false;
-    if (next_ > number) source_ = std::make_unique<Source>(fd_);
+    if (next_ > number) source_ = std::make_unique<Source>(Track{fd_, timeline_.track});
     return read_forward_to(*entry, packet);
   }
 

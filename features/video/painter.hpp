@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "features/pixels/resizer.hpp"
@@ -12,7 +11,7 @@ namespace shmt::video {
 // One thread's way from decoded frames to their slots of the canvas.
 class Painter {
  public:
-  Painter(const Canvas& canvas, std::span<const int64_t> sampled);
+  explicit Painter(const Canvas& canvas);
 
   // Does nothing for a frame that is not sampled.
   void paint(const AVFrame& frame, int64_t index);
@@ -21,7 +20,6 @@ class Painter {
   void paint_slot(RgbImage image, int64_t slot);
 
   const Canvas& canvas_;
-  std::span<const int64_t> sampled_;
   RgbConverter converter_;
   Resizer resizer_;
   std::vector<uint8_t> band_;

@@ -75,7 +75,11 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
     const PacketTraits traits = bitstream_.inspect(*packet_);
     const bool skip = traits.disposable && !std::ranges::binary_search(wanted, position);
     if (!skip) checker.expect(position);
-    decoder_->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    if (decoder_->codec_id != AV_CODEC_ID_AV1) {
+      decoder_->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    } else if (skip) {  // its decoders take no such order
+      av_shrink_packet(packet_.get(), static_cast<int>(traits.needed_bytes));
+    }
     packet_->pts = position;
     const bool failed = ffmpeg::decode(*decoder_, packet_.get(), *frame_, receive) < 0;
     const bool excused = entry.noisy_entry && !checker.counts(position);
@@ -116,6 +120,7 @@ bool RunDecoder::learn_headers() {
   ffmpeg::decode(*decoder_, packet_.get(), *frame_, drop);
   ffmpeg::decode(*decoder_, nullptr, *frame_, drop);
   avcodec_flush_buffers(decoder_.get());
+  decoder_->skip_frame = AVDISCARD_DEFAULT;
   return true;
 }
 

@@ -9,7 +9,7 @@
 namespace shmt::video {
 namespace {
 
-int64_t frame_count(const VideoRecipe& recipe, int64_t available, double rate) {
+int64_t frame_count(const VideoRecipe& recipe, int64_t available, double rate, int64_t max_frames) {
   if (recipe.nframes) {
     if (*recipe.nframes > std::max<int64_t>(available, 2)) {
       fail(SHMT_INVALID_ARGUMENT, "nframes is {}, but there are only {} frames (lower it, or use fps)",
@@ -19,7 +19,7 @@ int64_t frame_count(const VideoRecipe& recipe, int64_t available, double rate) {
   }
   const double wanted =
       std::max(static_cast<double>(available) / rate * recipe.fps, static_cast<double>(recipe.min_frames));
-  const double count = std::min(wanted, static_cast<double>(std::min(recipe.max_frames, available)));
+  const double count = std::min(wanted, static_cast<double>(std::min(max_frames, available)));
   return std::max<int64_t>(static_cast<int64_t>(count) / 2 * 2, 2);
 }
 
@@ -36,6 +36,16 @@ std::vector<int64_t> spread_evenly(int64_t first, int64_t last, int64_t count) {
   return frames;
 }
 
+Sampling sample_indices(const std::vector<int64_t>& indices, const FrameClock& clock) {
+  const auto [first, last] = std::ranges::minmax(indices);
+  if (last >= clock.frames()) {
+    fail(SHMT_INVALID_ARGUMENT, "option indices holds {}, but the video's frames are numbered 0 to {}", last,
+         clock.frames() - 1);
+  }
+  const double share = static_cast<double>(indices.size()) / static_cast<double>(last - first + 1);
+  return {indices, first, last, share * clock.rate_in({first, last}, clock.time_of(last))};
+}
+
 double pixel_budget(const VideoRecipe& recipe, int64_t frames) {
   if (!recipe.total_pixels) return recipe.max_pixels;
   const double share = *recipe.total_pixels / static_cast<double>(frames) * kFramesPerPatch;
@@ -45,27 +55,28 @@ double pixel_budget(const VideoRecipe& recipe, int64_t frames) {
 
 }  // namespace
 
-Sampling sample_frames(const VideoRecipe& recipe, int64_t source_frames, double rate) {
-  const double duration = static_cast<double>(source_frames) / rate;
-  Sampling sampling;
-  sampling.first = static_cast<int64_t>(std::ceil(std::min(recipe.start, duration) * rate));
-  sampling.last = source_frames - 1;
-  if (recipe.end) {
-    sampling.last = std::min(sampling.last, static_cast<int64_t>(std::min(*recipe.end, duration) * rate));
-  }
-  if (sampling.first > sampling.last) {
+Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
+  if (!recipe.indices.empty()) return sample_indices(recipe.indices, clock);
+  const double end = recipe.end.value_or(INFINITY);
+  const FrameClock::Range range = clock.frames_between(recipe.start, end);
+  if (range.first > range.last) {
     fail(SHMT_INVALID_ARGUMENT,
          "no frame lies between start ({} s) and end: the video has {} frames in {:.2f} s", recipe.start,
-         source_frames, duration);
+         clock.frames(), clock.duration());
   }
-  const int64_t available = sampling.last - sampling.first + 1;
-  const int64_t count = frame_count(recipe, available, rate);
-  sampling.frames = spread_evenly(sampling.first, sampling.last, count);
-  sampling.fps = static_cast<double>(count) / static_cast<double>(available) * rate;
-  return sampling;
+  const int64_t available = range.last - range.first + 1;
+  const double rate = clock.rate_in(range, end);
+  const int64_t count = frame_count(recipe, available, rate, recipe.max_frames);
+  return {.frames = spread_evenly(range.first, range.last, count),
+          .first = range.first,
+          .last = range.last,
+          .fps = static_cast<double>(count) / static_cast<double>(available) * rate,
+          .capped = count < frame_count(recipe, available, rate, available)};
 }
 
 Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
+  if (recipe.keeps_source_size) return source;
+  if (recipe.size) return *recipe.size;
   const double h = source.height;
   const double w = source.width;
   if (std::max(h, w) / std::min(h, w) > kMaxAspectRatio) {
@@ -81,10 +92,10 @@ Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
   };
 
   const Size nearest = in_pixels(std::rint(h / factor), std::rint(w / factor));
-  if (static_cast<double>(nearest.pixels()) > max_pixels) {
-    const double shrink = std::sqrt(h * w / max_pixels);
-    return in_pixels(std::floor(h / shrink / factor), std::floor(w / shrink / factor));
-  }
+  const double shrink = std::sqrt(h * w / max_pixels);
+  const Size largest = in_pixels(std::floor(h / shrink / factor), std::floor(w / shrink / factor));
+  if (static_cast<double>(nearest.pixels()) > max_pixels) return largest;
+  if (min_pixels > max_pixels) return largest.pixels() > nearest.pixels() ? largest : nearest;
   if (nearest.pixels() < recipe.min_pixels) {
     const double grow = std::sqrt(min_pixels / (h * w));
     return in_pixels(std::ceil(h * grow / factor), std::ceil(w * grow / factor));

@@ -30,12 +30,6 @@ class Progress {
   int64_t packet_ = 0;
 };
 
-double seconds_between(const Timeline& timeline, int64_t a, int64_t b) {
-  const double ticks =
-      static_cast<double>(timeline.frame_pts(a)) - static_cast<double>(timeline.frame_pts(b));
-  return std::abs(ticks) * av_q2d(timeline.time_base);
-}
-
 }  // namespace
 
 void shift_to_cheaper_frames(Sampling& sampling, const Timeline& timeline, double max_seconds) {
@@ -49,7 +43,7 @@ void shift_to_cheaper_frames(Sampling& sampling, const Timeline& timeline, doubl
     const int64_t high = i + 1 == wanted.size() ? sampling.last : wanted[i + 1] - 1;
     std::pair best(forwards.extra_packets(wanted[i]), 0.0);
     for (int64_t frame = low; frame <= high; ++frame) {
-      const double distance = seconds_between(timeline, frame, wanted[i]);
+      const double distance = std::abs(timeline.clock.time_of(frame) - timeline.clock.time_of(wanted[i]));
       if (distance > max_seconds) continue;
       if (const std::pair cost(forwards.extra_packets(frame), distance); cost < best) {
         best = cost;

@@ -35,7 +35,8 @@ std::vector<Run> plan_runs(const Timeline& timeline, std::span<const int64_t> fr
 class Team {
  public:
   Team(const Job& job, const Sampling& sampling) : job_(job), sampling_(sampling), needed_(sampling.frames) {
-    needed_.insert(needed_.begin(), 0);
+    needed_.push_back(0);
+    std::ranges::sort(needed_);
     needed_.erase(std::unique(needed_.begin(), needed_.end()), needed_.end());
     runs_ = plan_runs(job.timeline, needed_);
   }
@@ -49,7 +50,7 @@ class Team {
       if (!painter) {
         const Canvas& canvas = canvas_.emplace(job_, sampling_, frame);
         start_helpers(canvas);
-        painter.emplace(canvas, sampling_.frames);
+        painter.emplace(canvas);
       }
       painter->paint(frame, index);
     });
@@ -67,7 +68,7 @@ class Team {
 
   void help(const Canvas& canvas) {
     RunDecoder decoder(job_.timeline, open_packet_reader(job_.fd, job_.timeline, nullptr));
-    Painter painter(canvas, sampling_.frames);
+    Painter painter(canvas);
     work(decoder, [&](const AVFrame& frame, int64_t index) { painter.paint(frame, index); });
   }
 
@@ -98,12 +99,23 @@ class Team {
 std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> source) {
   const Timeline& timeline = job.timeline;
   if (!timeline.trusted) return std::nullopt;
-  Sampling sampling = sample_frames(job.recipe, timeline.expected_frames, timeline.rate);
+  Sampling sampling = sample_frames(job.recipe, timeline.clock);
   if (job.recipe.max_shift > 0) shift_to_cheaper_frames(sampling, timeline, job.recipe.max_shift);
   auto reader = open_packet_reader(job.fd, timeline, std::move(source));
   const std::optional<Orientation> orientation = Team(job, sampling).decode(std::move(reader));
   if (!orientation) return std::nullopt;
-  return Report{std::move(sampling), timeline.expected_frames, *orientation, {}};
+  return Report{std::move(sampling), std::nullopt, *orientation, {}};
+}
+
+std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::unique_ptr<Source> source) {
+  if (!timeline.trusted) return std::nullopt;
+  constexpr std::array<int64_t, 1> kFirst{0};
+  Survey survey;
+  const auto measure = [&](const AVFrame& frame, int64_t) {
+    survey.upright = orientation_of(frame, timeline.orientation).apply({frame.height, frame.width});
+  };
+  RunDecoder decoder(timeline, open_packet_reader(fd, timeline, std::move(source)));
+  return decoder.decode({timeline.entry_for(0), kFirst}, measure) ? std::optional(survey) : std::nullopt;
 }
 
 }  // namespace shmt::video

@@ -4,31 +4,39 @@
 
 namespace shmt::video {
 
-// A file's main video stream, ready to be read from its first packet.
+struct Track {
+  int fd;
+  std::optional<int> number;  // the main one if absent
+};
+
+// A file's video stream, ready to be read from its first packet.
 class Source {
  public:
   // Without the hints of a probe, a decoder may drop frames of a stream whose timestamps are wrong.
   enum class Probing : uint8_t { kIfNeeded, kAlways };
 
   // Throws BadMedia if there is no such stream, or if its pictures are over the limit.
-  explicit Source(int fd, Probing probing = Probing::kIfNeeded);
+  explicit Source(Track track, Probing probing = Probing::kIfNeeded);
 
-  int fd() const { return fd_; }
+  Track track() const { return track_; }
   ffmpeg::Input& input() { return input_; }
   AVStream& stream() { return *stream_; }
 
   // Whether Input::read_without_payload() can list the packets.
   bool has_packet_table() const { return has_packet_table_; }
 
+  bool is_avi() const { return is_avi_; }
+
   // Whether the demuxer itself notices every file that is cut short.
   bool reports_truncation() const { return is_mp4_ || is_matroska_; }
 
  private:
-  int fd_;
+  Track track_;
   ffmpeg::Input input_;
   AVStream* stream_ = nullptr;
   bool is_mp4_;
   bool is_matroska_;
+  bool is_avi_;
   bool has_packet_table_ = false;
 };
 

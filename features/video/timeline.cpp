@@ -5,77 +5,78 @@
 #include <algorithm>
 
 #include "features/ffmpeg/versions.hpp"
+#include "features/video/avi_order.hpp"
 #include "features/video/bitstream.hpp"
 #include "features/video/limits.hpp"
 #include "features/video/missing_frames.hpp"
+#include "features/video/timing.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt::video {
 namespace {
 
-// No codec holds back this many frames, so it takes a clock that jumps backwards.
-constexpr int kImpossibleReorderDepth = 16;
-
 class Scanner {
  public:
-  explicit Scanner(bool keep_extents) : keep_extents_(keep_extents) {}
+  Scanner(Source& source, bool keep_extents)
+      : source_(source), timing_(source), keep_extents_(keep_extents) {}
 
-  void add(const AVPacket& packet, const PacketTraits& traits);
-  Timeline finish(Source& source) &&;
+  void add(const AVPacket& packet, const Picture& picture);
+  void add(const AVPacket& packet, const PacketTraits& traits) {
+    add(packet, {traits, packet.pts, packet.pos, packet.size});
+  }
+  Timeline finish() &&;
 
  private:
-  void add_entry(const AVPacket& packet, const PacketTraits& traits);
+  void add_entry(const Picture& picture);
   void note_order(int64_t pts);
   bool order_frames();
   void describe_stream(const AVStream& stream);
-  double frame_rate(const AVStream& stream) const;
+  Timing::Decodable count_decodable() const;
 
+  Source& source_;
   Timeline timeline_;
+  Timing timing_;
   bool keep_extents_;
   bool orderly_ = true;
   bool headers_change_ = false;
   bool last_is_partial_ = false;
-  int64_t first_time_ = INT64_MAX;
-  int64_t last_time_ = INT64_MIN;
   int64_t last_pts_ = INT64_MIN;
 };
 
-void Scanner::add(const AVPacket& packet, const PacketTraits& traits) {
+void Scanner::add(const AVPacket& packet, const Picture& picture) {
   if (std::ssize(timeline_.pts) == kMaxSourceFrames) {
     fail(SHMT_BAD_MEDIA, "the video has more than {} frames, the limit (split the file)", kMaxSourceFrames);
   }
+  const PacketTraits& traits = picture.traits;
   const bool first = timeline_.pts.empty();
   const bool shown = !traits.hidden && (packet.flags & AV_PKT_FLAG_DISCARD) == 0;
-  if (traits.entry) add_entry(packet, traits);
+  if (traits.entry) add_entry(picture);
   if (!first && traits.parameter_sets) headers_change_ = true;
   if (!first && av_packet_get_side_data(&packet, AV_PKT_DATA_NEW_EXTRADATA, nullptr) != nullptr)
     orderly_ = false;
 
-  if (packet.pts == AV_NOPTS_VALUE) {
+  if (picture.pts == AV_NOPTS_VALUE || traits.packed_offset > 0) {
     orderly_ = false;
   } else if (!traits.hidden) {
-    note_order(packet.pts);
+    note_order(picture.pts);
   }
-  if (const int64_t time = packet.pts != AV_NOPTS_VALUE ? packet.pts : packet.dts;
-      shown && time != AV_NOPTS_VALUE) {
-    first_time_ = std::min(first_time_, time);
-    last_time_ = std::max(last_time_, time);
-  }
+  if (shown) timing_.add(packet);
   if (keep_extents_) {
-    timeline_.offsets.push_back(packet.pos);
-    timeline_.sizes.push_back(packet.size);
+    timeline_.offsets.push_back(picture.offset);
+    timeline_.sizes.push_back(picture.size);
   }
   last_is_partial_ = shown && (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
-  timeline_.pts.push_back(packet.pts);
+  timeline_.pts.push_back(picture.pts);
   timeline_.shown.push_back(shown);
   timeline_.shown_packets += shown ? 1 : 0;
 }
 
-void Scanner::add_entry(const AVPacket& packet, const PacketTraits& traits) {
-  if (packet.pts <= last_pts_) {
+void Scanner::add_entry(const Picture& picture) {
+  if (picture.pts <= last_pts_) {
     orderly_ = false;
-  } else if (traits.parameter_sets || !headers_change_) {  // else its headers may lie in a skipped packet
-    timeline_.entries.push_back({std::ssize(timeline_.pts), packet.pts, packet.pos});
+  } else if (picture.traits.parameter_sets ||
+             !headers_change_) {  // else its headers may lie in a skipped packet
+    timeline_.entries.push_back({std::ssize(timeline_.pts), picture.pts, picture.offset});
   }
 }
 
@@ -106,6 +107,7 @@ bool Scanner::order_frames() {
 }
 
 void Scanner::describe_stream(const AVStream& stream) {
+  timeline_.track = source_.track().number;
   timeline_.time_base = stream.time_base;
   timeline_.orientation = orientation_of(ffmpeg::display_matrix(stream));
   timeline_.codec.reset(ffmpeg::allocated(avcodec_parameters_alloc()));
@@ -116,45 +118,39 @@ void Scanner::describe_stream(const AVStream& stream) {
     codec.video_delay = std::max(codec.video_delay, timeline_.reorder_depth);
 }
 
-double Scanner::frame_rate(const AVStream& stream) const {
-  constexpr double kFfmpegDefault = 25;
-  const auto is_rate = [](AVRational rate) { return rate.num > 0 && rate.den > 0; };
-  if (is_rate(stream.avg_frame_rate)) return av_q2d(stream.avg_frame_rate);
-  if (last_time_ > first_time_) {
-    const double ticks = static_cast<double>(last_time_) - static_cast<double>(first_time_);
-    return static_cast<double>(timeline_.shown_packets - 1) / (ticks * av_q2d(stream.time_base));
+// Decoders drop what comes before the first entry.
+Timing::Decodable Scanner::count_decodable() const {
+  const Timeline::Entry start =
+      timeline_.entries.empty() ? Timeline::Entry{0, INT64_MIN} : timeline_.entries.front();
+  int64_t frames = 0;
+  for (size_t packet = start.packet; packet < timeline_.pts.size(); ++packet) {
+    const int64_t pts = timeline_.pts[packet];
+    if (timeline_.shown[packet] && (pts == AV_NOPTS_VALUE || pts >= start.pts)) ++frames;
   }
-  return is_rate(stream.r_frame_rate) ? av_q2d(stream.r_frame_rate) : kFfmpegDefault;
+  return {.frames = last_is_partial_ && frames > 0 ? frames - 1 : frames,
+          .lost_at_start = timeline_.shown_packets - frames};
 }
 
-Timeline Scanner::finish(Source& source) && {
-  const AVStream& stream = source.stream();
+Timeline Scanner::finish() && {
+  const AVStream& stream = source_.stream();
   if (timeline_.reorder_depth == kImpossibleReorderDepth) {
     orderly_ = false;
     timeline_.reorder_depth = 0;
   }
   describe_stream(stream);
-  timeline_.rate = frame_rate(stream);
-  const double hours = static_cast<double>(timeline_.shown_packets) / timeline_.rate / 3600;
+  timeline_.damage = source_.input().damage();
+  const std::optional<double> last_time = timing_.last_time();
+  timeline_.clock = std::move(timing_).finish(count_decodable(), timeline_.damage.has_value());
+  const double rate = timeline_.clock.rate();
+  const double hours = static_cast<double>(timeline_.shown_packets) / rate / 3600;
   if (hours > kMaxHours) {
     fail(SHMT_BAD_MEDIA, "the video lasts {:.1f} hours; the limit is {} (split the file)", hours, kMaxHours);
   }
-  timeline_.damage = source.input().damage();
-  if (!timeline_.damage && first_time_ <= last_time_) {
-    const double last_frame = static_cast<double>(last_time_) * av_q2d(stream.time_base);
-    timeline_.damage = describe_missing_frames(source, std::ssize(timeline_.pts), last_frame, timeline_.rate);
-  }
+  if (!timeline_.damage && last_time)
+    timeline_.damage = describe_missing_frames(source_, std::ssize(timeline_.pts), *last_time, rate);
 
-  // Decoders drop what comes before the first entry.
-  const Timeline::Entry start =
-      timeline_.entries.empty() ? Timeline::Entry{0, INT64_MIN} : timeline_.entries.front();
-  for (size_t packet = start.packet; packet < timeline_.pts.size(); ++packet) {
-    const int64_t pts = timeline_.pts[packet];
-    if (timeline_.shown[packet] && (pts == AV_NOPTS_VALUE || pts >= start.pts)) ++timeline_.expected_frames;
-  }
-  if (last_is_partial_ && timeline_.expected_frames > 0) --timeline_.expected_frames;
   timeline_.trusted = orderly_ && !timeline_.damage && Bitstream::is_known(stream.codecpar->codec_id) &&
-                      !timeline_.entries.empty() && start.packet == 0 && order_frames();
+                      !timeline_.entries.empty() && timeline_.entries.front().packet == 0 && order_frames();
   return std::move(timeline_);
 }
 
@@ -178,16 +174,19 @@ size_t Timeline::entry_for(int64_t frame) const {
 }
 
 Timeline scan(Source& source) {
-  Scanner scanner(source.has_packet_table());
+  Scanner scanner(source, source.has_packet_table() || AviOrder::is_needed(source));
   const ffmpeg::Packet packet = ffmpeg::make_packet();
   Bitstream bitstream(*source.stream().codecpar);
   if (source.has_packet_table()) {
     while (source.input().read_without_payload(*packet))
-      scanner.add(*packet, inspect_listed(source.fd(), *packet, bitstream));
+      scanner.add(*packet, inspect_listed(source.track().fd, *packet, bitstream));
+  } else if (AviOrder::is_needed(source)) {
+    AviOrder order(source);
+    while (source.input().read(*packet)) scanner.add(*packet, order.place(*packet, bitstream));
   } else {
     while (source.input().read(*packet)) scanner.add(*packet, bitstream.inspect(*packet));
   }
-  return std::move(scanner).finish(source);
+  return std::move(scanner).finish();
 }
 
 }  // namespace shmt::video

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "features/video/frame_clock.hpp"
 #include "features/video/orientation.hpp"
 #include "features/video/source.hpp"
 
@@ -20,8 +21,8 @@ struct Timeline {
     int64_t file_offset = 0;
   };
 
-  std::deque<int64_t> pts;        // of each packet; a deque grows without a second copy
-  std::vector<bool> shown;        // of each packet
+  std::deque<int64_t> pts;  // of each packet, and good only for order; a deque grows without a second copy
+  std::vector<bool> shown;  // of each packet
   std::vector<uint32_t> packets;  // of each frame; empty unless `trusted`
   std::vector<Entry> entries;
 
@@ -29,15 +30,15 @@ struct Timeline {
   std::deque<int64_t> offsets;
   std::deque<int32_t> sizes;
 
+  std::optional<int> track;  // as it was asked for
   ffmpeg::CodecParameters codec;
   AVRational time_base{};
   Orientation orientation;  // as the container has it
 
   bool trusted = false;  // each shown packet should give one frame, in the order of the timestamps
   int64_t shown_packets = 0;
-  int64_t expected_frames = 0;  // a guess unless `trusted`
-  int reorder_depth = 0;        // the most packets that precede one and are shown after it
-  double rate = 0;              // frames a second
+  FrameClock clock;       // its frames are a guess unless `trusted`
+  int reorder_depth = 0;  // the most packets that precede one and are shown after it
   std::optional<std::string> damage;
 
   int64_t frame_pts(int64_t frame) const { return pts[packets[frame]]; }

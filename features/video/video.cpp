@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "features/rounded_seconds.hpp"
 #include "features/video/in_order.hpp"
 #include "features/video/skipping.hpp"
+#include "libshm/format/limits.hpp"
 
 namespace shmt {
 namespace {
@@ -16,22 +18,35 @@ std::string metadata(Report report, const Timeline& timeline) {
   if (report.orientation.rounded) {
     report.warnings.emplace_back("the video's rotation was rounded to the nearest quarter turn");
   }
-  return nlohmann::json{{"fps", report.sampling.fps},
-                        {"source_fps", timeline.rate},
-                        {"source_frames", report.source_frames},
-                        {"frame_indices", report.sampling.frames},
-                        {"warnings", report.warnings}}
-      .dump();
+  const video::FrameClock& clock = report.counted ? *report.counted : timeline.clock;
+  std::vector<double> times(report.sampling.frames.size());
+  std::ranges::transform(report.sampling.frames, times.begin(),
+                         [&](int64_t frame) { return rounded_seconds(clock.time_of(frame)); });
+  nlohmann::json meta{{"fps", report.sampling.fps},
+                      {"capped", report.sampling.capped},
+                      {"source_fps", clock.rate()},
+                      {"source_frames", clock.frames()},
+                      {"frame_indices", report.sampling.frames},
+                      {"frame_times", times},
+                      {"warnings", report.warnings}};
+  if (std::string whole = meta.dump(); whole.size() <= kMaxMetaBytes) return whole;
+  meta.erase("frame_times");
+  meta["warnings"].push_back("frame_times is left out: the metadata has no room for so many");
+  return meta.dump();
 }
 
 }  // namespace
 
-std::string compute(int fd, const VideoRecipe& recipe, Output& output) {
-  auto source = std::make_unique<Source>(fd);
-  const Timeline timeline = scan(*source);
-  const video::Job job{fd, recipe, timeline, output};
+std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
+  std::unique_ptr<Source> source;
+  std::shared_ptr<const Timeline> timeline = file.scan;
+  if (!timeline || timeline->track != recipe.track) {
+    source = std::make_unique<Source>(video::Track{file.fd, recipe.track});
+    timeline = std::make_shared<Timeline>(scan(*source));
+  }
+  const video::Job job{file.fd, recipe, *timeline, output};
   std::optional<Report> report = decode_skipping(job, std::move(source));
-  return metadata(report ? std::move(*report) : decode_in_order(job), timeline);
+  return metadata(report ? std::move(*report) : decode_in_order(job), *timeline);
 }
 
 }  // namespace shmt

@@ -43,7 +43,7 @@ UniqueFd noise_wav(uint32_t frames, uint32_t channels, uint32_t rate) {
 std::string all_bytes(const UniqueFd& file, const std::string& recipe) {
   HeapOutput output;
   std::string bytes =
-      compute(file.get(), std::get<AudioRecipe>(parse_recipe("audio", recipe).details), output);
+      compute({file.get()}, std::get<AudioRecipe>(parse_recipe("audio", recipe).details), output);
   for (size_t i = 0; i < output.specs.size(); ++i) {
     bytes.append(reinterpret_cast<const char*>(output.buffers[i].get()), output.specs[i].nbytes());
   }

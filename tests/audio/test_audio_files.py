@@ -53,7 +53,13 @@ def test_lossless_files_give_their_samples_in_file_order(tmp_path, kind):
     path = encode(tmp_path / kind[0], samples, *kind[1:])
     sound, meta = waveform(path)
     np.testing.assert_array_equal(sound, samples.T / 32768)
-    assert meta == {"truncated": False, "warnings": [], "source_rate": RATE, "source_channels": 4}
+    assert meta == {
+        "truncated": False,
+        "warnings": [],
+        "source_rate": RATE,
+        "source_channels": 4,
+        "source_start": 0,
+    }
     np.testing.assert_array_equal(waveform(path, start=0.25, end=0.75)[0], sound[:, 4000:12000])
 
 

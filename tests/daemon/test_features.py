@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import signal
 import subprocess
@@ -142,23 +143,24 @@ def test_results_are_evicted_unless_kept(start_daemon, clips):
     assert client.list() == sorted([kept, later[-1]])
 
 
-def test_a_prefetch_goes_behind_requests_that_are_waited_for(start_daemon, clips):
-    daemon = start_daemon("--workers", "1", capacity="1M")  # room for one result, so the last one stays
+def test_a_prefetch_goes_behind_requests_that_are_waited_for(start_daemon, clips, tmp_path):
+    daemon = start_daemon("--workers", "1")
     client = daemon.client()
-    prefetched = client.audio(clips[1], "whisper").key
-    client.remove(prefetched)
+    worker = worker_of(daemon, client, clips[1])
+    slow = noise_wav(tmp_path / "slow.wav", 200)
     with ThreadPoolExecutor() as threads:
-        with stopped(daemon.workers()[0]):
+        with stopped(worker):
             client.prefetch("audio", clips[0], "whisper")
-            client.prefetch("audio", clips[1], "whisper")
+            client.prefetch("audio", slow, PRESET)
             with pytest.raises(shmtensor.Timeout):
                 client.audio(clips[3], "whisper", timeout=0.05)  # withdrawn, so never computed
             eventually(lambda: client.stats()["cache_misses"] == 4 and client.stats()["jobs_queued"] == 1)
-            waited = threads.submit(lambda: client.audio(clips[2], "whisper").release())
+            waited = threads.submit(client.audio, clips[2], "whisper")
             eventually(lambda: client.stats()["jobs_queued"] == 2)
-        waited.result()
-    eventually(lambda: client.stats()["jobs_running"] == 0)
-    assert (client.list(), client.stats()["evictions"]) == ([prefetched], 2)
+        key = waited.result().key
+    eventually(lambda: len(client.list()) == 3)
+    youngest = json.loads(daemon.tool("shm-ls", "--json", "--sort", "age").stdout)["objects"][-1]
+    assert youngest["key"] != key and youngest["tensors"][0]["shape"] == [128, 20000]
 
 
 @pytest.mark.unsanitized

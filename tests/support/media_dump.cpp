@@ -27,7 +27,8 @@ void dump(const std::vector<std::string>& args) {
   const shmt::UniqueFd file(open(args.at(2).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) shmt::fail_errno("cannot open {}", args.at(2));
   shmt::HeapOutput output(std::stoi(args.at(4)));
-  const std::string meta = shmt::compute(file.get(), shmt::parse_recipe(args.at(0), args.at(1)), output);
+  shmt::MediaFile media{file.get()};
+  const std::string meta = shmt::compute(media, shmt::parse_recipe(args.at(0), args.at(1)), output);
 
   auto tensors = nlohmann::json::array();
   for (const auto& spec : output.specs) {

@@ -53,8 +53,8 @@ TEST_CASE("arbitrary bytes are never both an entry and hidden") {
     for (uint8_t& byte : data) byte = static_cast<uint8_t>(random() % 2 == 0 ? random() % 2 : random());
     return data;
   };
-  for (const AVCodecID codec : {AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_MPEG2VIDEO, AV_CODEC_ID_VP8,
-                                AV_CODEC_ID_VP9, AV_CODEC_ID_AV1}) {
+  for (const AVCodecID codec : {AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_MPEG2VIDEO, AV_CODEC_ID_MPEG4,
+                                AV_CODEC_ID_VP8, AV_CODEC_ID_VP9, AV_CODEC_ID_AV1}) {
     int contradictions = 0;
     for (int round = 0; round < 5000; ++round) {
       const PacketTraits traits = inspect(codec, junk(), junk());

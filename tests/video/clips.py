@@ -22,6 +22,20 @@ def make_clip(path, options=H264, *, size="160x96", frames=60):
     return path
 
 
+# Like a screen recording that idles: 2 s at 30 frames a second, 6 s at 1, and 2 s at 30.
+IDLING_TIMES = [n / 30 for n in range(300) if n < 60 or n >= 240 or n % 30 == 0]
+
+
+def make_idling_clip(path, options=H264):
+    source = "testsrc2=s=160x96:r=30:d=10,select='lt(t,2)+gte(t,8)+not(mod(n,30))'"
+    ffmpeg("-f", "lavfi", "-i", source, "-fps_mode", "vfr", "-threads", 1, *options.split(), path)
+    return path
+
+
+def probe(path, **options):
+    return compute("probe", path, None, **options)[1]
+
+
 def remux(source, path, options="", *, before=""):
     ffmpeg(*before.split(), "-i", source, "-c", "copy", *options.split(), path)
     return path

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <set>
 
 #include "libshm/base/error.hpp"
@@ -37,11 +38,28 @@ TEST_CASE("every video option changes the key") {
   CHECK(std::set{key("frame-cache"), key("qwen2.5-vl"), key("qwen3-vl")}.size() == 3);
   for (const char* preset : {"frame-cache", "qwen2.5-vl", "qwen3-vl"}) {
     std::set<std::string> keys;
-    for (const char* option :
-         {"", R"("fps": 1.5)", R"("nframes": 8)", R"("min_frames": 6)", R"("max_frames": 6)", R"("start": 1)",
-          R"("end": 1)", R"("max_shift": 1)", R"("image_factor": 56)", R"("min_pixels": 5000)",
-          R"("max_pixels": 150000)", R"("total_pixels": 150000)", R"("output": "patches")",
-          R"("output": "patches", "dtype": "float16")", R"("output": "patches", "dtype": "bfloat16")"}) {
+    for (const char* option : {"",
+                               R"("fps": 1.5)",
+                               R"("nframes": 8)",
+                               R"("min_frames": 6)",
+                               R"("max_frames": 6)",
+                               R"("start": 1)",
+                               R"("end": 1)",
+                               R"("max_shift": 1)",
+                               R"("image_factor": 56)",
+                               R"("min_pixels": 5000)",
+                               R"("max_pixels": 150000)",
+                               R"("total_pixels": 150000)",
+                               R"("output": "patches")",
+                               R"("indices": [1, 2])",
+                               R"("indices": [2, 1])",
+                               R"("size": [28, 56])",
+                               R"("size": [56, 28])",
+                               R"("size": "source")",
+                               R"("channels_last": true)",
+                               R"("track": 0)",
+                               R"("output": "patches", "dtype": "float16")",
+                               R"("output": "patches", "dtype": "bfloat16")"}) {
       CHECK_MESSAGE(keys.insert(key(preset, option)).second, key(preset, option));
     }
   }
@@ -56,4 +74,16 @@ TEST_CASE("video options that contradict each other are refused") {
   CHECK(refusal("frame-cache", R"("dtype": "float16")").starts_with("frames are always uint8"));
   CHECK(
       refusal("qwen3-vl", R"("output": "patches", "image_factor": 28)").ends_with("multiple of 32, not 28"));
+}
+
+TEST_CASE("every number of a normalisation changes the key") {
+  shmt::Options options(R"({"preset": "qwen3-vl", "output": "patches"})");
+  shmt::VideoRecipe recipe = shmt::parse_video_recipe(options);
+  std::set keys{recipe.canonical_text()};
+  for (auto* numbers : {&recipe.patches->mean, &recipe.patches->deviation}) {
+    for (float& number : *numbers) {
+      number = std::nextafter(number, 1.0F);
+      CHECK(keys.insert(recipe.canonical_text()).second);
+    }
+  }
 }

@@ -17,24 +17,24 @@ VideoRecipe frame_cache() {
 }  // namespace
 
 TEST_CASE("indices round as float32 with a fused multiply-add does") {
-  CHECK(sample_frames(frame_cache(), 74884, 30).frames.at(106) == 66703);
-  CHECK(sample_frames(frame_cache(), 77139, 30).frames.at(103) == 66766);
+  CHECK(sample_frames(frame_cache(), {74884, 30}).frames.at(106) == 66703);
+  CHECK(sample_frames(frame_cache(), {77139, 30}).frames.at(103) == 66766);
 }
 
 TEST_CASE("short videos give at least a pair of frames") {
-  CHECK(sample_frames(frame_cache(), 1, 30).frames == std::vector<int64_t>{0, 0});
-  CHECK(sample_frames(frame_cache(), 3, 30).frames == std::vector<int64_t>{0, 2});
-  CHECK(sample_frames(frame_cache(), 10, 30).frames == std::vector<int64_t>{0, 3, 6, 9});
+  CHECK(sample_frames(frame_cache(), {1, 30}).frames == std::vector<int64_t>{0, 0});
+  CHECK(sample_frames(frame_cache(), {3, 30}).frames == std::vector<int64_t>{0, 2});
+  CHECK(sample_frames(frame_cache(), {10, 30}).frames == std::vector<int64_t>{0, 3, 6, 9});
 }
 
 TEST_CASE("a time range includes both ends") {
   VideoRecipe recipe = frame_cache();
   recipe.start = 1;
   recipe.end = 4;
-  const Sampling sampling = sample_frames(recipe, 100, 10);
+  const Sampling sampling = sample_frames(recipe, {100, 10});
   CHECK(sampling.frames == std::vector<int64_t>{10, 20, 30, 40});
   CHECK(sampling.fps == 4.0 / 31 * 10);
-  CHECK_THROWS_AS(sample_frames(recipe, 10, 10), Error);
+  CHECK_THROWS_AS(sample_frames(recipe, FrameClock(10, 10)), Error);
 }
 
 TEST_CASE("sizes are multiples of the factor within the pixel budget") {

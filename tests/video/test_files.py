@@ -163,5 +163,7 @@ def test_metadata(plain):
         "source_fps": 30.0,
         "source_frames": 60,
         "frame_indices": [0, 20, 39, 59],
+        "frame_times": [0, 0.666667, 1.3, 1.966667],
+        "capped": False,
         "warnings": [],
     }

@@ -92,9 +92,61 @@ def test_skipping_equals_a_plain_decode(tmp_path, seed):
         assert (meta["source_frames"], meta["warnings"]) == (count, [])
         np.testing.assert_array_equal(frames, reference[meta["frame_indices"]])
 
-    if codec is not mpeg4 and container != "avi":
+    if container != "avi":
         # One more for a decoder that ignores the order to skip the first packet.
         assert work(path, nframes=4)[0] <= packets_needed(path, meta["frame_indices"]) + 1
+
+
+def xvid(rng, gop):
+    """With B-pictures it packs two into one packet."""
+    return f"-c:v libxvid -g {gop} -bf {rng.randrange(4)} -flags {rng.choice(['+mv4', '+qpel', '+cgop'])}"
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_an_avi_is_decoded_in_runs(tmp_path, seed):
+    rng = random.Random(seed)
+    codec = [h264, mpeg4, xvid][seed % 3]
+    path = make_clip(tmp_path / "clip.avi", codec(rng, rng.randint(8, 16)), frames=rng.randint(100, 120))
+    reference = plain_decode(path, 96, 160)
+    for indices in (list(range(len(reference))), rng.sample(range(len(reference)), 12)):
+        frames, meta = sample(path, indices=indices, cores=3)
+        assert (meta["source_frames"], meta["warnings"]) == (len(reference), [])
+        np.testing.assert_array_equal(frames, reference[indices])
+    assert work(path, indices=[40, len(reference) - 1])[0] < 45
+
+
+def test_packed_pictures_outside_an_avi(tmp_path):
+    packed = make_clip(tmp_path / "clip.avi", "-c:v libxvid -g 12 -bf 2")
+    check_against_plain_decode(remux(packed, tmp_path / "clip.mkv", before="-fflags +genpts"))
+
+
+@pytest.mark.parametrize("container", ["avi", "mp4"])
+def test_mpeg4_pictures_that_are_not_coded_do_not_count(tmp_path, container):
+    path = make_clip(tmp_path / f"clip.{container}", "-c:v mpeg4 -g 10 -video_track_timescale 30")
+    data = bytearray(path.read_bytes())
+    for packet in packets(path)[13:15]:
+        # vop_coded follows the start code and ten bits of type, time and markers.
+        data[int(packet["pos"]) + 5] &= ~0x20
+    path.write_bytes(data)
+    assert check_against_plain_decode(path, fps=30)["source_frames"] == 58
+    assert work(path, nframes=2)[0] < 15
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-c:v libsvtav1 -preset 12 -svtav1-params lp=1",
+        "-c:v libsvtav1 -preset 10 -svtav1-params lp=1:film-grain=8:scm=1",
+        "-c:v libaom-av1 -cpu-used 8 -aom-params timing-info=constant",
+    ],
+)
+def test_av1_frames_that_refresh_no_reference_are_left_out(tmp_path, options):
+    path = make_clip(tmp_path / "clip.mkv", f"{options} -g 100", frames=49)
+    reference = plain_decode(path, 96, 160)
+    for first in range(7):
+        indices = list(range(first, 49, 7))
+        np.testing.assert_array_equal(sample(path, indices=indices)[0], reference[indices])
+    assert work(path, nframes=2)[0] < 30
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,6 @@ int main(int argc, char** argv) {
   const shmt::UniqueFd file(open(argv[2], O_RDONLY | O_CLOEXEC));
   shmt::HeapOutput output;
   const long before = bytes_read();
-  shmt::compute(file.get(), shmt::parse_video_recipe(options), output);
+  shmt::compute({file.get()}, shmt::parse_video_recipe(options), output);
   std::printf("%ld %ld\n", frames_decoded, bytes_read() - before);
 }

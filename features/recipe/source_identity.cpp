@@ -1,0 +1,131 @@
+#include "features/recipe/source_identity.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+#include "files/digest.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/units.hpp"
+#include "libshm/format/segment.hpp"
+
+namespace shmt {
+namespace {
+
+// Time stamps are coarse and inodes are reused, so a file this young may change and keep its identity.
+constexpr std::chrono::seconds kSettled{2};
+// Where they have fractions of a second, they move on at least this often.
+constexpr std::chrono::nanoseconds kLongestTick = std::chrono::milliseconds(11);
+constexpr std::string_view kByContent = "sha256:";
+
+struct stat status_of(int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0) fail_errno("cannot examine the media file");
+  const int flags = fcntl(fd, F_GETFL);
+  if (!S_ISREG(status.st_mode)) {
+    fail(SHMT_INVALID_ARGUMENT,
+         "media must be a regular file, not a folder, pipe or device (pass bytes instead)");
+  }
+  if ((flags & O_PATH) != 0 || (flags & O_ACCMODE) == O_WRONLY) {
+    fail(SHMT_INVALID_ARGUMENT, "the media file is not open for reading");
+  }
+  return status;
+}
+
+// Unlike the change time, this survives a rename or an unlink, which leave the content alone.
+std::string last_write(const struct stat& status) {
+  return text("{}:{}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+std::string by_status(const struct stat& status) {
+  return text("file:{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_ctim.tv_sec,
+              status.st_ctim.tv_nsec, last_write(status));
+}
+
+std::string by_content(int fd, const std::stop_token& stop = {}) {
+  Digest hash(Digest::Algorithm::kSha256);
+  std::array<char, 64 * kKiB> block;
+  // Up to the size at the start, or a file that keeps growing would never be done.
+  for (uint64_t offset = 0, size = file_size(fd); offset < size; offset += block.size()) {
+    if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
+    hash.add({block.data(), read_at(fd, std::as_writable_bytes(std::span(block)), offset)});
+  }
+  return std::string(kByContent) + hash.finish();
+}
+
+std::chrono::nanoseconds time_since_change(const struct stat& status) {
+  return std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(status.st_ctim.tv_sec) -
+         std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+}
+
+// Of two sealed files, and several times as fast as hashing one. A hole would take memory when it is mapped.
+bool have_same_bytes(int one, int other) {
+  const uint64_t size = file_size(one);
+  const auto is_dense = [&](int fd) {
+    return static_cast<uint64_t>(file_status(fd).st_blocks) * 512 >= size;
+  };
+  if (size == 0 || size != file_size(other) || !is_dense(one) || !is_dense(other)) return false;
+  const Mapping first(one, Access::kRead, 0, size), second(other, Access::kRead, 0, size);
+  return std::memcmp(first.data(), second.data(), size) == 0;
+}
+
+[[noreturn]] void fail_changed() {
+  fail(SHMT_BAD_MEDIA, "the file changed while it was being read (ask again once it is left alone)");
+}
+
+}  // namespace
+
+bool is_sealed(int fd) {
+  constexpr int kImmutable = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+  const int seals = fcntl(fd, F_GET_SEALS);
+  return seals > 0 && (seals & kImmutable) == kImmutable;
+}
+
+SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, bool for_probe,
+                               const std::stop_token& stop) {
+  const struct stat status = status_of(fd);
+  const bool sealed = is_sealed(fd);
+  const std::string status_text = by_status(status);
+  for (const ProbedSource& earlier : probed) {
+    if (sealed ? earlier.sealed && have_same_bytes(fd, earlier.sealed->get())
+               : earlier.identity.probed_status == status_text)
+      return earlier.identity;
+  }
+  const std::chrono::nanoseconds age = time_since_change(status);
+  if (!sealed && age > kSettled) return {status_text};
+  if (sealed || !for_probe || status.st_ctim.tv_nsec == 0) return {by_content(fd, stop)};
+  // Once the tick of its last change is over, any write shows in the file's status.
+  std::this_thread::sleep_for(std::min(kLongestTick - age, kLongestTick));
+  return {by_content(fd, stop), status_text};
+}
+
+void read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
+                    const std::function<void(bool)>& read) {
+  const struct stat before = status_of(fd);
+  const bool is_hashed = identity.name.starts_with(kByContent);
+  read(is_hashed || identity.name == by_status(before));
+  const struct stat after = status_of(fd);
+  if (last_write(after) != last_write(before)) fail_changed();
+  if (identity.name.empty() || is_sealed(fd)) return;
+
+  if (is_hashed) {
+    // A probe's result is this file's alone. Any other serves all who have the same content.
+    const bool status_vouches = for_probe && identity.probed_status == by_status(after);
+    if (!status_vouches && by_content(fd) != identity.name) fail_changed();
+    return;
+  }
+  if (!identity.name.ends_with(":" + last_write(after))) fail_changed();
+  if (by_status(after) == by_status(before)) return;
+  // A rename moves the change time, and so does a writer that puts the old modification time back.
+  const std::string content = by_content(fd);
+  read(false);
+  if (by_content(fd) != content || last_write(status_of(fd)) != last_write(before)) fail_changed();
+}
+
+}  // namespace shmt

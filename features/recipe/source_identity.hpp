@@ -1,0 +1,42 @@
+// Which content a descriptor has, and that it keeps it. These calls can block.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "libshm/base/unique_fd.hpp"
+
+namespace shmt {
+
+struct SourceIdentity {
+  // The device, inode, size and change time; or the SHA-256 of the content, where those could be another
+  // file's too.
+  std::string name;
+  // Of a probed file that is named by its content: its status when it was hashed.
+  std::string probed_status;
+
+  std::string whole() const { return name + probed_status; }
+};
+
+// What a probe has hashed a moment ago.
+struct ProbedSource {
+  SourceIdentity identity;
+  std::shared_ptr<const UniqueFd> sealed;  // its bytes, if they cannot change
+};
+
+bool is_sealed(int fd);
+
+// Throws InvalidArgument unless `fd` is a regular file that is open for reading.
+SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, bool for_probe,
+                               const std::stop_token& stop);
+
+// Has `read` read the file, so that no mix of two versions is ever published. Where a rename leaves that in
+// doubt, it reads a second time. `read` is told whether the file is still known to be as `identity` says,
+// which may be empty. Throws BadMedia if the file has changed.
+void read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
+                    const std::function<void(bool is_as_identified)>& read);
+
+}  // namespace shmt
