@@ -1,4 +1,4 @@
-// The C ABI, but for queues and watchers.
+// The C ABI, but for features, queues and watchers.
 #include <shmtensor/shmtensor.h>
 
 #include "libshm/base/user_text.hpp"
@@ -30,22 +30,6 @@ shmt_status give_pointer(void** pointer, int32_t* device, const auto& locate) {
     if (device != nullptr) *device = located.ordinal;
     return located.address;
   });
-}
-
-std::shared_ptr<const Held> compute(shmt_client* client, const char* kind, const shmt_media* media,
-                                    const char* recipe, double timeout) {
-  const uint64_t timeout_ns = checked_ns(timeout, "timeout");
-  const shmt_media whole = grown(REQUIRED(media));
-  ComputeRequest request = compute_request(*REQUIRED(client), kind, recipe, whole);
-  request.prefetch = timeout_ns == 0;
-  request.room_wait_ns = room_wait_ns(timeout);
-  const MediaSource source(whole);
-  try {
-    return client->compute(request, source.fd(), request.prefetch ? kForever : timeout_ns);
-  } catch (const Error& error) {
-    if (whole.path == nullptr) throw;
-    fail(error.status(), "{}: {}", quote(whole.path), error.what());  // the daemon never learns the path
-  }
 }
 
 }  // namespace
@@ -195,30 +179,6 @@ shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, ui
     for (size_t i = 0; i < kCounters.size(); ++i)
       visit(context, kCounters[i].name, session->registry().counters[i]);
   });
-}
-
-shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
-                          double timeout, shmt_object** object) {
-  return guarded(object, [&] {
-    auto held = compute(client, kind, media, recipe, timeout);
-    if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
-    return new shmt_object(Object(std::move(held)));
-  });
-}
-
-shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
-                       shmt_object** object) {
-  return shmt_features(client, "audio", media, recipe, timeout, object);
-}
-
-shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
-                       shmt_object** object) {
-  return shmt_features(client, "video", media, recipe, timeout, object);
-}
-
-shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media,
-                          const char* recipe) {
-  return guarded([&] { compute(client, kind, media, recipe, 0); });
 }
 
 shmt_status shmt_stream_create(shmt_client* client, const char* key, const shmt_tensor* rows,

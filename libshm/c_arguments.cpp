@@ -1,8 +1,5 @@
 #include "libshm/c_arguments.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-
 #include <cmath>
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
@@ -23,16 +20,6 @@ TensorSpec checked_spec(const shmt_tensor& tensor) {
   const std::span shape(tensor.rank > 0 ? required(tensor.shape, "a tensor's shape") : nullptr, tensor.rank);
   checked_nbytes(tensor.dtype, shape);
   return {required(tensor.name, "a tensor's name"), shmt_dtype(tensor.dtype), {shape.begin(), shape.end()}};
-}
-
-UniqueFd sealed_memfd(const void* data, size_t size) {
-  UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!fd) fail_errno("cannot make a memfd");
-  write_at(fd.get(), {static_cast<const char*>(data), size}, 0);
-  if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
-    fail_errno("cannot seal a memfd");
-  }
-  return fd;
 }
 
 }  // namespace
@@ -94,27 +81,6 @@ ComputeRequest compute_request(Client& client, const char* kind, const char* rec
   request.keep = media.keep != 0;
   set_placement(request, client, media.placement, media.device);
   return request;
-}
-
-MediaSource::MediaSource(const shmt_media& media) {
-  if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) != 1) {
-    fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor and data");
-  }
-  if (media.fd != nullptr) {
-    const int flags = fcntl(*media.fd, F_GETFL);
-    if (flags < 0) fail_errno("cannot use descriptor {}", *media.fd);
-    // A decoder has no business with the right to write. Where this fails, it gets the caller's descriptor.
-    if ((flags & O_ACCMODE) == O_RDWR && S_ISREG(file_status(*media.fd).st_mode)) {
-      owned_.reset(open(text("/proc/self/fd/{}", *media.fd).c_str(), O_RDONLY | O_CLOEXEC));
-    }
-  } else if (media.path != nullptr) {
-    // Without O_NONBLOCK a FIFO would hang here, before the daemon could refuse it.
-    owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    if (!owned_) fail_errno("cannot open {}", quote(media.path));
-  } else {
-    owned_ = sealed_memfd(media.data, media.size);
-  }
-  fd_ = owned_ ? owned_.get() : *media.fd;
 }
 
 }  // namespace shmt

@@ -46,14 +46,4 @@ void check_sources(const CreateRequest& request, std::span<const shmt_tensor> te
 
 ComputeRequest compute_request(Client& client, const char* kind, const char* recipe, const shmt_media& media);
 
-class MediaSource {
- public:
-  explicit MediaSource(const shmt_media& media);
-  int fd() const { return fd_; }
-
- private:
-  UniqueFd owned_;
-  int fd_;
-};
-
 }  // namespace shmt

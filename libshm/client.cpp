@@ -181,7 +181,8 @@ std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int f
   while (true) {
     const auto attached = session();
     const Lease token = Lease::new_token(attached);
-    const Reply reply = attached->call(request, {.token = token.value(), .fd = fd, .wait = &wait});
+    const Reply reply =
+        attached->call(request, {.token = token.value(), .fd = fd, .wait = &wait, .slow = true});
     auto held = reply.id != 0 ? try_lease(attached, reply.id, reply.text) : nullptr;
     if (held || request.prefetch) return held;
   }

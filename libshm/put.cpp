@@ -80,4 +80,17 @@ uint64_t put_object(const std::shared_ptr<Session>& session, CreateRequest reque
   return draft.id();
 }
 
+std::shared_ptr<const Held> put_copy(const std::shared_ptr<Session>& session, CreateRequest request,
+                                     const Object& original) {
+  const RecordView& record = original.held().record;
+  request.tensors = record.specs();
+  request.meta = record.meta();
+  Draft draft(session, std::move(request));
+  for (size_t i = 0; i < record.tensor_count(); ++i) draft.write(i, original.tensor(i).data, false, nullptr);
+  Lease lease(session, draft.id());  // now, because a take may be waiting for the seal
+  draft.seal();
+  const Entry& entry = session->registry().entry(draft.id());
+  return std::make_shared<Held>(std::move(lease), entry, session->registry().record(entry));
+}
+
 }  // namespace shmt

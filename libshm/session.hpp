@@ -82,7 +82,7 @@ struct CallOptions {
   Wait* wait = nullptr;
   // For cleanup that the daemon would get round to by itself.
   bool brief = false;
-  // The reply depends on another client, so it is not worth looking for before the caller sleeps.
+  // The reply depends on another client or thread, so it is not worth looking for before the caller sleeps.
   bool slow = false;
 };
 

@@ -23,7 +23,7 @@ using Json = nlohmann::json;
 struct Put {
   std::vector<std::string> arguments, options;
   std::map<std::string, std::string> presets;  // by kind of feature; empty where none is given
-  std::string format, name = "data", dtype, shape, meta, placement = "pool";
+  std::string key, format, name = "data", dtype, shape, meta, placement = "pool";
   double ttl = 600, timeout = -1;
   bool evictable = false, keep = false;
 };
@@ -95,7 +95,8 @@ TensorFile read_tensors(const Put& put, const std::string& path, std::string_vie
 
 void put_file(const Put& put, const std::string& socket) {
   if (put.arguments.size() != 2) throw UsageError("give a key and a file");
-  if (!put.options.empty() || put.keep) throw UsageError("--option and --keep are for --audio and --video");
+  if (!put.options.empty() || put.keep || !put.key.empty())
+    throw UsageError("--option, --keep and --key are for --audio and --video");
   const Input input(put.arguments[1]);
   const TensorFile file = read_tensors(put, put.arguments[1], input.bytes());
   std::vector<shmtensor::TensorSpec> tensors;
@@ -128,11 +129,15 @@ void compute_features(const Put& put, Tool& tool) {
   if (put.arguments.empty() || put.presets.size() > 1) {
     throw UsageError("give one of --audio and --video, and files");
   }
-  if (put.ttl != Put().ttl || put.name != Put().name || put.evictable ||
-      !(put.meta + put.shape + put.format).empty()) {
-    throw UsageError("--ttl, --evictable, --meta, --name, --shape and --format are not for features");
+  if (put.name != Put().name || put.evictable || !(put.meta + put.shape + put.format).empty()) {
+    throw UsageError("--evictable, --meta, --name, --shape and --format are not for features");
   }
+  if (put.key.empty() && put.ttl != Put().ttl)
+    throw UsageError("--ttl is not for features, unless they get a --key");
+  if (!put.key.empty() && put.arguments.size() > 1) throw UsageError("--key is for one file");
   shmtensor::ComputeOptions options{put.timeout < 0 ? shmtensor::kForever : put.timeout, put.keep};
+  if (!put.key.empty()) options.key = put.key;
+  options.ttl = put.ttl;
   set_placement(options, put.placement);
   const auto& [kind, preset] = *put.presets.begin();
   const std::string recipe = recipe_of(put, preset);
@@ -166,9 +171,11 @@ int main(int argc, char** argv) {
                   "  shm-put --video frame-cache clip.mp4 --option fps=2");
   tool.option("arguments", "", put.arguments, "KEY FILE, or media files; - is standard input");
   for (const shmt::FeatureKind& kind : shmt::feature_kinds()) {
-    tool.option(std::string("--") + kind.name, "PRESET", put.presets[kind.name], kind.help);
+    if (!kind.is_probe)
+      tool.option(std::string("--") + kind.name, "PRESET", put.presets[kind.name], kind.help);
   }
   tool.option("--option", "NAME=VALUE", put.options, "An option of the preset; repeatable");
+  tool.option("--key", "KEY", put.key, "Put a copy of the features under this key");
   tool.flag("--keep", put.keep, "Make the features not evictable");
   tool.option("--format", "FORMAT", put.format,
               "npy, safetensors or raw; default: by the\nextension, else raw");

@@ -219,6 +219,15 @@ typedef struct shmt_media {
   int32_t device;
   uint32_t keep; /* 1 makes the result not evictable */
   uint32_t reserved;
+  /* With a key, a copy of the result is put under it, and the call gives that copy. Then `placement` is the
+   * copy's, and `ttl` and `overwrite` are as in shmt_put_options. */
+  const char* key;
+  double ttl;
+  uint32_t overwrite;
+  /* With a rate, `data` is no file but samples, one channel after the other. */
+  uint32_t rate;
+  uint32_t channels;     /* 1 by default */
+  uint32_t sample_dtype; /* SHMT_FLOAT32, the default, or SHMT_INT16 */
 } shmt_media;
 
 /* Features from the cache, computed if need be. `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
@@ -232,7 +241,10 @@ shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char*
 /* The same for a kind that is given by name: "audio" or "video". */
 shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
                           double timeout, shmt_object** object);
-/* Queues the computation behind all that somebody waits for. */
+/* An object with no tensors, whose metadata describes the file. `options` is NULL, or JSON: {"track": 1}. */
+shmt_status shmt_probe(shmt_client* client, const shmt_media* media, const char* options, double timeout,
+                       shmt_object** object);
+/* Queues the computation behind all that somebody waits for. It takes no key. */
 shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe);
 
 /* ---- Streams: objects that grow by rows ---- */

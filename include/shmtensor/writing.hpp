@@ -44,21 +44,19 @@ inline std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {
   return plain;
 }
 
+// In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
+inline double c_ttl(double ttl) {
+  if (ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
+  return ttl;
+}
+
 inline shmt_put_options to_c(const PutOptions& options) {
-  // In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
-  if (options.ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
-  return {sizeof(shmt_put_options),
-          c_text(options.meta),
-          options.ttl,
-          options.timeout,
-          options.cuda_stream,
-          options.id,
-          options.placement,
-          options.device,
-          options.evictable,
-          0,
-          c_text(options.nesting),
-          options.overwrite};
+  return {sizeof(shmt_put_options), c_text(options.meta),
+          c_ttl(options.ttl),       options.timeout,
+          options.cuda_stream,      options.id,
+          options.placement,        options.device,
+          options.evictable,        0,
+          c_text(options.nesting),  options.overwrite};
 }
 
 }  // namespace detail

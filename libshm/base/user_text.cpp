@@ -48,7 +48,16 @@ bool is_utf8(std::string_view bytes) {
 
 std::string printable(std::string_view bytes) { return escape(bytes, ""); }
 
-std::string quote(std::string_view bytes) { return '"' + escape(bytes, "\"\\") + '"'; }
+std::string quote(std::string_view bytes) {
+  constexpr size_t kHeadBytes = 50, kTailBytes = 100;  // a path's end tells more than its start
+  constexpr std::string_view kGap = "...", kQuoting = "\"\\";
+  if (bytes.size() <= kHeadBytes + kGap.size() + kTailBytes) return '"' + escape(bytes, kQuoting) + '"';
+  size_t head_end = kHeadBytes, tail_start = bytes.size() - kTailBytes;
+  while (head_end > 0 && Utf8::is_trail(bytes[head_end])) --head_end;
+  while (tail_start < bytes.size() && Utf8::is_trail(bytes[tail_start])) ++tail_start;
+  return text("\"{}{}{}\"", escape(bytes.substr(0, head_end), kQuoting), kGap,
+              escape(bytes.substr(tail_start), kQuoting));
+}
 
 std::string human_bytes(uint64_t bytes) {
   if (bytes < 1024) return text("{} B", bytes);

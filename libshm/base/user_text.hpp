@@ -13,7 +13,8 @@ bool is_utf8(std::string_view bytes);
 // bytes become backslash escapes.
 std::string printable(std::string_view bytes);
 
-// printable() in double quotes, with quotes and backslashes escaped.
+// printable() in double quotes, with quotes and backslashes escaped. Of more than a line, the middle is left
+// out.
 std::string quote(std::string_view bytes);
 
 // "512 B", "4.0 GiB".

@@ -58,17 +58,32 @@ Stream create_stream(const Client& client, Value key, const Shape& row_shape, in
       [&] { return client.create_stream(name, row_shape, static_cast<shmt_dtype>(dtype), rows, options); });
 }
 
-// `source` is a path as bytes, a descriptor, or a memoryview of the content.
-nb::object compute(const Client& client, Value kind, nb::handle source, const std::string& recipe,
-                   bool prefetch, Value timeout, Value keep, int placement, int32_t device) {
+// From _media.Source. `content` keeps the memory that the result points to.
+Media to_media(Value source, std::optional<Memory>& content) {
+  const nb::object given = source[0];
+  if (nb::isinstance<nb::int_>(given)) return Media::descriptor(nb::cast<int>(given));
+  if (nb::isinstance<nb::bytes>(given)) return {as_string(nb::cast<nb::bytes>(given))};
+  const Memory& memory = content.emplace(given, 0, Memory::kReadable);
+  const auto rate = nb::cast<uint32_t>(source[1]), channels = nb::cast<uint32_t>(source[2]);
+  if (rate == 0) return Media::bytes(memory.data(), memory.size());
+  if (nb::cast<bool>(source[3]))
+    return Media::samples({static_cast<const int16_t*>(memory.data()), memory.size() / 2}, rate, channels);
+  return Media::samples({static_cast<const float*>(memory.data()), memory.size() / 4}, rate, channels);
+}
+
+nb::object compute(const Client& client, Value kind, Value source, const std::string& recipe, bool prefetch,
+                   Value timeout, Value keep, Value placement, Value key, Value ttl, Value overwrite) {
   const std::string kind_name = text_of(kind, "the kind");
   std::optional<Memory> content;
-  if (PyMemoryView_Check(source.ptr())) content.emplace(source, 0, Memory::kReadable);
-  const Media media = content                            ? Media::bytes(content->data(), content->size())
-                      : nb::isinstance<nb::int_>(source) ? Media::descriptor(nb::cast<int>(source))
-                                                         : Media(as_string(nb::cast<nb::bytes>(source)));
-  const ComputeOptions options{seconds_of(timeout, "timeout", kForever), truth_of(keep),
-                               static_cast<shmt_placement>(placement), device};
+  const Media media = to_media(source, content);
+  const PutOptions put = to_options({}, ttl, nb::none(), nb::bool_(false), placement);
+  ComputeOptions options{.timeout = seconds_of(timeout, "timeout", kForever),
+                         .keep = truth_of(keep),
+                         .placement = put.placement,
+                         .device = put.device,
+                         .ttl = put.ttl,
+                         .overwrite = truth_of(overwrite)};
+  if (!key.is_none()) options.key = text_of(key, "the key");
   if (!prefetch)
     return nb::cast(own(without_gil([&] { return client.features(kind_name, media, recipe, options); })));
   without_gil([&] { client.prefetch(kind_name, media, recipe, options); });
@@ -130,7 +145,7 @@ void bind_client(nb::module_& module) {
       .def("put", &put, any(), any(), any(), any(), any(), any(), any(), any())
       .def("create", &create, any(), any(), any(), any(), any(), any(), any(), any())
       .def("create_stream", &create_stream, any(), any(), nb::arg(), any(), any(), any(), any(), any())
-      .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), nb::arg(), nb::arg())
+      .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), any(), any(), any(), any())
       .def("get", &get, any(), any())
       .def("take", &take, any(), any())
       .def("follow", &follow, any(), any(), any())

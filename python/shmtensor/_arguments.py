@@ -1,13 +1,11 @@
 """Turns the public keyword arguments into what the native calls take."""
 
-import io
 import json
 import operator
-import os
 import re
-import stat
+import reprlib
 from collections.abc import Iterable, Mapping
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from ._errors import InvalidArgument
 
 PLACEMENTS = ("pool", "named", "cuda")
 DEFAULT_TTL = 600.0
+_MORE_INDICES_THAN_FIT = 1 << 16
 
-Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 Meta: TypeAlias = Mapping[str, Any] | None
 
 
@@ -44,7 +42,9 @@ def placement_of(placement: str, default_device: int = 0) -> tuple[int, int]:
         return PLACEMENTS.index(placement), default_device
     kind, _, device = str(placement).partition(":")
     if kind != "cuda" or not (not device or (device.isdecimal() and len(device) < 10)):
-        raise InvalidArgument(f"unknown placement {placement!r} (known: pool, named, cuda, cuda:N)")
+        raise InvalidArgument(
+            f"unknown placement {reprlib.repr(placement)} (known: pool, named, cuda, cuda:N)"
+        )
     return PLACEMENTS.index(kind), int(device or default_device)
 
 
@@ -59,7 +59,7 @@ def bytes_of(size: str | int) -> int:
         int(float(parts[1]) * 1024 ** " kmgt".index(parts[2] or " ")) if parts and len(parts[1]) < 20 else 0
     )
     if not 0 < count < 1 << 63:
-        raise InvalidArgument(f'{size!r} is not a size, such as "256M"')
+        raise InvalidArgument(f'{reprlib.repr(size)} is not a size, such as "256M"')
     return count
 
 
@@ -78,7 +78,7 @@ def shape_of(shape: Iterable[int]) -> tuple[int, ...]:
     try:
         dimensions = tuple(map(operator.index, shape))
     except TypeError:
-        raise InvalidArgument(f"{shape!r} is not a shape, such as (700, 3584)") from None
+        raise InvalidArgument(f"{reprlib.repr(shape)} is not a shape, such as (700, 3584)") from None
     if any(abs(dimension) >> 63 for dimension in dimensions):
         raise InvalidArgument(f"the shape {dimensions} is too large")
     return dimensions
@@ -91,30 +91,16 @@ def spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
     return name, _dtypes.number_of(spec[1]), shape
 
 
-def recipe_of(preset: str, options: dict[str, Any]) -> str:
+def _listed(indices: Any) -> Any:
+    if isinstance(indices, range):
+        return list(indices[:_MORE_INDICES_THAN_FIT])
+    return indices.tolist() if hasattr(indices, "tolist") else indices
+
+
+def recipe_of(options: dict[str, Any]) -> str:
+    """It may change `options`."""
+    if (indices := options.get("indices")) is not None:
+        options["indices"] = _listed(indices)
     if options.get("dtype") is not None:
-        options = {**options, "dtype": _dtypes.NAMES[_dtypes.number_of(options["dtype"])]}
-    return _to_json("the options", {"preset": preset, **options})
-
-
-def media_of(source: Media) -> bytes | int | memoryview:
-    """A path as bytes, a descriptor, or the content. A file that can seek is taken whole."""
-    if isinstance(source, str | os.PathLike):
-        return os.fsencode(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return memoryview(source)
-    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
-        raise InvalidArgument(f"media is a path, bytes or a binary file, not a {type(source).__name__}")
-    # Only for a plain file: the descriptor of a gzip or tar member leads to other bytes than read() does.
-    if isinstance(getattr(source, "raw", source), io.FileIO) and stat.S_ISREG(
-        os.fstat(source.fileno()).st_mode
-    ):
-        source.flush()
-        return source.fileno()
-    if not (hasattr(source, "seekable") and source.seekable()):
-        return memoryview(source.read())
-    position = source.tell()
-    source.seek(0)
-    content = source.read()
-    source.seek(position)
-    return memoryview(content)
+        options["dtype"] = _dtypes.NAMES[_dtypes.number_of(options["dtype"])]
+    return _to_json("the options", options)

@@ -5,20 +5,26 @@ from __future__ import annotations
 import builtins
 import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, cast
 
 from . import _content, _native
-from ._arguments import DEFAULT_TTL, Media, Meta
+from ._arguments import DEFAULT_TTL, Meta
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
 from ._cancellable import commit, run
 from ._client import Address, Client
 from ._errors import Aborted, NotFound, Timeout
+from ._media import Media
 from ._objects import Draft, Object
 from ._queues import Queue
 from ._streams import Follower, Stream
 from ._watching import Watch, deadline_of, watcher
+
+
+async def _features(call: Callable[[], Object], options: dict[str, Any]) -> Object:
+    """With a key it is a put, which others can see."""
+    return await (run(call, Object.release) if options.get("key") is None else commit(call))
 
 
 class AsyncClient:
@@ -135,14 +141,17 @@ class AsyncClient:
 
         return AsyncFollower(start)
 
-    async def audio(self, source: Media, preset: str, **options: Any) -> Object:
-        return await run(lambda: self.sync.audio(source, preset, **options), Object.release)
+    async def audio(self, source: Any, preset: str, **options: Any) -> Object:
+        return await _features(lambda: self.sync.audio(source, preset, **options), options)
 
     async def video(self, source: Media, preset: str, **options: Any) -> Object:
-        return await run(lambda: self.sync.video(source, preset, **options), Object.release)
+        return await _features(lambda: self.sync.video(source, preset, **options), options)
+
+    async def probe(self, source: Media, **options: Any) -> dict[str, Any]:
+        return await run(lambda: self.sync.probe(source, **options))
 
     async def prefetch(
-        self, kind: Literal["audio", "video"], source: Media, preset: str, **options: Any
+        self, kind: Literal["audio", "video"], source: Any, preset: str, **options: Any
     ) -> None:
         await run(lambda: self.sync.prefetch(kind, source, preset, **options))
 

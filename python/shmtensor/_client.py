@@ -4,12 +4,13 @@ import builtins
 import functools
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from . import _arguments, _dtypes, _native
-from ._arguments import DEFAULT_TTL, Media, Meta
+from . import _arguments, _dtypes, _media, _native
+from ._arguments import DEFAULT_TTL, Meta
 from ._daemon import Daemon
 from ._errors import InvalidArgument, NotFound
+from ._media import Media
 from ._objects import Draft, Object
 from ._queues import Queue
 from ._streams import Follower, Stream
@@ -20,6 +21,17 @@ Address: TypeAlias = str | os.PathLike[str] | Daemon | None
 class _Closed:
     def __getattr__(self, name: str) -> Any:
         raise InvalidArgument("the client has been closed")
+
+
+class _Result(NamedTuple):
+    """How long to wait for features, and where they go; in the native compute's order."""
+
+    timeout: float | None = None
+    keep: bool = False
+    placement: str = "pool"
+    key: str | None = None
+    ttl: float | None = DEFAULT_TTL
+    overwrite: bool = False
 
 
 class Client:
@@ -137,19 +149,27 @@ class Client:
 
     def audio(
         self,
-        source: Media,
+        source: Any,
         preset: str,
         *,
+        rate: int | None = None,
         timeout: float | None = None,
         placement: str = "pool",
         keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
         **options: Any,
     ) -> Object:
-        """Features of a path, bytes or an open file; computed once and cached. `keep` forbids eviction.
+        """Features of a path, a URL, bytes, an open file, or samples at `rate`; computed once and cached.
 
-        `timeout` also limits the wait for memory. With none, a second in which no room comes raises Full.
+        `keep` forbids eviction. With a `key`, a copy is put under it and returned. `timeout` also limits the
+        wait for memory. With none, a second in which no room comes raises Full.
         """
-        return Object(self._compute("audio", source, preset, options, False, timeout, placement, keep))
+        result = _Result(timeout, keep, placement, key, ttl, overwrite)
+        return Object(
+            self._compute("audio", _media.sound_of(source, rate), {"preset": preset, **options}, result)
+        )
 
     def video(
         self,
@@ -159,15 +179,28 @@ class Client:
         timeout: float | None = None,
         placement: str = "pool",
         keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
         **options: Any,
     ) -> Object:
         """Sampled frames, as audio() gives features."""
-        return Object(self._compute("video", source, preset, options, False, timeout, placement, keep))
+        result = _Result(timeout, keep, placement, key, ttl, overwrite)
+        return Object(self._compute("video", _media.file_of(source), {"preset": preset, **options}, result))
+
+    def probe(
+        self, source: Media, *, track: int | None = None, timeout: float | None = None
+    ) -> dict[str, Any]:
+        """The file's duration and streams, and its video's frames, fps, width and height."""
+        with Object(
+            self._compute("probe", _media.file_of(source), {"track": track}, _Result(timeout))
+        ) as about:
+            return about.meta
 
     def prefetch(
         self,
         kind: Literal["audio", "video"],
-        source: Media,
+        source: Any,
         preset: str,
         *,
         placement: str = "pool",
@@ -175,23 +208,23 @@ class Client:
         **options: Any,
     ) -> None:
         """Queues the computation, behind those that somebody waits for."""
-        self._compute(kind, source, preset, options, True, None, placement, keep)
+        media = (
+            _media.sound_of(source, options.pop("rate", None)) if kind == "audio" else _media.file_of(source)
+        )
+        result = _Result(keep=keep, placement=placement, key=options.pop("key", None))
+        self._compute(kind, media, {"preset": preset, **options}, result, prefetch=True)
 
     def _compute(
         self,
         kind: str,
-        source: Media,
-        preset: str,
-        options: dict[str, Any],
-        prefetch: bool,
-        timeout: float | None,
-        placement: str,
-        keep: bool,
+        source: _media.Source,
+        recipe: dict[str, Any],
+        result: _Result,
+        prefetch: bool = False,
     ) -> Any:
-        recipe, where = _arguments.recipe_of(preset, options), _arguments.placement_of(placement)
-        return self._native.compute(
-            kind, _arguments.media_of(source), recipe, prefetch, timeout, keep, *where
-        )
+        if result.key is None and (result.ttl not in (None, DEFAULT_TTL) or result.overwrite):
+            raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
+        return self._native.compute(kind, source, _arguments.recipe_of(recipe), prefetch, *result)
 
     def pin_pool(self) -> None:
         """Page-locks the pool as this client copies between it and a GPU, for the full speed of the bus."""

@@ -21,7 +21,7 @@ def number_of(dtype: Any) -> int:
     name = str(dtype).removeprefix("torch.") if is_named else np.dtype(dtype).name
     if name not in _native.dtypes:
         raise InvalidArgument(
-            f"{name!r} is not a type that can be shared (known: {', '.join(_native.dtypes)})"
+            f"{name[:80]!r} is not a type that can be shared (known: {', '.join(_native.dtypes)})"
         )
     return _native.dtypes[name]
 

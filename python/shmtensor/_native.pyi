@@ -131,13 +131,15 @@ class Client:
     def compute(
         self,
         kind: str,
-        source: bytes | int | memoryview,
+        source: tuple[object, int, int, bool],
         recipe: str,
         prefetch: bool,
         timeout: _Seconds,
         keep: bool,
-        placement: int,
-        device: int,
+        placement: str,
+        key: str | None,
+        ttl: _Seconds,
+        overwrite: bool,
         /,
     ) -> Any: ...
     def queue(self, name: str, capacity: int, max_deliveries: int, timeout: _Seconds, /) -> Queue: ...

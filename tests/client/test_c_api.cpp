@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "tests/client/connected.hpp"
 
 using namespace shmt;
@@ -63,4 +65,16 @@ TEST_CASE("another program's segment is read, and left as it is") {
   CHECK(std::ranges::equal(segment.bytes(), std::as_bytes(std::span(values))));
   CHECK_FALSE(shmtensor::Segment::exists(name));
   CHECK_THROWS_AS(shmtensor::Segment(name, 1), shmtensor::NotFound);
+}
+
+TEST_CASE_FIXTURE(Connected, "samples are probed, computed and put under a key") {
+  std::vector<int16_t> planes(2 * 8000, 8192);
+  std::fill_n(planes.begin(), 8000, -16384);
+  const auto samples = shmtensor::Media::samples(planes, 16000, 2);
+  CHECK(client.probe(samples).find(R"("duration":0.5,)") != std::string::npos);
+
+  CHECK(client.audio(samples, R"({"preset": "waveform", "channel": 1})", {.key = "req/1"}).key() == "req/1");
+  const shmtensor::Tensor values = client.take("req/1")["input_values"];
+  CHECK(std::ranges::count(values.view<float>(), 0.25F) == 8000);
+  CHECK_THROWS_AS(client.probe(shmtensor::Media::samples(planes, 16000, 3)), shmtensor::InvalidArgument);
 }

@@ -1,0 +1,159 @@
+"""Turns what callers give as audio or video into a path, a descriptor, a file's content or samples."""
+
+import contextlib
+import inspect
+import io
+import mmap
+import os
+import re
+import shutil
+import stat
+import sys
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ._errors import InvalidArgument
+
+Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+_PATHS_AND_BYTES = (str, bytes, os.PathLike)
+_URL = re.compile(r"(data|file|https?):|([a-z][a-z0-9+.-]{0,15})://", re.IGNORECASE)
+
+
+class Source(NamedTuple):
+    """What the native compute reads."""
+
+    given: bytes | int | memoryview  # a path, a descriptor, or the content
+    rate: int = 0  # unless 0, the content is samples
+    channels: int = 0
+    is_int16: bool = False
+
+
+def file_of(source: Any) -> Source:
+    if isinstance(source, str) and (url := _URL.match(source)) and not os.path.exists(source):
+        return Source(_open_url(source, (url[1] or url[2]).lower()))
+    if isinstance(source, str | os.PathLike):
+        try:
+            return Source(os.fsencode(source))
+        except UnicodeEncodeError as error:
+            raise InvalidArgument(f"the path is not text: {error.reason}") from None
+    if isinstance(source, bytes | bytearray | memoryview | mmap.mmap):
+        content = memoryview(source)
+        return Source(content if content.contiguous else memoryview(content.tobytes()))
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+        raise InvalidArgument(f"media is a path, bytes or a binary file, not a {type(source).__name__}")
+    if type(source) is io.BytesIO:
+        return Source(memoryview(source.getvalue()))
+    if inspect.iscoroutinefunction(source.read):
+        raise InvalidArgument(f"a {type(source).__name__} must be awaited: pass what its read() gives")
+    return Source(_descriptor_of(source) if _is_plain_file(source) else _content_of(source))
+
+
+def sound_of(source: Any, rate: int | None) -> Source:
+    """A file, samples at `rate`, or a row with "array" and "sampling_rate"."""
+    if rate is None and isinstance(source, _PATHS_AND_BYTES):
+        return file_of(source)
+    if _is_array(source):
+        return _samples_of(source, rate)
+    if row := _row_of(source):
+        if rate not in (None, row[1]):
+            raise InvalidArgument("rate differs from the source's own sampling_rate: drop it")
+        return _samples_of(*row)
+    if rate is not None:
+        raise InvalidArgument("rate is for samples in an array: a file has its own")
+    return file_of(source)
+
+
+def _open_url(url: str, scheme: str) -> bytes | memoryview:
+    import urllib.parse
+    import urllib.request  # here, because it takes as long to import as the rest of the package
+
+    if scheme not in ("data", "file"):
+        raise InvalidArgument(f"shmtensor fetches nothing: download the {scheme}: URL, and pass its bytes")
+    try:
+        if scheme == "data":
+            return memoryview(urllib.request.urlopen(url).read())
+        parts = urllib.parse.urlsplit(url)
+    except (OSError, ValueError):
+        raise InvalidArgument(f"the {scheme}: URL is malformed, or cut short") from None
+    if parts.netloc not in ("", "localhost"):
+        raise InvalidArgument("the file: URL names a host; a local one starts with file:///")
+    return urllib.parse.unquote_to_bytes(os.fsencode(parts.path))
+
+
+def _is_plain_file(file: Any) -> bool:
+    """The descriptor of a gzip or tar member leads to other bytes than its read() does."""
+    raw = getattr(file, "raw", file)
+    return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+def _descriptor_of(file: Any) -> int:
+    file.flush()
+    return int(file.fileno())
+
+
+def _content_of(file: Any) -> memoryview:
+    """All of a file that can seek, and else what is left of it."""
+    position = None
+    # seekable() is often missing or wrong, and each kind of stream refuses with an error of its own.
+    with contextlib.suppress(Exception):
+        if start := file.tell():
+            file.seek(0)
+        position = start
+    content = io.BytesIO()
+    try:
+        if _takes_a_size(file.read):
+            shutil.copyfileobj(file, content)
+        else:
+            content.write(file.read())
+    except (TypeError, io.UnsupportedOperation):
+        raise InvalidArgument(f"the {type(file).__name__} cannot be read as a binary file") from None
+    if position is not None:
+        with contextlib.suppress(Exception):
+            file.seek(position)
+    return content.getbuffer()
+
+
+def _takes_a_size(read: Any) -> bool:
+    return not (inspect.ismethod(read) or inspect.isfunction(read)) or bool(
+        inspect.signature(read).parameters
+    )
+
+
+def _is_array(source: Any) -> bool:
+    return isinstance(source, np.ndarray | getattr(sys.modules.get("torch"), "Tensor", np.ndarray))
+
+
+def _row_of(source: Any) -> tuple[Any, Any] | None:
+    try:
+        return source["array"], source["sampling_rate"]
+    except (LookupError, NotImplementedError, TypeError):
+        return None
+
+
+def _samples_of(array: Any, rate: Any) -> Source:
+    if rate is None:
+        raise InvalidArgument("samples need their rate, such as rate=16000")
+    rate = rate.item() if _is_array(rate) or isinstance(rate, np.generic) else rate
+    if not isinstance(rate, int | float) or not 0 < rate < 2**31 or rate != int(rate):
+        raise InvalidArgument("rate is a whole number of samples a second, such as 16000")
+    if hasattr(array, "is_floating_point"):  # NumPy lacks some of torch's types
+        array = (array.float() if array.is_floating_point() else array).numpy(force=True)
+    try:
+        samples = np.asarray(array)
+    except ValueError:
+        raise InvalidArgument("the samples are not an array") from None
+    is_int16 = samples.dtype.name == "int16"
+    if not is_int16 and "float" not in samples.dtype.name:
+        raise InvalidArgument(f"samples are floats or int16, not {samples.dtype.name}")
+    if samples.ndim not in (1, 2) or samples.shape[:-1] == (0,):
+        raise InvalidArgument(f"samples are [L] or [channels, L], not {list(samples.shape)}")
+    if samples.ndim == 2 and samples.shape[0] > samples.shape[1] > 0:
+        raise InvalidArgument(
+            f"samples are [channels, L], and {list(samples.shape)} looks like [L, channels], "
+            "as soundfile gives them: pass the transpose, samples.T"
+        )
+    dense = np.ascontiguousarray(samples, np.int16 if is_int16 else np.float32)
+    channels = min(len(samples), 2**31) if samples.ndim == 2 else 1
+    return Source(dense.reshape(-1).data, int(rate), channels, is_int16)
