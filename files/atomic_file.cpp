@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <utility>
 
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
@@ -22,7 +23,7 @@ AtomicFile::AtomicFile(std::string path, int writer) : path_(std::move(path)) {
   file_.reset(create());
   // A new file, not the old one emptied: a worker of the killed run may still be writing to that.
   if (!file_ && errno == EEXIST && unlink(partial_path_.c_str()) == 0) file_.reset(create());
-  if (!file_) fail_errno("cannot write in the folder {}", quote(folder));
+  if (!file_) fail_errno("cannot write in the folder {}", quote(folder.empty() ? "." : folder));
 }
 
 AtomicFile::~AtomicFile() {
@@ -30,21 +31,24 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::append(std::string_view bytes) {
-  pending_ += bytes;
-  if (pending_.size() >= kMiB) flush();
+  if (pending_.size() + bytes.size() < kMiB) {
+    pending_ += bytes;
+    return;
+  }
+  write_out(std::exchange(pending_, {}));
+  write_out(bytes);
 }
 
-void AtomicFile::flush() {
-  for (std::string_view rest = pending_; !rest.empty();) {
-    const ssize_t count = write(fd(), rest.data(), rest.size());
+void AtomicFile::write_out(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = write(fd(), bytes.data(), bytes.size());
     if (count < 0) fail_errno("cannot write {}", quote(path_));
-    rest.remove_prefix(count);
+    bytes.remove_prefix(count);
   }
-  pending_.clear();
 }
 
 void AtomicFile::commit() {
-  flush();
+  write_out(std::exchange(pending_, {}));
   if (!still_ours()) fail(SHMT_ALREADY_EXISTS, "another run is writing {}", quote(path_));
   // A network file system may report a failed write only on close.
   if (close(file_.release()) == 0 && std::rename(partial_path_.c_str(), path_.c_str()) == 0) return;

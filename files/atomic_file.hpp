@@ -24,7 +24,7 @@ class AtomicFile {
   void commit();
 
  private:
-  void flush();
+  void write_out(std::string_view bytes) const;
   bool still_ours() const;
 
   std::string path_;

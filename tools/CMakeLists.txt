@@ -7,7 +7,7 @@ target_link_libraries(shm-ls PRIVATE shmt_tool shmt_client fmt::fmt nlohmann_jso
 add_executable(shm-get common/file_format.cpp common/picture.cpp get.cpp)
 add_executable(shm-put common/file_format.cpp put.cpp)
 add_executable(shm-rm rm.cpp)
-target_link_libraries(shm-get PRIVATE shmt_tool shmt_tensor_files shmtensor)
+target_link_libraries(shm-get PRIVATE shmt_digest shmt_tool shmt_tensor_files shmtensor)
 target_link_libraries(shm-put PRIVATE shmt_tool shmt_tensor_files shmt_recipe shmtensor)
 target_link_libraries(shm-rm PRIVATE shmt_tool shmtensor)
 

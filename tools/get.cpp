@@ -1,12 +1,15 @@
 // shm-get: writes an object to a file, or draws it.
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <shmtensor/client.hpp>
 
+#include "files/atomic_file.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/common/file_format.hpp"
 #include "tools/common/picture.hpp"
@@ -14,6 +17,8 @@
 
 namespace shmt {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct Get {
   std::string key, file, tensor, format, png;
@@ -40,10 +45,38 @@ TensorFile contents(const shmtensor::Object& object, const std::string& only) {
   return file;
 }
 
+// The file that `path` leads to, unless that can only be written into: a pipe, a device, a descriptor of the
+// caller's, or a file in a folder that may not be changed.
+std::optional<fs::path> replaceable_file(const std::string& path) {
+  constexpr int kMaxLinks = 40;
+  fs::path file = fs::absolute(path);
+  for (int links = 0; fs::is_symlink(file); ++links) {
+    const fs::path folder = fs::canonical(file.parent_path());
+    if (links == kMaxLinks || folder.native().starts_with("/proc/")) return std::nullopt;
+    file = folder / fs::read_symlink(file);
+  }
+  const bool may_replace =
+      !fs::exists(file) || (fs::is_regular_file(file) && access(file.c_str(), W_OK) == 0);
+  return may_replace && access(file.parent_path().c_str(), W_OK) == 0 ? std::optional(file) : std::nullopt;
+}
+
+void replace_file(const fs::path& path, const std::string& header, const std::vector<FileTensor>& tensors) {
+  AtomicFile file(path);
+  if (struct stat old{}; stat(path.c_str(), &old) == 0) {
+    std::ignore = fchown(file.fd(), old.st_uid, old.st_gid);  // as far as this user may
+    fchmod(file.fd(), old.st_mode & ACCESSPERMS);
+  }
+  file.append(header);
+  for (const FileTensor& tensor : tensors) file.append(tensor.bytes);
+  file.commit();
+}
+
 void write_file(const std::string& path, const std::string& header, const std::vector<FileTensor>& tensors) {
   const bool to_stdout = path.empty() || path == "-";
   if (to_stdout && isatty(STDOUT_FILENO) != 0)
     throw UsageError("give a file to write, or redirect the output");
+  if (const auto target = to_stdout ? std::nullopt : replaceable_file(path))
+    return replace_file(*target, header, tensors);
   std::ofstream file;
   if (!to_stdout) file.open(path, std::ios::binary);
   std::ostream& out = to_stdout ? std::cout : file;
@@ -55,7 +88,7 @@ void write_file(const std::string& path, const std::string& header, const std::v
 void write_picture(const std::string& path, const std::vector<FileTensor>& tensors) {
   const auto drawable = std::ranges::find_if(tensors, can_draw, &FileTensor::spec);
   if (drawable == tensors.end()) {
-    fail(SHMT_INVALID_ARGUMENT, "--png draws floats [mels, frames] or uint8 [n, 3, H, W], and found neither");
+    fail(SHMT_INVALID_ARGUMENT, "--png draws floats [mels, frames] or uint8 frames, and found neither");
   }
   write_file(path, encode_png(draw(*drawable)), {});
 }

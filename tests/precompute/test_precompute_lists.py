@@ -66,7 +66,12 @@ FORMS = {
     "unended.jsonl": lambda records: lines(records).rstrip(),
     "strings.jsonl": lambda records: lines(map(json.dumps, records)),
     "upper.JSONL": lines,
+    "mac.jsonl": lambda records: lines(records, "\r"),
+    "lines.json": lines,
+    "windows-lines.json": lambda records: "\ufeff\r\n" + lines(records, "\r\n"),
+    "lines-with-data.json": lambda records: lines({"data": [{}], **record} for record in records),
     "list.json": json.dumps,
+    "pretty.json": lambda records: json.dumps({"data": records}, indent=2) + "\n\n",
     "windows.json": lambda records: "\ufeff" + json.dumps(records, indent=2).replace("\n", "\r\n"),
     "strings.json": lambda records: json.dumps([json.dumps(record) for record in records]),
     "records.json": lambda records: json.dumps({"info": {"data": [1]}, "tags": [{}], "records": records}),
@@ -117,7 +122,9 @@ def test_a_bad_record_is_reported_with_its_line(tmp_path, extension):
     ("content", "message"),
     [
         (b'[\n{"audio_path": "a"},\n{"audio_path" "b"}]', "train.json:3: not valid JSON"),
-        (b'[{"audio_path": "caf\xe9"}]', "train.json:1: not valid JSON in UTF-8"),
+        (b'[{"audio_path": "caf\xe9"}]', "train.json:1: the text is not UTF-8"),
+        ('[{"audio_path": "a"}]'.encode("utf-16"), "train.json: the text is not UTF-8"),
+        (b'[{"audio_path": "a"}]\0\0[{"audio_path": "b"}]', "train.json:1: not valid JSON"),
         (b'{"items": []}', "neither a list"),
         (b"[]", "has no records"),
         (None, "neither train.jsonl nor train.json"),
@@ -128,6 +135,24 @@ def test_a_list_that_cannot_be_read_stops_the_run(tmp_path, content, message):
         (tmp_path / "train.json").write_bytes(content)
     assert message in precompute(*audio_args(tmp_path), status=1)
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "message"),
+    [
+        ("train.json", b"A", 0, "1 written, 0 skipped, 0 failed"),
+        ("train.json", b'{"data": [A], "records": [A]}', 0, "second list"),
+        ("train.jsonl", b"A\nA\0\0\0A\n", 1, "train.jsonl:2: not valid JSON"),
+        ("train.json", b'A\n{"audio_path": "caf\xe9"}\n', 1, "train.json:2: the text is not UTF-8"),
+        ("train.json", b'A\n{"audio_pa', 1, "train.json:2: not valid JSON"),
+    ],
+)
+def test_no_record_is_dropped_in_silence(tmp_path, name, content, status, message):
+    (clip,) = make_clips(tmp_path, 1)
+    (tmp_path / "train.jsonl").unlink()
+    (tmp_path / name).write_bytes(content.replace(b"A", json.dumps({"audio_path": str(clip)}).encode()))
+    assert message in precompute(*audio_args(tmp_path), status=status)
+    assert list(entries(tmp_path / "cache")) == [str(clip)]
 
 
 @pytest.mark.parametrize(

@@ -81,3 +81,19 @@ def test_save_dir_is_where_results_are_looked_for(root, tmp_path):
 
     (tmp_path / "set.json").write_text(json.dumps([{"video": "a.mp4"}, {"video": "inner.mp4/a.mp4"}]))
     assert "would share one file" in precompute(*args, "--dataset_path", tmp_path / "set.json", status=1)
+
+
+def test_the_cap_on_frames_is_told_and_can_be_raised(root, tmp_path):
+    (tmp_path / "set.jsonl").write_text('{"video": "a.mp4"}\n')
+
+    def size_after(*flags, capped):
+        printed = precompute("video", root, tmp_path / "set.jsonl", "--overwrite", *SMALL, *flags)
+        assert "1 written" in printed and ("1 videos were capped" in printed) == capped
+        return (root / "a.mp4.frame_cache").stat().st_size
+
+    frame = 3 * 28 * 56
+    four = size_after("--target-fps", 2, "--max-frames", 4, capped=True)
+    six = size_after("--target-fps", 2, "--max-frames", 6, capped=False)
+    assert six - four == pytest.approx(2 * frame, abs=64)
+    assert size_after("--preset", "qwen2.5-vl", capped=False) == six
+    assert "unknown preset" in precompute("video", root, "--preset", 'a"b', status=2)

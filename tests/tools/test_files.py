@@ -1,6 +1,8 @@
 """shm-put, shm-get and shm-rm, against NumPy's and safetensors' own readers and writers."""
 
 import json
+import resource
+import signal
 
 import numpy as np
 import pytest
@@ -130,3 +132,34 @@ def test_complex_numbers_and_metadata_alone(daemon, client, tmp_path):
     assert "safetensors has no complex128" in daemon.tool("shm-get", "a", tmp_path / "a.safetensors").stderr
     client.put("note", meta={"a": 1})
     assert "only metadata" in daemon.tool("shm-get", "note", tmp_path / "note.npy").stderr
+
+
+def test_get_replaces_a_file_whole_or_not_at_all(daemon, client, tmp_path):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    client.put("a", np.ones(4 << 20, np.uint8))
+    file, link = tmp_path / "old.bin", tmp_path / "link.bin"
+    file.write_bytes(b"old")
+    file.chmod(0o600)
+    link.symlink_to(file.name)
+    for target in (link, tmp_path / "new.bin"):
+        assert "File too large" in daemon.tool("shm-get", "a", target, preexec_fn=limit_file_size).stderr
+    assert sorted(tmp_path.iterdir()) == [link, file] and file.read_bytes() == b"old"
+
+    with file.open("rb") as reader:
+        daemon.tool("shm-get", "a", link, check=True)
+        assert reader.read() == b"old"
+    assert link.is_symlink() and (file.stat().st_size, file.stat().st_mode & 0o777) == (4 << 20, 0o600)
+    with file.open("wb+") as redirected:
+        daemon.tool("shm-get", "a", "/dev/stdout", capture_output=False, stdout=redirected, check=True)
+        assert len(redirected.read()) == 4 << 20
+
+
+def test_frames_are_drawn_alike_in_both_layouts(daemon, client, tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (5, 3, 40, 900), np.uint8)
+    for key, array in {"first": frames, "last": frames.transpose(0, 2, 3, 1)}.items():
+        client.put(key, array)
+        daemon.tool("shm-get", key, "--png", tmp_path / f"{key}.png", check=True)
+    assert (tmp_path / "first.png").read_bytes() == (tmp_path / "last.png").read_bytes()

@@ -17,7 +17,8 @@ constexpr size_t kSheetWidth = 2000;
 size_t divide_up(size_t value, size_t by) { return round_up(value, by) / by; }
 
 bool is_frames(const TensorSpec& tensor) {
-  return tensor.dtype == SHMT_UINT8 && tensor.shape.size() == 4 && tensor.shape[1] == 3;
+  return tensor.dtype == SHMT_UINT8 && tensor.shape.size() == 4 &&
+         (tensor.shape[1] == 3 || tensor.shape[3] == 3);
 }
 
 float float_at(const FileTensor& tensor, size_t index) {
@@ -62,27 +63,32 @@ Image spectrogram(const FileTensor& tensor) {
   return image;
 }
 
-uint8_t box_mean(const uint8_t* corner, size_t stride, size_t side) {
+uint8_t box_mean(const uint8_t* corner, size_t stride, size_t step, size_t side) {
   size_t sum = 0;
   for (size_t y = 0; y < side; ++y) {
-    for (size_t x = 0; x < side; ++x) sum += corner[y * stride + x];
+    for (size_t x = 0; x < side; ++x) sum += corner[y * stride + x * step];
   }
   return static_cast<uint8_t>(sum / (side * side));
 }
 
 Image contact_sheet(const FileTensor& tensor) {
-  const size_t count = tensor.spec.shape[0], height = tensor.spec.shape[2], width = tensor.spec.shape[3];
+  const auto& shape = tensor.spec.shape;
+  const bool channels_last = shape[1] != 3;
+  const size_t count = shape[0], height = shape[channels_last ? 1 : 2], width = shape[channels_last ? 2 : 3];
+  const size_t step = channels_last ? 3 : 1, channel_step = channels_last ? 1 : height * width;
   const auto across = static_cast<size_t>(std::ceil(std::sqrt(static_cast<double>(count))));
   const size_t shrink = std::min({divide_up(across * width, kSheetWidth), width, height});
   const size_t tile_width = width / shrink, tile_height = height / shrink;
   Image image(across * (tile_width + kGap) - kGap, divide_up(count, across) * (tile_height + kGap) - kGap);
   for (size_t plane = 0; plane < count * 3; ++plane) {
-    const auto* source = reinterpret_cast<const uint8_t*>(tensor.bytes.data()) + plane * height * width;
+    const auto* source = reinterpret_cast<const uint8_t*>(tensor.bytes.data()) +
+                         plane / 3 * 3 * height * width + plane % 3 * channel_step;
     const size_t left = plane / 3 % across * (tile_width + kGap),
                  top = plane / 3 / across * (tile_height + kGap);
     for (size_t y = 0; y < tile_height; ++y) {
       for (size_t x = 0; x < tile_width; ++x) {
-        image.at(left + x, top + y)[plane % 3] = box_mean(source + (y * width + x) * shrink, width, shrink);
+        image.at(left + x, top + y)[plane % 3] =
+            box_mean(source + (y * width + x) * shrink * step, width * step, step, shrink);
       }
     }
   }

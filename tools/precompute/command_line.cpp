@@ -121,8 +121,11 @@ void add_audio_options(CLI::App& app, AudioSettings& audio) {
 
 void add_video_options(CLI::App& app, VideoSettings& video) {
   app.add_option("video_root,--video-root", video.video_root, "The folder with the videos")->required();
-  app.add_option("--dataset-path", video.dataset_path, "A JSON list of records with video_path or video");
+  app.add_option("dataset_path,--dataset-path", video.dataset_path,
+                 "A JSON list of records with video_path or video");
   app.add_option("--save-dir", video.save_dir, "Where the results go (default: beside each video)");
+  app.add_option("--preset", video.preset, "Its settings replace the defaults below")->capture_default_str();
+  app.add_option("--max-frames", video.max_frames, "The most frames to take from one video (default: 120)");
   app.add_option("--target-fps", video.target_fps, "Frames to take from each second (default: 1)")
       ->check([](const std::string& value) {
         return std::isfinite(std::atof(value.c_str())) ? "" : "it must be a finite number";

@@ -1,4 +1,3 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,12 +23,6 @@ std::string report_folder(const Settings& settings) {
   std::string folder = settings.report_dir.empty() ? results_folder(settings) : settings.report_dir;
   if (folder.empty() && !settings.publish) folder = settings.fallback_report_dir;
   return folder.empty() ? "" : absolute_path(folder);
-}
-
-// A power cut can leave a file with its name and without its content.
-bool result_exists(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
 // torchrun kills every rank as soon as one fails, so there the last to finish fails for all.
@@ -123,7 +116,9 @@ class Run {
                           : text("{} written, {} skipped", outcome_.succeeded, outcome_.skipped);
     say(text("{}, {} failed, {} warnings, in {:.1f} s", counts, outcome_.failures.size(),
              outcome_.warnings.size(), to_seconds(now_ns() - start_ns_)));
-
+    if (outcome_.capped > 0)
+      say(text("{} videos were capped, and have fewer frames a second (raise --max-frames, with --overwrite)",
+               outcome_.capped));
     if (settings_.publish) say(text("recipe: {}", plan_.recipe));
     if (outcome_.did_not_fit > 0) say("to hold them all, raise the daemon's --capacity");
   }
@@ -144,7 +139,10 @@ class Run {
       say(text("shards still missing: {}{}", ranges_text(survey.missing),
                manifest != nullptr ? " (the last to finish writes manifest.json)" : ""));
     } else if (manifest != nullptr) {
-      say(text("manifest: {}", printable(write_manifest(*manifest, plan_, shard_, survey.failed))));
+      const WrittenManifest written = write_manifest(*manifest, plan_, shard_, survey.failed);
+      say(text("manifest: {}", printable(written.path)));
+      if (written.kept > 0)
+        say(text("since some failed, it keeps {} entries from an earlier run", written.kept));
     }
 
     if (!under_torchrun()) return own;

@@ -1,6 +1,9 @@
 #include "tools/precompute/manifest.hpp"
 
 #include <algorithm>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "features/recipe/audio_recipe.hpp"
@@ -12,17 +15,65 @@
 namespace shmt::precompute {
 namespace {
 
-// Entry by entry: as one JSON value in memory, a large manifest would take several times its size.
-void append_entries(AtomicFile& file, const Plan& plan, Shard shard, const std::vector<std::string>& failed) {
-  file.append("  \"entries\": {");
+using Entries = std::map<std::string, std::string>;
+
+// What one manifest gets from this run.
+struct Results {
+  const Plan& plan;
+  Shard shard;
+  const std::vector<std::string>& failed;  // sorted
+
+  bool has(size_t index) const {
+    return std::cmp_equal(index % shard.count, shard.index) &&
+           !std::ranges::binary_search(failed, plan.sources[index]);
+  }
+  bool has(const std::string& source) const {
+    const auto found = std::ranges::lower_bound(plan.sources, source);
+    return found != plan.sources.end() && *found == source && has(found - plan.sources.begin());
+  }
+  bool empty() const {
+    for (size_t i = 0; i < plan.sources.size(); ++i) {
+      if (has(i)) return false;
+    }
+    return true;
+  }
+};
+
+// Here and below entry by entry: as one JSON value in memory, a large manifest would take several times its
+// size.
+Entries entries_to_keep(const std::string& folder, const std::string& manifest, const Results& results) {
+  using Json = nlohmann::json;
+  Entries kept;
+  if (results.failed.empty() && results.plan.bad_records.empty()) return kept;
+  std::string section, source;
+  const auto visit = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (event == Json::parse_event_t::key) (depth == 1 ? section : source) = parsed;
+    const bool is_entry =
+        event == Json::parse_event_t::value && depth == 2 && section == "entries" && parsed.is_string();
+    if (is_entry && !results.has(source) && result_exists(folder + "/" + parsed.get<std::string>()))
+      kept.emplace(source, parsed);
+    return depth < 2;
+  };
+  std::ifstream in(manifest);
+  std::ignore = Json::parse(in, visit, false);
+  return kept;
+}
+
+void append_entries(AtomicFile& file, const Results& results, const Entries& kept) {
   const char* separator = "";
-  for (size_t i = shard.index; i < plan.sources.size(); i += shard.count) {
-    const std::string& source = plan.sources[i];
-    if (std::ranges::binary_search(failed, source)) continue;
-    const std::string name(base_name(plan.destination(source)));
+  const auto append = [&](const std::string& source, const std::string& name) {
     file.append(
         text("{}\n    {}: {}", std::exchange(separator, ","), json_string(source), json_string(name)));
+  };
+  file.append("  \"entries\": {");
+  auto next_kept = kept.begin();
+  for (size_t i = 0; i < results.plan.sources.size(); ++i) {
+    const std::string& source = results.plan.sources[i];
+    for (; next_kept != kept.end() && next_kept->first < source; ++next_kept)
+      append(next_kept->first, next_kept->second);
+    if (results.has(i)) append(source, std::string(base_name(results.plan.destination(source))));
   }
+  for (; next_kept != kept.end(); ++next_kept) append(next_kept->first, next_kept->second);
   file.append("\n  },\n");
 }
 
@@ -34,23 +85,33 @@ void write_shard_manifest(const AudioSettings& settings, const Plan& plan, Shard
   std::ranges::transform(outcome.failures, failed.begin(), &Problem::subject);
   std::ranges::sort(failed);
 
-  AtomicFile file(text("{}/manifest.{}.json", absolute_path(settings.cache_dir), shard_name(shard)));
+  const std::string folder = absolute_path(settings.cache_dir);
+  const Results results{plan, shard, failed};
+  AtomicFile file(text("{}/manifest.{}.json", folder, shard_name(shard)));
   file.append("{\n");
-  append_entries(file, plan, shard, failed);
+  append_entries(file, results, entries_to_keep(folder, file.path(), results));
   file.append(text("  \"skipped\": {}\n}}\n", outcome.skipped));
   file.commit();
 }
 
-std::string write_manifest(const AudioSettings& settings, const Plan& plan, Shard writer,
-                           const std::vector<std::string>& failed) {
+WrittenManifest write_manifest(const AudioSettings& settings, const Plan& plan, Shard writer,
+                               const std::vector<std::string>& failed) {
   const std::string folder = absolute_path(settings.cache_dir);
   std::string splits;
   for (const std::string& split : settings.splits)
     splits += (splits.empty() ? "" : ", ") + json_string(split);
 
-  AtomicFile file(folder + "/manifest.json", writer.index);  // two shards may both be last
+  const std::string path = folder + "/manifest.json";
+  const Results results{plan, {}, failed};
+  const Entries kept = entries_to_keep(folder, path, results);
+  if (!kept.empty() && results.empty()) return {path, kept.size()};  // with the metadata that describes them
+  const auto is_unlisted = [&](const auto& entry) {
+    return !std::ranges::binary_search(plan.sources, entry.first);
+  };
+
+  AtomicFile file(path, writer.index);  // two shards may both be last
   file.append(text("{{\n  \"cache_dir\": {},\n", json_string(folder)));
-  append_entries(file, plan, {}, failed);
+  append_entries(file, results, kept);
   file.append(text(R"(  "metadata": {{
     "model_id": {},
     "qa_root": {},
@@ -63,9 +124,10 @@ std::string write_manifest(const AudioSettings& settings, const Plan& plan, Shar
 }}
 )",
                    json_string(settings.model_id), json_string(absolute_path(settings.qa_root)), splits,
-                   plan.sources.size(), kAudioRate, kMaxAudioSeconds, settings.cache_dtype));
+                   plan.sources.size() + std::ranges::count_if(kept, is_unlisted), kAudioRate,
+                   kMaxAudioSeconds, settings.cache_dtype));
   file.commit();
-  return file.path();
+  return {path, kept.size()};
 }
 
 }  // namespace shmt::precompute

@@ -1,4 +1,5 @@
-// The files that map each clip's path to its cache file.
+// The files that map each clip's path to its cache file. A run in which anything fails may have lost sight of
+// good files, so it keeps the earlier entries whose files are still there.
 #pragma once
 
 #include "tools/precompute/tally.hpp"
@@ -8,8 +9,13 @@ namespace shmt::precompute {
 void write_shard_manifest(const AudioSettings& settings, const Plan& plan, Shard shard,
                           const Outcome& outcome);
 
-// `failed` is sorted, and covers all shards. Returns the manifest's path.
-std::string write_manifest(const AudioSettings& settings, const Plan& plan, Shard writer,
-                           const std::vector<std::string>& failed);
+struct WrittenManifest {
+  std::string path;
+  size_t kept;  // entries that only an earlier manifest had
+};
+
+// `failed` is sorted, and covers all shards.
+WrittenManifest write_manifest(const AudioSettings& settings, const Plan& plan, Shard writer,
+                               const std::vector<std::string>& failed);
 
 }  // namespace shmt::precompute

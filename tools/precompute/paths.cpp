@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 
+#include <sys/stat.h>
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -44,6 +45,11 @@ void make_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) throw_system_error(error.value(), text("cannot create the folder {}", quote(path)));
+}
+
+bool result_exists(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
 }  // namespace shmt::precompute

@@ -15,4 +15,7 @@ std::string lower_case(std::string_view ascii);
 // Creates the folder and its parents if need be.
 void make_folder(const std::string& path);
 
+// A power cut can leave a file with its name and without its content.
+bool result_exists(const std::string& path);
+
 }  // namespace shmt::precompute

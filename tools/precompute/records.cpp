@@ -1,10 +1,12 @@
 #include "tools/precompute/records.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/precompute/paths.hpp"
 
@@ -13,6 +15,10 @@ namespace {
 
 using Json = nlohmann::json;
 using Visit = std::function<bool(const Record&)>;
+
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr std::string_view kNotJson = "not valid JSON";
+constexpr const char* kNotUtf8 = "the text is not UTF-8 (save it as that)";
 
 // Feeds the parser and counts lines. Python writes NaN and Infinity, which JSON lacks: they are read as 0.
 template <typename Bytes>
@@ -26,7 +32,10 @@ class JsonInput {
 
   JsonInput(Bytes at, Bytes end, uint64_t& line) : at_(at), end_(end), line_(&line) {}
 
-  char operator*() const { return python_number() != nullptr ? '0' : *at_; }
+  char operator*() const {
+    if (*at_ == '\0') return '\1';  // as wrong, but not taken for the end of the input
+    return python_number() != nullptr ? '0' : *at_;
+  }
   bool operator==(const JsonInput& other) const { return at_ == other.at_; }
 
   JsonInput& operator++() {
@@ -66,6 +75,7 @@ class Handler : public Json::json_sax_t {
     Json::sax_parse(JsonInput(begin, end, line_), JsonInput(end, end, line_), this);
   }
 
+  bool passed_over_list() const { return passed_over_list_; }
   bool found_list() const { return list_ended_ || record_depth_ > 0; }
   uint64_t line() const { return line_; }
   const std::string& syntax_error() const { return syntax_error_; }
@@ -93,6 +103,7 @@ class Handler : public Json::json_sax_t {
   bool start_array(size_t) override {
     if (in_record()) reject_field();
     if (depth_ == record_depth_) begin_record("the record is not an object");
+    if (list_ended_ && depth_ == 1 && names_list_) passed_over_list_ = true;
     if (record_depth_ < 0 && !list_ended_ && (depth_ == 0 || (depth_ == 1 && names_list_)))
       record_depth_ = depth_ + 1;
     ++depth_;
@@ -114,8 +125,10 @@ class Handler : public Json::json_sax_t {
     std::string_view reason = error.what();
     if (const size_t dash = reason.find(" - "); dash != std::string_view::npos)
       reason.remove_prefix(dash + 3);
-    syntax_error_ =
-        text("not valid JSON in UTF-8 ({})", printable(reason.substr(0, reason.find("; last read"))));
+    reason = reason.substr(0, reason.find("; last read"));
+    syntax_error_ = reason.ends_with("UTF-8 byte")
+                        ? kNotUtf8
+                        : text("{} ({})", kNotJson, printable(reason.substr(0, 200)));
     return false;
   }
 
@@ -145,6 +158,7 @@ class Handler : public Json::json_sax_t {
   int depth_ = 0;
   bool names_list_ = false;
   bool list_ended_ = false;
+  bool passed_over_list_ = false;
   size_t field_ = 0;
   Record record_;
   std::string syntax_error_;
@@ -171,23 +185,61 @@ bool Handler::string(string_t& value) {
   return true;
 }
 
+// Up to LF, CRLF or CR.
+bool read_line(std::istream& in, std::string& line) {
+  line.clear();
+  std::streambuf& bytes = *in.rdbuf();
+  for (int byte = bytes.sbumpc(); byte != '\n'; byte = bytes.sbumpc()) {
+    if (byte == EOF) return !line.empty();
+    if (byte == '\r' && bytes.sgetc() != '\n') break;
+    line += static_cast<char>(byte);
+  }
+  return true;
+}
+
 void read_lines(std::istream& in, const std::vector<std::string>& fields, const Visit& visit) {
   std::string json;
-  for (uint64_t line = 1; std::getline(in, json); ++line) {
-    const size_t start = json.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  for (uint64_t line = 1; read_line(in, json); ++line) {
+    const size_t start = json.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
     if (json.find_first_not_of(" \t\r", start) == std::string::npos) continue;
     if (!visit(parse_record(json, fields, line))) return;
   }
 }
 
+// Whether a file of another name holds JSON Lines, as the datasets library writes them: its first line is a
+// whole value that is no list, and either a record or followed by more. Memory holds only so long a line.
+bool starts_with_a_record_line(std::istream& in, const std::vector<std::string>& fields) {
+  constexpr size_t kLongestRecord = 8 * kMiB;
+  std::string head(kLongestRecord, '\0');
+  head.resize(in.rdbuf()->sgetn(head.data(), kLongestRecord));
+  const size_t start =
+      head.find_first_not_of(" \t\r\n", head.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  if (start == std::string::npos || head[start] == '[') return false;
+  const size_t end = std::min(head.find_first_of("\r\n", start), head.size());
+  const Record first = parse_record(head.substr(start, end - start), fields, 1);
+  const bool has_path =
+      std::ranges::any_of(first.paths, [](const std::string& path) { return !path.empty(); });
+  const bool has_more = head.find_first_not_of(" \t\r\n", end) != std::string::npos;
+  return has_path || (has_more && !first.error.starts_with(kNotJson));
+}
+
 }  // namespace
 
-void read_records(const std::string& file, const std::vector<std::string>& fields, const Visit& visit) {
+void read_records(const std::string& file, const std::vector<std::string>& fields,
+                  std::vector<std::string>& notes, const Visit& visit) {
   std::ifstream in(file, std::ios::binary);
-  if (in) in.peek();  // a folder opens, and fails only when read
+  const int first_byte = in ? in.peek() : EOF;  // a folder opens, and fails only when read
   if (in.fail()) fail_errno("cannot read {}", quote(file));
+  if (first_byte >= 0xfe)
+    fail(SHMT_INVALID_ARGUMENT, "{}: {}", printable(file), kNotUtf8);  // UTF-16 or UTF-32
   in.exceptions(std::ios::badbit);
-  if (lower_case(file).ends_with(".jsonl")) return read_lines(in, fields, visit);
+  bool has_lines = lower_case(file).ends_with(".jsonl");
+  if (!has_lines && std::filesystem::is_regular_file(file)) {  // a pipe cannot be read twice
+    has_lines = starts_with_a_record_line(in, fields);
+    in.clear();
+    in.seekg(0);
+  }
+  if (has_lines) return read_lines(in, fields, visit);
 
   Handler handler(fields, visit);
   handler.parse(std::istreambuf_iterator<char>(in), std::istreambuf_iterator<char>());
@@ -198,6 +250,9 @@ void read_records(const std::string& file, const std::vector<std::string>& field
     fail(SHMT_INVALID_ARGUMENT,
          R"({} holds neither a list, nor an object with one under "records" or "data")", quote(file));
   }
+  if (handler.passed_over_list())
+    notes.push_back(
+        text(R"({} has a second list under "records" or "data", which was passed over)", quote(file)));
 }
 
 }  // namespace shmt::precompute

@@ -15,8 +15,9 @@ struct Record {
 };
 
 // Calls `visit` for each record until that returns false. Memory does not grow with the file. A bad record is
-// visited with its error; a file that cannot be read as a list throws.
+// visited with its error; a file that cannot be read as a list throws. `notes` gets what the user should
+// know.
 void read_records(const std::string& file, const std::vector<std::string>& fields,
-                  const std::function<bool(const Record&)>& visit);
+                  std::vector<std::string>& notes, const std::function<bool(const Record&)>& visit);
 
 }  // namespace shmt::precompute

@@ -33,7 +33,9 @@ struct VideoSettings {
   std::string video_root;
   std::string dataset_path;
   std::string save_dir;
+  std::string preset = "frame-cache";
   std::optional<double> target_fps;
+  std::optional<int64_t> max_frames;
   std::optional<int64_t> image_factor;
   std::optional<int64_t> min_pixels;
   std::optional<int64_t> max_pixels;

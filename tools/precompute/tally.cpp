@@ -17,6 +17,7 @@ void Tally::succeeded(const std::string& source, const std::string& meta) {
   for (const auto& warning : parsed.at("warnings"))
     add(outcome_.warnings, "warning", {source, warning.get<std::string>()});
   ++outcome_.succeeded;
+  if (parsed.value("capped", false)) ++outcome_.capped;
   ++done_;
   refresh();
 }

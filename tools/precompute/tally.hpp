@@ -13,6 +13,7 @@ struct Outcome {
   uint64_t succeeded = 0;
   uint64_t skipped = 0;
   uint64_t did_not_fit = 0;  // in the daemon
+  uint64_t capped = 0;       // of those that succeeded, by max_frames
   std::vector<Problem> failures;
   std::vector<Problem> warnings;
 };

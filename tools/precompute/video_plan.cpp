@@ -8,6 +8,7 @@
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/plan.hpp"
 #include "tools/precompute/records.hpp"
+#include "tools/precompute/report.hpp"
 
 namespace shmt::precompute {
 namespace {
@@ -32,7 +33,7 @@ void list_folder(const std::string& root, Plan& plan) {
 
 void read_dataset(const std::string& file, const fs::path& root, Plan& plan) {
   uint64_t without_video = 0;
-  read_records(file, {"video_path", "video"}, [&](const Record& record) {
+  read_records(file, {"video_path", "video"}, plan.notes, [&](const Record& record) {
     std::error_code unreachable;
     if (!record.error.empty()) {
       plan.bad_records.push_back({text("{}:{}", file, record.line), record.error});
@@ -64,11 +65,12 @@ void refuse_equal_names(const std::vector<std::string>& sources) {
 }  // namespace
 
 std::string make_recipe(const VideoSettings& settings) {
-  std::string recipe = R"({"preset": "frame-cache")";
+  std::string recipe = R"({"preset": )" + json_string(settings.preset);
   const auto add = [&](const char* name, const auto& value) {
     if (value) recipe += text(R"(, "{}": {})", name, *value);
   };
   add("fps", settings.target_fps);
+  add("max_frames", settings.max_frames);
   add("image_factor", settings.image_factor);
   add("min_pixels", settings.min_pixels);
   add("max_pixels", settings.max_pixels);
