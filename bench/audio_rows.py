@@ -1,24 +1,27 @@
 """Log-mel features, on one core."""
 
 import ctypes
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pipelines
 import torch
 from measure import BUILD, in_turns, on_cores, repeated, seconds_of, settle
-from report import Comparison, Rows
+from report import Bound, Comparison, Rows
 
 import shmtensor
+
+
+def transform_of(samples: np.ndarray, features: np.ndarray) -> Callable[[], object]:
+    library = ctypes.CDLL(str(BUILD / "lib" / "libbench-log-mel.so"))
+    return lambda: library.log_mel(samples.ctypes, ctypes.c_size_t(len(samples)), features.ctypes)
 
 
 def kernel() -> Comparison:
     samples = np.random.default_rng(0).uniform(-0.3, 0.3, 20 * pipelines.RATE).astype(np.float32)
     features = np.empty((128, 2000), np.float32)
-    library = ctypes.CDLL(str(BUILD / "lib" / "libbench-log-mel.so"))
-
-    def ours() -> None:
-        library.log_mel(samples.ctypes, ctypes.c_size_t(len(samples)), features.ctypes)
+    ours = transform_of(samples, features)
 
     def theirs() -> torch.Tensor:
         return pipelines.log_mel(samples)
@@ -49,11 +52,16 @@ def through_daemon(clip: Path) -> Rows:
             5,
             {
                 "ours": lambda: [uncached() for _ in range(100)],
+                "transform": repeated(
+                    100, transform_of(pipelines.first_channel(clip).copy(), np.empty((128, 2000), np.float32))
+                ),
                 "unpadded": repeated(40, lambda: pipelines.unpadded_features(clip)),
                 "padded": repeated(3, lambda: pipelines.padded_features(clip)),
             },
         )
     work = "20 s four-channel WAV to float16, through the daemon"
+    share = float(np.median(times["ours"]) / np.median(times["transform"]))
+    yield Bound(f"{work}, over its transform", share, 2, " times")
     yield Comparison(work, times["ours"], pipelines.UNPADDED, times["unpadded"])
     yield Comparison(work, times["ours"], pipelines.PADDED, times["padded"], 250)
 

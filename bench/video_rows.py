@@ -43,7 +43,10 @@ def sampler(cores: int) -> Iterator[Sampler]:
         yield Sampler(daemon)
 
 
-def cpu_times(ours: Sampler, path: Path, rounds: int, **more: Callable[[Path], Any]) -> dict[str, Samples]:
+def in_cpu_turns(
+    ours: Sampler, path: Path, rounds: int, others: dict[str, Callable[[Path], Any]]
+) -> tuple[dict[str, Samples], dict[str, Any]]:
+    """Each contender's times, and its frames."""
     results: dict[str, Any] = {}
 
     def timed(name: str, work: Callable[[Path], Any]) -> Callable[[], Samples]:
@@ -54,14 +57,31 @@ def cpu_times(ours: Sampler, path: Path, rounds: int, **more: Callable[[Path], A
 
         return measure
 
-    times = in_turns(
-        rounds, {name: timed(name, work) for name, work in {"ours": ours.frames, **PEERS, **more}.items()}
-    )
+    contenders = {"ours": ours.frames, **others}
+    return in_turns(rounds, {name: timed(name, work) for name, work in contenders.items()}), results
+
+
+def cpu_times(ours: Sampler, path: Path, rounds: int, **more: Callable[[Path], Any]) -> dict[str, Samples]:
+    times, results = in_cpu_turns(ours, path, rounds, {**PEERS, **more})
     # The peers convert colour with other FFmpeg builds and flags, so this asks only for the same pictures.
     for peer in PEERS:
         difference = np.abs(results["ours"].astype(np.int16) - results[peer].numpy()).mean(axis=(1, 2, 3))
         assert difference.max() < 1, f"{peer} gives other frames for {path.name}: {difference.max()}"
     return times
+
+
+def beside_torchcodec(ours: Sampler, path: Path) -> dict[str, Samples]:
+    """For what decord cannot read, or reads wrongly.
+
+    In an AVI torchcodec too gives other frames than it is asked for, so ours are held against ffmpeg's.
+    """
+    with ours.client.video(path, "frame-cache", size="source", channels_last=True, nframes=8) as obj:
+        chosen = "+".join(f"eq(n,{index})" for index in obj.meta["frame_indices"])
+        filters = f"select='{chosen}',scale=flags=bilinear,format=rgb24"
+        command = ["ffmpeg", "-v", "error", "-i", str(path), "-vf", filters, "-fps_mode", "passthrough"]
+        expected = subprocess.check_output([*command, "-f", "rawvideo", "-"], stdin=subprocess.DEVNULL)
+        assert obj["frame_tensor"].numpy(copy=False).tobytes() == expected, f"other frames for {path.name}"
+    return in_cpu_turns(ours, path, 5, {TORCHCODEC: PEERS[TORCHCODEC]})[0]
 
 
 def share_outside_decoder(ours: Sampler, path: Path) -> float:
@@ -83,6 +103,9 @@ def video(scratch: Path) -> Rows:
         f"60 s of 720p {codec}": clip(scratch, codec, 720, 60)
         for codec in ("HEVC", "VP9", "H.264 without B-frames")
     }
+    beyond_decord = {
+        codec: clip(scratch, codec, 720, 60) for codec in ("AV1", "MPEG-4 in AVI", "H.264 in AVI")
+    }
     long = clip(scratch, "H.264", 360, 1200)
     settle()
     with sampler(1) as ours:
@@ -93,6 +116,11 @@ def video(scratch: Path) -> Rows:
             yield Comparison(work, times["ours"], TORCHCODEC, times[TORCHCODEC], 1.6)
             yield Bound(
                 f"60 s of {height}p H.264, all but libavcodec", share_outside_decoder(ours, path), 10, "%"
+            )
+        for codec, path in beyond_decord.items():
+            times = beside_torchcodec(ours, path)
+            yield Comparison(
+                f"60 s of 720p {codec}, CPU time", times["ours"], TORCHCODEC, times[TORCHCODEC], 1
             )
         for work, path in {**others, "20 min of 360p H.264": long}.items():
             shifted = {"shifted": lambda path: ours.frames(path, max_shift=5)} if path == long else {}
