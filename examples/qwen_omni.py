@@ -57,7 +57,7 @@ def model_inputs(
     with client.video(path, "qwen2.5-omni", output="patches", **sampling) as video:
         pixels, grid = video["pixel_values_videos"].torch(), video["video_grid_thw"].torch()
         seconds_per_grid = video["second_per_grid_ts"].torch()
-    with client.audio(path, "qwen2.5-omni") as sound:
+    with client.audio(path, "qwen2.5-omni", align=True) as sound:
         features = sound["input_features"].torch()
         length, audio_count = int(sound["feature_length"].numpy()), int(sound["audio_token_length"].numpy())
 

@@ -1,10 +1,13 @@
 """Audio presets against soundfile, librosa and transformers."""
 
+import subprocess
+
 import librosa
 import numpy as np
 import pytest
 import soundfile
-from transformers import WhisperFeatureExtractor
+import torch
+from transformers import Wav2Vec2ForCTC, Wav2Vec2Processor, WhisperFeatureExtractor
 from transformers.models.qwen2_5_omni.modeling_qwen2_5_omni import Qwen2_5OmniAudioEncoder
 from transformers.models.qwen2_audio.modeling_qwen2_audio import Qwen2AudioEncoder
 from transformers.models.qwen3_omni_moe.processing_qwen3_omni_moe import _get_feat_extract_output_lengths
@@ -89,3 +92,23 @@ def test_compressed_files_equal_soundfile(tmp_path, name):
     path = encode(tmp_path / name, noise(RATE, 6))
     samples, _ = soundfile.read(path, dtype="float32")
     np.testing.assert_allclose(waveform(path)[0], samples.T, rtol=0, atol=1e-5)
+
+
+def test_wav2vec2_transcribes_the_waveform(client, tmp_path):
+    name, path = "facebook/wav2vec2-base-960h", tmp_path / "speech.wav"
+    subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", path, "Thank you very much."], check=True)
+    processor = Wav2Vec2Processor.from_pretrained(name)
+    values = client.audio(path, "waveform", normalize=True)["input_values"].torch()
+    expected = processor(audio=librosa.load(path, sr=RATE)[0], sampling_rate=RATE)["input_values"][0]
+    np.testing.assert_allclose(values, expected, rtol=0, atol=2e-5)
+    with torch.inference_mode():
+        logits = Wav2Vec2ForCTC.from_pretrained(name)(values[None]).logits[0]
+    assert "VERY MUCH" in processor.decode(logits.argmax(-1))
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.float64, torch.bfloat16])
+def test_torch_samples(client, dtype):
+    whole = torch.from_numpy(noise(5000, 2) // 256 * 256).T
+    samples = whole if dtype == torch.int16 else (whole / 32768).to(dtype).requires_grad_()
+    values = client.audio(samples, "waveform", rate=RATE, channel=1)["input_values"].torch()
+    assert torch.equal(values, whole[1] / 32768)

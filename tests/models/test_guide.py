@@ -66,7 +66,7 @@ def test_uploads_are_served(client, clips):
         assert asyncio.run(handle_upload(request_id, body)) == (200, {"tokens": 25})
     assert client.stats()["cache_misses"] == 1
     expected = client.audio(clips[0], "qwen2.5-omni", dtype="float16")["input_features"].numpy()
-    np.testing.assert_array_equal(client.take("req/1")["features"].numpy(), expected)
+    np.testing.assert_array_equal(client.take("req/1")["input_features"].numpy(), expected)
 
     status, reply = asyncio.run(handle_upload("3", b"this is not sound"))
     assert status == 400 and reply["error"]

@@ -6,18 +6,21 @@ import pytest
 import qwen_omni_utils.v2_5.vision_process as omni_utils
 import qwen_vl_utils.vision_process as vl_utils
 import torch
+from torchcodec.decoders import VideoDecoder
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.functional import resize
 from transformers import Qwen2VLVideoProcessor, Qwen3VLVideoProcessor
 
 from support.media_dump import compute, simd_targets
-from video.clips import H264, make_clip, plain_decode, remux
+from video.clips import H264, make_clip, make_idling_clip, plain_decode, probe, remux
 
 # Each preset's utilities, patch size and processor.
 PRESETS = {
+    "qwen2-vl": (vl_utils, 14, Qwen2VLVideoProcessor),
     "qwen2.5-vl": (vl_utils, 14, Qwen2VLVideoProcessor),
     "qwen2.5-omni": (omni_utils, 14, Qwen2VLVideoProcessor),
     "qwen3-vl": (vl_utils, 16, Qwen3VLVideoProcessor),
+    "qwen3-omni": (omni_utils, 16, Qwen3VLVideoProcessor),
 }
 
 
@@ -138,3 +141,25 @@ def test_patches_are_the_video_processors(clip, preset):
         assert tensors["second_per_grid_ts"].tolist() == [
             np.float32(processor.temporal_patch_size / meta["fps"])
         ]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(f"a.{container}", H264) for container in ("mp4", "mov", "mkv", "ts", "flv")]
+    + [("a.webm", "-c:v libvpx -deadline realtime"), ("a.avi", "-c:v mpeg4")],
+)
+def test_times_are_torchcodecs(tmp_path, name, options):
+    path = make_idling_clip(tmp_path / name, options)
+    decoder, about = VideoDecoder(str(path)), probe(path)
+    assert about["frames"] == decoder.metadata.num_frames
+    assert about["fps"] == pytest.approx(decoder.metadata.average_fps, rel=0.01)
+    origin = decoder.metadata.begin_stream_seconds
+    for start, end in [(0, 1.5), (3, 7), (7, 9.5)]:
+        tensors, meta = compute("video", path, "frame-cache", start=start, end=end, fps=99, size="source")
+        played = decoder.get_frames_played_in_range(origin + start + 1e-4, origin + end + 1e-4)
+        times = (played.pts_seconds - origin).numpy()
+        assert meta["frame_times"][:: len(meta["frame_times"]) - 1] == pytest.approx(times[[0, -1]], abs=1e-5)
+        chosen = played.data[np.subtract(meta["frame_indices"], meta["frame_indices"][0])]
+        assert (
+            np.abs(tensors["frame_tensor"] - chosen.numpy().astype(np.int16)).mean(axis=(1, 2, 3)).max() < 1
+        )
