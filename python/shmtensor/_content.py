@@ -70,12 +70,13 @@ def _is_kv_cache(name: str, value: object) -> bool:
 
 def rebuild(nesting: str, names: list[str], convert: Callable[[str], Any]) -> Any:
     """What was put, with dicts and lists for its containers, and `convert` of each tensor's name."""
+    return _build(json.loads(nesting).get("value") if nesting else {name: name for name in names}, convert)
 
-    def build(node: Any) -> Any:
-        if isinstance(node, dict):
-            return {name: build(item) for name, item in node.items()}
-        if isinstance(node, list):
-            return [build(item) for item in node]
-        return None if node is None else convert(node)
 
-    return build(json.loads(nesting).get("value") if nesting else {name: name for name in names})
+# Not nested in rebuild(): a closure that calls itself is a cycle, which would keep the lease until collected.
+def _build(node: Any, convert: Callable[[str], Any]) -> Any:
+    if isinstance(node, dict):
+        return {name: _build(item, convert) for name, item in node.items()}
+    if isinstance(node, list):
+        return [_build(item, convert) for item in node]
+    return None if node is None else convert(node)

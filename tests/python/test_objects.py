@@ -81,6 +81,16 @@ def test_an_array_owns_its_lease(daemon, client):
     assert client.stats()["ended_objects"] == 0
 
 
+def test_no_lease_waits_for_the_garbage_collector(client):
+    client.put("k", {"a": [np.ones(3)]})
+    gc.disable()
+    try:
+        client.take("k").numpy()
+        eventually(lambda: client.stats()["reserved_bytes"] == 0, 5)
+    finally:
+        gc.enable()
+
+
 def test_an_exception_aborts_a_draft_whose_array_then_reaches_nothing(client):
     with pytest.raises(ZeroDivisionError), client.create("a", {"x": ((4,), np.float32)}) as draft:
         array = draft["x"].numpy()
