@@ -1,13 +1,16 @@
 # What the daemon needs, which links no codec.
 add_library(shmt_recipe STATIC
-  recipe/audio_recipe.cpp recipe/options.cpp recipe/recipe.cpp recipe/source_identity.cpp
-  recipe/video_recipe.cpp)
+  recipe/audio_recipe.cpp recipe/image_processors.cpp recipe/image_recipe.cpp recipe/model_settings.cpp
+  recipe/normalisation.cpp recipe/options.cpp recipe/recipe.cpp recipe/source_identity.cpp
+  recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest nlohmann_json::nlohmann_json)
 
 add_library(shmt_ffmpeg STATIC ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/tracks.cpp)
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
-add_library(shmt_pixels STATIC pixels/patches.cpp pixels/resizer.cpp)
+add_library(shmt_pixels STATIC
+  pixels/exact_filter.cpp pixels/exact_resizer.cpp pixels/levels.cpp pixels/orientation.cpp pixels/patches.cpp
+  pixels/picture.cpp pixels/resizer.cpp pixels/sizing.cpp)
 target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
 add_library(shmt_audio STATIC
@@ -16,22 +19,37 @@ add_library(shmt_audio STATIC
 target_link_libraries(shmt_audio
   PUBLIC shmt_recipe PRIVATE shmt_ffmpeg PkgConfig::Highway PkgConfig::Sndfile PkgConfig::Soxr)
 # The kernels keep vectors in arrays, which needs a size that is known when compiling.
-target_compile_definitions(shmt_audio PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+foreach(target shmt_audio shmt_pixels)
+  target_compile_definitions(${target} PRIVATE
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+endforeach()
+
+add_library(shmt_image STATIC
+  image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/jpeg.cpp image/png.cpp
+  image/png_filters.cpp image/raw_pixels.cpp image/samples.cpp image/tiff.cpp image/tiling.cpp image/webp.cpp)
+target_link_libraries(shmt_image
+  PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp)
+if(Heif_FOUND)
+  target_compile_definitions(shmt_image PRIVATE SHMT_HAS_HEIF)
+  target_link_libraries(shmt_image PRIVATE PkgConfig::Heif)
+endif()
 
 add_library(shmt_video STATIC
   video/av1.cpp video/avi_order.cpp video/bitstream.cpp video/canvas.cpp video/frame_clock.cpp
-  video/in_order.cpp video/missing_frames.cpp video/mpeg4.cpp video/orientation.cpp
+  video/image_list.cpp video/in_order.cpp video/missing_frames.cpp video/mpeg4.cpp video/orientation.cpp
   video/packet_reader.cpp video/painter.cpp video/rgb_converter.cpp video/run_decoder.cpp video/sampling.cpp
-  video/shift.cpp video/skipping.cpp video/source.cpp video/timeline.cpp video/timing.cpp)
-target_link_libraries(shmt_video PUBLIC shmt_pixels shmt_ffmpeg)
+  video/shift.cpp video/skipping.cpp video/source.cpp video/timeline.cpp video/timing.cpp
+  video/model_sampling.cpp)
+target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.
-add_library(shmt_features STATIC audio/audio.cpp compute.cpp probe/probe.cpp video/video.cpp)
+add_library(shmt_features STATIC audio/audio.cpp compute.cpp image/image.cpp probe/probe.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE nlohmann_json::nlohmann_json)
 
 shmt_optimise(shmt_recipe shmt_ffmpeg shmt_features LIGHTLY)
 shmt_optimise(shmt_audio shmt_pixels FULLY)
 # Highway compiles such a file once for each instruction set, by having it include itself.
-set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/resizer.cpp
+set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_resizer.cpp pixels/resizer.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# A fused multiply-add could round a weight or a size the other way.
+target_compile_options(shmt_pixels PRIVATE $<$<NOT:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-ffp-contract=off>)

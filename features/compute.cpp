@@ -1,6 +1,7 @@
 #include "features/compute.hpp"
 
 #include "features/audio/audio.hpp"
+#include "features/image/image.hpp"
 #include "features/probe/probe.hpp"
 #include "features/video/video.hpp"
 

@@ -66,6 +66,11 @@ TensorFile read_safetensors(std::string_view file) {
   return result;
 }
 
+void order_for_alignment(std::vector<FileTensor>& tensors) {
+  std::ranges::stable_sort(tensors, std::greater{},
+                           [](const auto& tensor) { return dtype_size(tensor.spec.dtype); });
+}
+
 std::string safetensors_header(const std::vector<FileTensor>& tensors, std::string_view meta) {
   Json header = Json::object();
   const Json parsed = Json::parse(meta);

@@ -27,6 +27,8 @@ TensorFile read_npy(std::string_view file);
 std::string npy_header(const TensorSpec& tensor);
 
 TensorFile read_safetensors(std::string_view file);
+// Widest first, so that each tensor is aligned for readers that map the file.
+void order_for_alignment(std::vector<FileTensor>& tensors);
 // The tensors' bytes follow it in their order. Metadata that is not text becomes its JSON text.
 std::string safetensors_header(const std::vector<FileTensor>& tensors, std::string_view meta);
 

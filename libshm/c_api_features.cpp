@@ -1,4 +1,4 @@
-// The C ABI's audio, video and probes.
+// The C ABI's audio, video, images and probes.
 #include <shmtensor/shmtensor.h>
 
 #include <cmath>
@@ -71,6 +71,11 @@ shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char*
 shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object) {
   return shmt_features(client, "video", media, recipe, timeout, object);
+}
+
+shmt_status shmt_image(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object) {
+  return shmt_features(client, "image", media, recipe, timeout, object);
 }
 
 shmt_status shmt_probe(shmt_client* client, const shmt_media* media, const char* options, double timeout,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/presets.hpp"
 
 namespace shmt {
 namespace {
@@ -78,6 +79,7 @@ void check_sources(const CreateRequest& request, std::span<const shmt_tensor> te
 ComputeRequest compute_request(Client& client, const char* kind, const char* recipe,
                                const shmt_media& media) {
   ComputeRequest request{.kind = required(kind, "kind"), .recipe = required(recipe, "recipe")};
+  request.recipe = with_model_settings(request.kind, std::move(request.recipe));
   request.keep = media.keep != 0;
   set_placement(request, client, media.placement, media.device);
   return request;

@@ -12,6 +12,8 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/c_arguments.hpp"
+#include "libshm/format/packed_media.hpp"
 
 namespace shmt {
 namespace {
@@ -85,13 +87,66 @@ void write_samples(int fd, const shmt_media& media) {
   write_interleaved<4>(fd, planes, channels, sizeof header);
 }
 
+// These write at `offset`, and return how many bytes.
+uint64_t write_data(int fd, const shmt_media& media, uint64_t offset) {
+  uint64_t header_bytes = 0;
+  if (media.height != 0 || media.width != 0) {
+    const uint64_t pixels = uint64_t{media.height} * media.width,
+                   channels = pixels > 0 ? media.size / pixels : 0;
+    if (channels * pixels != media.size || (channels != 1 && channels != 3 && channels != 4)) {
+      fail(SHMT_INVALID_ARGUMENT, "{} bytes are not {}x{} pixels of grey, RGB or RGBA", media.size,
+           media.width, media.height);
+    }
+    const PackedPixels header{
+        .height = media.height, .width = media.width, .channels = static_cast<uint32_t>(channels)};
+    header_bytes = sizeof header;
+    write_at(fd, {reinterpret_cast<const char*>(&header), header_bytes}, offset);
+  }
+  write_at(fd, {static_cast<const char*>(media.data), media.size}, offset + header_bytes);
+  return header_bytes + media.size;
+}
+
+uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
+  if (image.images != nullptr || image.rate != 0) fail(SHMT_INVALID_ARGUMENT, "a list holds only images");
+  if (image.data != nullptr) return write_data(fd, image, offset);
+  const MediaSource file(image);
+  const struct stat status = file_status(file.fd());
+  if (!S_ISREG(status.st_mode))
+    fail(SHMT_INVALID_ARGUMENT, "an image must be a regular file, not a folder, pipe or device");
+  std::string block(std::min<uint64_t>(status.st_size, kMiB), '\0');
+  uint64_t done = 0;
+  while (done < static_cast<uint64_t>(status.st_size)) {
+    const size_t count = read_at(file.fd(), std::as_writable_bytes(std::span(block)), done);
+    if (count == 0) break;
+    write_at(fd, {block.data(), count}, offset + done);
+    done += count;
+  }
+  return done;
+}
+
+// In one file, since a request carries one descriptor.
+void write_images(int fd, std::span<const shmt_media* const> images) {
+  if (images.empty() || images.size() > PackedImages::kMaxCount)
+    fail(SHMT_INVALID_ARGUMENT, "the list has {} images; from 1 to {} are allowed", images.size(),
+         PackedImages::kMaxCount);
+  const PackedImages header{.count = images.size()};
+  std::vector<uint64_t> sizes(images.size());
+  uint64_t offset = sizeof header + std::span(sizes).size_bytes();
+  for (size_t i = 0; i < images.size(); offset += sizes[i++])
+    sizes[i] = write_image(fd, grown(required(images[i], "an image")), offset);
+  write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
+  write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
+}
+
 UniqueFd sealed_memfd(const shmt_media& media) {
   UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd) fail_errno("cannot make a memfd");
-  if (media.rate != 0) {
+  if (media.images != nullptr) {
+    write_images(fd.get(), {media.images, media.image_count});
+  } else if (media.rate != 0) {
     write_samples(fd.get(), media);
   } else {
-    write_at(fd.get(), {static_cast<const char*>(media.data), media.size}, 0);
+    write_data(fd.get(), media, 0);
   }
   if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
     fail_errno("cannot seal a memfd");
@@ -102,8 +157,9 @@ UniqueFd sealed_memfd(const shmt_media& media) {
 }  // namespace
 
 MediaSource::MediaSource(const shmt_media& media) {
-  if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) != 1) {
-    fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor and data");
+  if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) + (media.images != nullptr) !=
+      1) {
+    fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor, data and images");
   }
   if (media.rate != 0 && media.data == nullptr)
     fail(SHMT_INVALID_ARGUMENT, "a rate is for samples: a file has its own");

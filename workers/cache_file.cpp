@@ -5,7 +5,9 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "files/tensor_file.hpp"
 #include "files/torch_file.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
 
 namespace shmt {
@@ -50,8 +52,23 @@ std::vector<std::byte*> CacheFile::allocate(const std::vector<TensorSpec>& tenso
   return buffers_;
 }
 
+void CacheFile::save_safetensors(int fd, const std::string& meta) const {
+  std::vector<FileTensor> tensors(specs_.size());
+  for (size_t i = 0; i < specs_.size(); ++i)
+    tensors[i] = {specs_[i], {reinterpret_cast<const char*>(buffers_[i]), specs_[i].nbytes()}};
+  order_for_alignment(tensors);
+  const std::string header = safetensors_header(tensors, meta);
+  write_at(fd, header, 0);
+  uint64_t offset = header.size();
+  for (const FileTensor& tensor : tensors) {
+    write_at(fd, tensor.bytes, offset);
+    offset += tensor.bytes.size();
+  }
+}
+
 void CacheFile::save(int fd, const FeatureKind& kind, const std::string& source_path,
                      const std::string& meta) const {
+  if (kind.is_saved_as_safetensors) return save_safetensors(fd, meta);
   std::vector<torchfile::Item> items;
   if (kind.saved_path != nullptr) items.push_back({kind.saved_path, source_path});
   for (size_t i = 0; i < specs_.size(); ++i)

@@ -19,10 +19,13 @@ class CacheFile : public Output {
   std::vector<std::byte*> allocate(const std::vector<TensorSpec>& tensors) override;
   int cores() const override { return cores_; }
 
-  // A dict of the tensors, with the path before them and a number after them if the kind has those.
+  // A dict of the tensors, with the path before them and a number after them if the kind has those. Or
+  // safetensors.
   void save(int fd, const FeatureKind& kind, const std::string& source_path, const std::string& meta) const;
 
  private:
+  void save_safetensors(int fd, const std::string& meta) const;
+
   int cores_;
   std::vector<TensorSpec> specs_;
   std::vector<std::byte*> buffers_;

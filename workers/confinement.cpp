@@ -21,8 +21,8 @@ constexpr std::array kAlwaysAllowed{
     "brk", "futex", "gettid", "madvise", "mremap", "munmap", "rseq", "sched_getaffinity", "sched_yield",
     "set_robust_list", "sysinfo",
     // Descriptors that it has. The sanitizers probe addresses by writing them to a pipe.
-    "close", "fstat", "lseek", "newfstatat", "pipe", "pipe2", "poll", "ppoll", "pread64", "pwritev", "read",
-    "write", "writev",
+    "close", "fstat", "lseek", "newfstatat", "pipe", "pipe2", "poll", "ppoll", "pread64", "pwrite64",
+    "pwritev", "read", "write", "writev",
     // Itself.
     "clock_gettime", "clock_nanosleep", "exit", "exit_group", "getpid", "getrandom", "gettimeofday",
     "nanosleep", "restart_syscall", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "time"};

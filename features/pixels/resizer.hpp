@@ -4,15 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "features/pixels/size.hpp"
+#include "features/pixels/picture.hpp"
 
 namespace shmt {
-
-// Interleaved RGB, in rows that are padded to a multiple of 64 bytes.
-struct RgbImage {
-  const uint8_t* data;
-  ptrdiff_t stride;
-};
 
 // Three planes of unpadded rows.
 struct Planes {

@@ -75,7 +75,7 @@ Json describe_video(MediaFile& file, std::optional<int> track) {
   if (survey->counted) timeline->clock = std::move(*survey->counted);
   if (timeline->pts.size() <= kMostPacketsKept) file.scan = timeline;
   const video::FrameClock& clock = timeline->clock;
-  return {{"duration", rounded_seconds(clock.duration())},
+  return {{"duration", clock.measured_duration()},
           {"frames", clock.frames()},
           {"fps", clock.rate()},
           {"width", survey->upright.width},

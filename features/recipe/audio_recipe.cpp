@@ -5,6 +5,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "features/recipe/model_settings.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
 
@@ -26,6 +27,72 @@ constexpr std::array kAudioPresets{
     AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens},
     AudioPreset{"waveform", 0, 0, false, nullptr},
 };
+
+struct ExtractorClass {
+  const char* name;
+  const char* model_types;
+  const char* defaults;
+};
+
+constexpr std::array kExtractorClasses{
+    ExtractorClass{"WhisperFeatureExtractor", "whisper qwen2_audio qwen2_5_omni qwen3_omni_moe",
+                   R"({"feature_size": 80, "chunk_length": 30})"},
+    ExtractorClass{
+        "Wav2Vec2FeatureExtractor",
+        "wav2vec2 wav2vec2-conformer hubert wavlm data2vec-audio sew sew-d unispeech unispeech-sat",
+        R"({"feature_size": 1, "do_normalize": true})"},
+};
+
+// It is the processor around the extractor that pads, and that counts tokens.
+struct MelProcessor {
+  const char* name;
+  std::string_view preset;
+};
+
+constexpr std::array kMelProcessors{
+    MelProcessor{"Qwen2_5OmniProcessor", "qwen2.5-omni"},
+    MelProcessor{"WhisperProcessor", "whisper-large-v3"},
+    MelProcessor{"WhisperProcessor", "whisper"},
+    MelProcessor{"Qwen2AudioProcessor", "qwen2-audio"},
+    MelProcessor{"Qwen3OmniMoeProcessor", "qwen3-omni"},
+};
+
+const AudioPreset& preset_named(std::string_view name) {
+  return *std::ranges::find(kAudioPresets, name, &AudioPreset::name);
+}
+
+const AudioPreset& mel_preset_of(const ModelSettings& settings) {
+  const std::string processor = settings.text_of("processor_class");
+  const auto is_its = [&](const MelProcessor& row) { return processor.empty() || processor == row.name; };
+  if (std::ranges::none_of(kMelProcessors, is_its)) settings.refuse("processor_class");
+  for (const MelProcessor& row : kMelProcessors) {
+    const AudioPreset& preset = preset_named(row.preset);
+    const bool window_fits = preset.window_seconds == 0
+                                 ? !processor.empty()
+                                 : settings.equals("chunk_length", preset.window_seconds);
+    if (is_its(row) && window_fits && settings.equals("feature_size", preset.mels)) return preset;
+  }
+  settings.refuse(settings.equals("feature_size", 80) || settings.equals("feature_size", 128)
+                      ? "chunk_length"
+                      : "feature_size");
+}
+
+void read_feature_extractor(std::string_view json, AudioRecipe& recipe) {
+  ModelSettings settings(json);
+  const ExtractorClass& chosen =
+      settings.choose_class(kExtractorClasses, settings.text_of("feature_extractor_type"), "audio");
+  settings.refuse_other_steps();
+  const bool is_mel = &chosen == kExtractorClasses.data();
+  const auto fixed = is_mel ? nlohmann::json{{"sampling_rate", kAudioRate}, {"n_fft", 400},
+                                             {"hop_length", 160},           {"dither", 0},
+                                             {"padding_value", 0},          {"padding_side", "right"}}
+                            : nlohmann::json{{"sampling_rate", kAudioRate}, {"feature_size", 1}};
+  for (const auto& item : fixed.items()) {
+    if (settings.has(item.key()) && !settings.equals(item.key(), item.value())) settings.refuse(item.key());
+  }
+  recipe.preset = is_mel ? mel_preset_of(settings) : preset_named("waveform");
+  recipe.normalize = settings.flag("do_normalize");
+}
 
 std::optional<int> parse_channel(Options& options) {
   if (options.is_text("channel")) {
@@ -57,7 +124,11 @@ std::string AudioRecipe::canonical_text() const {
 
 AudioRecipe parse_audio_recipe(Options& options) {
   AudioRecipe recipe;
-  recipe.preset = options.preset(kAudioPresets);
+  if (const auto settings = options.model_settings()) {
+    read_feature_extractor(*settings, recipe);
+  } else {
+    recipe.preset = options.preset(kAudioPresets);
+  }
   recipe.dtype = options.float_dtype("dtype").value_or(SHMT_FLOAT32);
   recipe.channel = parse_channel(options);
   std::tie(recipe.start, recipe.end) = options.time_range();
@@ -65,7 +136,7 @@ AudioRecipe parse_audio_recipe(Options& options) {
   recipe.spatial = options.flag("spatial").value_or(false);
   recipe.track = options.track();
   recipe.align = options.flag("align").value_or(false);
-  if (recipe.preset.is_waveform()) recipe.normalize = options.flag("normalize").value_or(false);
+  if (recipe.preset.is_waveform()) recipe.normalize = options.flag("normalize").value_or(recipe.normalize);
   return recipe;
 }
 

@@ -11,6 +11,7 @@
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/limits.hpp"
+#include "libshm/format/presets.hpp"
 #include "libshm/format/tensor_spec.hpp"
 
 namespace shmt {
@@ -19,7 +20,12 @@ Options::Options(std::string_view json) {
   if (json.size() > kMaxRecipeBytes) {
     fail(SHMT_INVALID_ARGUMENT, "the recipe has {} bytes; the limit is {}", json.size(), kMaxRecipeBytes);
   }
-  const auto parsed = nlohmann::json::parse(json, nullptr, false);
+  const auto within_depth = [](int depth, auto&&...) {
+    if (depth > kMaxRecipeDepth + 1)
+      fail(SHMT_INVALID_ARGUMENT, "the recipe nests deeper than {}", kMaxRecipeDepth);
+    return true;
+  };
+  const auto parsed = nlohmann::json::parse(json, within_depth, false);
   if (!parsed.is_object()) {
     fail(SHMT_INVALID_ARGUMENT, R"(a recipe is a JSON object, such as {{"preset": "qwen2.5-omni"}})");
   }
@@ -32,6 +38,8 @@ Options::Options(std::string_view json) {
       values_[name] = value.get<std::string>();
     } else if (value.is_array() && std::ranges::all_of(value, &nlohmann::json::is_number)) {
       values_[name] = value.get<std::vector<double>>();
+    } else if (value.is_object()) {
+      values_[name] = Object{value.dump()};
     } else if (!value.is_null()) {
       fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a list of numbers, a text, true or false",
            quote(name));
@@ -41,7 +49,7 @@ Options::Options(std::string_view json) {
 
 template <typename T>
 std::optional<T> Options::take(const std::string& name, const char* expected) {
-  known_.push_back(name);
+  known_.insert(name);
   const auto found = values_.find(name);
   if (found == values_.end()) return std::nullopt;
   if (const T* value = std::get_if<T>(&found->second)) return *value;
@@ -96,6 +104,26 @@ bool Options::is_text(const std::string& name) const {
   return found != values_.end() && std::holds_alternative<std::string>(found->second);
 }
 
+std::optional<std::string> Options::model_settings() {
+  const auto found = values_.find("preset");
+  return found != values_.end() && std::holds_alternative<Object>(found->second) ? json("preset")
+                                                                                 : std::nullopt;
+}
+
+std::optional<std::string> Options::json(const std::string& name) {
+  known_.insert(name);
+  const auto found = values_.find(name);
+  if (found == values_.end()) return std::nullopt;
+  const auto as_json = []<typename T>(const T& value) {
+    if constexpr (std::is_same_v<T, Object>) {
+      return value.json;
+    } else {
+      return nlohmann::json(value).dump();
+    }
+  };
+  return std::visit(as_json, found->second);
+}
+
 void Options::exclude(const std::string& name, std::initializer_list<const char*> others) const {
   for (const char* other : others) {
     if (values_.contains(name) && values_.contains(other))
@@ -120,7 +148,7 @@ std::optional<int> Options::track() { return integer("track", 0, INT_MAX); }
 
 void Options::reject_unknown() const {
   for (const auto& [name, value] : values_) {
-    if (std::ranges::find(known_, name) == known_.end()) {
+    if (!known_.contains(name)) {
       fail(SHMT_INVALID_ARGUMENT, "unknown option {} (known: {})", quote(name),
            fmt::format("{}", fmt::join(known_, ", ")));
     }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -31,6 +32,10 @@ class Options {
   // Throws if the option `name` was given with one of the `others`.
   void exclude(const std::string& name, std::initializer_list<const char*> others) const;
 
+  // The option "preset" as JSON, if it is a model's settings and no name.
+  std::optional<std::string> model_settings();
+  // Any option as JSON.
+  std::optional<std::string> json(const std::string& name);
   // The row of `presets` that the option "preset" names. It must be given.
   const auto& preset(const auto& presets) {
     std::vector<std::string_view> names;
@@ -47,7 +52,10 @@ class Options {
   void reject_unknown() const;
 
  private:
-  using Value = std::variant<bool, double, std::string, std::vector<double>>;
+  struct Object {
+    std::string json;
+  };
+  using Value = std::variant<bool, double, std::string, std::vector<double>, Object>;
 
   template <typename T>
   std::optional<T> take(const std::string& name, const char* expected);
@@ -55,7 +63,7 @@ class Options {
   size_t preset_number(const std::vector<std::string_view>& names);
 
   std::map<std::string, Value> values_;
-  std::vector<std::string> known_;
+  std::set<std::string> known_;
 };
 
 }  // namespace shmt

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "features/recipe/audio_recipe.hpp"
+#include "features/recipe/image_recipe.hpp"
 #include "features/recipe/probe_recipe.hpp"
 #include "features/recipe/source_identity.hpp"
 #include "features/recipe/video_recipe.hpp"
@@ -14,7 +15,7 @@
 namespace shmt {
 
 // Each has a canonical_text(), and an overload of compute() that links the codecs.
-using RecipeDetails = std::variant<AudioRecipe, VideoRecipe, ProbeRecipe>;
+using RecipeDetails = std::variant<AudioRecipe, VideoRecipe, ImageRecipe, ProbeRecipe>;
 
 struct FeatureKind {
   const char* name;  // in requests, in keys, and as a flag of shm-put
@@ -24,6 +25,7 @@ struct FeatureKind {
   // and a number from the metadata.
   const char* saved_path;
   const char* saved_number;
+  bool is_saved_as_safetensors;  // instead, with all of the metadata
   // A source of up to this size is a short job, which does not wait behind long ones.
   uint64_t short_source_bytes;
   // Whether a short job takes less time than starting a worker does.
@@ -45,7 +47,8 @@ struct Recipe {
   std::string cache_key(const SourceIdentity& source, std::string_view variant) const;
 };
 
-// `json` is {"preset": NAME, OPTION: VALUE, ...}. Throws InvalidArgument, or Unsupported for an unknown kind.
+// `json` is {"preset": NAME or SETTINGS, OPTION: VALUE, ...}. Throws InvalidArgument; or Unsupported for an
+// unknown kind, and for a model that is not reproduced.
 Recipe parse_recipe(std::string_view kind, std::string_view json);
 
 }  // namespace shmt

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "features/recipe/video_processors.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
@@ -18,17 +19,23 @@ namespace {
 constexpr int64_t kMaxOptionPixels = int64_t{8192} * 8192;
 constexpr int64_t kMaxOptionSide = 16384;
 
+struct PresetPatches {
+  int side;
+  std::array<float, 3> mean;
+  std::array<float, 3> deviation;
+};
+
+constexpr PresetPatches kQwen25Patches{
+    14, {0.48145466F, 0.4578275F, 0.40821073F}, {0.26862954F, 0.26130258F, 0.27577711F}};
+constexpr PresetPatches kQwen3Patches{16, {0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}};
+
 struct Preset {
   std::string_view name;
   double fps;
   int64_t max_frames;
   bool token_budget;  // sizes are counted in the model's tokens, as qwen-vl-utils does
-  PatchFormat patches;
+  PresetPatches patches;
 };
-
-constexpr PatchFormat kQwen25Patches{
-    14, {0.48145466F, 0.4578275F, 0.40821073F}, {0.26862954F, 0.26130258F, 0.27577711F}};
-constexpr PatchFormat kQwen3Patches{16, {0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}};
 
 constexpr std::array kVideoPresets{
     Preset{"frame-cache", 1, 120, false, kQwen25Patches},
@@ -71,6 +78,7 @@ void parse_times(Options& options, VideoRecipe& recipe) {
 
 void parse_fixed_size(Options& options, VideoRecipe& recipe) {
   options.exclude("size", {"image_factor", "min_pixels", "max_pixels", "total_pixels"});
+  if (options.model_settings() && options.json("size").value_or("").starts_with("{")) return;  // a setting
   if (options.is_text("size")) {
     recipe.keeps_source_size = options.choice("size", {"source"}).has_value();
   } else if (const auto sides = options.integers("size", 1, kMaxOptionSide)) {
@@ -80,7 +88,7 @@ void parse_fixed_size(Options& options, VideoRecipe& recipe) {
 }
 
 void parse_pixel_budget(Options& options, const Preset& preset, VideoRecipe& recipe) {
-  const int64_t block = kPatchesPerBlockSide * preset.patches.side;
+  const int64_t block = recipe.patches.block();
   recipe.image_factor = options.integer("image_factor", 1, 1024).value_or(block);
   const auto min_pixels = options.integer("min_pixels", 1, kMaxOptionPixels);
   const auto max_pixels = options.integer("max_pixels", 1, kMaxOptionPixels);
@@ -100,37 +108,39 @@ void parse_pixel_budget(Options& options, const Preset& preset, VideoRecipe& rec
   if (!recipe.total_pixels) recipe.total_pixels = static_cast<double>(128000 * token) * 0.9;
 }
 
-void parse_output(Options& options, const Preset& preset, VideoRecipe& recipe) {
-  const bool patches = options.choice("output", {"frames", "patches"}) == "patches";
+void parse_named_preset(Options& options, VideoRecipe& recipe) {
+  const Preset& preset = options.preset(kVideoPresets);
+  recipe.patches.side = preset.patches.side;
+  recipe.normalisation = Normalisation::of(preset.patches.mean, preset.patches.deviation);
+  parse_frame_count(options, preset, recipe);
+  parse_pixel_budget(options, preset, recipe);
+}
+
+void parse_output(Options& options, VideoRecipe& recipe) {
+  const bool patches =
+      options.choice("output", {"frames", "patches", "tensors"}).value_or("frames") != "frames";
   const auto dtype = options.float_dtype("dtype");
   recipe.channels_last = options.flag("channels_last").value_or(false);
   if (!patches) {
     if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: dtype needs output="patches")");
-    return;
+    return recipe.normalisation.reset();
   }
   if (recipe.channels_last)
     fail(SHMT_INVALID_ARGUMENT, "channels_last is for frames: patches have one layout");
-  if (recipe.size) preset.patches.check_fits(*recipe.size);
-  const int block = kPatchesPerBlockSide * preset.patches.side;
-  if (recipe.image_factor % block != 0) {
-    fail(SHMT_INVALID_ARGUMENT, "the patches of {} need an image_factor that is a multiple of {}, not {}",
-         preset.name, block, recipe.image_factor);
+  if (recipe.size) recipe.patches.check_fits(*recipe.size);
+  if (recipe.image_factor % recipe.patches.block() != 0) {
+    fail(SHMT_INVALID_ARGUMENT, "the preset's patches need an image_factor that is a multiple of {}, not {}",
+         recipe.patches.block(), recipe.image_factor);
   }
-  recipe.patches = preset.patches;
-  recipe.patches->dtype = dtype.value_or(SHMT_FLOAT32);
+  if (recipe.normalisation && dtype) recipe.normalisation->dtype = *dtype;
 }
 
 }  // namespace
 
-void PatchFormat::check_fits(Size size) const {
-  const int block = kPatchesPerBlockSide * side;
-  if (size.height % block == 0 && size.width % block == 0) return;
-  fail(SHMT_INVALID_ARGUMENT, "patches need a size in multiples of {}, and it is ({}, {})", block,
-       size.height, size.width);
-}
-
 std::string VideoRecipe::canonical_text() const {
-  std::string result = text("video/{} track={}", kVideoAlgorithmVersion, track.value_or(-1));
+  std::string result = text("video/{} rules={} track={} filter={} background={}", kVideoAlgorithmVersion,
+                            static_cast<int>(rules), track.value_or(-1), static_cast<int>(filter),
+                            static_cast<int>(background));
   if (!indices.empty()) {
     result += " indices=" + sha256(fmt::format("{}", fmt::join(indices, ",")));
   } else if (nframes) {
@@ -146,28 +156,29 @@ std::string VideoRecipe::canonical_text() const {
     result += text(" factor={} pixels={}..{} total={}", image_factor, min_pixels, max_pixels,
                    total_pixels.value_or(0));
   }
+  if (max_video_tokens) result += text(" tokens={}", *max_video_tokens);
   if (start > 0) result += text(" start={}", start);
   if (end) result += text(" end={}", *end);
   if (max_shift > 0) result += text(" shift={}", max_shift);
   if (channels_last) result += " channels_last";
-  if (patches) {
-    result += fmt::format(" patches={}x{}x{} mean={} deviation={} {}", patches->side, kPatchesPerBlockSide,
-                          kFramesPerPatch, fmt::join(patches->mean, ","), fmt::join(patches->deviation, ","),
-                          dtype_name(patches->dtype));
-  }
+  if (normalisation) result += text(" {} {}", patches.canonical_text(), normalisation->canonical_text());
   return result;
 }
 
 VideoRecipe parse_video_recipe(Options& options) {
-  const Preset& preset = options.preset(kVideoPresets);
   VideoRecipe recipe;
   recipe.track = options.track();
   parse_indices(options, recipe);
-  parse_frame_count(options, preset, recipe);
   parse_times(options, recipe);
   parse_fixed_size(options, recipe);
-  parse_pixel_budget(options, preset, recipe);
-  parse_output(options, preset, recipe);
+  if (const auto settings = options.model_settings()) {
+    read_video_processor(*settings, options, recipe);
+  } else {
+    parse_named_preset(options, recipe);
+  }
+  if (options.choice("background", {"white"})) recipe.background = Background::kWhite;
+  parse_output(options, recipe);
+  if (!recipe.indices.empty()) recipe.fps = 0;
   return recipe;
 }
 

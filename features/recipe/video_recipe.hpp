@@ -7,6 +7,7 @@
 
 #include <vector>
 #include "features/pixels/size.hpp"
+#include "features/recipe/image_recipe.hpp"
 #include "features/recipe/options.hpp"
 
 namespace shmt {
@@ -16,31 +17,23 @@ inline constexpr int kVideoAlgorithmVersion = 2;
 
 inline constexpr int64_t kMaxSampledFrames = 65536;
 
-// The models take frames in pairs, and merge patches two by two.
+// The models take frames in pairs.
 inline constexpr int kFramesPerPatch = 2;
-inline constexpr int kPatchesPerBlockSide = 2;
 
-// How a model's vision encoder takes its pixels.
-struct PatchFormat {
-  int side = 0;
-  std::array<float, 3> mean{};
-  std::array<float, 3> deviation{};
-  shmt_dtype dtype = SHMT_FLOAT32;
-
-  // Throws InvalidArgument unless frames of this size divide into blocks of patches.
-  void check_fits(Size size) const;
-};
+// Whose rules choose the frames and their size, and resize them.
+enum class VideoRules : uint8_t { kQwenUtilities, kQwen2Processor, kQwen3Processor };
 
 // docs/video.md defines each field.
 struct VideoRecipe {
+  VideoRules rules = VideoRules::kQwenUtilities;
   std::optional<int> track;
 
   std::vector<int64_t> indices;  // unless empty, replaces the next two groups
 
-  std::optional<int64_t> nframes;  // even; replaces the next three
-  double fps = 0;
-  int64_t min_frames = 0;  // even
-  int64_t max_frames = 0;  // even
+  std::optional<int64_t> nframes;  // replaces the next three
+  double fps = 0;                  // of a processor, 0 takes every frame
+  int64_t min_frames = 0;
+  int64_t max_frames = 0;
 
   double start = 0;
   std::optional<double> end;
@@ -55,7 +48,12 @@ struct VideoRecipe {
   double max_pixels = 0;
   std::optional<double> total_pixels;
 
-  std::optional<PatchFormat> patches;  // nullopt for output="frames"
+  std::optional<int64_t> max_video_tokens;  // a processor's, if it caps the pixels of a frame
+  Filter filter = Filter::kBicubic;
+  Background background = Background::kNone;  // of a list of images
+
+  PatchFormat patches;
+  std::optional<Normalisation> normalisation;  // nullopt for output="frames"
   bool channels_last = false;
 
   std::string canonical_text() const;

@@ -31,12 +31,12 @@ AviOrder::AviOrder(Source& source) : fd_(source.track().fd) {
   if (avcodec_parameters_to_context(parser_context_.get(), &codec) < 0) throw std::bad_alloc();
 }
 
-Picture AviOrder::place(const AVPacket& packet, Bitstream& bitstream) {
-  Picture picture{bitstream.inspect(packet), AV_NOPTS_VALUE, packet.pos, packet.size};
+CodedPicture AviOrder::place(const AVPacket& packet, Bitstream& bitstream) {
+  CodedPicture picture{bitstream.inspect(packet), AV_NOPTS_VALUE, packet.pos, packet.size};
   if (!is_whole_chunk(packet)) return picture;
   if (parser_) {
     picture.pts = place_h264(packet, picture.traits);
-  } else if (const std::optional<Picture> unpacked = unpack_mpeg4(packet, picture, bitstream)) {
+  } else if (const std::optional<CodedPicture> unpacked = unpack_mpeg4(packet, picture, bitstream)) {
     picture = *unpacked;
     picture.pts = place_mpeg4(picture.traits);
   }
@@ -64,9 +64,10 @@ int64_t AviOrder::place_h264(const AVPacket& packet, const PacketTraits& traits)
 
 // A "packed" stream puts the first B-picture into the packet of the reference before it. Each later one then
 // comes a packet early too, until a picture that is not coded fills the gap.
-std::optional<Picture> AviOrder::unpack_mpeg4(const AVPacket& packet, Picture first, Bitstream& bitstream) {
+std::optional<CodedPicture> AviOrder::unpack_mpeg4(const AVPacket& packet, CodedPicture first,
+                                                   Bitstream& bitstream) {
   const auto second_offset = static_cast<int>(std::exchange(first.traits.packed_offset, 0));
-  if (std::optional<Picture> due = std::exchange(waiting_, std::nullopt)) {
+  if (std::optional<CodedPicture> due = std::exchange(waiting_, std::nullopt)) {
     if (second_offset > 0 || !(first.traits.bidirectional || first.traits.hidden)) return std::nullopt;
     if (first.traits.bidirectional) waiting_ = first;
     return due;

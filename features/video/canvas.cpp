@@ -19,14 +19,14 @@ void check_output_size(int64_t frames, Size size, shmt_dtype dtype) {
   }
 }
 
-std::byte* allocate_patches(const PatchFormat& format, int64_t frames, double fps, Size size,
-                            Output& output) {
+std::byte* allocate_patches(const PatchFormat& format, shmt_dtype dtype, int64_t frames, double fps,
+                            Size size, Output& output) {
   const std::array<int64_t, 3> grid{frames / kFramesPerPatch, size.height / format.side,
                                     size.width / format.side};
   const auto seconds_per_pair = static_cast<float>(kFramesPerPatch / fps);
   const std::vector<std::byte*> buffers = output.allocate({
       {"pixel_values_videos",
-       format.dtype,
+       dtype,
        {grid[0] * grid[1] * grid[2], 3 * kFramesPerPatch * format.side * format.side}},
       {"video_grid_thw", SHMT_INT64, {1, 3}},
       {"second_per_grid_ts", SHMT_FLOAT32, {1}},
@@ -48,24 +48,29 @@ std::vector<std::pair<int64_t, int64_t>> slots_of(const std::vector<int64_t>& fr
 
 }  // namespace
 
-Canvas::Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame)
-    : slots(slots_of(sampling.frames, job.recipe.patches.has_value())),
-      channels_last(job.recipe.channels_last),
-      orientation(orientation_of(first_frame, job.timeline.orientation)),
-      upright(orientation.apply({first_frame.height, first_frame.width})),
-      size(output_size(job.recipe, upright, std::ssize(sampling.frames))) {
-  const VideoRecipe& recipe = job.recipe;
+Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Output& output)
+    : slots(slots_of(sampling.frames, recipe.normalisation.has_value())),
+      channels_last(recipe.channels_last),
+      upright(first),
+      size(output_size(recipe, upright, std::ssize(sampling.frames))) {
   const int64_t frames = std::ssize(slots);
-  check_output_size(frames, size, recipe.patches ? recipe.patches->dtype : SHMT_UINT8);
-  if (recipe.patches) {
-    recipe.patches->check_fits(size);
-    patches.emplace(*recipe.patches, size);
-    pixels = allocate_patches(*recipe.patches, frames, sampling.fps, size, job.output);
+  check_output_size(frames, size, recipe.normalisation ? recipe.normalisation->dtype : SHMT_UINT8);
+  if (recipe.rules != VideoRules::kQwenUtilities) exact_filter = recipe.filter;
+  if (recipe.normalisation) {
+    recipe.patches.check_fits(size);
+    patches.emplace(recipe.patches, *recipe.normalisation, size);
+    pixels =
+        allocate_patches(recipe.patches, recipe.normalisation->dtype, frames, sampling.fps, size, output);
   } else if (channels_last) {
-    pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, size.height, size.width, 3}}})[0];
+    pixels = output.allocate({{"frame_tensor", SHMT_UINT8, {frames, size.height, size.width, 3}}})[0];
   } else {
-    pixels = job.output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
+    pixels = output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
   }
+}
+
+Canvas::Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame)
+    : Canvas(job.recipe, sampling, upright_size(first_frame, job.timeline.orientation), job.output) {
+  orientation = orientation_of(first_frame, job.timeline.orientation);
 }
 
 }  // namespace shmt::video

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <span>
 
 #include <utility>
 #include <vector>
@@ -13,10 +15,17 @@ namespace shmt::video {
 // first frame to lay them out. After that it does not change, and threads share it.
 struct Canvas {
   // Throws if the result is over the limit, before it takes any memory.
+  Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Output& output);
   Canvas(const Job& job, const Sampling& sampling, const AVFrame& first_frame);
+
+  std::span<const std::pair<int64_t, int64_t>> slots_for(int64_t frame) const {
+    return {std::lower_bound(slots.begin(), slots.end(), std::pair(frame, int64_t{0})),
+            std::lower_bound(slots.begin(), slots.end(), std::pair(frame + 1, int64_t{0}))};
+  }
 
   std::vector<std::pair<int64_t, int64_t>> slots;  // a frame and a slot of it, sorted
   bool channels_last;
+  std::optional<Filter> exact_filter;  // a processor's
   Orientation orientation;
   Size upright;  // of the first frame, once turned
   Size size;

@@ -11,8 +11,8 @@ constexpr double kSameTime = 1e-6;
 
 }  // namespace
 
-FrameClock::FrameClock(int64_t frames, double rate, std::vector<double> timestamps)
-    : frames_(frames), rate_(rate), times_(std::move(timestamps)) {
+FrameClock::FrameClock(int64_t frames, double rate, std::vector<double> timestamps, double measured_duration)
+    : frames_(frames), rate_(rate), measured_duration_(measured_duration), times_(std::move(timestamps)) {
   constexpr double kJitterFrames = 0.25;
   std::ranges::sort(times_);
   const double origin = times_.empty() ? 0 : times_.front();

@@ -10,11 +10,13 @@ class FrameClock {
  public:
   FrameClock() = default;
   // `timestamps` are every frame's, in seconds and in any order; or none, if some frame lacks one.
-  FrameClock(int64_t frames, double rate, std::vector<double> timestamps = {});
+  FrameClock(int64_t frames, double rate, std::vector<double> timestamps = {}, double measured_duration = 0);
 
   int64_t frames() const { return frames_; }
   double rate() const { return rate_; }
   double duration() const { return static_cast<double>(frames_) / rate_; }
+  // From the first frame's start to the last one's end, where those are known.
+  double measured_duration() const { return measured_duration_ > 0 ? measured_duration_ : duration(); }
   bool has_timestamps() const { return !times_.empty(); }
   double time_of(int64_t frame) const;
 
@@ -31,6 +33,7 @@ class FrameClock {
  private:
   int64_t frames_ = 0;
   double rate_ = 0;
+  double measured_duration_ = 0;
   std::vector<double> times_;
   bool is_steady_ = true;  // each frame is about where the rate puts it
 };

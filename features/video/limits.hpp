@@ -1,4 +1,4 @@
-// The limits that docs/video.md lists, beside ffmpeg::kMaxFramePixels and kMaxSampledFrames.
+// The limits that docs/video.md lists, beside ffmpeg::kMaxFramePixels, kMaxAspectRatio and kMaxSampledFrames.
 #pragma once
 
 #include "libshm/base/units.hpp"
@@ -9,7 +9,6 @@ inline constexpr int64_t kMaxSourceFrames = 1 << 24;  // float32, which places t
 // No codec holds back this many frames, so it takes a clock that jumps backwards.
 inline constexpr int kImpossibleReorderDepth = 16;
 inline constexpr int kMaxHours = 48;
-inline constexpr int kMaxAspectRatio = 200;
 inline constexpr uint64_t kMaxOutputBytes = 16 * kGiB;
 
 }  // namespace shmt::video

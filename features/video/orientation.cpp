@@ -8,34 +8,8 @@ extern "C" {
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 
 namespace shmt::video {
-namespace {
-
-// The source of a plane's pixel (row, column) is at origin + row * row_step + column * column_step.
-struct Walk {
-  const uint8_t* origin;
-  ptrdiff_t row_step;
-  ptrdiff_t column_step;
-};
-
-// In strips, so that a transposing walk finds its cache lines again on the next row.
-template <size_t kPixelBytes>
-void copy_plane(Walk from, uint8_t* to, ptrdiff_t stride, Size size) {
-  constexpr int kStripColumns = 32;
-  for (int left = 0; left < size.width; left += kStripColumns) {
-    const int right = std::min(left + kStripColumns, size.width);
-    for (int row = 0; row < size.height; ++row) {
-      for (int column = left; column < right; ++column) {
-        std::memcpy(to + row * stride + column * kPixelBytes,
-                    from.origin + row * from.row_step + column * from.column_step, kPixelBytes);
-      }
-    }
-  }
-}
-
-}  // namespace
 
 Orientation orientation_of(const int32_t* matrix) {
   if (matrix == nullptr) return {};
@@ -44,11 +18,11 @@ Orientation orientation_of(const int32_t* matrix) {
   const double across = std::abs(static_cast<double>(matrix[1]));
   const bool transpose = across > along;
   constexpr double kTangentOfOneDegree = 0.0175;
-  return {
-      .transpose = transpose,
-      .mirror_columns = matrix[transpose ? 3 : 0] < 0,
-      .mirror_rows = matrix[transpose ? 1 : 4]<0, .rounded = std::min(along, across)> kTangentOfOneDegree *
-                     std::max(along, across)};
+  const bool is_slanted = std::min(along, across) > kTangentOfOneDegree * std::max(along, across);
+  return {.transpose = transpose,
+          .mirror_columns = matrix[transpose ? 3 : 0] < 0,
+          .mirror_rows = matrix[transpose ? 1 : 4] < 0,
+          .rounded = is_slanted};
 }
 
 Orientation orientation_of(const AVFrame& frame, Orientation container) {
@@ -75,18 +49,8 @@ void reorient(const AVFrame& from, AVFrame& to, Orientation orientation) {
     const bool chroma = plane == 1 || plane == 2;
     const Size size{AV_CEIL_RSHIFT(to.height, chroma ? layout.log2_chroma_h : 0),
                     AV_CEIL_RSHIFT(to.width, chroma ? layout.log2_chroma_w : 0)};
-    Walk walk{from.data[plane], from.linesize[plane], pixel_bytes[plane]};
-    if (orientation.transpose) std::swap(walk.row_step, walk.column_step);
-    if (orientation.mirror_columns) {
-      walk.origin += (size.width - 1) * walk.column_step;
-      walk.column_step = -walk.column_step;
-    }
-    if (orientation.mirror_rows) {
-      walk.origin += (size.height - 1) * walk.row_step;
-      walk.row_step = -walk.row_step;
-    }
-    constexpr std::array kCopiers{copy_plane<1>, copy_plane<2>, copy_plane<3>};
-    kCopiers.at(pixel_bytes[plane] - 1)(walk, to.data[plane], to.linesize[plane], size);
+    reorient_plane(from.data[plane], from.linesize[plane], to.data[plane], to.linesize[plane], size,
+                   pixel_bytes[plane], orientation);
   }
 }
 

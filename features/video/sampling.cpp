@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "features/pixels/sizing.hpp"
 #include "features/video/limits.hpp"
+#include "features/video/model_sampling.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt::video {
@@ -64,6 +66,7 @@ Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
          "no frame lies between start ({} s) and end: the video has {} frames in {:.2f} s", recipe.start,
          clock.frames(), clock.duration());
   }
+  if (recipe.rules != VideoRules::kQwenUtilities) return sample_as_processor(recipe, clock, range);
   const int64_t available = range.last - range.first + 1;
   const double rate = clock.rate_in(range, end);
   const int64_t count = frame_count(recipe, available, rate, recipe.max_frames);
@@ -77,6 +80,7 @@ Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
 Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
   if (recipe.keeps_source_size) return source;
   if (recipe.size) return *recipe.size;
+  if (recipe.rules != VideoRules::kQwenUtilities) return size_as_processor(recipe, source, frames);
   const double h = source.height;
   const double w = source.width;
   if (std::max(h, w) / std::min(h, w) > kMaxAspectRatio) {

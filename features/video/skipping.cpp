@@ -112,7 +112,7 @@ std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::
   constexpr std::array<int64_t, 1> kFirst{0};
   Survey survey;
   const auto measure = [&](const AVFrame& frame, int64_t) {
-    survey.upright = orientation_of(frame, timeline.orientation).apply({frame.height, frame.width});
+    survey.upright = upright_size(frame, timeline.orientation);
   };
   RunDecoder decoder(timeline, open_packet_reader(fd, timeline, std::move(source)));
   return decoder.decode({timeline.entry_for(0), kFirst}, measure) ? std::optional(survey) : std::nullopt;

@@ -20,14 +20,14 @@ class Scanner {
   Scanner(Source& source, bool keep_extents)
       : source_(source), timing_(source), keep_extents_(keep_extents) {}
 
-  void add(const AVPacket& packet, const Picture& picture);
+  void add(const AVPacket& packet, const CodedPicture& picture);
   void add(const AVPacket& packet, const PacketTraits& traits) {
     add(packet, {traits, packet.pts, packet.pos, packet.size});
   }
   Timeline finish() &&;
 
  private:
-  void add_entry(const Picture& picture);
+  void add_entry(const CodedPicture& picture);
   void note_order(int64_t pts);
   bool order_frames();
   void describe_stream(const AVStream& stream);
@@ -43,7 +43,7 @@ class Scanner {
   int64_t last_pts_ = INT64_MIN;
 };
 
-void Scanner::add(const AVPacket& packet, const Picture& picture) {
+void Scanner::add(const AVPacket& packet, const CodedPicture& picture) {
   if (std::ssize(timeline_.pts) == kMaxSourceFrames) {
     fail(SHMT_BAD_MEDIA, "the video has more than {} frames, the limit (split the file)", kMaxSourceFrames);
   }
@@ -71,7 +71,7 @@ void Scanner::add(const AVPacket& packet, const Picture& picture) {
   timeline_.shown_packets += shown ? 1 : 0;
 }
 
-void Scanner::add_entry(const Picture& picture) {
+void Scanner::add_entry(const CodedPicture& picture) {
   if (picture.pts <= last_pts_) {
     orderly_ = false;
   } else if (picture.traits.parameter_sets ||

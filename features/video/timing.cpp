@@ -13,12 +13,18 @@ void Timing::add(const AVPacket& packet) {
   if (own_ticks == AV_NOPTS_VALUE) all_are_stamped_ = false;
   const int64_t ticks = own_ticks != AV_NOPTS_VALUE ? own_ticks : packet.dts;
   if (ticks == AV_NOPTS_VALUE) return;
-  const double tick = av_q2d(source_.stream().time_base);
-  times_.push_back(static_cast<double>(ticks) * tick);
+  times_.push_back(seconds(static_cast<double>(ticks)));
   if (times_.size() > 1 && times_.back() < last_time_) return;
   last_time_ = times_.back();
   // An AVI's last frame has no duration of its own.
-  last_duration_ = source_.is_avi() ? 0 : static_cast<double>(packet.duration) * tick;
+  last_duration_ = source_.is_avi() ? 0 : seconds(static_cast<double>(packet.duration));
+  end_time_ = seconds(static_cast<double>(ticks) + static_cast<double>(packet.duration));
+}
+
+// In this order, as torchcodec has it, so that a model's frames are counted from the very same rate.
+double Timing::seconds(double ticks) const {
+  const AVRational tick = source_.stream().time_base;
+  return ticks * tick.num / tick.den;
 }
 
 std::optional<double> Timing::last_time() const {
@@ -28,12 +34,14 @@ std::optional<double> Timing::last_time() const {
 FrameClock Timing::finish(Decodable decodable, bool is_damaged) && {
   const double stated = stated_rate();
   if (!all_are_stamped_ || decodable.frames == 0 || jumps(is_damaged)) return {decodable.frames, stated};
+  const bool is_measured = !source_.is_avi() && end_time_ > last_time_ && decodable.frames == packets_;
+  const double duration = is_measured ? end_time_ - std::ranges::min(times_) : 0;
   if (source_.is_avi()) undo_decoder_delay();
   std::ranges::sort(times_);
   const double rate = average_rate(stated, times_, last_duration_);
   times_.erase(times_.begin(), times_.begin() + decodable.lost_at_start);
   times_.resize(decodable.frames);
-  return {decodable.frames, rate, std::move(times_)};
+  return {decodable.frames, rate, std::move(times_), duration};
 }
 
 double Timing::stated_rate() const {

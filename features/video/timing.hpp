@@ -27,6 +27,7 @@ class Timing {
   FrameClock finish(Decodable decodable, bool is_damaged) &&;
 
  private:
+  double seconds(double ticks) const;
   double stated_rate() const;
   void undo_decoder_delay();
   bool jumps(bool is_damaged) const;
@@ -37,6 +38,7 @@ class Timing {
   bool all_are_stamped_ = true;
   double last_time_ = 0;
   double last_duration_ = 0;
+  double end_time_ = 0;
 };
 
 }  // namespace shmt::video

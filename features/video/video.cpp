@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rounded_seconds.hpp"
+#include "features/video/image_list.hpp"
 #include "features/video/in_order.hpp"
 #include "features/video/skipping.hpp"
 #include "libshm/format/limits.hpp"
@@ -14,11 +15,11 @@ using video::Report;
 using video::Source;
 using video::Timeline;
 
-std::string metadata(Report report, const Timeline& timeline) {
+std::string metadata(Report report, const video::FrameClock& scanned) {
   if (report.orientation.rounded) {
     report.warnings.emplace_back("the video's rotation was rounded to the nearest quarter turn");
   }
-  const video::FrameClock& clock = report.counted ? *report.counted : timeline.clock;
+  const video::FrameClock& clock = report.counted ? *report.counted : scanned;
   std::vector<double> times(report.sampling.frames.size());
   std::ranges::transform(report.sampling.frames, times.begin(),
                          [&](int64_t frame) { return rounded_seconds(clock.time_of(frame)); });
@@ -38,6 +39,7 @@ std::string metadata(Report report, const Timeline& timeline) {
 }  // namespace
 
 std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
+  if (video::is_image_list(file.fd)) return metadata(video::paint_image_list(file.fd, recipe, output), {});
   std::unique_ptr<Source> source;
   std::shared_ptr<const Timeline> timeline = file.scan;
   if (!timeline || timeline->track != recipe.track) {
@@ -46,7 +48,7 @@ std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& ou
   }
   const video::Job job{file.fd, recipe, *timeline, output};
   std::optional<Report> report = decode_skipping(job, std::move(source));
-  return metadata(report ? std::move(*report) : decode_in_order(job), *timeline);
+  return metadata(report ? std::move(*report) : decode_in_order(job), timeline->clock);
 }
 
 }  // namespace shmt

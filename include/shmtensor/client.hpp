@@ -3,67 +3,10 @@
 
 #include <map>
 #include <shmtensor/handles.hpp>
+#include <shmtensor/media.hpp>
 #include <shmtensor/queue.hpp>
 
 namespace shmtensor {
-
-// A path, an open file, bytes or samples. It owns only a path.
-class Media {
- public:
-  Media(std::string path) : path_(std::move(path)) {}
-  Media(const char* path) : path_(path) {}
-  static Media descriptor(int fd) {
-    Media media;
-    media.fd_ = fd;
-    return media;
-  }
-  static Media bytes(const void* data, size_t size) {
-    Media media;
-    media.data_ = size > 0 ? data : "";
-    media.size_ = size;
-    return media;
-  }
-  // One channel after the other.
-  static Media samples(std::span<const float> values, uint32_t rate, uint32_t channels = 1) {
-    return samples(std::as_bytes(values), SHMT_FLOAT32, rate, channels);
-  }
-  static Media samples(std::span<const int16_t> values, uint32_t rate, uint32_t channels = 1) {
-    return samples(std::as_bytes(values), SHMT_INT16, rate, channels);
-  }
-
- private:
-  friend class Client;
-  Media() = default;
-
-  static Media samples(std::span<const std::byte> values, shmt_dtype dtype, uint32_t rate,
-                       uint32_t channels) {
-    if (rate == 0) throw InvalidArgument("samples need a rate above 0");
-    Media media = bytes(values.data(), values.size());
-    media.rate_ = rate;
-    media.channels_ = channels;
-    media.sample_dtype_ = dtype;
-    return media;
-  }
-
-  std::optional<std::string> path_;
-  std::optional<int> fd_;
-  const void* data_ = nullptr;
-  size_t size_ = 0;
-  uint32_t rate_ = 0;
-  uint32_t channels_ = 0;
-  uint32_t sample_dtype_ = 0;
-};
-
-struct ComputeOptions {
-  double timeout = kForever;
-  bool keep = false;
-  shmt_placement placement = SHMT_POOL;
-  int32_t device = 0;
-  // With a key, a copy of the result is put under it, and returned.
-  std::optional<std::string> key{};
-  double ttl = 600;
-  bool overwrite = false;
-};
 
 class Client {
  public:
@@ -134,22 +77,26 @@ class Client {
   Object video(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
     return features("video", media, recipe, options);
   }
+  Object image(const Media& media, const std::string& recipe, const ComputeOptions& options = {}) const {
+    return features("image", media, recipe, options);
+  }
   Object features(const std::string& kind, const Media& media, const std::string& recipe,
                   const ComputeOptions& options = {}) const {
-    const shmt_media plain = to_c(media, options);
-    return Object(keyed<shmt_object*>(shmt_features, kind, &plain, detail::c_text(recipe), options.timeout));
+    const detail::PlainMedia plain(media, options);
+    return Object(
+        keyed<shmt_object*>(shmt_features, kind, plain.get(), detail::c_text(recipe), options.timeout));
   }
   // Describes the file, in JSON. `options` is JSON too: {"track": 1}.
   std::string probe(const Media& media, const std::string& options = "{}", double timeout = kForever) const {
-    const shmt_media plain = to_c(media, {});
-    const Object about(
-        detail::output_of<shmt_object*>(shmt_probe, client_.get(), &plain, detail::c_text(options), timeout));
+    const detail::PlainMedia plain(media, {});
+    const Object about(detail::output_of<shmt_object*>(shmt_probe, client_.get(), plain.get(),
+                                                       detail::c_text(options), timeout));
     return std::string(about.meta());
   }
   void prefetch(const std::string& kind, const Media& media, const std::string& recipe,
                 const ComputeOptions& options = {}) const {
-    const shmt_media plain = to_c(media, options);
-    detail::check(shmt_prefetch(client_.get(), detail::c_text(kind), &plain, detail::c_text(recipe)));
+    const detail::PlainMedia plain(media, options);
+    detail::check(shmt_prefetch(client_.get(), detail::c_text(kind), plain.get(), detail::c_text(recipe)));
   }
 
   // The stream's one tensor is named "rows".
@@ -178,24 +125,6 @@ class Client {
   template <typename Output, typename Function, typename... Arguments>
   Output keyed(Function function, const std::string& key, Arguments... arguments) const {
     return detail::output_of<Output>(function, client_.get(), detail::c_text(key), arguments...);
-  }
-
-  static shmt_media to_c(const Media& media, const ComputeOptions& options) {
-    return {sizeof(shmt_media),
-            media.path_ ? detail::c_text(*media.path_) : nullptr,
-            media.fd_ ? &*media.fd_ : nullptr,
-            media.data_,
-            media.size_,
-            options.placement,
-            options.device,
-            options.keep,
-            0,
-            options.key ? detail::c_text(*options.key) : nullptr,
-            detail::c_ttl(options.ttl),
-            options.overwrite,
-            media.rate_,
-            media.channels_,
-            media.sample_dtype_};
   }
 
   std::shared_ptr<shmt_client> client_;

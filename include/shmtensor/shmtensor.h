@@ -207,7 +207,7 @@ shmt_status shmt_list(shmt_client* client, const char* prefix, void (*visit)(voi
 shmt_status shmt_stats(shmt_client* client, void (*visit)(void* context, const char* name, uint64_t value),
                        void* context);
 
-/* ---- Audio and video ---- */
+/* ---- Audio, video and images ---- */
 
 typedef struct shmt_media {
   size_t struct_size;
@@ -228,9 +228,16 @@ typedef struct shmt_media {
   uint32_t rate;
   uint32_t channels;     /* 1 by default */
   uint32_t sample_dtype; /* SHMT_FLOAT32, the default, or SHMT_INT16 */
+  /* With these, `data` is unpadded rows of 8-bit grey, RGB or RGBA pixels, as its size tells. */
+  uint32_t height;
+  uint32_t width;
+  /* Or the source is a video of these images, of which only the sources count. */
+  const struct shmt_media* const* images;
+  size_t image_count;
 } shmt_media;
 
 /* Features from the cache, computed if need be. `recipe` is JSON: {"preset": "whisper", "dtype": "float16"}.
+ * The preset is a built-in name, else a model's folder; or an object with a processor's settings.
  * With a timeout of 0, a result that is not cached is prefetched, and the call gives SHMT_TIMEOUT.
  * The timeout also limits the wait for memory. With SHMT_FOREVER that wait ends in SHMT_FULL once no room has
  * come for a second; with INFINITY it never ends. */
@@ -238,7 +245,9 @@ shmt_status shmt_audio(shmt_client* client, const shmt_media* media, const char*
                        shmt_object** object);
 shmt_status shmt_video(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
                        shmt_object** object);
-/* The same for a kind that is given by name: "audio" or "video". */
+shmt_status shmt_image(shmt_client* client, const shmt_media* media, const char* recipe, double timeout,
+                       shmt_object** object);
+/* The same for a kind that is given by name: "audio", "video" or "image". */
 shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
                           double timeout, shmt_object** object);
 /* An object with no tensors, whose metadata describes the file. `options` is NULL, or JSON: {"track": 1}. */

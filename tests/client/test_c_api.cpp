@@ -78,3 +78,19 @@ TEST_CASE_FIXTURE(Connected, "samples are probed, computed and put under a key")
   CHECK(std::ranges::count(values.view<float>(), 0.25F) == 8000);
   CHECK_THROWS_AS(client.probe(shmtensor::Media::samples(planes, 16000, 3)), shmtensor::InvalidArgument);
 }
+
+TEST_CASE_FIXTURE(Connected, "pixels are an image, and a list of them a video") {
+  const std::vector<uint8_t> dark(size_t{30} * 40, 10), light(size_t{30} * 40 * 3, 200);
+  const auto grey = shmtensor::Media::pixels(dark, 30, 40), rgb = shmtensor::Media::pixels(light, 30, 40);
+  const shmtensor::Tensor values = client.image(
+      grey,
+      R"({"preset": {"model_type": "vit"}, "do_normalize": false, "rescale_factor": 2})")["pixel_values"];
+  CHECK(std::ranges::count(values.view<float>(), 20.0F) == 3 * 224 * 224);
+
+  const shmtensor::Tensor frames = client.video(
+      shmtensor::Media::images({grey, rgb}), R"({"preset": "qwen3-vl", "size": "source"})")["frame_tensor"];
+  CHECK(std::ranges::count(frames.view<uint8_t>().first(light.size()), 10) == light.size());
+  CHECK(std::ranges::equal(frames.view<uint8_t>().subspan(light.size()), light));
+  CHECK_THROWS_AS(client.image(shmtensor::Media::pixels(dark, 31, 40), R"({"preset": "qwen3-vl"})"),
+                  shmtensor::InvalidArgument);
+}

@@ -80,9 +80,9 @@ TEST_CASE("every number of a normalisation changes the key") {
   shmt::Options options(R"({"preset": "qwen3-vl", "output": "patches"})");
   shmt::VideoRecipe recipe = shmt::parse_video_recipe(options);
   std::set keys{recipe.canonical_text()};
-  for (auto* numbers : {&recipe.patches->mean, &recipe.patches->deviation}) {
+  for (auto* numbers : {&recipe.normalisation->mean, &recipe.normalisation->deviation}) {
     for (float& number : *numbers) {
-      number = std::nextafter(number, 1.0F);
+      number = std::nextafter(number, 0.0F);
       CHECK(keys.insert(recipe.canonical_text()).second);
     }
   }

@@ -101,7 +101,7 @@ def test_tracks_and_their_description(tmp_path, container):
     for track, (frames, height, width) in enumerate([(20, 96, 160), (10, 48, 64)]):
         about = probe(path, track=track)
         assert (about["frames"], about["height"], about["width"]) == (frames, height, width)
-        assert (about["duration"], about["fps"], about["warnings"]) == (2, frames / 2, [])
+        assert (about["duration"], about["fps"], about["warnings"]) == (pytest.approx(2), frames / 2, [])
         reference = plain_decode(path, height, width, stream=f"v:{track}")
         np.testing.assert_array_equal(
             sample(path, track=track, indices=[9, 1], cores=2)[0], reference[[9, 1]]

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "features/image/exif.hpp"
+#include "features/pixels/picture.hpp"
+#include "features/recipe/image_recipe.hpp"
+
+namespace shmt::image {
+
+inline constexpr uint64_t kMaxFileBytes = uint64_t{1} << 31;
+
+// What the metadata says of the source.
+struct Description {
+  const char* format = "";
+  const char* colours = "rgb";
+  int bits = 8;  // of a sample
+  bool has_alpha = false;
+  bool is_animated = false;
+  Size size;  // as stored
+  OrientationTag orientation;
+  std::vector<std::string> warnings;
+
+  Size upright() const { return orientation.turn().apply(size); }
+};
+
+// Gives a file's first picture from top to bottom, as 8-bit RGB. All calls throw BadMedia.
+class Decoder {
+ public:
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  // Fills the first `count` rows of `rows` with the next ones.
+  virtual void read(Picture& rows, int count) = 0;
+
+  Description about;
+
+ protected:
+  explicit Decoder(const char* format) : about{.format = format} {}
+
+  // Throws if it is over the limits, so it comes before any memory for pixels is taken.
+  void set_size(int64_t height, int64_t width);
+  [[noreturn]] void fail_damaged(std::string_view sign) const;
+  void note_damage(std::string_view sign);
+};
+
+// A file, or a part of one, in memory with its decoder.
+class ImageFile {
+ public:
+  ImageFile(int fd, uint64_t offset, uint64_t bytes, Background background);
+
+  Decoder& decoder() { return *decoder_; }
+  const Description& about() const { return decoder_->about; }
+  Picture read_upright();
+
+ private:
+  PixelBuffer content_;
+  std::unique_ptr<Decoder> decoder_;
+};
+
+// `file` must outlive the decoder. These read the header, and the decoder the rest.
+std::unique_ptr<Decoder> open_bmp(Bytes file, Background background);
+std::unique_ptr<Decoder> open_gif(Bytes file, Background background);
+std::unique_ptr<Decoder> open_heif(Bytes file, Background background);
+std::unique_ptr<Decoder> open_jpeg(Bytes file, Background background);
+std::unique_ptr<Decoder> open_png(Bytes file, Background background);
+std::unique_ptr<Decoder> open_raw_pixels(Bytes file, Background background);
+std::unique_ptr<Decoder> open_tiff(Bytes file, Background background);
+std::unique_ptr<Decoder> open_webp(Bytes file, Background background);
+
+}  // namespace shmt::image

@@ -1,0 +1,201 @@
+#include <tiffio.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <cstring>
+
+#include "features/image/samples.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
+
+namespace shmt::image {
+namespace {
+
+// libtiff's handlers are the whole process's.
+thread_local std::string first_tiff_message;
+
+void note_tiff_message(const char*, const char* pattern, va_list arguments) {
+  std::array<char, 200> line{};
+  std::vsnprintf(line.data(), line.size(), pattern, arguments);
+  if (first_tiff_message.empty()) first_tiff_message = line.data();
+}
+
+class TiffDecoder : public WholeDecoder {
+ public:
+  TiffDecoder(Bytes file, Background background) : WholeDecoder("tiff", background), file_(file) {
+    TIFFSetErrorHandler(note_tiff_message);
+    TIFFSetWarningHandler(nullptr);  // of tags that it does not know
+    first_tiff_message.clear();
+    const auto refuse_write = [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; };
+    const auto size_of = [](thandle_t self) { return toff_t{static_cast<TiffDecoder*>(self)->file_.size()}; };
+    tiff_.reset(TIFFClientOpen(
+        "image", "rm", this, read_bytes, refuse_write, seek, [](thandle_t) { return 0; }, size_of, nullptr,
+        nullptr));
+    if (!tiff_) fail_damaged(first_tiff_message);
+    set_size(field<uint32_t>(TIFFTAG_IMAGELENGTH), field<uint32_t>(TIFFTAG_IMAGEWIDTH));
+    if (uint16_t orientation = 0; TIFFGetField(tiff_.get(), TIFFTAG_ORIENTATION, &orientation) != 0)
+      about.orientation.from_exif = orientation;
+    about.is_animated = TIFFLastDirectory(tiff_.get()) == 0;
+    read_layout();
+    layout_.describe(about);
+  }
+
+ private:
+  struct Close {
+    void operator()(TIFF* tiff) const { TIFFClose(tiff); }
+  };
+
+  static tmsize_t read_bytes(thandle_t handle, void* out, tmsize_t wanted) {
+    auto& self = *static_cast<TiffDecoder*>(handle);
+    const Bytes rest = self.file_.subspan(std::min<uint64_t>(self.offset_, self.file_.size()));
+    const size_t count = std::min<size_t>(wanted, rest.size());
+    std::memcpy(out, rest.data(), count);
+    self.offset_ += count;
+    return static_cast<tmsize_t>(count);
+  }
+
+  static toff_t seek(thandle_t handle, toff_t offset, int whence) {
+    auto& self = *static_cast<TiffDecoder*>(handle);
+    if (whence != SEEK_SET) offset += whence == SEEK_CUR ? self.offset_ : self.file_.size();
+    return self.offset_ = offset;
+  }
+
+  template <typename T>
+  T field(uint32_t tag) const {
+    T value{};
+    TIFFGetFieldDefaulted(tiff_.get(), tag, &value);
+    return value;
+  }
+
+  void read_layout() {
+    using Colours = SampleLayout::Colours;
+    const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE),
+              samples = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
+    const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    int kind = field<uint16_t>(TIFFTAG_PHOTOMETRIC);
+    is_planar_ = samples > 1 && field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+    if ((format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) || bits > 16 ||
+        !std::has_single_bit(static_cast<unsigned>(bits)) || (bits < 8 && samples > 1) || samples > 6) {
+      fail(SHMT_BAD_MEDIA,
+           "the TIFF image has {} samples of {} bits in format {}; unsigned ones of 1, 2, 4, 8 or 16 bits "
+           "are read (convert it)",
+           samples, bits, format);
+    }
+    if (kind == PHOTOMETRIC_YCBCR && field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG &&
+        !is_planar_) {
+      TIFFSetField(tiff_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+      kind = PHOTOMETRIC_RGB;
+    }
+    layout_ = {.samples = samples,
+               .bits = bits,
+               .big_endian = std::endian::native == std::endian::big,
+               .inverted = kind == PHOTOMETRIC_MINISWHITE};
+    int colours = 1;
+    if (kind == PHOTOMETRIC_MINISWHITE || kind == PHOTOMETRIC_MINISBLACK) {
+      layout_.colours = Colours::kGrey;
+    } else if (kind == PHOTOMETRIC_PALETTE && bits <= 8) {
+      read_palette();
+    } else if (kind == PHOTOMETRIC_RGB) {
+      colours = 3;
+    } else if (kind == PHOTOMETRIC_SEPARATED) {
+      layout_.colours = Colours::kCmyk;
+      colours = 4;
+    } else {
+      is_converted_by_libtiff_ = true;
+      layout_ = {.samples = 4};
+      return;
+    }
+    if (samples < colours) fail_damaged("it has fewer samples than colours");
+    if (samples > colours) read_alpha();
+  }
+
+  void read_palette() {
+    uint16_t *red = nullptr, *green = nullptr, *blue = nullptr;
+    if (TIFFGetField(tiff_.get(), TIFFTAG_COLORMAP, &red, &green, &blue) == 0)
+      fail_damaged("it has no palette");
+    layout_.colours = SampleLayout::Colours::kPalette;
+    layout_.palette.fill({0, 0, 0, 255});
+    const auto level = [](uint16_t value) { return static_cast<uint8_t>(value >> 8); };
+    for (int i = 0; i < 1 << layout_.bits; ++i)
+      layout_.palette[i] = {level(red[i]), level(green[i]), level(blue[i]), 255};
+  }
+
+  void read_alpha() {
+    uint16_t count = 0;
+    uint16_t* kinds = nullptr;
+    if (TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) return;
+    if (kinds[0] == EXTRASAMPLE_UNASSALPHA) layout_.alpha = SampleLayout::Alpha::kStraight;
+    if (kinds[0] == EXTRASAMPLE_ASSOCALPHA) layout_.alpha = SampleLayout::Alpha::kPremultiplied;
+  }
+
+  Rows decode() override {
+    const size_t stride = layout_.row_bytes(about.size.width);
+    pixels_.resize(stride * about.size.height);
+    first_tiff_message.clear();
+    TIFFSetWarningHandler(note_tiff_message);
+    if (!is_converted_by_libtiff_) {
+      for (int plane = 0; plane < (is_planar_ ? layout_.samples : 1); ++plane) read_blocks(plane, stride);
+    } else if (TIFFReadRGBAImageOriented(tiff_.get(), about.size.width, about.size.height,
+                                         reinterpret_cast<uint32_t*>(pixels_.data()),
+                                         about.orientation.value(), 1) == 0) {
+      fail_damaged(first_tiff_message);
+    }
+    if (!first_tiff_message.empty()) note_damage(first_tiff_message);
+    return {pixels_.data(), stride};
+  }
+
+  // Strips are tiles of the image's width.
+  void read_blocks(int plane, size_t stride) {
+    TIFF* tiff = tiff_.get();
+    const bool is_tiled = TIFFIsTiled(tiff) != 0;
+    const uint64_t height = about.size.height, width = about.size.width;
+    const uint64_t block_width = is_tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH) : width;
+    const uint64_t block_height = is_tiled
+                                      ? field<uint32_t>(TIFFTAG_TILELENGTH)
+                                      : std::min<uint64_t>(field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height);
+    const size_t block_stride =
+        layout_.row_bytes(static_cast<int64_t>(block_width)) / (is_planar_ ? layout_.samples : 1);
+    if (block_height == 0 || block_stride == 0 ||
+        block_stride > (pixels_.size() + 64 * kMiB) / block_height || (is_tiled && block_width % 8 != 0))
+      fail_damaged("its tiles have an impossible size");
+    std::vector<uint8_t> block(block_stride * block_height);
+    for (uint64_t top = 0; top < height; top += block_height) {
+      const uint64_t rows = std::min(block_height, height - top);
+      for (uint64_t left = 0; left < width; left += block_width) {
+        const auto wanted = static_cast<tmsize_t>(is_tiled ? block.size() : rows * block_stride);
+        const tmsize_t read =
+            is_tiled
+                ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), block.data(), wanted)
+                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), block.data(), wanted);
+        if (read < wanted) fail_damaged(first_tiff_message);
+        const auto columns = static_cast<int64_t>(std::min(block_width, width - left));
+        for (uint64_t y = 0; y < rows; ++y)
+          place(&block[y * block_stride], columns, plane,
+                &pixels_[(top + y) * stride + layout_.row_bytes(static_cast<int64_t>(left))]);
+      }
+    }
+  }
+
+  void place(const uint8_t* row, int64_t columns, int plane, uint8_t* out) const {
+    const int sample_bytes = layout_.bits / 8;
+    if (!is_planar_) std::memcpy(out, row, layout_.row_bytes(columns));
+    for (int64_t x = 0; is_planar_ && x < columns; ++x)
+      std::memcpy(out + (x * layout_.samples + plane) * sample_bytes, row + x * sample_bytes, sample_bytes);
+  }
+
+  Bytes file_;
+  uint64_t offset_ = 0;
+  std::unique_ptr<TIFF, Close> tiff_;
+  bool is_planar_ = false;
+  bool is_converted_by_libtiff_ = false;  // YCbCr and rarer kinds
+  std::vector<uint8_t> pixels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_tiff(Bytes file, Background background) {
+  return std::make_unique<TiffDecoder>(file, background);
+}
+
+}  // namespace shmt::image

@@ -1,0 +1,69 @@
+#include "features/recipe/image_recipe.hpp"
+
+#include "features/recipe/image_processors.hpp"
+#include "libshm/base/error.hpp"
+
+namespace shmt {
+namespace {
+
+// Raise this whenever the same recipe starts to give other bytes.
+constexpr int kImageAlgorithmVersion = 1;
+
+struct ImagePreset {
+  std::string_view name;
+  std::string_view settings;
+};
+
+// Both allow 4 to 16,384 tokens.
+constexpr std::string_view kQwen2Images =
+    R"({"model_type": "qwen2_vl", "min_pixels": 3136, "max_pixels": 12845056})";
+constexpr std::string_view kQwen3Images =
+    R"({"model_type": "qwen3_vl", "min_pixels": 4096, "max_pixels": 16777216,
+  "patch_size": 16, "image_mean": 0.5, "image_std": 0.5})";
+
+constexpr std::array kImagePresets{
+    ImagePreset{"qwen2-vl", kQwen2Images},     ImagePreset{"qwen2.5-vl", kQwen2Images},
+    ImagePreset{"qwen2.5-omni", kQwen2Images}, ImagePreset{"qwen3-vl", kQwen3Images},
+    ImagePreset{"qwen3-omni", kQwen3Images},
+};
+
+std::string text_of(const AreaPatches& family) { return family.patches.canonical_text(); }
+std::string text_of(const FixedResize& family) {
+  const Size crop = family.crop.value_or(Size{});
+  return text("crop={}x{} counted={}", crop.height, crop.width, family.counts_crops);
+}
+std::string text_of(const CoveringTiles& family) {
+  return text("covering={} splits={} mask={}", family.side, family.splits, family.has_mask);
+}
+std::string text_of(const FittedTiles& family) {
+  return text("fitted={}..{}", family.min_tiles, family.max_tiles);
+}
+
+}  // namespace
+
+std::string ImageRecipe::canonical_text() const {
+  return text("image/{} {} size={}:{}:{} filter={} background={} channels_last={} {}", kImageAlgorithmVersion,
+              std::visit([](const auto& chosen) { return text_of(chosen); }, family),
+              static_cast<int>(size.kind), size.first, size.second, static_cast<int>(filter),
+              static_cast<int>(background), channels_last,
+              normalisation ? normalisation->canonical_text() : "frames");
+}
+
+ImageRecipe parse_image_recipe(Options& options) {
+  const std::optional<std::string> model = options.model_settings();
+  ImageRecipe recipe = read_image_processor(model ? *model : options.preset(kImagePresets).settings, options);
+  if (options.choice("background", {"white"})) recipe.background = Background::kWhite;
+  recipe.channels_last = options.flag("channels_last").value_or(false);
+  const std::optional<shmt_dtype> dtype = options.float_dtype("dtype");
+  if (options.choice("output", {"tensors", "patches", "frames"}) == "frames") {
+    if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: drop dtype, or output="frames")");
+    recipe.normalisation.reset();
+  } else if (recipe.channels_last) {
+    fail(SHMT_INVALID_ARGUMENT, R"(channels_last is for output="frames")");
+  } else if (recipe.normalisation && dtype) {
+    recipe.normalisation->dtype = *dtype;
+  }
+  return recipe;
+}
+
+}  // namespace shmt

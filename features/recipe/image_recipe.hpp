@@ -1,0 +1,67 @@
+// Three families of image processors, as parameters. docs/image.md describes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "features/recipe/normalisation.hpp"
+#include "features/recipe/options.hpp"
+
+namespace shmt {
+
+enum class Background : uint8_t { kNone, kWhite };  // with none, alpha is dropped
+
+// How a picture's size follows from its own.
+struct SizeRule {
+  enum class Kind : uint8_t {
+    kSource,
+    kExact,         // `first` high and `second` wide
+    kWithin,        // as large as fits into that
+    kShortestEdge,  // of `first`; the longest is at most `second`, unless that is 0
+    kLongestEdge,   // of `first`
+    kArea,          // from `first` to `second` pixels, in whole blocks of patches
+  };
+
+  Kind kind = Kind::kSource;
+  int64_t first = 0;
+  int64_t second = 0;
+};
+
+// Qwen's.
+struct AreaPatches {
+  PatchFormat patches;
+};
+
+struct FixedResize {
+  std::optional<Size> crop;
+  bool counts_crops = false;  // Gemma 3's num_crops
+};
+
+// Idefics3's: after the resize, as many square tiles as cover the picture.
+struct CoveringTiles {
+  int side = 0;
+  bool splits = false;
+  bool has_mask = false;
+};
+
+// InternVL's: the grid of tiles whose shape is nearest to the picture's. The size rule is one tile's.
+struct FittedTiles {
+  int min_tiles = 1;
+  int max_tiles = 1;
+};
+
+struct ImageRecipe {
+  std::variant<AreaPatches, FixedResize, CoveringTiles, FittedTiles> family;
+  SizeRule size;
+  Filter filter = Filter::kBicubic;
+  Background background = Background::kNone;
+  std::optional<Normalisation> normalisation;  // nullopt for output="frames"
+  bool channels_last = false;
+
+  std::string canonical_text() const;
+};
+
+ImageRecipe parse_image_recipe(Options& options);
+
+}  // namespace shmt

@@ -1,0 +1,155 @@
+#include "features/recipe/model_settings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "libshm/base/error.hpp"
+#include "libshm/base/user_text.hpp"
+
+namespace shmt {
+namespace {
+
+using Setting = nlohmann::json;
+
+bool is_whole(const Setting& value, int64_t min, int64_t max) {
+  return value.is_number() && value >= min && value <= max && value == std::floor(value.get<double>());
+}
+
+}  // namespace
+
+bool ModelSettings::has_word(std::string_view words, const std::string& word) {
+  return !word.empty() && text(" {} ", words).find(" " + word + " ") != std::string::npos;
+}
+
+void ModelSettings::refuse_class(const std::string& name, const char* kind) const {
+  if (!name.empty())
+    fail(SHMT_UNSUPPORTED, "the processor class {} is not reproduced for {}", quote(name), kind);
+  if (has("model_type"))
+    fail(SHMT_UNSUPPORTED, "the {} processor of model type {} is not reproduced", kind,
+         quote(text_of("model_type")));
+  fail(SHMT_UNSUPPORTED, "the settings name no processor class for {}, and no model_type", kind);
+}
+
+void ModelSettings::refuse(const std::string& name) const {
+  fail(SHMT_UNSUPPORTED, "{} with {} {} is not reproduced", class_name_, printable(name.substr(0, 80)),
+       printable(values_.value(name, Setting()).dump().substr(0, 120)));
+}
+
+void ModelSettings::fail_value(const std::string& name, std::string_view expected) const {
+  fail(SHMT_INVALID_ARGUMENT, "the setting {} must be {}, and is {}", name, expected,
+       printable(values_.value(name, Setting()).dump().substr(0, 120)));
+}
+
+void ModelSettings::add_defaults(const char* class_name, std::string_view json) {
+  if (class_name_.empty()) class_name_ = class_name;
+  const Setting defaults = Setting::parse(json);
+  for (const auto& [name, value] : defaults.items()) {
+    defaults_.emplace(name, value);
+    values_.emplace(name, value);
+  }
+}
+
+void ModelSettings::override_with(Options& options) {
+  if (options.json("size")) {  // which the older settings would overrule
+    values_.erase("min_pixels");
+    values_.erase("max_pixels");
+  }
+  for (const auto& [name, value] : defaults_.items()) {
+    if (const auto given = options.json(name)) values_[name] = Setting::parse(*given);
+  }
+}
+
+void ModelSettings::refuse_other_steps() const {
+  for (const auto& [name, value] : values_.items()) {
+    const bool is_step = name.starts_with("do_") || name.starts_with("use_");
+    if (is_step && !defaults_.contains(name) && !value.is_null() && value != false) refuse(name);
+  }
+}
+
+std::string ModelSettings::text_of(const std::string& name) const {
+  if (!has(name)) return {};
+  if (!values_[name].is_string()) fail_value(name, "a text");
+  return values_[name];
+}
+
+bool ModelSettings::flag(const std::string& name) const {
+  if (has(name) && !values_[name].is_boolean()) fail_value(name, "true or false");
+  return equals(name, true);
+}
+
+double ModelSettings::number(const std::string& name, double min, double max) const {
+  if (!has(name) || !values_[name].is_number() || values_[name] < min || values_[name] > max)
+    fail_value(name, text("a number from {} to {}", min, max));
+  return values_[name];
+}
+
+int ModelSettings::integer(const std::string& name, int min, int max) const {
+  if (!has(name) || !is_whole(values_[name], min, max))
+    fail_value(name, text("a whole number from {} to {}", min, max));
+  return values_[name];
+}
+
+ModelSettings::Sizes ModelSettings::sizes(const std::string& name, bool number_is_square, int64_t max) const {
+  Setting size = values_.value(name, Setting());
+  if (size.is_number() && number_is_square) size = Setting::array({size, size});
+  if (size.is_number()) size = {{"shortest_edge", size}};
+  if (size.is_array() && size.size() == 2) size = {{"height", size[0]}, {"width", size[1]}};
+  if (!size.is_object()) fail_value(name, "a number, a pair or a dict of them");
+  Sizes sizes;
+  for (const auto& [key, value] : size.items()) {
+    if (value.is_null()) continue;
+    if (!is_whole(value, 1, max)) fail_value(name, text("whole numbers from 1 to {}", max));
+    (sizes.keys.empty() ? sizes.first : sizes.second) = value;
+    sizes.keys += (sizes.keys.empty() ? "" : ",") + key;
+  }
+  return sizes;
+}
+
+// By Pillow's numbers.
+Filter ModelSettings::filter() const {
+  if (equals("resample", 1)) return Filter::kLanczos;
+  if (equals("resample", 2)) return Filter::kBilinear;
+  if (equals("resample", 3)) return Filter::kBicubic;
+  refuse("resample");
+}
+
+std::array<float, 3> ModelSettings::channels(const std::string& name) const {
+  Setting given = values_.value(name, Setting());
+  if (given.is_array() && given.size() == 1) given = Setting(given[0]);
+  if (given.is_number()) given = Setting::array({given, given, given});
+  const auto is_modest = [](const Setting& value) {
+    return value.is_number() && std::abs(value.get<double>()) < 1e9;
+  };
+  if (!given.is_array() || given.size() != 3 || !std::ranges::all_of(given, is_modest))
+    fail_value(name, "one number or three");
+  return given;
+}
+
+Normalisation ModelSettings::normalisation() const {
+  if (!flag("do_normalize") && !flag("do_rescale")) refuse("do_rescale");
+  const double rescale = flag("do_rescale") ? number("rescale_factor", 1e-9, 1e9) : 1;
+  if (!flag("do_normalize")) return {.scale = static_cast<float>(rescale)};
+  const std::array<float, 3> deviation = channels("image_std");
+  if (std::ranges::count(deviation, 0.0F) > 0) fail_value("image_std", "other than 0");
+  return Normalisation::of(channels("image_mean"), deviation, rescale);
+}
+
+PatchFormat ModelSettings::patch_format() const {
+  return {integer("patch_size", 1, 256), integer("merge_size", 1, 16), integer("temporal_patch_size", 1, 16)};
+}
+
+std::pair<int64_t, int64_t> ModelSettings::area_bounds() const {
+  constexpr int64_t kMostPixels = int64_t{1} << 40;
+  Setting size = has("size") ? values_["size"] : defaults_["size"];
+  if (!size.is_object()) refuse("size");
+  for (const auto& [older, key] :
+       {std::pair("min_pixels", "shortest_edge"), std::pair("max_pixels", "longest_edge")}) {
+    if (defaults_.contains(older) && has(older)) size[key] = values_[older];
+    if (!size.contains(key)) refuse("size");
+    if (!is_whole(size[key], 1, kMostPixels))
+      fail_value(has(older) ? older : "size", "a whole number of pixels");
+  }
+  return {size["shortest_edge"], size["longest_edge"]};
+}
+
+}  // namespace shmt

@@ -1,0 +1,75 @@
+// The settings of one of transformers' processors, read as its class reads them.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "features/recipe/normalisation.hpp"
+#include "features/recipe/options.hpp"
+
+namespace shmt {
+
+// A setting that is null counts as absent, and a flag that is absent as false. A value that transformers
+// would refuse throws InvalidArgument, and one that only we do not reproduce throws Unsupported.
+class ModelSettings {
+ public:
+  explicit ModelSettings(std::string_view json) : values_(nlohmann::json::parse(json)) {}
+
+  // The row of `classes` of that name; or with no name, the row whose `model_types` have the settings' one.
+  // The settings then get the row's `defaults`.
+  template <typename Classes>
+  const auto& choose_class(const Classes& classes, const std::string& name, const char* kind) {
+    for (const auto& row : classes) {
+      if (name.empty() ? has_word(row.model_types, text_of("model_type")) : name == row.name) {
+        add_defaults(row.name, row.defaults);
+        return row;
+      }
+    }
+    refuse_class(name, kind);
+  }
+  void add_defaults(const char* class_name, std::string_view json);
+  // Each option that has the name of a setting of the class replaces it.
+  void override_with(Options& options);
+  // Throws if a step is switched on that the class's defaults do not list.
+  void refuse_other_steps() const;
+  [[noreturn]] void refuse(const std::string& name) const;
+
+  bool has(const std::string& name) const { return values_.contains(name) && !values_[name].is_null(); }
+  bool equals(const std::string& name, const nlohmann::json& value) const {
+    return has(name) && values_[name] == value;
+  }
+  bool is_list(const std::string& name) const { return has(name) && values_[name].is_array(); }
+  std::string text_of(const std::string& name) const;  // empty if absent
+  bool flag(const std::string& name) const;
+  double number(const std::string& name, double min, double max) const;
+  int integer(const std::string& name, int min, int max) const;
+
+  // The keys of a size, such as "height,width", and their values in that order.
+  struct Sizes {
+    std::string keys;
+    int64_t first = 0;
+    int64_t second = 0;
+  };
+  Sizes sizes(const std::string& name, bool number_is_square, int64_t max) const;
+
+  Filter filter() const;
+  Normalisation normalisation() const;
+  PatchFormat patch_format() const;
+  // Qwen's bounds on the area, from "size" and from the older min_pixels and max_pixels.
+  std::pair<int64_t, int64_t> area_bounds() const;
+
+ private:
+  static bool has_word(std::string_view words, const std::string& word);
+  [[noreturn]] void refuse_class(const std::string& name, const char* kind) const;
+  [[noreturn]] void fail_value(const std::string& name, std::string_view expected) const;
+  std::array<float, 3> channels(const std::string& name) const;
+
+  nlohmann::json values_;
+  nlohmann::json defaults_ = nlohmann::json::object();
+  std::string class_name_;
+};
+
+}  // namespace shmt

@@ -1,0 +1,41 @@
+// How a model's vision encoder takes its pixels.
+#pragma once
+
+#include <shmtensor/shmtensor.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "features/pixels/size.hpp"
+
+namespace shmt {
+
+enum class Filter : uint8_t { kBilinear, kBicubic, kLanczos };
+
+// A level from 0 to 255 becomes (level * scale - mean) / deviation, in float32.
+struct Normalisation {
+  float scale = 1;
+  std::array<float, 3> mean{};
+  std::array<float, 3> deviation{1, 1, 1};
+  shmt_dtype dtype = SHMT_FLOAT32;
+
+  // As transformers does it, which scales the mean and the deviation, and not the level.
+  static Normalisation of(std::array<float, 3> mean, std::array<float, 3> deviation,
+                          double rescale = 1.0 / 255);
+  std::string canonical_text() const;
+};
+
+// A patch is a square of `side` pixels in `frames` frames. Blocks of `merged` by `merged` become a token.
+struct PatchFormat {
+  int side = 0;
+  int merged = 2;
+  int frames = 2;
+
+  int block() const { return side * merged; }
+  // Throws InvalidArgument unless frames of this size divide into blocks.
+  void check_fits(Size size) const;
+  std::string canonical_text() const;
+};
+
+}  // namespace shmt
