@@ -96,9 +96,7 @@ void write_picture(const std::string& path, const std::vector<FileTensor>& tenso
 void write_tensors(const Get& get, std::vector<FileTensor> tensors, std::string_view meta) {
   const FileFormat format = file_format(get.format, get.file);
   if (format == FileFormat::kSafetensors) {
-    // Widest first, so that each tensor is aligned for readers that map the file.
-    std::ranges::stable_sort(tensors, std::greater{},
-                             [](const auto& tensor) { return dtype_size(tensor.spec.dtype); });
+    order_for_alignment(tensors);
     return write_file(get.file, safetensors_header(tensors, meta), tensors);
   }
   if (tensors.empty()) throw UsageError("the object has only metadata: print it with --meta");

@@ -96,7 +96,7 @@ TensorFile read_tensors(const Put& put, const std::string& path, std::string_vie
 void put_file(const Put& put, const std::string& socket) {
   if (put.arguments.size() != 2) throw UsageError("give a key and a file");
   if (!put.options.empty() || put.keep || !put.key.empty())
-    throw UsageError("--option, --keep and --key are for --audio and --video");
+    throw UsageError("--option, --keep and --key are for --audio, --video and --image");
   const Input input(put.arguments[1]);
   const TensorFile file = read_tensors(put, put.arguments[1], input.bytes());
   std::vector<shmtensor::TensorSpec> tensors;
@@ -127,7 +127,7 @@ std::string recipe_of(const Put& put, const std::string& preset) {
 
 void compute_features(const Put& put, Tool& tool) {
   if (put.arguments.empty() || put.presets.size() > 1) {
-    throw UsageError("give one of --audio and --video, and files");
+    throw UsageError("give one of --audio, --video and --image, and files");
   }
   if (put.name != Put().name || put.evictable || !(put.meta + put.shape + put.format).empty()) {
     throw UsageError("--evictable, --meta, --name, --shape and --format are not for features");

@@ -159,7 +159,7 @@ def test_no_record_is_dropped_in_silence(tmp_path, name, content, status, messag
     ("config", "message"),
     [
         ({"feature_size": 128, "chunk_length": 300, "hop_length": 320}, "hop_length 320"),
-        ({"feature_size": 64}, "no preset fits"),
+        ({"feature_size": 64}, "feature_size 64 is not reproduced"),
         (None, "is neither a folder"),
     ],
 )

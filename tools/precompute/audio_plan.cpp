@@ -25,11 +25,11 @@ std::string find_split(const std::string& root, const std::string& split) {
 
 void read_split(const std::string& file, uint64_t max_records, Plan& plan) {
   uint64_t records = 0;
-  read_records(file, {"audio_path"}, plan.notes, [&](const Record& record) {
+  read_records(file, {{"audio_path"}}, plan.notes, [&](const Record& record) {
     std::string error = record.error;
     if (error.empty() && record.paths[0].empty()) error = "the record has no audio_path";
     if (error.empty()) {
-      plan.sources.push_back(absolute_path(record.paths[0]));
+      plan.sources.push_back(absolute_path(record.paths[0][0]));
     } else {
       plan.bad_records.push_back({text("{}:{}", file, record.line), error});
     }

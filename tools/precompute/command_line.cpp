@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
@@ -17,6 +18,7 @@ constexpr int kMaxShards = 100000;
 constexpr const char* kFooter = R"(Examples:
   shm-precompute audio --qa-root data/qa --cache-dir cache --skip-existing
   shm-precompute video data/videos --target-fps 1
+  shm-precompute image data/images --preset qwen2.5-vl --dtype bfloat16
   torchrun --nproc-per-node 4 --no-python shm-precompute audio --qa-root data/qa --cache-dir cache
 
 Flags may be spelled with _ or -.
@@ -119,21 +121,57 @@ void add_audio_options(CLI::App& app, AudioSettings& audio) {
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
-void add_video_options(CLI::App& app, VideoSettings& video) {
-  app.add_option("video_root,--video-root", video.video_root, "The folder with the videos")->required();
-  app.add_option("dataset_path,--dataset-path", video.dataset_path,
-                 "A JSON list of records with video_path or video");
-  app.add_option("--save-dir", video.save_dir, "Where the results go (default: beside each video)");
-  app.add_option("--preset", video.preset, "Its settings replace the defaults below")->capture_default_str();
-  app.add_option("--max-frames", video.max_frames, "The most frames to take from one video (default: 120)");
-  app.add_option("--target-fps", video.target_fps, "Frames to take from each second (default: 1)")
+// A flag that sets an option of the preset.
+template <typename T>
+CLI::Option* add_preset_option(CLI::App& app, FolderSettings& settings, const char* flag, const char* name,
+                               const char* help) {
+  return app.add_option_function<T>(
+      flag, [&settings, name](const T& value) { settings.options[name] = nlohmann::json(value).dump(); },
+      help);
+}
+
+void add_folder_options(CLI::App& app, FolderSettings& settings) {
+  const std::string& kind = settings.kind;
+  app.add_option(text("{}_root,--{}-root", kind, kind), settings.root, text("The folder with the {}s", kind))
+      ->required();
+  app.add_option("dataset_path,--dataset-path", settings.dataset_path,
+                 text("A JSON list of records with {}_path or {}", kind, kind));
+  app.add_option("--save-dir", settings.save_dir,
+                 text("Where the results go (default: beside each {})", kind));
+  app.add_option("--preset", settings.preset,
+                 "A name or a model's folder, whose settings the next flags change")
+      ->capture_default_str();
+  app.add_flag("--overwrite", settings.overwrite, "Compute again the results that exist");
+}
+
+void add_video_options(CLI::App& app, FolderSettings& video) {
+  add_folder_options(app, video);
+  add_preset_option<int64_t>(app, video, "--max-frames", "max_frames",
+                             "The most frames to take from one video (default: 120)");
+  add_preset_option<double>(app, video, "--target-fps", "fps", "Frames to take from each second (default: 1)")
       ->check([](const std::string& value) {
         return std::isfinite(std::atof(value.c_str())) ? "" : "it must be a finite number";
       });
-  app.add_option("--image-factor", video.image_factor, "Sides are multiples of this (default: 28)");
-  app.add_option("--min-pixels", video.min_pixels, "The least area of a frame (default: 100352)");
-  app.add_option("--max-pixels", video.max_pixels, "The greatest area of a frame (default: 200704)");
-  app.add_flag("--overwrite", video.overwrite, "Compute again the results that exist");
+  add_preset_option<int64_t>(app, video, "--image-factor", "image_factor",
+                             "Sides are multiples of this (default: 28)");
+  add_preset_option<int64_t>(app, video, "--min-pixels", "min_pixels",
+                             "The least area of a frame (default: 100352)");
+  add_preset_option<int64_t>(app, video, "--max-pixels", "max_pixels",
+                             "The greatest area of a frame (default: 200704)");
+}
+
+void add_image_options(CLI::App& app, FolderSettings& image) {
+  add_folder_options(app, image);
+  add_preset_option<int64_t>(app, image, "--min-pixels", "min_pixels", "The least area, for Qwen");
+  add_preset_option<int64_t>(app, image, "--max-pixels", "max_pixels", "The greatest area, for Qwen");
+  add_preset_option<std::string>(app, image, "--output", "output",
+                                 "The processor's tensors (the default), or uint8 frames")
+      ->check(CLI::IsMember({"tensors", "frames"}));
+  add_preset_option<std::string>(app, image, "--dtype", "dtype", "Of the tensors (default: float32)")
+      ->check(CLI::IsMember({"float16", "float32", "bfloat16"}));
+  add_preset_option<std::string>(app, image, "--background", "background",
+                                 "What shows through; by default alpha is dropped")
+      ->check(CLI::IsMember({"white"}));
 }
 
 }  // namespace
@@ -141,10 +179,11 @@ void add_video_options(CLI::App& app, VideoSettings& video) {
 std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
   Settings settings;
   AudioSettings audio;
-  VideoSettings video;
+  FolderSettings video{.kind = "video", .preset = "frame-cache"},
+      image{.kind = "image", .preset = "qwen2.5-vl"};
   ShardFlags shard;
 
-  CLI::App app("Computes a dataset's audio features or video frames into files for torch.load.",
+  CLI::App app("Computes a dataset's audio features, video frames or image tensors into files.",
                "shm-precompute");
   app.footer(kFooter);
   app.set_version_flag("--version", "shm-precompute " SHMT_VERSION);
@@ -152,21 +191,25 @@ std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
   CLI::App& audio_command =
       *app.add_subcommand("audio", "Log-mel features of the clips that a dataset lists");
   CLI::App& video_command = *app.add_subcommand("video", "Sampled and resized frames of videos");
+  CLI::App& image_command = *app.add_subcommand("image", "A model's tensors for images, as safetensors");
   add_audio_options(audio_command, audio);
   add_video_options(video_command, video);
-  add_shared_options(audio_command, settings, shard);
-  add_shared_options(video_command, settings, shard);
+  add_image_options(image_command, image);
+  for (CLI::App* command : {&audio_command, &video_command, &image_command})
+    add_shared_options(*command, settings, shard);
 
   audio_command.callback([&] {
     if (audio.cache_dir.empty() && !settings.publish) throw CLI::RequiredError("--cache-dir");
     settings.media = audio;
     settings.results_dir = audio.cache_dir;
   });
-  video_command.callback([&] {
-    settings.media = video;
-    settings.results_dir = video.save_dir;
-    settings.fallback_report_dir = video.video_root;
-  });
+  const auto choose = [&](const FolderSettings& chosen) {
+    settings.media = chosen;
+    settings.results_dir = chosen.save_dir;
+    settings.fallback_report_dir = chosen.root;
+  };
+  video_command.callback([&] { choose(video); });
+  image_command.callback([&] { choose(image); });
 
   try {
     app.parse(respell(argc, argv));

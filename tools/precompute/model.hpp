@@ -5,7 +5,7 @@
 namespace shmt::precompute {
 
 // The audio preset for a folder that holds a preprocessor_config.json, or for a known model's name. Throws
-// InvalidArgument where no preset gives that model's features.
+// where no preset gives that model's features.
 std::string preset_of_model(const std::string& model_id);
 
 }  // namespace shmt::precompute

@@ -18,7 +18,7 @@ struct Problem {
 
 // The work of all shards. Each of them arrives at the same plan by itself.
 struct Plan {
-  std::string kind;                  // "audio" or "video"
+  std::string kind;                  // "audio", "video" or "image"
   std::string recipe;                // JSON
   std::vector<std::string> sources;  // absolute, sorted and unique
   std::function<std::string(const std::string& source)> destination;
@@ -35,8 +35,8 @@ using Sources = std::span<const std::string* const>;
 inline constexpr int kMaxAudioSeconds = 20;
 
 std::string make_recipe(const AudioSettings& settings);
-std::string make_recipe(const VideoSettings& settings);
+std::string make_recipe(const FolderSettings& settings);
 Plan make_plan(const AudioSettings& settings, const std::string& recipe);
-Plan make_plan(const VideoSettings& settings, const std::string& recipe);
+Plan make_plan(const FolderSettings& settings, const std::string& recipe);
 
 }  // namespace shmt::precompute

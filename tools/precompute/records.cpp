@@ -67,7 +67,7 @@ class JsonInput {
 class Handler : public Json::json_sax_t {
  public:
   // Given a line, the input is the one record on it. Otherwise it is a whole file.
-  Handler(const std::vector<std::string>& fields, const Visit& visit, std::optional<uint64_t> line = {})
+  Handler(const RecordFields& fields, const Visit& visit, std::optional<uint64_t> line = {})
       : fields_(fields), visit_(visit), line_(line.value_or(1)), record_depth_(line ? 0 : -1) {}
 
   template <typename Bytes>
@@ -90,18 +90,18 @@ class Handler : public Json::json_sax_t {
 
   bool key(string_t& name) override {
     if (depth_ == 1) names_list_ = name == "records" || name == "data";
-    if (in_record()) field_ = std::ranges::find(fields_, name) - fields_.begin();
+    if (in_record()) field_ = std::ranges::find(fields_.names, name) - fields_.names.begin();
     return true;
   }
 
   bool start_object(size_t) override {
-    if (in_record()) reject_field();
+    if (in_field()) reject_field();
     if (depth_++ == record_depth_) begin_record();
     return true;
   }
 
   bool start_array(size_t) override {
-    if (in_record()) reject_field();
+    if (fields_.may_be_lists ? in_field() && !in_record() : in_record()) reject_field();
     if (depth_ == record_depth_) begin_record("the record is not an object");
     if (list_ended_ && depth_ == 1 && names_list_) passed_over_list_ = true;
     if (record_depth_ < 0 && !list_ended_ && (depth_ == 0 || (depth_ == 1 && names_list_)))
@@ -135,23 +135,26 @@ class Handler : public Json::json_sax_t {
  private:
   bool in_record() const { return record_depth_ >= 0 && depth_ == record_depth_ + 1; }
 
+  // At a field's value, or in a list that is one.
+  bool in_field() const { return in_record() || (record_depth_ >= 0 && depth_ == record_depth_ + 2); }
+
   void begin_record(const char* error = "") {
-    record_ = {line_, error, std::vector<std::string>(fields_.size())};
-    field_ = fields_.size();
+    record_ = {line_, error, std::vector<std::vector<std::string>>(fields_.names.size())};
+    field_ = fields_.names.size();
   }
 
   void reject_field() {
-    if (field_ < fields_.size()) record_.error = text("{} is not a path", fields_[field_]);
+    if (field_ < fields_.names.size()) record_.error = text("{} is not a path", fields_.names[field_]);
   }
 
   bool other_value() {
-    if (in_record()) reject_field();
+    if (in_field()) reject_field();
     if (depth_ != record_depth_) return true;
     begin_record("the record is not an object");
     return visit_(record_);
   }
 
-  const std::vector<std::string>& fields_;
+  const RecordFields& fields_;
   const Visit& visit_;
   uint64_t line_;
   int record_depth_;  // how many lists and objects enclose a record; -1 outside the list
@@ -164,7 +167,7 @@ class Handler : public Json::json_sax_t {
   std::string syntax_error_;
 };
 
-Record parse_record(const std::string& json, const std::vector<std::string>& fields, uint64_t line) {
+Record parse_record(const std::string& json, const RecordFields& fields, uint64_t line) {
   Record result;
   const Visit keep = [&](const Record& record) {
     result = record;
@@ -179,9 +182,10 @@ Record parse_record(const std::string& json, const std::vector<std::string>& fie
 
 bool Handler::string(string_t& value) {
   if (depth_ == record_depth_) return visit_(parse_record(value, fields_, line_));  // a record encoded twice
-  if (!in_record() || field_ == fields_.size()) return true;
+  if (!in_field() || field_ == fields_.names.size()) return true;
   if (value.find('\0') != std::string::npos) reject_field();
-  record_.paths[field_] = value;
+  if (in_record()) record_.paths[field_].clear();  // of a key that comes twice, the last counts
+  if (!value.empty()) record_.paths[field_].push_back(value);
   return true;
 }
 
@@ -197,7 +201,7 @@ bool read_line(std::istream& in, std::string& line) {
   return true;
 }
 
-void read_lines(std::istream& in, const std::vector<std::string>& fields, const Visit& visit) {
+void read_lines(std::istream& in, const RecordFields& fields, const Visit& visit) {
   std::string json;
   for (uint64_t line = 1; read_line(in, json); ++line) {
     const size_t start = json.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
@@ -208,7 +212,7 @@ void read_lines(std::istream& in, const std::vector<std::string>& fields, const 
 
 // Whether a file of another name holds JSON Lines, as the datasets library writes them: its first line is a
 // whole value that is no list, and either a record or followed by more. Memory holds only so long a line.
-bool starts_with_a_record_line(std::istream& in, const std::vector<std::string>& fields) {
+bool starts_with_a_record_line(std::istream& in, const RecordFields& fields) {
   constexpr size_t kLongestRecord = 8 * kMiB;
   std::string head(kLongestRecord, '\0');
   head.resize(in.rdbuf()->sgetn(head.data(), kLongestRecord));
@@ -217,16 +221,15 @@ bool starts_with_a_record_line(std::istream& in, const std::vector<std::string>&
   if (start == std::string::npos || head[start] == '[') return false;
   const size_t end = std::min(head.find_first_of("\r\n", start), head.size());
   const Record first = parse_record(head.substr(start, end - start), fields, 1);
-  const bool has_path =
-      std::ranges::any_of(first.paths, [](const std::string& path) { return !path.empty(); });
+  const bool has_path = std::ranges::any_of(first.paths, [](const auto& paths) { return !paths.empty(); });
   const bool has_more = head.find_first_not_of(" \t\r\n", end) != std::string::npos;
   return has_path || (has_more && !first.error.starts_with(kNotJson));
 }
 
 }  // namespace
 
-void read_records(const std::string& file, const std::vector<std::string>& fields,
-                  std::vector<std::string>& notes, const Visit& visit) {
+void read_records(const std::string& file, const RecordFields& fields, std::vector<std::string>& notes,
+                  const Visit& visit) {
   std::ifstream in(file, std::ios::binary);
   const int first_byte = in ? in.peek() : EOF;  // a folder opens, and fails only when read
   if (in.fail()) fail_errno("cannot read {}", quote(file));

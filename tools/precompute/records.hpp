@@ -8,16 +8,21 @@
 
 namespace shmt::precompute {
 
+struct RecordFields {
+  std::vector<std::string> names;
+  bool may_be_lists = false;
+};
+
 struct Record {
   uint64_t line = 0;
-  std::string error;               // if not empty, why the record is of no use
-  std::vector<std::string> paths;  // one for each field asked for; empty where it is absent, null or ""
+  std::string error;                            // if not empty, why the record is of no use
+  std::vector<std::vector<std::string>> paths;  // of each field; none where it is absent, null or ""
 };
 
 // Calls `visit` for each record until that returns false. Memory does not grow with the file. A bad record is
 // visited with its error; a file that cannot be read as a list throws. `notes` gets what the user should
 // know.
-void read_records(const std::string& file, const std::vector<std::string>& fields,
-                  std::vector<std::string>& notes, const std::function<bool(const Record&)>& visit);
+void read_records(const std::string& file, const RecordFields& fields, std::vector<std::string>& notes,
+                  const std::function<bool(const Record&)>& visit);
 
 }  // namespace shmt::precompute

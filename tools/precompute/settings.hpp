@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -29,22 +30,20 @@ struct AudioSettings {
   bool no_spatial_cache = false;
 };
 
-struct VideoSettings {
-  std::string video_root;
+// Of the commands that take a folder's files, or those of a list, and write a result for each.
+struct FolderSettings {
+  std::string kind;
+  std::string root;
   std::string dataset_path;
   std::string save_dir;
-  std::string preset = "frame-cache";
-  std::optional<double> target_fps;
-  std::optional<int64_t> max_frames;
-  std::optional<int64_t> image_factor;
-  std::optional<int64_t> min_pixels;
-  std::optional<int64_t> max_pixels;
+  std::string preset;
+  std::map<std::string, std::string> options;  // of the preset, as JSON
   bool overwrite = false;
 };
 
 struct Settings {
   std::string kind;  // the command
-  std::variant<AudioSettings, VideoSettings> media;
+  std::variant<AudioSettings, FolderSettings> media;
   std::string results_dir;  // empty if each result goes beside its source
   std::string fallback_report_dir;
   Shard shard;
