@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <deque>
+
 #include "python/native/content.hpp"
 #include "python/native/views.hpp"
 
@@ -58,12 +60,20 @@ Stream create_stream(const Client& client, Value key, const Shape& row_shape, in
       [&] { return client.create_stream(name, row_shape, static_cast<shmt_dtype>(dtype), rows, options); });
 }
 
-// From _media.Source. `content` keeps the memory that the result points to.
-Media to_media(Value source, std::optional<Memory>& content) {
+// From _media.Source. `contents` keeps the memory that the result points to.
+Media to_media(Value source, std::deque<Memory>& contents) {
   const nb::object given = source[0];
   if (nb::isinstance<nb::int_>(given)) return Media::descriptor(nb::cast<int>(given));
   if (nb::isinstance<nb::bytes>(given)) return {as_string(nb::cast<nb::bytes>(given))};
-  const Memory& memory = content.emplace(given, 0, Memory::kReadable);
+  if (nb::isinstance<nb::list>(given)) {
+    std::vector<Media> images;
+    for (const Value image : given) images.push_back(to_media(image, contents));
+    return Media::images(std::move(images));
+  }
+  const Memory& memory = contents.emplace_back(given, 0, Memory::kReadable);
+  if (const auto height = nb::cast<uint32_t>(source[4]); height > 0)
+    return Media::pixels({static_cast<const uint8_t*>(memory.data()), memory.size()}, height,
+                         nb::cast<uint32_t>(source[5]));
   const auto rate = nb::cast<uint32_t>(source[1]), channels = nb::cast<uint32_t>(source[2]);
   if (rate == 0) return Media::bytes(memory.data(), memory.size());
   if (nb::cast<bool>(source[3]))
@@ -74,8 +84,8 @@ Media to_media(Value source, std::optional<Memory>& content) {
 nb::object compute(const Client& client, Value kind, Value source, const std::string& recipe, bool prefetch,
                    Value timeout, Value keep, Value placement, Value key, Value ttl, Value overwrite) {
   const std::string kind_name = text_of(kind, "the kind");
-  std::optional<Memory> content;
-  const Media media = to_media(source, content);
+  std::deque<Memory> contents;
+  const Media media = to_media(source, contents);
   const PutOptions put = to_options({}, ttl, nb::none(), nb::bool_(false), placement);
   ComputeOptions options{.timeout = seconds_of(timeout, "timeout", kForever),
                          .keep = truth_of(keep),

@@ -1,5 +1,6 @@
-"""Tensors shared between processes, and audio and video features computed into shared memory."""
+"""Tensors shared between processes, and audio, video and image features computed into shared memory."""
 
+from . import transformers
 from ._async_client import AsyncClient
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
@@ -58,4 +59,5 @@ __all__ = [
     "__version__",
     "cmake_dir",
     "get_shm_client",
+    "transformers",
 ]

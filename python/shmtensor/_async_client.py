@@ -17,6 +17,7 @@ from ._client import Address, Client
 from ._errors import Aborted, NotFound, Timeout
 from ._media import Media
 from ._objects import Draft, Object
+from ._presets import Preset
 from ._queues import Queue
 from ._streams import Follower, Stream
 from ._watching import Watch, deadline_of, watcher
@@ -141,17 +142,20 @@ class AsyncClient:
 
         return AsyncFollower(start)
 
-    async def audio(self, source: Any, preset: str, **options: Any) -> Object:
+    async def audio(self, source: Any, preset: Preset, **options: Any) -> Object:
         return await _features(lambda: self.sync.audio(source, preset, **options), options)
 
-    async def video(self, source: Media, preset: str, **options: Any) -> Object:
+    async def video(self, source: Any, preset: Preset, **options: Any) -> Object:
         return await _features(lambda: self.sync.video(source, preset, **options), options)
+
+    async def image(self, source: Any, preset: Preset, **options: Any) -> Object:
+        return await _features(lambda: self.sync.image(source, preset, **options), options)
 
     async def probe(self, source: Media, **options: Any) -> dict[str, Any]:
         return await run(lambda: self.sync.probe(source, **options))
 
     async def prefetch(
-        self, kind: Literal["audio", "video"], source: Any, preset: str, **options: Any
+        self, kind: Literal["audio", "video", "image"], source: Any, preset: Preset, **options: Any
     ) -> None:
         await run(lambda: self.sync.prefetch(kind, source, preset, **options))
 

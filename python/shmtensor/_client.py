@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from . import _arguments, _dtypes, _media, _native
+from . import _arguments, _dtypes, _media, _native, _presets
 from ._arguments import DEFAULT_TTL, Meta
 from ._daemon import Daemon
 from ._errors import InvalidArgument, NotFound
 from ._media import Media
 from ._objects import Draft, Object
+from ._presets import Preset
 from ._queues import Queue
 from ._streams import Follower, Stream
 
@@ -150,7 +151,7 @@ class Client:
     def audio(
         self,
         source: Any,
-        preset: str,
+        preset: Preset,
         *,
         rate: int | None = None,
         timeout: float | None = None,
@@ -168,13 +169,18 @@ class Client:
         """
         result = _Result(timeout, keep, placement, key, ttl, overwrite)
         return Object(
-            self._compute("audio", _media.sound_of(source, rate), {"preset": preset, **options}, result)
+            self._compute(
+                "audio",
+                _media.sound_of(source, rate),
+                {"preset": _presets.resolve(preset), **options},
+                result,
+            )
         )
 
     def video(
         self,
-        source: Media,
-        preset: str,
+        source: Any,
+        preset: Preset,
         *,
         timeout: float | None = None,
         placement: str = "pool",
@@ -184,9 +190,31 @@ class Client:
         overwrite: bool = False,
         **options: Any,
     ) -> Object:
-        """Sampled frames, as audio() gives features."""
+        """Sampled frames of a file or of a list of images, as audio() gives features."""
         result = _Result(timeout, keep, placement, key, ttl, overwrite)
-        return Object(self._compute("video", _media.file_of(source), {"preset": preset, **options}, result))
+        return Object(
+            self._compute(
+                "video", _media.video_of(source), {"preset": _presets.resolve(preset), **options}, result
+            )
+        )
+
+    def image(
+        self,
+        source: Any,
+        preset: Preset,
+        *,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Object:
+        """A model's tensors for a file, a PIL image or a uint8 array, as audio() gives features."""
+        recipe = {"preset": _presets.resolve(preset), **options}
+        result = _Result(timeout, keep, placement, key, ttl, overwrite)
+        return Object(self._compute("image", _media.image_of(source), recipe, result))
 
     def probe(
         self, source: Media, *, track: int | None = None, timeout: float | None = None
@@ -199,20 +227,21 @@ class Client:
 
     def prefetch(
         self,
-        kind: Literal["audio", "video"],
+        kind: Literal["audio", "video", "image"],
         source: Any,
-        preset: str,
+        preset: Preset,
         *,
         placement: str = "pool",
         keep: bool = False,
         **options: Any,
     ) -> None:
         """Queues the computation, behind those that somebody waits for."""
-        media = (
-            _media.sound_of(source, options.pop("rate", None)) if kind == "audio" else _media.file_of(source)
-        )
+        if kind == "audio":
+            media = _media.sound_of(source, options.pop("rate", None))
+        else:
+            media = _media.image_of(source) if kind == "image" else _media.video_of(source)
         result = _Result(keep=keep, placement=placement, key=options.pop("key", None))
-        self._compute(kind, media, {"preset": preset, **options}, result, prefetch=True)
+        self._compute(kind, media, {"preset": _presets.resolve(preset), **options}, result, prefetch=True)
 
     def _compute(
         self,

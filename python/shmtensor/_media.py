@@ -1,4 +1,4 @@
-"""Turns what callers give as audio or video into a path, a descriptor, a file's content or samples."""
+"""Turns what callers give as media into a path, a descriptor, a file's content, samples or pixels."""
 
 import contextlib
 import inspect
@@ -13,21 +13,25 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ._errors import InvalidArgument
+from ._errors import BadMedia, InvalidArgument
 
 Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 _PATHS_AND_BYTES = (str, bytes, os.PathLike)
+CHANNELS = (1, 3, 4)
+_EXIF_ORIENTATION = 0x112
 _URL = re.compile(r"(data|file|https?):|([a-z][a-z0-9+.-]{0,15})://", re.IGNORECASE)
 
 
 class Source(NamedTuple):
     """What the native compute reads."""
 
-    given: bytes | int | memoryview  # a path, a descriptor, or the content
+    given: bytes | int | memoryview | list[Any]  # a path, a descriptor, the content, or a list of Sources
     rate: int = 0  # unless 0, the content is samples
     channels: int = 0
     is_int16: bool = False
+    height: int = 0  # unless 0, the content is pixels
+    width: int = 0
 
 
 def file_of(source: Any) -> Source:
@@ -63,6 +67,58 @@ def sound_of(source: Any, rate: int | None) -> Source:
     if rate is not None:
         raise InvalidArgument("rate is for samples in an array: a file has its own")
     return file_of(source)
+
+
+def image_of(source: Any) -> Source:
+    """A file, a PIL image or a uint8 array."""
+    if isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        return _pixels_of(_array_of_pil(source), channels_first=False)
+    if not _is_array(source):
+        return file_of(source)
+    if str(source.dtype).removeprefix("torch.") != "uint8":
+        raise InvalidArgument(f"pixels are uint8, not {source.dtype}")
+    is_numpy = isinstance(source, np.ndarray)
+    first, last = (source.ndim == 3 and source.shape[axis] in CHANNELS for axis in (0, -1))
+    return _pixels_of(source if is_numpy else source.numpy(force=True), first and not (last and is_numpy))
+
+
+def video_of(source: Any) -> Source:
+    """A file, or a list or an array of images."""
+    if isinstance(source, list | tuple) or (_is_array(source) and source.ndim == 4):
+        return Source([image_of(image) for image in source])
+    return file_of(source)
+
+
+def _array_of_pil(image: Any) -> Any:
+    """As a file of it would be read."""
+    from PIL import ImageOps
+
+    try:
+        if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
+            image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):
+            return (np.asarray(image) >> 8).astype(np.uint8)
+        mode = "RGBA" if "A" in image.getbands() or "transparency" in image.info else "RGB"
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise BadMedia(f"the PIL image cannot be loaded: {error}") from error
+
+
+def _pixels_of(array: Any, channels_first: bool) -> Source:
+    pixels = array.transpose(1, 2, 0) if channels_first else array
+    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in CHANNELS)):
+        raise InvalidArgument(
+            f"pixels are [H, W], [H, W, C] or [C, H, W] with C 1, 3 or 4, not {list(array.shape)}"
+        )
+    if max(pixels.shape) >= 2**32:
+        raise InvalidArgument(f"{list(array.shape)} are too many pixels")
+    # Stacking the planes is several times as fast as copying the transpose.
+    dense = (
+        np.stack(list(array), axis=2)
+        if channels_first and array.flags.c_contiguous
+        else np.ascontiguousarray(pixels)
+    )
+    return Source(dense.reshape(-1).data, height=pixels.shape[0], width=pixels.shape[1])
 
 
 def _open_url(url: str, scheme: str) -> bytes | memoryview:

@@ -131,7 +131,7 @@ class Client:
     def compute(
         self,
         kind: str,
-        source: tuple[object, int, int, bool],
+        source: tuple[object, int, int, bool, int, int],
         recipe: str,
         prefetch: bool,
         timeout: _Seconds,

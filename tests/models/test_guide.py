@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from image.pictures import picture
 from support.media import noise_wav, pattern_video
 from support.paths import BIN, ROOT
 
@@ -71,6 +72,13 @@ def test_uploads_are_served(client, clips):
     status, reply = asyncio.run(handle_upload("3", b"this is not sound"))
     assert status == 400 and reply["error"]
     assert "req/3" not in client
+
+
+def test_a_processor_is_sped_up(client):
+    picture("RGB", 100, 400).save("photo.jpg")
+    inputs = follow("Speed up a processor")["inputs"]
+    (key,) = client.list()
+    assert torch.equal(inputs["pixel_values"], client.get(key)["pixel_values"].torch())
 
 
 def test_a_dataloader_is_fed(client, clips, capsys):

@@ -1,0 +1,91 @@
+"""What the parts of a wrapped processor share: the client, and the way back to the original."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from .._client import Client
+from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
+
+_T = TypeVar("_T")
+_MOST_AT_ONCE = 16
+
+
+class FallbackWarning(UserWarning):
+    """The original processor did some work itself. The result is right, and came more slowly."""
+
+
+class NotReproduced(Exception):
+    """Its text says what, in a way that is the same for all inputs of the kind."""
+
+
+class Daemon:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._told: set[str] = set()
+
+    def or_original(self, ours: Callable[[], _T], original: Callable[[], _T]) -> _T:
+        """A file that the daemon refuses goes to the original too, for its result or its own error."""
+        try:
+            return ours()
+        except (NotReproduced, Unsupported) as error:
+            self.warn(str(error))
+        except (BadMedia, Full, InvalidArgument, NotFound, PermissionDenied) as error:
+            self.warn(f"the daemon answered {type(error).__name__}", f": {error}")
+        return original()
+
+    def warn(self, cause: str, detail: str = "") -> None:
+        if cause not in self._told:
+            self._told.add(cause)
+            warnings.warn(
+                f"shmtensor leaves work to the processor: {cause}{detail}", FallbackWarning, stacklevel=2
+            )
+
+
+def side_by_side(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(min(len(items), _MOST_AT_ONCE)) as threads:
+        return list(threads.map(work, items))
+
+
+def is_local(source: object) -> bool:
+    return isinstance(source, str) and (source.startswith("data:") or os.path.isfile(source))
+
+
+def require_own_class(part: Any) -> None:
+    """A subclass, or remote code of the same name, may do anything."""
+    kind = type(part)
+    if not kind.__module__.startswith("transformers.models.") or getattr(part, "backend", "") not in (
+        "torchvision",
+        "",
+    ):
+        raise NotReproduced(f"the class {kind.__module__}.{kind.__name__} is not reproduced")
+
+
+def settings_of(part: Any, type_key: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in force for one call, as JSON can hold them."""
+    if str(keywords.get("device") or "cpu") != "cpu" or keywords.get("data_format") == "channels_last":
+        raise NotReproduced("device and data_format are not reproduced")
+    plain = {name: _plain(value) for name, value in keywords.items() if name not in _NOT_SETTINGS}
+    return {**plain, type_key: type(part).__name__}
+
+
+_NOT_SETTINGS = {"data_format", "device", "disable_grouping", "input_data_format", "return_tensors"}
+
+
+def _plain(value: Any) -> Any:
+    import torch
+    from transformers.image_utils import SizeDict, pil_torch_interpolation_mapping
+
+    if isinstance(value, SizeDict):
+        return dict(value)
+    if isinstance(value, torch.Tensor):
+        raise NotReproduced("a setting that is a tensor is not reproduced")
+    if type(value).__name__ == "InterpolationMode":
+        numbers = {mode: int(number) for number, mode in pil_torch_interpolation_mapping.items()}
+        return numbers.get(value, value.value)
+    return value
