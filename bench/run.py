@@ -18,6 +18,7 @@ GROUPS = {
     "python-handoff": "python_rows.handoff",
     "python-clients": "client_rows.clients",
     "audio": "audio_rows.audio",
+    "image": "image_rows.image",
     "video": "video_rows.video",
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",

@@ -1,0 +1,95 @@
+"""From an image file to a model's float32 tensors, in CPU time on one core."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import clips
+import torch
+import torchvision
+import transformers
+from measure import in_turns, settle
+from PIL import Image, ImageDraw
+from report import Comparison, Rows, Samples
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2 import functional
+from transformers.image_utils import load_image
+from video_rows import Sampler, sampler
+
+PROCESSOR, TORCHVISION = "load_image and the processor", "torchvision.io and resize v2"
+
+
+def photograph(path: Path, width: int, height: int) -> Path:
+    """With a sensor's noise, without which an enlarged frame would decode too quickly."""
+    frame = path.with_suffix(".bmp")
+    filters = f"scale={width}:{height},noise=alls=8"
+    clips.ffmpeg("-i", clips.clip(path.parent, "H.264", 720, 8), "-vf", filters, "-frames:v", 1, frame)
+    Image.open(frame).save(path, quality=90)
+    return path
+
+
+def screenshot(path: Path, inset: Path) -> Path:
+    page = Image.new("RGB", (1920, 1080), "white")
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((0, 0, 280, 1080), "#2b303b")
+    draw.multiline_text((300, 20), Path(__file__).read_text(), "black", font_size=16)
+    page.paste(Image.open(inset).resize((640, 360)), (1240, 40))
+    page.save(path)
+    return path
+
+
+def by_torchvision(path: Path, processor: Any, size: list[int]) -> torch.Tensor:
+    """The least that a pipeline of one's own must do: it lays out no patches."""
+    pixels = torchvision.io.decode_image(str(path), mode="RGB")[None]
+    pixels = pixels.contiguous(memory_format=torch.channels_last)
+    resized = functional.resize(pixels, size, InterpolationMode.BICUBIC, antialias=True)
+    mean, deviation = (255 * torch.tensor(values) for values in (processor.image_mean, processor.image_std))
+    return functional.normalize(resized.float(), mean.tolist(), deviation.tolist(), inplace=True)
+
+
+def compare(ours: Sampler, work: str, path: Path, processor: Any, target: float) -> Rows:
+    settings = processor.to_dict()
+
+    def through_daemon() -> torch.Tensor:
+        with ours.client.image(path, settings) as obj:
+            ours.client.remove(obj.key)
+            return obj["pixel_values"].torch(copy=False)
+
+    def by_processor() -> torch.Tensor:
+        return processor(load_image(str(path)), return_tensors="pt")["pixel_values"]
+
+    def timed(job: Callable[[], object]) -> Callable[[], Samples]:
+        def once() -> float:
+            before = ours.cpu()
+            job()
+            return ours.cpu() - before
+
+        return lambda: [once() for _ in range(3)]
+
+    assert torch.equal(through_daemon(), by_processor()), f"other tensors for {path.name}"
+    size = list(ours.client.image(path, settings, output="frames")["frame_tensor"].shape[2:])
+    jobs = {
+        "ours": through_daemon,
+        PROCESSOR: by_processor,
+        TORCHVISION: lambda: by_torchvision(path, processor, size),
+    }
+    times = in_turns(5, {name: timed(job) for name, job in jobs.items()})
+    yield Comparison(work, times["ours"], PROCESSOR, times[PROCESSOR], target)
+    yield Comparison(work, times["ours"], TORCHVISION, times[TORCHVISION], 1)
+
+
+def image(scratch: Path) -> Rows:
+    files = {
+        "12 MP JPEG": photograph(scratch / "12mp.jpg", 4000, 3000),
+        "1080p JPEG": photograph(scratch / "1080p.jpg", 1920, 1080),
+        "1080p PNG": screenshot(scratch / "screen.png", scratch / "1080p.jpg"),
+    }
+    models = {
+        "Qwen2.5-VL": (transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056), 3),
+        "SigLIP 384": (transformers.SiglipImageProcessor(size={"height": 384, "width": 384}), 2),
+    }
+    settle()
+    with sampler(1) as ours:
+        for model, (processor, target) in models.items():
+            for name, path in files.items():
+                yield from compare(ours, f"{name} for {model}, CPU time", path, processor, target)
