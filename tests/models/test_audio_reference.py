@@ -103,7 +103,7 @@ def test_wav2vec2_transcribes_the_waveform(client, tmp_path):
     np.testing.assert_allclose(values, expected, rtol=0, atol=2e-5)
     with torch.inference_mode():
         logits = Wav2Vec2ForCTC.from_pretrained(name)(values[None]).logits[0]
-    assert "VERY MUCH" in processor.decode(logits.argmax(-1))
+    assert "THANK YOU VERY" in processor.decode(logits.argmax(-1))
 
 
 @pytest.mark.parametrize("dtype", [torch.int16, torch.float64, torch.bfloat16])

@@ -94,8 +94,7 @@ def test_types_that_numpy_lacks_are_read_as_bytes(client):
     client.put("k", {"t": tensor})
     found = client.get("k")["t"]
     assert found.uint8().tolist() == tensor.view(torch.uint8).tolist()
-    with pytest.raises(shmtensor.InvalidArgument, match=r"uint8\(\).*torch\(\)"):
-        found.numpy()
+    assert found.numpy().dtype.name == "bfloat16" and found.numpy().tobytes() == found.uint8().tobytes()
 
 
 def test_a_copy_is_private_and_a_view_is_in_place(client):
