@@ -1,0 +1,24 @@
+"""The plug-in for vLLM. Only what a server's flags or variables choose is imported."""
+
+import contextlib
+import os
+
+
+def register() -> None:
+    """vLLM calls this in each of its processes, through the entry point."""
+    try:
+        from vllm.distributed.ec_transfer.ec_connector.factory import ECConnectorFactory
+        from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
+    except ImportError:
+        pass  # a vLLM without them cannot choose them either
+    else:
+        for factory, name, module in [
+            (KVConnectorFactory, "ShmtensorHiddenStates", "hidden_states"),
+            (ECConnectorFactory, "ShmtensorEncoderCache", "encoder_cache"),
+        ]:
+            with contextlib.suppress(ValueError):  # it is registered already
+                factory.register_connector(name, f"{__name__}.{module}", name)
+    if os.environ.get("VLLM_MEDIA_CONNECTOR") == "shmtensor":
+        from . import video
+
+        video.register()

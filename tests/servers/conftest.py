@@ -1,0 +1,36 @@
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from servers import environment
+
+_folder = Path(tempfile.mkdtemp(prefix="shmt-plugins-"))
+atexit.register(shutil.rmtree, _folder)
+environment.prepare(_folder)
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    from servers import tiny_models
+
+    return tiny_models.llama(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def qwen(tmp_path_factory):
+    from servers import tiny_models
+
+    return tiny_models.qwen_vl(tmp_path_factory.mktemp("qwen"), min_pixels=3136, max_pixels=20_000)
+
+
+@pytest.fixture(scope="module")
+def lasting_daemon():
+    """For all tests of one server, which starts while it is not running yet."""
+    from support.daemon import RealDaemon
+
+    daemon = RealDaemon()
+    yield daemon
+    daemon.close()

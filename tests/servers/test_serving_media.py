@@ -1,0 +1,97 @@
+"""A real `vllm serve` with our video and our encoder cache, whose daemon fails in every way."""
+
+import itertools
+import json
+
+import pytest
+import requests
+from vllm import SamplingParams
+
+from servers import faults
+from servers.chats import about_image, about_video
+from servers.engines import encoder_connector, engine, serving
+from support.processes import eventually
+from video.clips import make_clip
+
+new_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def server(qwen, lasting_daemon, tmp_path_factory):
+    variables = {"VLLM_MEDIA_CONNECTOR": "shmtensor", "SHMTENSOR_VLLM_VIDEO": json.dumps({"socket": lasting_daemon.socket})}
+    with serving(
+        qwen,
+        tmp_path_factory.mktemp("server") / "log",
+        variables,
+        ec_transfer_config=encoder_connector(socket=lasting_daemon.socket),
+        distributed_executor_backend="mp",
+        skip_mm_profiling=True,
+    ) as running:
+        assert all(any(part in line for line in running.warnings()) for part in ("video goes", "encoder outputs"))
+        lasting_daemon.start()
+        yield running
+
+
+@pytest.fixture(scope="module")
+def stock(qwen):
+    with engine(qwen, skip_mm_profiling=True) as llm:
+        yield lambda chat: llm.chat(chat, SamplingParams(temperature=0, max_tokens=4), use_tqdm=False)[0]
+
+
+def assert_answers_as_stock(server, stock, chat):
+    reply, expected = server.post("/v1/chat/completions", messages=chat, max_tokens=4, return_token_ids=True), stock(chat)
+    assert reply["prompt_token_ids"] == expected.prompt_token_ids
+    assert reply["choices"][0]["token_ids"] == list(expected.outputs[0].token_ids)
+
+
+def ask_about_new_media(server, stock, folder):
+    number = next(new_numbers)
+    assert_answers_as_stock(server, stock, about_video(make_clip(folder / f"{number}.mp4", frames=90 + number)))
+    assert_answers_as_stock(server, stock, about_image(number))
+
+
+def assert_uses_the_daemon(server, stock, daemon, folder):
+    client = daemon.client()
+    before = set(client.list())
+    ask_about_new_media(server, stock, folder)
+    eventually(lambda: len(set(client.list("encoder/")) - before) >= 2)
+    assert set(client.list("@video/")) - before
+    # Nothing is held: all of it goes when it is removed.
+    for key in client.list():
+        client.remove(key, missing_ok=True)
+    eventually(lambda: client.stats()["reserved_bytes"] == 0)
+
+
+def test_it_reads_another_engines_outputs(qwen, server, stock, lasting_daemon):
+    client, chat = lasting_daemon.client(), about_image(next(new_numbers))
+    with engine(qwen, ec_transfer_config=encoder_connector(socket=lasting_daemon.socket), skip_mm_profiling=True) as other:
+        other.chat(chat, SamplingParams(temperature=0, max_tokens=1), use_tqdm=False)
+    (key,) = client.list()
+    # Only a server that reads the entry can notice this.
+    client.put(key, {"encoder_output": -client.get(key)["encoder_output"].torch()}, overwrite=True)
+    with pytest.raises(AssertionError):
+        assert_answers_as_stock(server, stock, chat)
+    client.remove(key)
+
+
+@pytest.mark.parametrize("fault", faults.ALL)
+def test_it_answers_during_a_fault_and_recovers(server, stock, lasting_daemon, tmp_path, fault):
+    with fault(lasting_daemon):
+        ask_about_new_media(server, stock, tmp_path)
+    assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)
+
+
+def test_an_aborted_request_holds_nothing(server, stock, lasting_daemon, tmp_path):
+    body = {"messages": about_video(make_clip(tmp_path / "a.mp4", frames=40)), "temperature": 0, "stream": True}
+    body |= {"max_tokens": 1500, "ignore_eos": True}
+    with requests.post(server.url + "/v1/chat/completions", json=body, stream=True) as reply:
+        assert next(reply.iter_lines()).startswith(b"data:")
+    assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)
+
+
+def test_embeddings_that_are_not_there_fail_only_their_request(server, stock, lasting_daemon, tmp_path):
+    """An encoder cache's consumer lets a request leave them out."""
+    part = {"type": "image_embeds", "image_embeds": {"image_grid_thw": [1, 4, 4]}, "uuid": "absent"}
+    body = {"messages": [{"role": "user", "content": [part]}], "temperature": 0, "max_tokens": 1}
+    assert not requests.post(server.url + "/v1/chat/completions", json=body).ok
+    assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)

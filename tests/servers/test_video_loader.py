@@ -1,0 +1,139 @@
+"""Our frames beside those of vLLM's own loaders."""
+
+import json
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from vllm.multimodal.media import MediaConnector
+
+import shmtensor
+from servers.chats import data_url
+from shmtensor.vllm import video
+from video.clips import H264, make_clip, remux
+
+
+@pytest.fixture
+def configure(start_daemon, monkeypatch):
+    daemon = start_daemon(capacity="256M")
+
+    def with_options(**options):
+        monkeypatch.setenv("SHMTENSOR_VLLM_VIDEO", json.dumps({"socket": daemon.socket, **options}))
+        video._daemon.cache_clear()
+        return daemon.client()
+
+    return with_options
+
+
+@pytest.fixture
+def warnings(caplog):
+    logger = logging.getLogger("vllm.shmtensor")
+    logger.addHandler(caplog.handler)
+    yield lambda: [record.message for record in caplog.records if record.name == logger.name]
+    logger.removeHandler(caplog.handler)
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clips")
+    plain = make_clip(folder / "a.mp4", f"{H264} -r 30000/1001", size="320x180", frames=301)
+    return [
+        plain,
+        remux(plain, folder / "a.mkv"),
+        remux(plain, folder / "turned.mp4", "-metadata:s:v rotate=90"),
+        make_clip(folder / "709.mp4", f"{H264} -colorspace bt709 -r 25", size="200x120", frames=100),
+        make_clip(folder / "a.webm", "-c:v libvpx-vp9 -deadline realtime -cpu-used 8", frames=50),
+        make_clip(folder / "short.mp4", frames=3),
+    ]
+
+
+def fetch(connector, path, processor=None, **flags):
+    return connector({"video": flags}).fetch_video(data_url("video/mp4", path.read_bytes()), video_processor=processor).media
+
+
+@pytest.mark.parametrize(
+    ("processor", "flags"),
+    [
+        (None, {}),
+        (None, {"num_frames": 7}),
+        (None, {"num_frames": -1, "fps": 3}),
+        (None, {"video_backend": "nemotron_vl"}),
+        ("Qwen2VLVideoProcessor", {}),
+        ("Qwen2VLVideoProcessor", {"fps": 5, "max_frames": 12}),
+        ("Qwen3VLVideoProcessor", {}),
+        ("Glm46VVideoProcessor", {}),
+    ],
+    ids=str,
+)
+def test_the_frames_are_the_stock_loaders(configure, clips, processor, flags):
+    client = configure()
+    for path in clips:
+        theirs, their_metadata = fetch(MediaConnector, path, processor, **flags)
+        ours, metadata = fetch(video.ShmtensorMediaConnector, path, processor, **flags)
+        assert metadata.pop("video_backend").startswith("shmtensor") and their_metadata.pop("video_backend")
+        for name in ("fps", "duration"):
+            assert metadata.pop(name) == pytest.approx(their_metadata.pop(name), rel=1e-6)
+        assert metadata == their_metadata, path.name
+        assert ours.shape == theirs.shape and np.abs(ours.astype(int) - theirs).mean() < 0.1, path.name
+        assert not ours.flags.writeable  # they are in place
+
+    computed = client.stats()["cache_misses"]
+    fetch(video.ShmtensorMediaConnector, clips[0], processor, **flags)
+    assert client.stats()["cache_misses"] == computed
+
+
+@pytest.mark.parametrize("name", ["Qwen2VL", "Qwen3VL"])
+@pytest.mark.parametrize("most_pixels", [30_000, 200_000])
+def test_resized_frames_give_the_processors_grid_and_pixels(configure, clips, tmp_path, name, most_pixels):
+    size = {"shortest_edge": 3136, "longest_edge": most_pixels}
+    processor = getattr(transformers, f"{name}VideoProcessor")(size=size)
+    processor.save_pretrained(tmp_path)
+    for path in clips:
+        configure()
+        whole, whole_metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
+        configure(resize=str(tmp_path))
+        resized, metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
+        assert (metadata == whole_metadata) == (resized.shape == whole.shape)
+        ours, theirs = (dict(processor([np.array(frames)], do_sample_frames=False, return_tensors="pt")) for frames in (resized, whole))
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_what_the_daemon_does_not_decode_is_left_to_vllm(configure, clips, tmp_path, warnings):
+    client = configure()
+    flags = {"video_backend": "openpangu"}
+    ours, theirs = (fetch(connector, clips[0], **flags) for connector in (video.ShmtensorMediaConnector, MediaConnector))
+    assert np.array_equal(ours[0], theirs[0]) and ours[1] == theirs[1] and client.list() == []
+    (tmp_path / "text").write_text("no video")
+    with pytest.raises(ValueError, match="Could not open video"):
+        fetch(video.ShmtensorMediaConnector, tmp_path / "text")
+    (warning,) = warnings()
+    assert "does its own decoding" in warning
+
+
+def test_vllms_limit_on_pixels_holds(configure, clips, monkeypatch):
+    configure()
+    monkeypatch.setenv("VLLM_MAX_IMAGE_PIXELS", "1000")
+    with pytest.raises(ValueError, match="exceed the maximum"):
+        fetch(video.ShmtensorMediaConnector, clips[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"sokcet": ""}, "no option 'sokcet'"), ({"timeout": "5"}, "must be seconds"), ({"resize": 1}, "resize is a model")],
+)
+def test_a_wrong_option_is_named_at_the_start(configure, options, message):
+    configure(**options)
+    with pytest.raises(shmtensor.InvalidArgument, match=message):
+        video.register()
+
+
+def test_a_vllm_that_does_not_choose_it_loads_no_part():
+    code = """if True:
+        import sys, vllm.plugins
+        vllm.plugins.load_general_plugins()
+        print([name for name in sys.modules if name.startswith("shmtensor.vllm")])"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "['shmtensor.vllm']"
