@@ -25,7 +25,9 @@ def store_keys_and_values(keys, values, key_cache, value_cache, slots, *unused):
     value_cache.transpose(1, 2)[blocks, offsets] = values[kept]
 
 
-def attend(queries, key_cache, value_cache, out, query_starts, lengths, scale, _, __, ___, block_table, *unused):
+def attend(
+    queries, key_cache, value_cache, out, query_starts, lengths, scale, _, __, ___, block_table, *unused
+):
     for request, tokens in spans(query_starts.tolist()):
         positions = torch.arange(int(lengths[request]))
         blocks = block_table[request].long()[positions // key_cache.shape[2]]
@@ -35,7 +37,12 @@ def attend(queries, key_cache, value_cache, out, query_starts, lengths, scale, _
         )
         is_visible = positions[None, :] <= positions[tokens.start - tokens.stop :, None]
         attended = torch.nn.functional.scaled_dot_product_attention(
-            queries[tokens].transpose(0, 1)[None], keys[None], values[None], is_visible, scale=scale, enable_gqa=True
+            queries[tokens].transpose(0, 1)[None],
+            keys[None],
+            values[None],
+            is_visible,
+            scale=scale,
+            enable_gqa=True,
         )
         out[tokens] = attended[0].transpose(0, 1)
 
@@ -43,7 +50,9 @@ def attend(queries, key_cache, value_cache, out, query_starts, lengths, scale, _
 def rotate(positions, queries, keys, head_size, table, is_neox, *unused):
     from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
 
-    rotated = RotaryEmbedding.forward_static(positions, queries, keys, head_size, table.shape[-1], table, is_neox)
+    rotated = RotaryEmbedding.forward_static(
+        positions, queries, keys, head_size, table.shape[-1], table, is_neox
+    )
     for target, source in zip((queries, keys), rotated, strict=True):
         if target is not None:
             target[:] = source

@@ -13,7 +13,12 @@ import requests
 
 from support.processes import eventually
 
-SMALL = {"enforce_eager": True, "kv_cache_memory_bytes": 8 << 20, "max_model_len": 2048, "gpu_memory_utilization": 0.1}
+SMALL = {
+    "enforce_eager": True,
+    "kv_cache_memory_bytes": 8 << 20,
+    "max_model_len": 2048,
+    "gpu_memory_utilization": 0.1,
+}
 EXTRACTING = {
     "method": "extract_hidden_states",
     "num_speculative_tokens": 1,
@@ -26,7 +31,11 @@ def hidden_states_connector(name="ShmtensorHiddenStates", **options):
 
 
 def encoder_connector(**options):
-    return {"ec_connector": "ShmtensorEncoderCache", "ec_role": "ec_both", "ec_connector_extra_config": options}
+    return {
+        "ec_connector": "ShmtensorEncoderCache",
+        "ec_role": "ec_both",
+        "ec_connector_extra_config": options,
+    }
 
 
 @contextlib.contextmanager
@@ -62,18 +71,31 @@ class Server:
         return False
 
     def warnings(self):
-        return [line for line in self.log.read_text().splitlines() if "WARNING" in line and "shmtensor: " in line]
+        return [
+            line for line in self.log.read_text().splitlines() if "WARNING" in line and "shmtensor: " in line
+        ]
 
 
 @contextlib.contextmanager
 def serving(model, log, variables=None, **options):
     port = free_port()
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model, "--host=127.0.0.1", f"--port={port}"]
+    command = [
+        sys.executable,
+        "-m",
+        "vllm.entrypoints.cli.main",
+        "serve",
+        model,
+        "--host=127.0.0.1",
+        f"--port={port}",
+    ]
     for name, value in (SMALL | options).items():
         text = value if isinstance(value, str) else json.dumps(value)
         command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}"))
     env = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"} | (variables or {})
-    with log.open("w") as out, subprocess.Popen(command, env=env, stdout=out, stderr=out, start_new_session=True) as process:
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, env=env, stdout=out, stderr=out, start_new_session=True) as process,
+    ):
         try:
             server = Server(process, port, log)
             eventually(server.is_up, 800)

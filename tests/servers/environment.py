@@ -2,8 +2,9 @@
 
 import os
 import sys
-import tomllib
 from pathlib import Path
+
+import tomllib
 
 from support.paths import BUILD, ROOT
 
@@ -31,4 +32,6 @@ def prepare(folder: Path):
         "\n".join(["[vllm.general_plugins]", "cpu_kernels = servers.cpu_kernels:register", *lines])
     )
     sys.path.append(str(folder))
-    os.environ.update(VARIABLES, PYTHONPATH=os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests", folder])))
+    os.environ.update(
+        VARIABLES, PYTHONPATH=os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests", folder]))
+    )

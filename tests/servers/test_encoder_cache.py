@@ -21,7 +21,9 @@ IMAGES = range(6)
 class Asker:
     def __init__(self, llm):
         self.llm, self.encoded = llm, []
-        llm.apply_model(lambda model: model.visual.register_forward_hook(lambda *_: self.encoded.append(1)) and None)
+        llm.apply_model(
+            lambda model: model.visual.register_forward_hook(lambda *_: self.encoded.append(1)) and None
+        )
 
     def tokens(self, conversation):
         """As a new engine would answer."""
@@ -131,6 +133,9 @@ def test_a_hub_model_goes_by_its_revision(tmp_path, monkeypatch):
     for file, text in {"refs/main": "1" * 40, f"snapshots/{'1' * 40}/config.json": "{}"}.items():
         (cached / file).parent.mkdir(parents=True)
         (cached / file).write_text(text)
-    assert _encoder_keys._files_of(SimpleNamespace(model="some/model", revision=None)) == ["some/model", "1" * 40]
+    assert _encoder_keys._files_of(SimpleNamespace(model="some/model", revision=None)) == [
+        "some/model",
+        "1" * 40,
+    ]
     with pytest.raises(shmtensor.Unsupported, match="revision"):
         _encoder_keys._files_of(SimpleNamespace(model="some/model", revision="other"))

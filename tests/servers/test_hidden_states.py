@@ -50,7 +50,9 @@ def stock_engine(model, folder, **options):
             outputs = generate(llm, prompts, **keywords)
             while llm.llm_engine.engine_core.engine_core.scheduler.has_requests():
                 llm.llm_engine.step()
-        return [stock.load_hidden_states(output.kv_transfer_params["hidden_states_path"]) for output in outputs]
+        return [
+            stock.load_hidden_states(output.kv_transfer_params["hidden_states_path"]) for output in outputs
+        ]
 
     with engine(model, speculative_config=EXTRACTING, kv_transfer_config=config, **options) as llm:
         yield through_files
@@ -115,7 +117,9 @@ def assert_serves_and_holds_nothing(server, daemon):
 
 
 def blocks_are_free(metrics):
-    return any(line.startswith("vllm:kv_cache_usage_perc") and line.endswith(" 0.0") for line in metrics.splitlines())
+    return any(
+        line.startswith("vllm:kv_cache_usage_perc") and line.endswith(" 0.0") for line in metrics.splitlines()
+    )
 
 
 def test_speculators_batches_equal_the_file_backends(llama, server, lasting_daemon, tmp_path):
@@ -129,7 +133,9 @@ def test_speculators_batches_equal_the_file_backends(llama, server, lasting_daem
     backend, parser = HiddenStatesBackend.registry["shmtensor"], argparse.ArgumentParser()
     backend.add_train_args(parser)
     arguments = parser.parse_args(["--shmtensor-socket", lasting_daemon.socket])
-    assert backend.build_kv_transfer_config(arguments) == hidden_states_connector(socket=lasting_daemon.socket)
+    assert backend.build_kv_transfer_config(arguments) == hidden_states_connector(
+        socket=lasting_daemon.socket
+    )
 
     def batches(transfer):
         dataset = ArrowDataset(512, tmp_path / "data", transfer, server.url + "/v1")
@@ -157,7 +163,9 @@ def test_the_reply_says_that_the_daemon_is_away(server, lasting_daemon, fault):
     started, warned = time.monotonic(), len(server.warnings())
     with fault(lasting_daemon):
         replies = [ask(server, prompt(900, seed)) for seed in range(5)]
-    assert len(server.warnings()) - warned <= 2 * (1 + (time.monotonic() - started) // 60)  # scheduler and worker
+    assert len(server.warnings()) - warned <= 2 * (
+        1 + (time.monotonic() - started) // 60
+    )  # scheduler and worker
     for reply in replies:
         assert lasting_daemon.socket in reply["error"]
         with pytest.raises(shmtensor.Aborted, match="daemon"):

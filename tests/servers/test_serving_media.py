@@ -18,7 +18,10 @@ new_numbers = itertools.count()
 
 @pytest.fixture(scope="module")
 def server(qwen, lasting_daemon, tmp_path_factory):
-    variables = {"VLLM_MEDIA_CONNECTOR": "shmtensor", "SHMTENSOR_VLLM_VIDEO": json.dumps({"socket": lasting_daemon.socket})}
+    variables = {
+        "VLLM_MEDIA_CONNECTOR": "shmtensor",
+        "SHMTENSOR_VLLM_VIDEO": json.dumps({"socket": lasting_daemon.socket}),
+    }
     with serving(
         qwen,
         tmp_path_factory.mktemp("server") / "log",
@@ -27,7 +30,9 @@ def server(qwen, lasting_daemon, tmp_path_factory):
         distributed_executor_backend="mp",
         skip_mm_profiling=True,
     ) as running:
-        assert all(any(part in line for line in running.warnings()) for part in ("video goes", "encoder outputs"))
+        assert all(
+            any(part in line for line in running.warnings()) for part in ("video goes", "encoder outputs")
+        )
         lasting_daemon.start()
         yield running
 
@@ -39,14 +44,19 @@ def stock(qwen):
 
 
 def assert_answers_as_stock(server, stock, chat):
-    reply, expected = server.post("/v1/chat/completions", messages=chat, max_tokens=4, return_token_ids=True), stock(chat)
+    reply, expected = (
+        server.post("/v1/chat/completions", messages=chat, max_tokens=4, return_token_ids=True),
+        stock(chat),
+    )
     assert reply["prompt_token_ids"] == expected.prompt_token_ids
     assert reply["choices"][0]["token_ids"] == list(expected.outputs[0].token_ids)
 
 
 def ask_about_new_media(server, stock, folder):
     number = next(new_numbers)
-    assert_answers_as_stock(server, stock, about_video(make_clip(folder / f"{number}.mp4", frames=90 + number)))
+    assert_answers_as_stock(
+        server, stock, about_video(make_clip(folder / f"{number}.mp4", frames=90 + number))
+    )
     assert_answers_as_stock(server, stock, about_image(number))
 
 
@@ -64,7 +74,9 @@ def assert_uses_the_daemon(server, stock, daemon, folder):
 
 def test_it_reads_another_engines_outputs(qwen, server, stock, lasting_daemon):
     client, chat = lasting_daemon.client(), about_image(next(new_numbers))
-    with engine(qwen, ec_transfer_config=encoder_connector(socket=lasting_daemon.socket), skip_mm_profiling=True) as other:
+    with engine(
+        qwen, ec_transfer_config=encoder_connector(socket=lasting_daemon.socket), skip_mm_profiling=True
+    ) as other:
         other.chat(chat, SamplingParams(temperature=0, max_tokens=1), use_tqdm=False)
     (key,) = client.list()
     # Only a server that reads the entry can notice this.
@@ -82,7 +94,11 @@ def test_it_answers_during_a_fault_and_recovers(server, stock, lasting_daemon, t
 
 
 def test_an_aborted_request_holds_nothing(server, stock, lasting_daemon, tmp_path):
-    body = {"messages": about_video(make_clip(tmp_path / "a.mp4", frames=40)), "temperature": 0, "stream": True}
+    body = {
+        "messages": about_video(make_clip(tmp_path / "a.mp4", frames=40)),
+        "temperature": 0,
+        "stream": True,
+    }
     body |= {"max_tokens": 1500, "ignore_eos": True}
     with requests.post(server.url + "/v1/chat/completions", json=body, stream=True) as reply:
         assert next(reply.iter_lines()).startswith(b"data:")

@@ -93,5 +93,7 @@ def test_the_example(server, daemon):
     (port, _), headers = server
     command = [sys.executable, ROOT / "examples/triton_client.py", f"127.0.0.1:{port}", "sum", "values"]
     command += [f"--header={name}={value}" for name, value in headers.items()]
-    printed = subprocess.check_output(command, env=os.environ | {"SHMTENSOR_SOCKET": daemon.socket}, text=True)
+    printed = subprocess.check_output(
+        command, env=os.environ | {"SHMTENSOR_SOCKET": daemon.socket}, text=True
+    )
     assert printed == "total: [4.194304e+06]\n"

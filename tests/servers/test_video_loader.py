@@ -52,7 +52,11 @@ def clips(tmp_path_factory):
 
 
 def fetch(connector, path, processor=None, **flags):
-    return connector({"video": flags}).fetch_video(data_url("video/mp4", path.read_bytes()), video_processor=processor).media
+    return (
+        connector({"video": flags})
+        .fetch_video(data_url("video/mp4", path.read_bytes()), video_processor=processor)
+        .media
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,14 +102,19 @@ def test_resized_frames_give_the_processors_grid_and_pixels(configure, clips, tm
         configure(resize=str(tmp_path))
         resized, metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
         assert (metadata == whole_metadata) == (resized.shape == whole.shape)
-        ours, theirs = (dict(processor([np.array(frames)], do_sample_frames=False, return_tensors="pt")) for frames in (resized, whole))
+        ours, theirs = (
+            dict(processor([np.array(frames)], do_sample_frames=False, return_tensors="pt"))
+            for frames in (resized, whole)
+        )
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
 def test_what_the_daemon_does_not_decode_is_left_to_vllm(configure, clips, tmp_path, warnings):
     client = configure()
     flags = {"video_backend": "openpangu"}
-    ours, theirs = (fetch(connector, clips[0], **flags) for connector in (video.ShmtensorMediaConnector, MediaConnector))
+    ours, theirs = (
+        fetch(connector, clips[0], **flags) for connector in (video.ShmtensorMediaConnector, MediaConnector)
+    )
     assert np.array_equal(ours[0], theirs[0]) and ours[1] == theirs[1] and client.list() == []
     (tmp_path / "text").write_text("no video")
     with pytest.raises(ValueError, match="Could not open video"):
@@ -123,7 +132,11 @@ def test_vllms_limit_on_pixels_holds(configure, clips, monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"sokcet": ""}, "no option 'sokcet'"), ({"timeout": "5"}, "must be seconds"), ({"resize": 1}, "resize is a model")],
+    [
+        ({"sokcet": ""}, "no option 'sokcet'"),
+        ({"timeout": "5"}, "must be seconds"),
+        ({"resize": 1}, "resize is a model"),
+    ],
 )
 def test_a_wrong_option_is_named_at_the_start(configure, options, message):
     configure(**options)
@@ -136,4 +149,7 @@ def test_a_vllm_that_does_not_choose_it_loads_no_part():
         import sys, vllm.plugins
         vllm.plugins.load_general_plugins()
         print([name for name in sys.modules if name.startswith("shmtensor.vllm")])"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "['shmtensor.vllm']"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+        == "['shmtensor.vllm']"
+    )

@@ -28,7 +28,9 @@ def tokenizer():
 
 def llama(folder):
     torch.manual_seed(0)
-    transformers.LlamaForCausalLM(transformers.LlamaConfig(**TEXT, num_hidden_layers=4)).bfloat16().save_pretrained(folder)
+    transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(**TEXT, num_hidden_layers=4)
+    ).bfloat16().save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     return str(folder)
 
@@ -38,7 +40,13 @@ def qwen_vl(folder, seed=0, **video_settings):
     names = ("vision_start_token_id", "vision_end_token_id", "image_token_id", "video_token_id")
     config = transformers.Qwen2_5_VLConfig(
         text_config={**TEXT, "num_hidden_layers": 2, "rope_parameters": rope},
-        vision_config={**SIZES, "depth": 1, "num_heads": 2, "out_hidden_size": 64, "fullatt_block_indexes": [0]},
+        vision_config={
+            **SIZES,
+            "depth": 1,
+            "num_heads": 2,
+            "out_hidden_size": 64,
+            "fullatt_block_indexes": [0],
+        },
         **dict(zip(names, tokenizer().convert_tokens_to_ids(MARKS[1:]), strict=True)),
     )
     torch.manual_seed(seed)

@@ -17,7 +17,9 @@ def running(ports=None):
     command = [os.environ["SHMTENSOR_TRITON_PYTHON"], "-P", __file__, *map(str, ports)]
     # Its Python backend links the interpreter's library.
     env = os.environ | {"LD_LIBRARY_PATH": os.path.join(sys.base_prefix, "lib")}
-    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
         try:
             assert "serving\n" in iter(process.stdout.readline, ""), "Triton did not start"
             yield ports, {"triton-access-token": "tests"}
@@ -36,7 +38,11 @@ def serve(http_port, grpc_port):
         return [{"total": np.array([request["values"].sum()])} for request in requests]
 
     config = TritonConfig(
-        http_address="127.0.0.1", http_port=http_port, grpc_address="127.0.0.1", grpc_port=grpc_port, allow_metrics=False
+        http_address="127.0.0.1",
+        http_port=http_port,
+        grpc_address="127.0.0.1",
+        grpc_port=grpc_port,
+        allow_metrics=False,
     )
     with Triton(config=config, security_config=TritonSecurityConfig(access_token="tests")) as triton:
         inputs, outputs = [Tensor((-1,), np.float32, "values")], [Tensor((1,), np.float32, "total")]

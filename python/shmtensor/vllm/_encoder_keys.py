@@ -50,7 +50,11 @@ def prefix_of(config: Any) -> str:
 def _files_of(model: Any) -> Any:
     """A hub's revision names its files. Local ones go by their identity, since reading them takes minutes."""
     if (folder := Path(model.model)).exists():
-        files = [path for path in folder.iterdir() if path.suffix in _MODEL_SUFFIXES] if folder.is_dir() else [folder]
+        files = (
+            [path for path in folder.iterdir() if path.suffix in _MODEL_SUFFIXES]
+            if folder.is_dir()
+            else [folder]
+        )
         statuses = {path.name: path.stat() for path in files}
         return {name: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in statuses.items()}
     from huggingface_hub import try_to_load_from_cache

@@ -91,7 +91,10 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
 
         layers = self._vllm_config.compilation_config.static_forward_context
         for name, cache in kv_caches.items():
-            if isinstance(layers.get(name), CacheOnlyAttentionLayer) and get_tensor_model_parallel_rank() == 0:
+            if (
+                isinstance(layers.get(name), CacheOnlyAttentionLayer)
+                and get_tensor_model_parallel_rank() == 0
+            ):
                 self._writer = StateWriter(cache, self._options, self._link)
 
     def get_finished(self, finished_req_ids: set[str]) -> tuple[set[str] | None, None]:

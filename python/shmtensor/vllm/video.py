@@ -117,7 +117,9 @@ class _Decoder(VideoBackend):
         chosen = cls.compute_frames_index_to_sample(source=source, target=target, **sampling)
         # As vLLM's decoder reads them: in order, and each once.
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
-        with client.video(data, **daemon.recipe, indices=indices, channels_last=True, timeout=timeout) as video:
+        with client.video(
+            data, **daemon.recipe, indices=indices, channels_last=True, timeout=timeout
+        ) as video:
             frames = video["frame_tensor"].numpy(copy=False)
         # vLLM hashes the metadata with the file, so frames of another size must differ in it.
         name = f"shmtensor{cls._sampling_suffix}_{frames.shape[2]}x{frames.shape[1]}"
