@@ -1,10 +1,11 @@
 """The Python pipelines that shmtensor replaces."""
 
+import ctypes
 import functools
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
-import decord
 import numpy as np
 import soundfile
 import torch
@@ -13,6 +14,10 @@ from torchcodec.decoders import VideoDecoder
 from torchvision.transforms import InterpolationMode, functional
 from torchvision.transforms.v2 import functional as functional_v2
 from transformers import WhisperFeatureExtractor
+
+# decord would make its own zlib global, and torchvision could then read no PNG.
+with mock.patch("ctypes.RTLD_GLOBAL", ctypes.RTLD_LOCAL):
+    import decord
 
 RATE = 16000
 PADDED = "soundfile and transformers, which pads 20 s to 300 s"

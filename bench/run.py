@@ -22,6 +22,7 @@ GROUPS = {
     "video": "video_rows.video",
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",
+    "servers": "server_rows.servers",
     "precompute": "precompute_rows.precompute",
 }
 

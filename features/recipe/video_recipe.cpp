@@ -121,12 +121,14 @@ void parse_output(Options& options, VideoRecipe& recipe) {
       options.choice("output", {"frames", "patches", "tensors"}).value_or("frames") != "frames";
   const auto dtype = options.float_dtype("dtype");
   recipe.channels_last = options.flag("channels_last").value_or(false);
+  recipe.is_resized_again = options.flag("resized_again").value_or(false);
   if (!patches) {
     if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: dtype needs output="patches")");
     return recipe.normalisation.reset();
   }
   if (recipe.channels_last)
     fail(SHMT_INVALID_ARGUMENT, "channels_last is for frames: patches have one layout");
+  if (recipe.is_resized_again) fail(SHMT_INVALID_ARGUMENT, "resized_again is for frames, not for patches");
   if (recipe.size) recipe.patches.check_fits(*recipe.size);
   if (recipe.image_factor % recipe.patches.block() != 0) {
     fail(SHMT_INVALID_ARGUMENT, "the preset's patches need an image_factor that is a multiple of {}, not {}",
@@ -160,6 +162,7 @@ std::string VideoRecipe::canonical_text() const {
   if (start > 0) result += text(" start={}", start);
   if (end) result += text(" end={}", *end);
   if (max_shift > 0) result += text(" shift={}", max_shift);
+  if (is_resized_again) result += " resized_again";
   if (channels_last) result += " channels_last";
   if (normalisation) result += text(" {} {}", patches.canonical_text(), normalisation->canonical_text());
   return result;

@@ -47,6 +47,7 @@ struct VideoRecipe {
   int64_t min_pixels = 0;
   double max_pixels = 0;
   std::optional<double> total_pixels;
+  bool is_resized_again = false;
 
   std::optional<int64_t> max_video_tokens;  // a processor's, if it caps the pixels of a frame
   Filter filter = Filter::kBicubic;

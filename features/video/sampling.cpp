@@ -55,31 +55,7 @@ double pixel_budget(const VideoRecipe& recipe, int64_t frames) {
                   std::max(share, static_cast<double>(least_pixel_budget(recipe.min_pixels))));
 }
 
-}  // namespace
-
-Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
-  if (!recipe.indices.empty()) return sample_indices(recipe.indices, clock);
-  const double end = recipe.end.value_or(INFINITY);
-  const FrameClock::Range range = clock.frames_between(recipe.start, end);
-  if (range.first > range.last) {
-    fail(SHMT_INVALID_ARGUMENT,
-         "no frame lies between start ({} s) and end: the video has {} frames in {:.2f} s", recipe.start,
-         clock.frames(), clock.duration());
-  }
-  if (recipe.rules != VideoRules::kQwenUtilities) return sample_as_processor(recipe, clock, range);
-  const int64_t available = range.last - range.first + 1;
-  const double rate = clock.rate_in(range, end);
-  const int64_t count = frame_count(recipe, available, rate, recipe.max_frames);
-  return {.frames = spread_evenly(range.first, range.last, count),
-          .first = range.first,
-          .last = range.last,
-          .fps = static_cast<double>(count) / static_cast<double>(available) * rate,
-          .capped = count < frame_count(recipe, available, rate, available)};
-}
-
-Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
-  if (recipe.keeps_source_size) return source;
-  if (recipe.size) return *recipe.size;
+Size size_by_rules(const VideoRecipe& recipe, Size source, int64_t frames) {
   if (recipe.rules != VideoRules::kQwenUtilities) return size_as_processor(recipe, source, frames);
   const double h = source.height;
   const double w = source.width;
@@ -105,6 +81,35 @@ Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
     return in_pixels(std::ceil(h * grow / factor), std::ceil(w * grow / factor));
   }
   return nearest;
+}
+
+}  // namespace
+
+Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
+  if (!recipe.indices.empty()) return sample_indices(recipe.indices, clock);
+  const double end = recipe.end.value_or(INFINITY);
+  const FrameClock::Range range = clock.frames_between(recipe.start, end);
+  if (range.first > range.last) {
+    fail(SHMT_INVALID_ARGUMENT,
+         "no frame lies between start ({} s) and end: the video has {} frames in {:.2f} s", recipe.start,
+         clock.frames(), clock.duration());
+  }
+  if (recipe.rules != VideoRules::kQwenUtilities) return sample_as_processor(recipe, clock, range);
+  const int64_t available = range.last - range.first + 1;
+  const double rate = clock.rate_in(range, end);
+  const int64_t count = frame_count(recipe, available, rate, recipe.max_frames);
+  return {.frames = spread_evenly(range.first, range.last, count),
+          .first = range.first,
+          .last = range.last,
+          .fps = static_cast<double>(count) / static_cast<double>(available) * rate,
+          .capped = count < frame_count(recipe, available, rate, available)};
+}
+
+Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
+  if (recipe.keeps_source_size) return source;
+  if (recipe.size) return *recipe.size;
+  const Size size = size_by_rules(recipe, source, frames);
+  return recipe.is_resized_again && size_by_rules(recipe, size, frames) != size ? source : size;
 }
 
 }  // namespace shmt::video

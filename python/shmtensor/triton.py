@@ -80,8 +80,8 @@ class SharedPool:
         region = f"{name}.{size}"
         same_socket = name.rsplit(".", 2)[0] + "."
         for other in self._registered():
-            # Triton's mapping would keep a purged pool's memory for good.
-            if other.startswith(same_socket) and not other.startswith(name):
+            # Triton would keep a purged pool's memory for good, and cannot map one segment twice.
+            if other.startswith(same_socket) and other != region:
                 self._triton.unregister_system_shared_memory(other, headers=self._headers)
         try:
             self._triton.register_system_shared_memory(region, f"/{name}", size, headers=self._headers)

@@ -1,6 +1,7 @@
 """Slow stand-ins for the CPU kernels that vLLM's wheel, which is built for CUDA, does not have.
 
-They do for greedy sampling and plain causal attention. A cache is [blocks, heads, tokens of a block, head size].
+They do for greedy sampling and plain causal attention.
+A cache is [blocks, heads, tokens of a block, head size].
 """
 
 import itertools

@@ -95,6 +95,7 @@ def server(llama, lasting_daemon, tmp_path_factory):
         kv_transfer_config=hidden_states_connector(socket=lasting_daemon.socket, timeout=0.5, ttl=20),
         distributed_executor_backend="mp",
         max_num_seqs=1,
+        override_generation_config={"temperature": 0},  # speculators names none, and only greedy works here
     ) as running:
         (warning,) = running.warnings()
         assert lasting_daemon.socket in warning
@@ -139,7 +140,9 @@ def test_speculators_batches_equal_the_file_backends(llama, server, lasting_daem
 
     def batches(transfer):
         dataset = ArrowDataset(512, tmp_path / "data", transfer, server.url + "/v1")
-        return list(torch.utils.data.DataLoader(dataset, batch_size=2, num_workers=2, collate_fn=list))
+        return list(
+            torch.utils.data.DataLoader(dataset, batch_size=2, num_workers=2, collate_fn=list, timeout=200)
+        )
 
     expected = batches(FileTransfer(tmp_path))
     assert expected[0][1]["hidden_states"].shape == (200, 3 * 64)

@@ -33,7 +33,7 @@ def configure(start_daemon, monkeypatch):
 def warnings(caplog):
     logger = logging.getLogger("vllm.shmtensor")
     logger.addHandler(caplog.handler)
-    yield lambda: [record.message for record in caplog.records if record.name == logger.name]
+    yield lambda: [record.message for record in set(caplog.records) if record.name == logger.name]
     logger.removeHandler(caplog.handler)
 
 
@@ -75,7 +75,7 @@ def fetch(connector, path, processor=None, **flags):
 )
 def test_the_frames_are_the_stock_loaders(configure, clips, processor, flags):
     client = configure()
-    for path in clips:
+    for path in clips[:-1] if processor == "Glm46VVideoProcessor" else clips:  # it samples none of 3 frames
         theirs, their_metadata = fetch(MediaConnector, path, processor, **flags)
         ours, metadata = fetch(video.ShmtensorMediaConnector, path, processor, **flags)
         assert metadata.pop("video_backend").startswith("shmtensor") and their_metadata.pop("video_backend")
@@ -96,6 +96,7 @@ def test_resized_frames_give_the_processors_grid_and_pixels(configure, clips, tm
     size = {"shortest_edge": 3136, "longest_edge": most_pixels}
     processor = getattr(transformers, f"{name}VideoProcessor")(size=size)
     processor.save_pretrained(tmp_path)
+    smaller = 0
     for path in clips:
         configure()
         whole, whole_metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
@@ -107,6 +108,8 @@ def test_resized_frames_give_the_processors_grid_and_pixels(configure, clips, tm
             for frames in (resized, whole)
         )
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+        smaller += resized.shape != whole.shape
+    assert smaller > 0
 
 
 def test_what_the_daemon_does_not_decode_is_left_to_vllm(configure, clips, tmp_path, warnings):

@@ -1,4 +1,4 @@
-"""A real Triton with one model, "sum". Run as a script, in Triton's own environment, this file is the server."""
+"""A real Triton with one model, "sum". Run in Triton's own environment, this file is the server."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ def running(ports=None):
     ) as process:
         try:
             assert "serving\n" in iter(process.stdout.readline, ""), "Triton did not start"
-            yield ports, {"triton-access-token": "tests"}
+            yield ports, {f"{prefix}triton-access-token": "tests" for prefix in ("", "triton-grpc-protocol-")}
             process.communicate(timeout=60)
         finally:
             with contextlib.suppress(ProcessLookupError):

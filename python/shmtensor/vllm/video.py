@@ -43,7 +43,7 @@ def _recipe_of(resize: Any) -> dict[str, Any]:
     recipe = {"preset": resize} if isinstance(resize, str) else resize
     if not isinstance(recipe, dict) or "preset" not in recipe:
         raise InvalidArgument('shmtensor\'s option resize is a model, or {"preset": a model, ...its options}')
-    return {**recipe, "preset": _presets.resolve(recipe["preset"])}
+    return {**recipe, "preset": _presets.resolve(recipe["preset"]), "resized_again": True}
 
 
 _daemon = functools.cache(_Daemon)

@@ -1,0 +1,169 @@
+"""Our plug-ins beside vLLM's and Triton's own ways: in_servers.py VIDEO RESULTS. vLLM is imported late."""
+
+import itertools
+import json
+import os
+import pickle
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import tritonclient.http
+from measure import cpu_seconds, in_turns, on_cores, repeated, workers_of
+from report import Comparison, Rows, Samples
+
+import shmtensor
+from servers import chats, engines, environment, tiny_models, triton_server
+from shmtensor.triton import SharedPool
+
+TOKENS, LAYERS, HIDDEN, BLOCK = 2048, 4, 4096, 16  # 64 MiB of bfloat16
+MOST_PIXELS = 768 * 28 * 28  # of a frame, as in Qwen2.5-VL's own settings
+
+
+def cpu_time(daemon: shmtensor.Daemon, work: Callable[[], object], count: int = 1) -> Callable[[], Samples]:
+    def clock() -> float:
+        return time.process_time() + sum(map(cpu_seconds, [daemon.pid, *workers_of(daemon.pid)]))
+
+    def once() -> float:
+        before = clock()
+        work()
+        return clock() - before
+
+    return lambda: [once() for _ in range(count)]
+
+
+def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
+    """From the blocks of vLLM's cache to a reader who has touched every page, and ends the sample."""
+    from hs_connectors import FileTransfer
+    from safetensors.torch import save_file
+    from vllm.distributed.kv_transfer.kv_connector.v1 import example_hidden_states_connector as stock
+
+    from shmtensor.speculators import ShmtensorTransfer
+    from shmtensor.vllm._link import Link
+    from shmtensor.vllm._options import Options
+    from shmtensor.vllm._state_writer import Save, StateWriter
+
+    cache = torch.randn(TOKENS // BLOCK, BLOCK, LAYERS, HIDDEN, dtype=torch.bfloat16).transpose(1, 2)
+    blocks, token_ids = torch.randperm(len(cache)), list(range(TOKENS))
+    slots = (blocks[:, None] * BLOCK + torch.arange(BLOCK)).flatten()
+    expected = stock.extract_from_kv_cache(cache, slots, TOKENS)[..., ::2048].clone()
+    client, transfer = shmtensor.Client(daemon), ShmtensorTransfer(daemon.socket)
+    writer = StateWriter(cache, Options(ttl=600, timeout=10), Link(daemon.socket, "not delivered"))
+
+    def write() -> str:
+        key = uuid.uuid4().hex
+        writer.take_finished()
+        writer.start(Save(key, key, token_ids, blocks.tolist()))
+        return key
+
+    def read(states: torch.Tensor) -> None:
+        assert torch.equal(states[..., ::2048], expected)
+
+    def in_place() -> None:
+        read(client.take(write(), timeout=10)["hidden_states"].torch(copy=False))
+
+    def copied() -> None:
+        read(transfer.get_generated({"handle": (key := write())})["hidden_states"])
+        transfer.delete(key)
+
+    def through_file(folder: Path) -> None:
+        path, files = str(folder / "sample.safetensors"), FileTransfer(folder)
+        states = stock.extract_from_kv_cache(cache, slots, TOKENS)
+        save_file({"hidden_states": states, "token_ids": torch.tensor(token_ids)}, path)
+        read(files.get_generated({"handle": path})["hidden_states"])
+        files.delete(path)
+
+    with tempfile.TemporaryDirectory(prefix="shmtensor-bench-", dir="/dev/shm") as in_memory:
+        ways = {
+            "in place": in_place,
+            "copied": copied,
+            "safetensors on disk": lambda: through_file(scratch),
+            "safetensors in /dev/shm": lambda: through_file(Path(in_memory)),
+        }
+        times = in_turns(7, {name: cpu_time(daemon, way, 3) for name, way in ways.items()})
+    writer.close()
+    best = min(list(ways)[2:], key=lambda name: float(np.median(times[name])))
+    work = "64 MiB of hidden states, written and {}, CPU time"
+    yield Comparison(work.format("read"), times["in place"], best, times[best], 4)
+    yield Comparison(work.format("copied out for speculators"), times["copied"], best, times[best])
+
+
+def video(daemon: shmtensor.Daemon, scratch: Path, path: Path) -> Rows:
+    """From a chat with a data URL to the engine's input, with vLLM's processor cache on."""
+    from shmtensor.vllm import video as plug_in
+
+    model = tiny_models.qwen_vl(scratch / "qwen", min_pixels=3136, max_pixels=MOST_PIXELS)
+    content, numbers, lengths = path.read_bytes(), itertools.count(), set()
+    os.environ["SHMTENSOR_SOCKET"] = daemon.socket
+    plug_in.register()
+
+    def prepare(chat: Any) -> None:
+        (prepared,) = llm._preprocess_chat([chat])
+        lengths.add(len(prepared["prompt_token_ids"]))
+
+    def new_and_again(connector: str, **options: Any) -> Samples:
+        os.environ.update(VLLM_MEDIA_CONNECTOR=connector, SHMTENSOR_VLLM_VIDEO=json.dumps(options))
+        plug_in._daemon.cache_clear()
+        padding = b"\0\0\0\x10free" + next(numbers).to_bytes(8, "big")  # a box that makes the file new
+        chat = chats.about("video", chats.data_url("video/mp4", content + padding))
+        return cpu_time(daemon, lambda: prepare(chat), 2)()
+
+    with engines.engine(
+        model, skip_mm_profiling=True, max_model_len=16384, kv_cache_memory_bytes=64 << 20
+    ) as llm:
+        import vllm.envs
+
+        vllm.envs.disable_envs_cache()
+        ways: dict[str, Callable[[], Samples]] = {
+            "stock": lambda: new_and_again("http"),
+            "ours": lambda: new_and_again("shmtensor"),
+            "resized": lambda: new_and_again("shmtensor", resize=model),
+        }
+        in_turns(2, ways)
+        times = in_turns(5, ways)
+    assert len(lengths) == 1, "the token counts differ"
+    for name, how, targets in [("ours", "", (1.5, 20)), ("resized", " with `resize`", (1.8, 30))]:
+        for turn, which in enumerate(["new", "repeated"]):
+            work = f"{which} 10 s 1080p video up to vLLM's engine{how}, CPU time"
+            ours, theirs = times[name][turn::2], times["stock"][turn::2]
+            yield Comparison(work, ours, "vLLM's loader", theirs, targets[turn])
+
+
+def triton(daemon: shmtensor.Daemon) -> Rows:
+    client, values = shmtensor.Client(daemon), np.ones(4 << 20, np.float32)
+    with triton_server.running() as ((port, _), headers):
+        server = tritonclient.http.InferenceServerClient(f"127.0.0.1:{port}")
+        pool = SharedPool(server, headers=headers)
+
+        def from_pool() -> None:
+            client.put("triton", {"values": values})
+            assert pool.infer("sum", client.take("triton")).as_numpy("total") == len(values)
+
+        def in_body() -> None:
+            body = tritonclient.http.InferInput("values", values.shape, "FP32").set_data_from_numpy(values)
+            assert server.infer("sum", [body]).as_numpy("total") == len(values)
+
+        times = in_turns(7, {"ours": repeated(5, from_pool), "body": repeated(5, in_body)})
+    yield Comparison("16 MiB put and summed by Triton", times["ours"], "an HTTP body", times["body"], 4)
+
+
+def main(path: Path, results: Path) -> None:
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory(dir=results.parent) as folder:
+        scratch = Path(folder)
+        environment.prepare(scratch)
+        with shmtensor.Daemon() as daemon:
+            rows = [*hidden_states(daemon, scratch), *triton(daemon)]
+        with on_cores(1), shmtensor.Daemon("512M", workers=1) as daemon:
+            rows += video(daemon, scratch, path)
+    results.write_bytes(pickle.dumps(rows))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
