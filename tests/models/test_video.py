@@ -150,7 +150,9 @@ def test_patches_are_the_video_processors(clip, preset):
 )
 def test_times_are_torchcodecs(tmp_path, name, options):
     path = make_idling_clip(tmp_path / name, options)
-    decoder, about = VideoDecoder(str(path)), probe(path)
+    # torchcodec loses frames in MPEG-TS, so it gets the same packets in an MP4.
+    readable = remux(path, tmp_path / "same.mp4") if path.suffix == ".ts" else path
+    decoder, about = VideoDecoder(str(readable)), probe(path)
     assert about["frames"] == decoder.metadata.num_frames
     assert about["fps"] == pytest.approx(decoder.metadata.average_fps, rel=0.01)
     origin = decoder.metadata.begin_stream_seconds

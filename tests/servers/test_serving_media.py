@@ -40,16 +40,21 @@ def server(qwen, lasting_daemon, tmp_path_factory):
 @pytest.fixture(scope="module")
 def stock(qwen):
     with engine(qwen, skip_mm_profiling=True) as llm:
-        yield lambda chat: llm.chat(chat, SamplingParams(temperature=0, max_tokens=4), use_tqdm=False)[0]
+        yield llm
+
+
+def tokens_in_process(llm, chat):
+    (output,) = llm.chat(chat, SamplingParams(temperature=0, max_tokens=4), use_tqdm=False)
+    return output.prompt_token_ids, list(output.outputs[0].token_ids)
+
+
+def tokens_served(server, chat):
+    reply = server.post("/v1/chat/completions", messages=chat, max_tokens=4, return_token_ids=True)
+    return reply["prompt_token_ids"], reply["choices"][0]["token_ids"]
 
 
 def assert_answers_as_stock(server, stock, chat):
-    reply, expected = (
-        server.post("/v1/chat/completions", messages=chat, max_tokens=4, return_token_ids=True),
-        stock(chat),
-    )
-    assert reply["prompt_token_ids"] == expected.prompt_token_ids
-    assert reply["choices"][0]["token_ids"] == list(expected.outputs[0].token_ids)
+    assert tokens_served(server, chat) == tokens_in_process(stock, chat)
 
 
 def ask_about_new_media(server, stock, folder):
@@ -72,18 +77,19 @@ def assert_uses_the_daemon(server, stock, daemon, folder):
     eventually(lambda: client.stats()["reserved_bytes"] == 0)
 
 
-def test_it_reads_another_engines_outputs(qwen, server, stock, lasting_daemon):
-    client, chat = lasting_daemon.client(), about_image(next(new_numbers))
-    with engine(
-        qwen, ec_transfer_config=encoder_connector(socket=lasting_daemon.socket), skip_mm_profiling=True
-    ) as other:
-        other.chat(chat, SamplingParams(temperature=0, max_tokens=1), use_tqdm=False)
-    (key,) = client.list()
+def test_it_reads_another_engines_outputs(qwen, server, lasting_daemon):
+    """This comes before the first use of `stock`, because a process has one engine at a time."""
+    client, same, changed = lasting_daemon.client(), about_image(1000), about_image(1001)
+    config = encoder_connector(socket=lasting_daemon.socket)
+    with engine(qwen, ec_transfer_config=config, skip_mm_profiling=True) as other:
+        before_change = tokens_in_process(other, changed)
+        eventually(client.list)
+        (key,) = client.list()
+        expected = tokens_in_process(other, same)
     # Only a server that reads the entry can notice this.
     client.put(key, {"encoder_output": -client.get(key)["encoder_output"].torch()}, overwrite=True)
-    with pytest.raises(AssertionError):
-        assert_answers_as_stock(server, stock, chat)
-    client.remove(key)
+    assert tokens_served(server, same) == expected
+    assert tokens_served(server, changed) != before_change
 
 
 @pytest.mark.parametrize("fault", faults.ALL)
