@@ -13,6 +13,7 @@ from vllm.distributed.ec_transfer.ec_connector.base import (
     ECConnectorRole,
 )
 from vllm.distributed.parallel_state import get_tensor_model_parallel_rank
+from vllm.multimodal import MULTIMODAL_REGISTRY
 
 from .._errors import AlreadyExists, Error, NotFound, Unsupported
 from . import _encoder_keys, _streams
@@ -51,7 +52,11 @@ class ShmtensorEncoderCache(ECConnectorBase):
         self._step = Step()
         self._thread = ThreadPoolExecutor(1, "shmtensor-encoder-cache")
         self._unsaved_bytes: dict[Future[None], int] = {}
+        self._parser: Any = None
+        self._refused: set[str] = set()
         if role == ECConnectorRole.SCHEDULER:
+            if self.is_consumer and vllm_config.model_config.multimodal_config is not None:
+                self._parser = MULTIMODAL_REGISTRY.create_processor(vllm_config.model_config).info.data_parser
             try:
                 self._prefix = _encoder_keys.prefix_of(vllm_config)
                 self._link.problem()
@@ -62,7 +67,20 @@ class ShmtensorEncoderCache(ECConnectorBase):
 
     def ensure_cache_available(self, request: Any, num_computed_tokens: int) -> bool:
         self._request = request
+        if any(map(self._lacks_its_embeddings, request.mm_features)):
+            self._refused.add(request.request_id)
+            return False
         return True
+
+    def _lacks_its_embeddings(self, feature: Any) -> bool:
+        """vLLM lets a consumer's clients send only an item's shape, and ends if nobody then supplies it."""
+        if self._parser is None or feature.data is None:
+            return False
+        return bool(set(feature.data) <= self._parser.placeholder_metadata_fields(feature.modality))
+
+    def take_unavailable_requests(self) -> set[str]:
+        refused, self._refused = self._refused, set()
+        return refused
 
     def has_cache_item(self, identifier: str) -> bool:
         key = self._key_of(self._request, identifier) if self.is_consumer else None

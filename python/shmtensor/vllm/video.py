@@ -20,6 +20,7 @@ from ._link import Link
 from ._options import Options
 
 _VARIABLE = "SHMTENSOR_VLLM_VIDEO"
+_SOURCE_SIZE: dict[str, Any] = {"preset": "frame-cache", "size": "source"}
 
 
 class _Daemon:
@@ -39,7 +40,7 @@ class _Daemon:
 
 def _recipe_of(resize: Any) -> dict[str, Any]:
     if resize is None:
-        return {"preset": "frame-cache", "size": "source"}
+        return _SOURCE_SIZE
     recipe = {"preset": resize} if isinstance(resize, str) else resize
     if not isinstance(recipe, dict) or "preset" not in recipe:
         raise InvalidArgument('shmtensor\'s option resize is a model, or {"preset": a model, ...its options}')
@@ -117,9 +118,9 @@ class _Decoder(VideoBackend):
         chosen = cls.compute_frames_index_to_sample(source=source, target=target, **sampling)
         # As vLLM's decoder reads them: in order, and each once.
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
-        with client.video(
-            data, **daemon.recipe, indices=indices, channels_last=True, timeout=timeout
-        ) as video:
+        # Versions of transformers disagree on the size of an odd number of frames.
+        recipe = _SOURCE_SIZE if len(indices) % 2 else daemon.recipe
+        with client.video(data, **recipe, indices=indices, channels_last=True, timeout=timeout) as video:
             frames = video["frame_tensor"].numpy(copy=False)
         # vLLM hashes the metadata with the file, so frames of another size must differ in it.
         name = f"shmtensor{cls._sampling_suffix}_{frames.shape[2]}x{frames.shape[1]}"
