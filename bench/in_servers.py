@@ -99,7 +99,8 @@ def video(daemon: shmtensor.Daemon, scratch: Path, path: Path) -> Rows:
     from shmtensor.vllm import video as plug_in
 
     model = tiny_models.qwen_vl(scratch / "qwen", min_pixels=3136, max_pixels=MOST_PIXELS)
-    content, numbers, lengths = path.read_bytes(), itertools.count(), set()
+    content, numbers = path.read_bytes(), itertools.count()
+    lengths: set[int] = set()
     os.environ["SHMTENSOR_SOCKET"] = daemon.socket
     plug_in.register()
 

@@ -43,7 +43,8 @@ add_library(shmt_video STATIC
 target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.
-add_library(shmt_features STATIC audio/audio.cpp compute.cpp image/image.cpp probe/probe.cpp video/video.cpp)
+add_library(shmt_features STATIC
+  audio/audio.cpp compute.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE nlohmann_json::nlohmann_json)
 
 shmt_optimise(shmt_recipe shmt_ffmpeg shmt_features LIGHTLY)

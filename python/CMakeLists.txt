@@ -1,14 +1,19 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
+if(SKBUILD_SABI_COMPONENT)
+  set(abi STABLE_ABI)
+  set(runtime_suffix -abi3)
+endif()
+nanobind_add_module(_native ${abi} NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   native/arguments.cpp native/client.cpp native/content.cpp native/module.cpp native/queues.cpp
   native/sources.cpp native/views.cpp native/waiting.cpp)
-target_compile_options(nanobind-static PRIVATE -w)
+target_compile_options(nanobind-static${runtime_suffix} PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE shmtensor)
+# A C++ runtime that is linked in must not meet the server's.
+target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
 if(SKBUILD)
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

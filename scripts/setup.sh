@@ -15,6 +15,7 @@ declare -A packages=(
   [lint]="clang-format clang-tidy"
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"
+  [wheel]="binutils bzip2 debian-archive-keyring xz-utils"
   [system]="debootstrap systemd-container"
   [bench]="iceoryx libiceoryx-posh-dev linux-perf time"
 )

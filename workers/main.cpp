@@ -9,6 +9,7 @@
 
 #include <unistd.h>
 #include "features/compute.hpp"
+#include "features/decoders.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/wire/frame.hpp"
@@ -118,7 +119,9 @@ class Worker {
 }  // namespace
 }  // namespace shmt
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "--decoders")
+    return std::fputs(shmt::describe_decoders().c_str(), stdout) < 0 ? 1 : 0;
   struct stat channel {};
   if (argc > 1 || fstat(shmt::kWorkerChannelFd, &channel) != 0 || !S_ISSOCK(channel.st_mode)) {
     std::fputs("shmtensor-worker " SHMT_VERSION " is started by shmtensord and shm-precompute, not by hand\n",

@@ -4,7 +4,7 @@ add_library(shmt_server STATIC
 target_link_libraries(shmt_server
   PUBLIC shmt_loop shmt_recipe shmt_store shmt_workers spdlog::spdlog PRIVATE shmt_client)
 
-add_executable(shmtensord main.cpp settings.cpp)
+add_executable(shmtensord exit_watch.cpp main.cpp settings.cpp)
 target_link_libraries(shmtensord PRIVATE shmt_server CLI11::CLI11)
 
 shmt_optimise(shmt_server shmtensord LIGHTLY)

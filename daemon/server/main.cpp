@@ -4,13 +4,13 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
 
 #include "daemon/loop/thread_executor.hpp"
 #include "daemon/server/device_holder.hpp"
+#include "daemon/server/exit_watch.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/settings.hpp"
 #include "daemon/server/socket_claim.hpp"
@@ -98,13 +98,8 @@ class Daemon {
     static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
     Service service(loop_, {*hashing, *closing, copying}, store, instance, settings_.workers);
 
-    UniqueFd companion;
-    std::optional<ReadWatch> companion_watch;
-    if (settings_.stop_with != 0) {
-      companion.reset(static_cast<int>(syscall(SYS_pidfd_open, settings_.stop_with, 0)));
-      if (!companion) fail_errno("cannot watch process {} for --stop-with", settings_.stop_with);
-      companion_watch.emplace(loop_, companion.get(), [&] { loop_.stop(); });
-    }
+    std::optional<ExitWatch> companion;
+    if (settings_.stop_with != 0) companion.emplace(loop_, settings_.stop_with, [&] { loop_.stop(); });
 
     claim_.link_registry(instance.names().registry());
     service.connections().listen(activated_ ? std::move(activated_) : claim_.listen(settings_.group));

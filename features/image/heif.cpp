@@ -64,6 +64,8 @@ class HeifDecoder : public WholeDecoder {
 
 }  // namespace
 
+bool reads_heif() { return true; }
+
 std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
   return std::make_unique<HeifDecoder>(file, background);
 }
@@ -71,6 +73,8 @@ std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
 }  // namespace shmt::image
 
 #else
+
+bool shmt::image::reads_heif() { return false; }
 
 std::unique_ptr<shmt::image::Decoder> shmt::image::open_heif(Bytes, Background) {
   fail(SHMT_BAD_MEDIA,

@@ -6,7 +6,6 @@
 namespace shmt::image {
 namespace {
 
-using Colours = SampleLayout::Colours;
 using Rgba = SampleLayout::Rgba;
 
 constexpr uint8_t divided_by_255(int value) { return static_cast<uint8_t>((value + 127) / 255); }

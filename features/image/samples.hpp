@@ -31,6 +31,8 @@ struct SampleLayout {
   void to_rgb(const uint8_t* row, int width, Background background, uint8_t* rgb, size_t step = 3) const;
 };
 
+using Colours = SampleLayout::Colours;
+
 // For formats that are decoded at once, into rows of one layout.
 class WholeDecoder : public Decoder {
  public:

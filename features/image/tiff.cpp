@@ -69,7 +69,6 @@ class TiffDecoder : public WholeDecoder {
   }
 
   void read_layout() {
-    using Colours = SampleLayout::Colours;
     const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE),
               samples = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
     const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);

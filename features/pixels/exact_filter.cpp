@@ -29,8 +29,8 @@ double weight_at(Filter filter, double x) {
 int weigh(Filter filter, int inputs, double scale, int output, std::vector<double>& weights) {
   const double support = radius_of(filter) * std::max(scale, 1.0), shrink = 1 / std::max(scale, 1.0);
   const double centre = scale * (output + 0.5);
-  const int first = std::max(static_cast<int>(centre - support + 0.5), 0);
-  weights.resize(std::min(static_cast<int>(centre + support + 0.5), inputs) - first);
+  const int first = std::max(static_cast<int>(std::floor(centre - support + 0.5)), 0);
+  weights.resize(std::min(static_cast<int>(std::floor(centre + support + 0.5)), inputs) - first);
   for (size_t tap = 0; tap < weights.size(); ++tap)
     weights[tap] = weight_at(filter, (static_cast<double>(first + tap) - centre + 0.5) * shrink);
   const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/newer_kernels.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -83,8 +84,7 @@ size_t read_at(int fd, std::span<std::byte> buffer, uint64_t offset) {
 
 // MADV_COLLAPSE makes one even where tmpfs is told never to, but only from a range that has a page.
 void make_huge_page(std::byte* address) {
-  constexpr int kCollapse = 25;  // Linux 6.1
-  madvise(address, 1, MADV_POPULATE_READ);
+  madvise(address, 1, kPopulateRead);
   madvise(address, 2 * kMiB, kCollapse);
 }
 

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <sys/mman.h>
+#include "libshm/base/newer_kernels.hpp"
 #include "python/native/arguments.hpp"
 #include "python/native/sources.hpp"
 
@@ -83,8 +84,8 @@ void expect_writes(uintptr_t address, size_t bytes) {
     madvise(start, bytes, MADV_HUGEPAGE);
     // The two ends have small pages, which are cheaper all at once.
     const uintptr_t end = address + bytes;
-    madvise(start, -(address / kPage * kPage) % kHugePage, MADV_POPULATE_WRITE);
-    madvise(reinterpret_cast<void*>(end / kHugePage * kHugePage), end % kHugePage, MADV_POPULATE_WRITE);
+    madvise(start, -(address / kPage * kPage) % kHugePage, shmt::kPopulateWrite);
+    madvise(reinterpret_cast<void*>(end / kHugePage * kHugePage), end % kHugePage, shmt::kPopulateWrite);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "python/native/waiting.hpp"
 
 #include <shmtensor/shmtensor.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace shmtensor::python {
@@ -10,7 +11,7 @@ thread_local const Cancellation* cancellation = nullptr;
 
 int should_stop(void*) {
   if (cancellation != nullptr) return cancellation->requested ? 1 : 0;
-  if (gettid() != getpid()) return 0;  // only the main thread runs Python's signal handlers
+  if (syscall(SYS_gettid) != getpid()) return 0;  // only the main thread runs Python's signal handlers
   const nb::gil_scoped_acquire gil;
   return PyErr_CheckSignals();
 }

@@ -59,4 +59,4 @@ def _download(model: str) -> str:
             raise Unavailable(f"cannot get the settings of {name} from the hub") from error
     if folder is None:
         raise NotFound(f"the preset {name} is no folder, and neither the hub nor its cache gave its settings")
-    return folder
+    return str(folder)

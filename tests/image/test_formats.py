@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from image.pictures import by_pillow, decode, encoded, picture, pixels, png_chunk, png_of
+from support import needs
 from support.ffmpeg import ffmpeg
 from support.media_dump import BAD_MEDIA, MediaError
 
@@ -183,6 +184,7 @@ def test_orientation_as_other_programs_store_it(tmp_path):
         assert assert_as_pillow(tmp_path / "file")["orientation"] == orientation
 
 
+@needs.heif
 def test_avif_is_near_pillows(tmp_path):
     smooth = picture("RGBA").crop((0, 0, 8, 6)).resize((64, 48))
     (tmp_path / "file").write_bytes(encoded(smooth, "avif", subsampling="4:4:4", exif=exif_of(6)))
@@ -192,6 +194,7 @@ def test_avif_is_near_pillows(tmp_path):
     assert meta["source_format"] == "avif"
 
 
+@needs.heif
 def test_heic(tmp_path):
     smooth = picture("RGB").crop((0, 0, 8, 6)).resize((128, 96))
     smooth.save(tmp_path / "a.png")
@@ -217,7 +220,7 @@ FORMS = [
     ("bmp", {}),
     ("tiff", {}),
     ("tiff", {"compression": "tiff_lzw"}),
-    ("avif", {}),
+    pytest.param("avif", {}, marks=needs.heif),
 ]
 
 

@@ -16,6 +16,7 @@ from PIL import Image
 import shmtensor
 from image.pictures import UNRESIZED, by_pillow, encoded, picture, pixels
 from precompute.datasets import failures, precompute
+from support import needs
 from support.media import noise_wav, pattern_video
 from support.media_dump import compute, simd_targets
 
@@ -37,7 +38,9 @@ def shapes(result):
     return {name: result[name].shape for name in result}
 
 
-@pytest.mark.parametrize("form", ["jpeg", "png", "webp", "gif", "bmp", "tiff", "avif"])
+@pytest.mark.parametrize(
+    "form", ["jpeg", "png", "webp", "gif", "bmp", "tiff", pytest.param("avif", marks=needs.heif)]
+)
 def test_each_decoder_works_in_the_confined_worker(client, tmp_path, form):
     picture("RGB").save(tmp_path / "file", form)
     tensors, meta = compute("image", tmp_path / "file", "qwen2.5-vl")

@@ -48,9 +48,12 @@ def build_consumers(folder, env):
 def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
     pip("wheel", "wheel", ROOT, "--wheel-dir", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
-    assert {"shmtensor/py.typed", "shmtensor/_native.pyi", "shmtensor/include/shmtensor/client.hpp"} <= set(
-        zipfile.ZipFile(wheel).namelist()
-    )
+    assert {
+        "shmtensor/vllm/video.py",
+        "shmtensor/py.typed",
+        "shmtensor/_native.pyi",
+        "shmtensor/include/shmtensor/client.hpp",
+    } <= set(zipfile.ZipFile(wheel).namelist())
     pip("wheel", "install", wheel, "--target", tmp_path / "site")
     env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{tmp_path / 'site/bin'}:/usr/bin:/bin"}
     use = [sys.executable, "-c", USE, noise_wav(tmp_path / "a.wav")]
@@ -85,3 +88,12 @@ def test_the_client_alone_is_built_from_git_without_ffmpeg(tmp_path, daemon, cli
     use = [sys.executable, "-c", "import shmtensor; print(shmtensor.Client().list(), shmtensor.__file__)"]
     env = ENV | {"PYTHONPATH": str(tmp_path), "SHMTENSOR_SOCKET": daemon.socket}
     assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True).startswith(f"['a'] {tmp_path}")
+
+
+def test_a_source_install_names_the_packages_that_it_lacks(tmp_path):
+    configure = ["cmake", "-S", ROOT, "-B", tmp_path, "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON"]
+    ended = subprocess.run(
+        configure, env=ENV | {"PKG_CONFIG_LIBDIR": "/nonexistent"}, capture_output=True, text=True
+    )
+    assert ended.returncode != 0 and "apt-get install libcli11-dev libssl-dev" in ended.stderr
+    assert "libavcodec-dev" in ended.stderr and "libfmt-dev" not in ended.stderr

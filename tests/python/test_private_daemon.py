@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import shmtensor
-from support.paths import ROOT
 from support.processes import eventually, in_child, is_alive, script
 
 
@@ -60,10 +59,11 @@ def test_a_daemon_that_logs_has_not_failed():
 
 
 def test_the_demo(tmp_path):
-    demo = [sys.executable, ROOT / "examples/demo.py"]
+    demo = [sys.executable, "-m", "shmtensor", "demo"]
     output = subprocess.check_output(demo, text=True)
     for line in (
-        "'speech.wav' as qwen2.5-omni",
+        "'sweep.wav' as qwen2.5-omni",
+        "'gradient.bmp' as qwen2.5-vl",
         "frame_tensor uint8[8, 3, 336, 588]: copy",
         "hidden bfloat16[700,3584]",
     ):

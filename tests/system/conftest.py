@@ -4,14 +4,11 @@ import os
 import platform
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support.paths import ROOT
+from support.paths import CACHE, ROOT
 from support.processes import children_of, eventually
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "shmtensor"
 
 
 def base_image(package):

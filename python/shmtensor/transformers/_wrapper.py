@@ -15,7 +15,7 @@ def wrap(processor: _Processor, client: Client) -> _Processor:
     It may also be an image processor, a video processor or a feature extractor alone. It is not changed, and
     the result reads and sets its attributes.
     """
-    original = processor.__wrapped__ if type(processor) is _Wrapper else processor
+    original = cast("_Wrapper", processor).__wrapped__ if type(processor) is _Wrapper else processor
     return cast("_Processor", _Wrapper(original, client))
 
 

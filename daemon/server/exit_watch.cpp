@@ -1,0 +1,46 @@
+#include "daemon/server/exit_watch.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "libshm/base/clock.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/newer_kernels.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr uint64_t kNsBetweenLooks = 200'000'000;
+
+bool shows_a_live_process(int stat_file) {
+  std::array<char, 256> buffer{};
+  const ssize_t length = pread(stat_file, buffer.data(), buffer.size(), 0);
+  if (length <= 0) return false;
+  const std::string_view fields(buffer.data(), static_cast<size_t>(length));
+  const std::string_view state = fields.substr(fields.rfind(')') + 2, 1);  // behind the command's name
+  return state != "Z" && state != "X";
+}
+
+}  // namespace
+
+ExitWatch::ExitWatch(EventLoop& loop, pid_t process, EventSource::Callback ended)
+    : ended_(std::move(ended)),
+      process_(static_cast<int>(syscall(kPidfdOpen, process, 0))),
+      next_look_(loop, [this] { look(); }) {
+  if (process_) {
+    watch_.emplace(loop, process_.get(), ended_);
+    return;
+  }
+  if (errno != ESRCH) process_.reset(open(text("/proc/{}/stat", process).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!process_) fail_errno("cannot watch process {} for --stop-with", process);
+  next_look_.fire_by(now_ns());
+}
+
+void ExitWatch::look() {
+  if (!shows_a_live_process(process_.get())) return ended_();
+  next_look_.fire_by(now_ns() + kNsBetweenLooks);
+}
+
+}  // namespace shmt
