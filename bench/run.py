@@ -34,6 +34,7 @@ def main() -> None:
         "--video", type=Path, metavar="FILE", help="footage to scale and loop; default: generated"
     )
     parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw the ratios")
+    parser.add_argument("--wheel", action="store_true", help="also the portable wheel; as the first argument")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(unknown)}")
@@ -44,8 +45,9 @@ def main() -> None:
     print("| Work | shmtensor | Beside | Its time | Ratio (spread) | Target |\n" + "| --- " * 6 + "|")
     comparisons = []
     with tempfile.TemporaryDirectory(prefix="shmtensor-bench-") as scratch:
-        for group in options.groups or GROUPS:
-            module, function = GROUPS[group].split(".")
+        chosen = [GROUPS[group] for group in options.groups or GROUPS]
+        for name in chosen + ["wheel_rows.wheel"] * options.wheel:
+            module, function = name.split(".")
             for row in getattr(importlib.import_module(module), function)(Path(scratch)):
                 print(f"| {' | '.join(row.cells())} |", flush=True)
                 comparisons += [row] if isinstance(row, Comparison) else []
