@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "libshm/base/error.hpp"
 #include "workers/job.hpp"
@@ -37,10 +39,20 @@ scmp_arg_cmp argument_has(unsigned index, uint64_t mask, uint64_t bits) {
   return {index, SCMP_CMP_MASKED_EQ, mask, bits};
 }
 
+// Whatever the parent's own parent left open. closefrom needs glibc 2.34.
+void close_inherited() {
+  std::vector<int> open;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    open.push_back(std::stoi(entry.path().filename()));
+  for (const int fd : open) {
+    if (fd > kWorkerChannelFd) close(fd);
+  }
+}
+
 }  // namespace
 
 void confine() {
-  closefrom(kWorkerChannelFd + 1);  // whatever the parent's own parent left open
+  close_inherited();
 
   // An error and not a kill: libraries look for optional files, and do without them.
   const std::unique_ptr<void, void (*)(scmp_filter_ctx)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
