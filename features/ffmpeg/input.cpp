@@ -104,10 +104,11 @@ const AVInputFormat* Input::recognise_from(int64_t offset) {
 }
 
 const AVInputFormat& Input::detect_format() {
+  std::array<char, 512> buffer{};
+  const std::string_view head(buffer.data(),
+                              std::max<ssize_t>(pread(fd_, buffer.data(), buffer.size(), 0), 0));
   // FFmpeg recognises an M3U playlist only by its file name, and a descriptor has none.
-  constexpr std::string_view kM3u = "#EXTM3U";
-  std::array<char, kM3u.size()> head{};
-  if (pread(fd_, head.data(), head.size(), 0) > 0 && std::ranges::equal(head, kM3u)) refuse_list();
+  if (head.starts_with("#EXTM3U")) refuse_list();
 
   // FFmpeg looks at 1 MiB, and takes a file whose tags fill that for MP3. Its demuxers skip any tag.
   constexpr int64_t kLargeTags = 512 * 1024;
@@ -118,6 +119,8 @@ const AVInputFormat& Input::detect_format() {
   } else {
     container = recognise_from(0);
   }
+  if (container == nullptr && head.find("<MPD") != head.npos)
+    refuse_list();  // it knows DASH only with libxml2
   if (container == nullptr)
     fail(SHMT_BAD_MEDIA, "the file is not audio or video in any format that FFmpeg knows");
   if (av_match_name(container->name, kListFormats) != 0) refuse_list();

@@ -21,4 +21,13 @@ inline const int32_t* display_matrix(const AVStream& stream) {
 #endif
 }
 
+// The frame rate that a stream's own headers give, or 0/1. Before 6.1 it is in avg_frame_rate.
+inline AVRational coded_frame_rate([[maybe_unused]] const AVStream& stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 11, 100)
+  return stream.codecpar->framerate;
+#else
+  return {0, 1};
+#endif
+}
+
 }  // namespace shmt::ffmpeg

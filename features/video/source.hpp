@@ -26,6 +26,8 @@ class Source {
   bool has_packet_table() const { return has_packet_table_; }
 
   bool is_avi() const { return is_avi_; }
+  // Whether it has no container, and so no timestamps.
+  bool is_bare() const { return (input_.format().iformat->flags & AVFMT_NOTIMESTAMPS) != 0; }
 
   // Whether the demuxer itself notices every file that is cut short.
   bool reports_truncation() const { return is_mp4_ || is_matroska_; }

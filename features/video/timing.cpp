@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "features/ffmpeg/versions.hpp"
 #include "features/video/limits.hpp"
 
 namespace shmt::video {
@@ -48,6 +49,9 @@ double Timing::stated_rate() const {
   constexpr double kFfmpegDefault = 25;
   const AVStream& stream = source_.stream();
   const auto is_rate = [](AVRational rate) { return rate.num > 0 && rate.den > 0; };
+  // To a bare stream FFmpeg gives its default as the average.
+  if (const AVRational coded = ffmpeg::coded_frame_rate(stream); source_.is_bare() && is_rate(coded))
+    return av_q2d(coded);
   if (is_rate(stream.avg_frame_rate)) return av_q2d(stream.avg_frame_rate);
   if (const double span = times_.empty() ? 0 : last_time_ - std::ranges::min(times_); span > 0)
     return static_cast<double>(packets_ - 1) / span;

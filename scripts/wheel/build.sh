@@ -53,7 +53,7 @@ test_wheel() {
   pytest tests/wheel
   # The suites hold our pixels against those of the ffmpeg command, which has to be of the same version.
   [ -x "$wheel_cache/ffmpeg/bin/ffmpeg" ] || conda_create "$wheel_cache/ffmpeg" 'ffmpeg=7.1.*=gpl*'
-  ln -s "$wheel_cache"/ffmpeg/bin/{ffmpeg,ffprobe} "$SHMTENSOR_BUILD/bin"
-  PATH=$SHMTENSOR_BUILD/bin:$PATH pytest tests/{audio,image,video} tests/python/test_{containers,private_daemon}.py
+  SHMTENSOR_REFERENCE_FFMPEG=$wheel_cache/ffmpeg/bin/ffmpeg \
+    pytest tests/{audio,image,video} tests/python/test_{containers,private_daemon}.py
   test_servers
 }
