@@ -10,7 +10,7 @@ namespace shmt {
 namespace {
 
 constexpr uint64_t kMaxPrefetches = 8192;
-constexpr uint64_t kLeastByteLimit = 256 * kMiB;
+constexpr uint64_t kLeastByteLimit = 128 * kMiB;
 
 uint64_t open_file_limit() {
   rlimit files{};

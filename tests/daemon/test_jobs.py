@@ -78,11 +78,11 @@ def test_clients_take_turns(daemon, client, tmp_path):
 
 def test_prefetched_bytes_have_a_limit_and_paths_do_not_count(daemon, client, tmp_path):
     with stopped_worker(daemon, client):
-        with pytest.raises(shmtensor.Full, match=r"hold 240\.0 MiB .* limit is 256\.0 MiB"):
+        with pytest.raises(shmtensor.Full, match=r"hold 120\.0 MiB .* limit is 128\.0 MiB"):
             for number in range(20):
                 client.prefetch("video", bytes([number]) * 20 * MIB, "frame-cache")
         client.prefetch("audio", noise_wav(tmp_path / "a.wav"), "whisper")
-        assert client.stats()["prefetched_media_bytes"] == 240 * MIB
+        assert client.stats()["prefetched_media_bytes"] == 120 * MIB
     reaches(client, prefetched_media_bytes=0, jobs_queued=0)
 
 
