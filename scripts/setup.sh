@@ -5,6 +5,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/shmtensor
 venv=$cache/venv
 python=$venv/bin/python
 [ -z "$prebuilt" ] || python=python3
+unset PYTHONDONTWRITEBYTECODE # modules are compiled at their first import, and most of them never
 
 declare -A packages=(
   [build]="build-essential ccache cmake ninja-build pkg-config libboost-dev libfmt-dev libspdlog-dev
@@ -49,7 +50,7 @@ need_python() {
     list=$root/scripts/requirements-$group.txt
     if ! cmp -s "$list" "$venv/$group.installed"; then
       echo "dev: installing the Python packages of ${list#"$root/"}"
-      "$python" -m pip install -q -r "$list"
+      "$python" -m pip install -q --no-compile -r "$list"
       cp "$list" "$venv/$group.installed"
     fi
   done
