@@ -25,7 +25,7 @@ take_tarballs() {
   for file in "$@"; do
     hash=$(sha256sum <"$file" | cut -d' ' -f1)
     name=$(awk -v hash="$hash" '$3 == hash { print $1 }' "$root/scripts/wheel/sources.txt")
-    [ -n "$name" ] || { echo "dev: $file has the SHA-256 $hash, which scripts/wheel/sources.txt does not" >&2 && exit 1; }
+    [ -n "$name" ] || { echo "dev: $file has the SHA-256 $hash, which is not in scripts/wheel/sources.txt" >&2 && exit 1; }
     rm -rf "$wheel_cache/tarballs/$name"
     install -D -m 644 -t "$wheel_cache/tarballs/$name" "$file"
   done
