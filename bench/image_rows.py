@@ -1,6 +1,5 @@
 """From an image file to a model's float32 tensors, in CPU time on one core."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ import clips
 import torch
 import torchvision
 import transformers
-from measure import in_turns, settle
+from measure import in_turns, repeated, settle
 from PIL import Image, ImageDraw
-from report import Comparison, Rows, Samples
+from report import Comparison, Rows
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional
 from transformers.image_utils import load_image
@@ -58,14 +57,6 @@ def compare(ours: Sampler, work: str, path: Path, processor: Any, target: float)
     def by_processor() -> torch.Tensor:
         return processor(load_image(str(path)), return_tensors="pt")["pixel_values"]
 
-    def timed(job: Callable[[], object]) -> Callable[[], Samples]:
-        def once() -> float:
-            before = ours.cpu()
-            job()
-            return ours.cpu() - before
-
-        return lambda: [once() for _ in range(3)]
-
     assert torch.equal(through_daemon(), by_processor()), f"other tensors for {path.name}"
     size = list(ours.client.image(path, settings, output="frames")["frame_tensor"].shape[2:])
     jobs = {
@@ -73,7 +64,7 @@ def compare(ours: Sampler, work: str, path: Path, processor: Any, target: float)
         PROCESSOR: by_processor,
         TORCHVISION: lambda: by_torchvision(path, processor, size),
     }
-    times = in_turns(5, {name: timed(job) for name, job in jobs.items()})
+    times = in_turns(5, {name: repeated(3, job, ours.cpu) for name, job in jobs.items()})
     yield Comparison(work, times["ours"], PROCESSOR, times[PROCESSOR], target)
     yield Comparison(work, times["ours"], TORCHVISION, times[TORCHVISION], 1)
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 import tritonclient.http
-from measure import cpu_seconds, in_turns, on_cores, repeated, workers_of
+from measure import Clock, cpu_seconds, in_turns, on_cores, repeated, workers_of
 from report import Comparison, Rows, Samples
 
 import shmtensor
@@ -26,16 +26,8 @@ TOKENS, LAYERS, HIDDEN, BLOCK = 2048, 4, 4096, 16  # 64 MiB of bfloat16
 MOST_PIXELS = 768 * 28 * 28  # of a frame, as in Qwen2.5-VL's own settings
 
 
-def cpu_time(daemon: shmtensor.Daemon, work: Callable[[], object], count: int = 1) -> Callable[[], Samples]:
-    def clock() -> float:
-        return time.process_time() + sum(map(cpu_seconds, [daemon.pid, *workers_of(daemon.pid)]))
-
-    def once() -> float:
-        before = clock()
-        work()
-        return clock() - before
-
-    return lambda: [once() for _ in range(count)]
+def cpu_clock(daemon: shmtensor.Daemon) -> Clock:
+    return lambda: time.process_time() + sum(map(cpu_seconds, [daemon.pid, *workers_of(daemon.pid)]))
 
 
 def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
@@ -86,7 +78,7 @@ def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
             "safetensors on disk": lambda: through_file(scratch),
             "safetensors in /dev/shm": lambda: through_file(Path(in_memory)),
         }
-        times = in_turns(7, {name: cpu_time(daemon, way, 3) for name, way in ways.items()})
+        times = in_turns(7, {name: repeated(3, way, cpu_clock(daemon)) for name, way in ways.items()})
     writer.close()
     best = min(list(ways)[2:], key=lambda name: float(np.median(times[name])))
     work = "64 MiB of hidden states, written and {}, CPU time"
@@ -113,7 +105,7 @@ def video(daemon: shmtensor.Daemon, scratch: Path, path: Path) -> Rows:
         plug_in._daemon.cache_clear()
         padding = b"\0\0\0\x10free" + next(numbers).to_bytes(8, "big")  # a box that makes the file new
         chat = chats.about("video", chats.data_url("video/mp4", content + padding))
-        return cpu_time(daemon, lambda: prepare(chat), 2)()
+        return repeated(2, lambda: prepare(chat), cpu_clock(daemon))()
 
     with engines.engine(
         model, skip_mm_profiling=True, max_model_len=16384, kv_cache_memory_bytes=64 << 20

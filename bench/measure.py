@@ -13,11 +13,13 @@ from report import Samples
 BUILD = Path(__file__).resolve().parents[1] / "build" / "release"
 START_UP = 0.2  # seconds that each daemon gets to finish starting
 
+Clock = Callable[[], float]
 
-def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+
+def seconds_of(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def in_turns(rounds: int, contenders: Mapping[str, Callable[[], Samples]]) -> dict[str, Samples]:
@@ -29,8 +31,10 @@ def in_turns(rounds: int, contenders: Mapping[str, Callable[[], Samples]]) -> di
     return samples
 
 
-def repeated(count: int, work: Callable[[], object]) -> Callable[[], Samples]:
-    return lambda: [seconds_of(work) for _ in range(count)]
+def repeated(
+    count: int, work: Callable[[], object], clock: Clock = time.perf_counter
+) -> Callable[[], Samples]:
+    return lambda: [seconds_of(work, clock) for _ in range(count)]
 
 
 def native_samples(program: str) -> dict[str, Samples]:

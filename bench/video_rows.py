@@ -50,12 +50,7 @@ def in_cpu_turns(
     results: dict[str, Any] = {}
 
     def timed(name: str, work: Callable[[Path], Any]) -> Callable[[], Samples]:
-        def measure() -> Samples:
-            before = ours.cpu()
-            results[name] = work(path)
-            return [ours.cpu() - before]
-
-        return measure
+        return repeated(1, lambda: results.update({name: work(path)}), ours.cpu)
 
     contenders = {"ours": ours.frames, **others}
     return in_turns(rounds, {name: timed(name, work) for name, work in contenders.items()}), results
