@@ -26,9 +26,8 @@ bool shows_a_live_process(int stat_file) {
 }  // namespace
 
 ExitWatch::ExitWatch(EventLoop& loop, pid_t process, EventSource::Callback ended)
-    : ended_(std::move(ended)),
-      process_(static_cast<int>(syscall(kPidfdOpen, process, 0))),
-      next_look_(loop, [this] { look(); }) {
+    : ended_(std::move(ended)), next_look_(loop, [this] { look(); }) {
+  process_.reset(static_cast<int>(syscall(kPidfdOpen, process, 0)));
   if (process_) {
     watch_.emplace(loop, process_.get(), ended_);
     return;
