@@ -23,6 +23,9 @@ function(shmt_optimise)
   cmake_parse_arguments(LEVEL "LIGHTLY;FULLY" "" "" ${ARGN})
   foreach(target IN LISTS LEVEL_UNPARSED_ARGUMENTS)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:$<IF:$<BOOL:${LEVEL_FULLY}>,-O3,-O1>>)
+    if(SHMTENSOR_SANITIZE AND LEVEL_LIGHTLY)  # instrumented code takes longer to optimise than to run
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
   endforeach()
 endfunction()
 

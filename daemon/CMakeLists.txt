@@ -1,3 +1,4 @@
 add_subdirectory(loop)
 add_subdirectory(store)
+add_subdirectory(disk)
 add_subdirectory(server)

@@ -5,6 +5,9 @@ add_library(shmt_recipe STATIC
   recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest nlohmann_json::nlohmann_json)
 
+add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
+target_link_libraries(shmt_disk PUBLIC shmt_recipe PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
+
 add_library(shmt_ffmpeg STATIC ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/tracks.cpp)
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
@@ -45,9 +48,10 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 # Each kind's entry, together, so that the JSON library is compiled once.
 add_library(shmt_features STATIC
   audio/audio.cpp compute.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
-target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE
+  nlohmann_json::nlohmann_json PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 
-shmt_optimise(shmt_recipe shmt_ffmpeg shmt_features LIGHTLY)
+shmt_optimise(shmt_recipe shmt_disk shmt_ffmpeg shmt_features LIGHTLY)
 shmt_optimise(shmt_audio shmt_pixels FULLY)
 # Highway compiles such a file once for each instruction set, by having it include itself.
 set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_resizer.cpp pixels/resizer.cpp

@@ -2,6 +2,15 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <jconfig.h>
+#include <sndfile.h>
+#include <soxr.h>
+#include <tiffio.h>
+#include <webp/decode.h>
+extern "C" {
+#include <libswresample/swresample.h>
+#include <libswscale/swscale.h>
+}
 
 #include <vector>
 
@@ -29,7 +38,16 @@ std::string describe_decoders() {
                      AV_CODEC_ID_MPEG4}),
       common_codecs({AV_CODEC_ID_PCM_S16LE, AV_CODEC_ID_FLAC, AV_CODEC_ID_MP3, AV_CODEC_ID_AAC,
                      AV_CODEC_ID_VORBIS, AV_CODEC_ID_OPUS}),
-      image::reads_heif() ? "," : "; not");
+      image::heif_version() != nullptr ? "," : "; not");
+}
+
+std::string decoder_versions() {
+  const std::string_view tiff = TIFFGetVersion();
+  return fmt::format("FFmpeg {} {:x} {:x} {:x} {:x}, {}, {}, libjpeg-turbo {}, libwebp {:x}, {}, libheif {}",
+                     av_version_info(), avformat_version(), avcodec_version(), swscale_version(),
+                     swresample_version(), sf_version_string(), soxr_version(), LIBJPEG_TURBO_VERSION_NUMBER,
+                     WebPGetDecoderVersion(), tiff.substr(0, tiff.find('\n')),
+                     image::heif_version() != nullptr ? image::heif_version() : "none");
 }
 
 }  // namespace shmt

@@ -26,6 +26,12 @@ AtomicFile::AtomicFile(std::string path, int writer) : path_(std::move(path)) {
   if (!file_) fail_errno("cannot write in the folder {}", quote(folder.empty() ? "." : folder));
 }
 
+bool AtomicFile::is_partial_name(std::string_view name) {
+  int end = 0;
+  std::sscanf(std::string(name).c_str(), ".%*16[0-9a-f]-%*[0-9].partial%n", &end);
+  return static_cast<size_t>(end) == name.size() && name.find('-') == 17;
+}
+
 AtomicFile::~AtomicFile() {
   if (file_ && still_ours()) unlink(partial_path_.c_str());
 }

@@ -17,6 +17,9 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
+  // Whether a file's name is like the hidden ones.
+  static bool is_partial_name(std::string_view name);
+
   int fd() const { return file_.get(); }
   const std::string& path() const { return path_; }
 

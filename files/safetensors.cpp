@@ -16,30 +16,58 @@ using Json = nlohmann::json;
 constexpr uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the format's own limit
 constexpr const char* kMetaName = "__metadata__";
 
-const std::map<std::string, shmt_dtype> kSafetensorsTypes{
-    {"BOOL", SHMT_BOOL},          {"I8", SHMT_INT8},     {"I16", SHMT_INT16},
-    {"I32", SHMT_INT32},          {"I64", SHMT_INT64},   {"U8", SHMT_UINT8},
-    {"U16", SHMT_UINT16},         {"U32", SHMT_UINT32},  {"U64", SHMT_UINT64},
-    {"C64", SHMT_COMPLEX64},      {"F16", SHMT_FLOAT16}, {"BF16", SHMT_BFLOAT16},
-    {"F32", SHMT_FLOAT32},        {"F64", SHMT_FLOAT64}, {"F8_E4M3", SHMT_FLOAT8_E4M3FN},
-    {"F8_E5M2", SHMT_FLOAT8_E5M2}};
+using NamedType = std::pair<std::string_view, shmt_dtype>;
+constexpr std::array<NamedType, 16> kSafetensorsTypes{{{"BOOL", SHMT_BOOL},
+                                                       {"I8", SHMT_INT8},
+                                                       {"I16", SHMT_INT16},
+                                                       {"I32", SHMT_INT32},
+                                                       {"I64", SHMT_INT64},
+                                                       {"U8", SHMT_UINT8},
+                                                       {"U16", SHMT_UINT16},
+                                                       {"U32", SHMT_UINT32},
+                                                       {"U64", SHMT_UINT64},
+                                                       {"C64", SHMT_COMPLEX64},
+                                                       {"F16", SHMT_FLOAT16},
+                                                       {"BF16", SHMT_BFLOAT16},
+                                                       {"F32", SHMT_FLOAT32},
+                                                       {"F64", SHMT_FLOAT64},
+                                                       {"F8_E4M3", SHMT_FLOAT8_E4M3FN},
+                                                       {"F8_E5M2", SHMT_FLOAT8_E5M2}}};
 
-FileTensor read_tensor(const std::string& name, const Json& fields, std::string_view data) {
+SafetensorsHeader::Tensor read_tensor(const std::string& name, const Json& fields, uint64_t data_bytes) {
   const auto type = fields.at("dtype").get<std::string>();
-  if (!kSafetensorsTypes.contains(type)) {
+  const auto known = std::ranges::find(kSafetensorsTypes, type, &NamedType::first);
+  if (known == kSafetensorsTypes.end()) {
     fail(SHMT_INVALID_ARGUMENT, "tensor {} has the type {}, which cannot be shared", quote(name),
          quote(type));
   }
-  const TensorSpec spec{name, kSafetensorsTypes.at(type), fields.at("shape").get<std::vector<int64_t>>()};
+  const TensorSpec spec{name, known->second, fields.at("shape").get<std::vector<int64_t>>()};
   const auto [begin, end] = fields.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (begin > end || end > data.size() || end - begin != spec.nbytes()) {
+  if (begin > end || end > data_bytes || end - begin != spec.nbytes()) {
     fail(SHMT_INVALID_ARGUMENT, "the data of tensor {} is cut short, or does not match its shape",
          quote(name));
   }
-  return {spec, data.substr(begin, end - begin)};
+  return {spec, begin};
 }
 
 }  // namespace
+
+SafetensorsHeader read_safetensors_header(std::string_view json, uint64_t data_bytes) {
+  SafetensorsHeader header;
+  try {
+    const Json parsed = Json::parse(json);
+    for (const auto& [name, fields] : parsed.get_ref<const Json::object_t&>()) {
+      if (name != kMetaName) {
+        header.tensors.push_back(read_tensor(name, fields, data_bytes));
+      } else if (!fields.is_null()) {
+        header.meta = fields.get<std::map<std::string, std::string>>();
+      }
+    }
+  } catch (const Json::exception&) {
+    fail(SHMT_INVALID_ARGUMENT, "its header is damaged");
+  }
+  return header;
+}
 
 TensorFile read_safetensors(std::string_view file) {
   uint64_t header_bytes = UINT64_MAX;
@@ -50,19 +78,11 @@ TensorFile read_safetensors(std::string_view file) {
   if (header_bytes > std::min(kMaxSafetensorsHeaderBytes, file.size())) {
     fail(SHMT_INVALID_ARGUMENT, "it is not a .safetensors file, or is cut short");
   }
-  TensorFile result;
-  try {
-    const Json header = Json::parse(file.substr(0, header_bytes));
-    for (const auto& [name, fields] : header.get_ref<const Json::object_t&>()) {
-      if (name != kMetaName) {
-        result.tensors.push_back(read_tensor(name, fields, file.substr(header_bytes)));
-      } else if (!fields.is_null()) {
-        result.meta = Json(fields.get<std::map<std::string, std::string>>()).dump();
-      }
-    }
-  } catch (const Json::exception&) {
-    fail(SHMT_INVALID_ARGUMENT, "its header is damaged");
-  }
+  const std::string_view data = file.substr(header_bytes);
+  const SafetensorsHeader header = read_safetensors_header(file.substr(0, header_bytes), data.size());
+  TensorFile result{.meta = header.meta ? Json(*header.meta).dump() : ""};
+  for (const auto& [spec, offset] : header.tensors)
+    result.tensors.push_back({spec, data.substr(offset, spec.nbytes())});
   return result;
 }
 
@@ -82,8 +102,7 @@ std::string safetensors_header(const std::vector<FileTensor>& tensors, std::stri
     const TensorSpec& spec = tensor.spec;
     if (spec.name == kMetaName)
       fail(SHMT_INVALID_ARGUMENT, "safetensors keeps the name {} for itself", kMetaName);
-    const auto type = std::ranges::find_if(kSafetensorsTypes,
-                                           [&](const auto& known) { return known.second == spec.dtype; });
+    const auto type = std::ranges::find(kSafetensorsTypes, spec.dtype, &NamedType::second);
     if (type == kSafetensorsTypes.end())
       fail(SHMT_INVALID_ARGUMENT, "safetensors has no {}: write .npy, or raw bytes", dtype_name(spec.dtype));
     header[spec.name] = {{"dtype", type->first},

@@ -6,10 +6,11 @@ add_subdirectory(wire)
 add_library(shmt_client STATIC
   bulk_copy.cpp channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp held_grants.cpp lease_table.cpp
   media_source.cpp object.cpp pool_view.cpp put.cpp session.cpp stream.cpp verdict.cpp wait.cpp
-  cuda/copy.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/pinned_pool.cpp cuda/session_memory.cpp
+  cuda/copy.cpp cuda/device_mapping.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/late_releases.cpp
+  cuda/pinned_pool.cpp cuda/session_memory.cpp cuda/use.cpp
   placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp
   queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp
-  watch/watcher.cpp watch/watches.cpp)
+  remote/conversation.cpp remote/fetch.cpp watch/watcher.cpp watch/watches.cpp)
 target_link_libraries(shmt_client PUBLIC shmt_wire ${CMAKE_DL_LIBS})
 
 add_library(shmtensor SHARED c_api.cpp c_api_features.cpp c_api_queues.cpp c_arguments.cpp)

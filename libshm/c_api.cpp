@@ -24,6 +24,14 @@ shmt_status start_writing(shmt_client* client, const char* key, const shmt_tenso
   });
 }
 
+shmt_status fetch(shmt_client* client, const char* node, const char* key, double timeout, bool is_take,
+                  shmt_object** object) {
+  return guarded(object, [&] {
+    return new shmt_object(Object(
+        REQUIRED(client)->fetch({REQUIRED(node), REQUIRED(key), checked_ns(timeout, "timeout"), is_take})));
+  });
+}
+
 shmt_status give_pointer(void** pointer, int32_t* device, const auto& locate) {
   return guarded(pointer, [&] {
     const cuda::Pointer located = locate();
@@ -98,6 +106,16 @@ shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt
   });
 }
 
+shmt_status shmt_get_from(shmt_client* client, const char* node, const char* key, double timeout,
+                          shmt_object** object) {
+  return fetch(client, node, key, timeout, false, object);
+}
+
+shmt_status shmt_take_from(shmt_client* client, const char* node, const char* key, double timeout,
+                           shmt_object** object) {
+  return fetch(client, node, key, timeout, true, object);
+}
+
 void shmt_object_release(shmt_object* object) { delete object; }
 const char* shmt_object_key(const shmt_object* object) { return object->held().key(); }
 const char* shmt_object_meta(const shmt_object* object) { return object->held().meta(); }
@@ -105,7 +123,8 @@ const char* shmt_object_nesting(const shmt_object* object) { return object->held
 size_t shmt_object_tensor_count(const shmt_object* object) { return object->held().record.tensor_count(); }
 
 shmt_placement shmt_object_placement(const shmt_object* object) {
-  return static_cast<shmt_placement>(object->held().entry.placement);
+  const Held& held = object->held();
+  return held.memory->on_device() ? SHMT_CUDA : static_cast<shmt_placement>(held.entry.placement);
 }
 
 shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t* index) {
@@ -175,7 +194,7 @@ shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, ui
   return guarded([&] {
     REQUIRED(visit);
     const auto session = REQUIRED(client)->session();
-    session->call(SweepRequest{});
+    session->call(SweepRequest{.is_for_counters = true});
     for (size_t i = 0; i < kCounters.size(); ++i)
       visit(context, kCounters[i].name, session->registry().counters[i]);
   });
@@ -217,7 +236,16 @@ void shmt_follower_release(shmt_follower* follower) { delete follower; }
 
 shmt_status shmt_object_cuda_pointer(const shmt_object* object, size_t index, void* cuda_stream,
                                      void** pointer, int32_t* device) {
-  return give_pointer(pointer, device, [&] { return REQUIRED(object)->cuda_pointer(index, cuda_stream); });
+  return give_pointer(pointer, device, [&] {
+    return REQUIRED(object)->cuda_pointer(index, cuda_stream, cuda::Waiter::kCaller);
+  });
+}
+
+shmt_status shmt_object_cuda_view(const shmt_object* object, size_t index, void* cuda_stream, void** pointer,
+                                  int32_t* device) {
+  return give_pointer(pointer, device, [&] {
+    return REQUIRED(object)->cuda_pointer(index, cuda_stream, cuda::Waiter::kBackground);
+  });
 }
 
 shmt_status shmt_draft_cuda_pointer(shmt_draft* draft, size_t index, void* cuda_stream, void** pointer,

@@ -11,10 +11,11 @@ namespace {
 constexpr double kDefaultTtl = 600;
 
 void set_placement(auto& request, Client& client, uint32_t placement, int32_t device) {
-  const PlacementAccess* access = access_to(placement);
-  if (access == nullptr) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
-  request.placement = static_cast<Placement>(placement);
-  request.device = access->device_row(*client.session(), device);
+  if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
+  const auto place =
+      access_to(placement)->locate(*client.session(), static_cast<Placement>(placement), device);
+  request.placement = place.placement;
+  request.device = place.device;
 }
 
 TensorSpec checked_spec(const shmt_tensor& tensor) {

@@ -8,13 +8,12 @@
 
 #include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/wait.hpp"
 
 namespace shmt {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 8;
-// Most replies come sooner than an idle core can be woken, so a caller looks for this long before it sleeps.
-constexpr uint64_t kReplySpin = 100'000;
 constexpr uint64_t kRetryPause = 2 * kMillisecond;
 
 // An empty descriptor means "try again".
@@ -60,10 +59,7 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 // False if the connection broke first.
 bool receive(int connection, bool expect_table, bool spin, const Channel::NextSlice& next_slice,
              ReceivedReply& reply) {
-  for (const uint64_t until = now_ns() + kReplySpin;
-       spin && !becomes_ready(connection, POLLIN, 0) && now_ns() < until;) {
-    std::this_thread::yield();  // the daemon may have been woken on this core
-  }
+  if (spin) comes_soon([&] { return becomes_ready(connection, POLLIN, 0); });
   FrameReader reader;
   auto progress = FrameReader::Progress::kPartial;
   while (progress == FrameReader::Progress::kPartial) {
@@ -80,7 +76,7 @@ bool receive(int connection, bool expect_table, bool spin, const Channel::NextSl
   if (progress == FrameReader::Progress::kClosed) return false;
   reply.header = reader.header();
   reply.body = decode<Reply>(reader.body());
-  if (!reader.fds.empty()) reply.table = std::move(reader.fds[0]);
+  if (!reader.fds.empty()) reply.fd = std::move(reader.fds[0]);
   return true;
 }
 

@@ -18,7 +18,7 @@ struct ReceivedReply {
   FrameHeader header;
   Reply body;
   bool repeated = false;  // a connection broke, so the request may have arrived twice
-  UniqueFd table;         // the two descriptors that answer an attach
+  UniqueFd fd;            // a lease table, or a device pool
   ProcessFd table_lock;
 
   void throw_if_failed() const;

@@ -171,8 +171,13 @@ std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
   }
   while (true) {
     auto held = get(key, wait);
-    if (end_object(held->lease.shared_session(), held->id()) == Ending::kByThisCall) return held;
+    held->memory->open();  // so that a taker who cannot read the object leaves it
+    if (end(*held)) return held;
   }
+}
+
+bool Client::end(const Held& held) {
+  return end_object(held.lease.shared_session(), held.id()) == Ending::kByThisCall;
 }
 
 std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, uint64_t timeout_ns) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "libshm/object.hpp"
+#include "libshm/remote/fetch.hpp"
 
 namespace shmt {
 
@@ -27,6 +27,11 @@ class Client {
   std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed);
   std::shared_ptr<const Held> take(std::string_view key, Wait& wait);
 
+  // The second half of a take: whether it was this call that ended the object.
+  static bool end(const Held& held);
+  std::shared_ptr<const Held> fetch(gateway::Fetch request) {
+    return fetcher_.fetch(session(), std::move(request));
+  }
   // Nothing if the request is a prefetch and the result is not there yet.
   std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, uint64_t timeout_ns);
 
@@ -39,6 +44,7 @@ class Client {
  private:
   std::string socket_;
   uint64_t daemon_timeout_ns_;
+  Fetcher fetcher_{socket_, daemon_timeout_ns_};
   std::shared_ptr<Session> session_;  // under process_mutex()
 };
 

@@ -2,6 +2,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/cuda/late_releases.hpp"
 #include "libshm/verdict.hpp"
 
 namespace shmt {
@@ -12,14 +13,29 @@ Draft::Draft(const std::shared_ptr<Session>& session, CreateRequest request)
       kind_(request.kind),
       layout_(lay_out(request.tensors, request.kind)) {
   // Whatever goes wrong from here on, the token leaves the table, and the daemon then aborts the draft.
-  Wait wait(request.wait_ns + 60 * kSecond +
-            layout_.bytes * 10);  // 10 ns a byte covers committing the memory
-  id_ = session->call(request, {.token = token_.value(), .wait = &wait}).id;
+  const auto ask = [&] {
+    Wait wait(request.wait_ns + 60 * kSecond +
+              layout_.bytes * 10);  // 10 ns a byte covers committing the memory
+    return session->ask(request, {.token = token_.value(), .wait = &wait});
+  };
+  const bool room_is_coming = request.placement >= Placement::kCuda && cuda::has_late_releases();
+  ReceivedReply reply = ask();
+  // What the caller has released is free, as far as the caller knows.
+  if (reply.header.code == SHMT_FULL && room_is_coming) {
+    cuda::await_late_releases();
+    request.wait_ns = 0;
+    reply = ask();
+  }
+  reply.throw_if_failed();
+  id_ = reply.body.id;
   specs_ = std::move(request.tensors);
   memory_ = access_to(static_cast<uint32_t>(request.placement))->open_draft(token_, id_, key_);
 }
 
-Draft::~Draft() { abort(); }
+Draft::~Draft() {
+  abort();
+  memory_->keep_while_busy(token_);
+}
 
 const TensorSpec& Draft::spec(size_t index) const {
   if (index >= specs_.size())

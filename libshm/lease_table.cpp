@@ -21,7 +21,7 @@ LeaseCounts::LeaseCounts(const std::string& name, uint32_t entries) {
 LeaseTable::LeaseTable(ReceivedReply& reply, const LeaseCounts& counts)
     : number_(reply.body.id),
       counts_(counts),
-      mapping_(reply.table.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
+      mapping_(reply.fd.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
       lock_(std::move(reply.table_lock)) {
   grow(kFirstLeaseSlots);
   header().counted_in = counts.inode();

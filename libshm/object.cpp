@@ -85,10 +85,10 @@ shmt_descriptor Object::descriptor(size_t index) const {
   return descriptor;
 }
 
-cuda::Pointer Object::cuda_pointer(size_t index, void* stream) const {
+cuda::Pointer Object::cuda_pointer(size_t index, void* stream, cuda::Waiter waiter) const {
   if (!held_->memory->on_device())
     fail(SHMT_INVALID_ARGUMENT, "object {} is in host memory", quote(held_->record.key()));
-  return held_->memory->device_data(view(index), stream);
+  return held_->memory->device_data(view(index), stream, waiter);
 }
 
 void Object::copy(size_t index, cuda::Buffer target) const {

@@ -14,9 +14,13 @@ namespace shmt {
 struct Held {
   // Throws Unsupported for an entry that this release cannot read, and NotFound for a lost device pool.
   Held(Lease held_lease, const Entry& held_entry, const RecordView& held_record);
-  // A queue's message, with the queue's entry.
+  // With a record that is not the entry's: a queue's message, or a copy from another node.
   Held(Lease mark, const Entry& queue, const RecordView& held_record,
        std::unique_ptr<const ReadAccess> message);
+
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held() { memory->keep_while_busy(lease); }
 
   uint64_t id() const { return lease.value(); }
   Session& session() const { return lease.session(); }
@@ -45,7 +49,7 @@ class Object {
   size_t find(std::string_view name) const;
   shmt_tensor tensor(size_t index) const;
   shmt_descriptor descriptor(size_t index) const;
-  cuda::Pointer cuda_pointer(size_t index, void* stream) const;
+  cuda::Pointer cuda_pointer(size_t index, void* stream, cuda::Waiter waiter) const;
   // `target.bytes` is its room.
   void copy(size_t index, cuda::Buffer target) const;
 

@@ -103,7 +103,7 @@ Session::Session(Channel channel, uint64_t daemon_timeout_ns, ReceivedReply& rep
       pool_segment_(std::make_shared<UniqueFd>(open_segment(names_.pool(), Access::kWrite))),
       readable_pool_(pool_segment_->get(), Access::kRead, registry_.header()),
       writable_pool_(pool_segment_->get(), Access::kWrite, registry_.header()),
-      cuda_(registry_, names_, pool_segment_->get()),
+      cuda_(registry_, names_, pool_segment_->get(), std::bind_front(&Session::fetch_device_pool, this)),
       table_number_(reply.body.id),
       next_token_(random_u64()),
       table_(std::make_unique<LeaseTable>(reply, counts_)) {
@@ -147,6 +147,11 @@ ReceivedReply Session::exchange(std::string frame, const CallOptions& options) {
                                           std::ref(next_slice), !options.slow);
   if (reply.header.instance != instance_) replaced_ = true;
   return reply;
+}
+
+UniqueFd Session::fetch_device_pool(const cuda::PoolIdentity& pool) {
+  ReceivedReply reply = ask(DevicePoolRequest{{pool.uuid.begin(), pool.uuid.end()}});
+  return reply.body.id == pool.epoch ? std::move(reply.fd) : UniqueFd();
 }
 
 void Session::note_use(uint64_t id) const {

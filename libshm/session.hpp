@@ -140,6 +140,7 @@ class Session final : ForkObserver {
   friend class Lease;
 
   ReceivedReply exchange(std::string frame, const CallOptions& options);
+  UniqueFd fetch_device_pool(const cuda::PoolIdentity& pool);
   void before_fork() noexcept override;
   void after_fork_in_parent() noexcept override;
   void after_fork_in_child() noexcept override;

@@ -1,5 +1,7 @@
 #include "libshm/wait.hpp"
 
+#include <utility>
+
 #include "libshm/base/error.hpp"
 
 namespace shmt {
@@ -12,6 +14,19 @@ thread_local InterruptHandler interrupt_handler;
 }  // namespace
 
 void set_interrupt_handler(InterruptHandler handler) { interrupt_handler = handler; }
+
+WhileWaiting::WhileWaiting(std::function<void()> call)
+    : call_(std::move(call)), outer_(std::exchange(interrupt_handler, {handle, this})) {}
+
+int WhileWaiting::handle(void* self) {
+  const WhileWaiting& scope = *static_cast<WhileWaiting*>(self);
+  try {
+    scope.call_();
+  } catch (const Error&) {
+    return 1;
+  }
+  return scope.outer_.call != nullptr ? scope.outer_.call(scope.outer_.context) : 0;
+}
 
 uint64_t checked_ns(double seconds, const char* what) {
   if (!(seconds >= 0)) fail(SHMT_INVALID_ARGUMENT, "{} is {}, but must be 0 or more seconds", what, seconds);

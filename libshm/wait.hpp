@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <thread>
 
 #include "libshm/base/clock.hpp"
 
@@ -14,8 +15,33 @@ struct InterruptHandler {
 // For this thread.
 void set_interrupt_handler(InterruptHandler handler);
 
+// For its scope, this thread's waits also make this call, and are interrupted if it throws an Error.
+class WhileWaiting {
+ public:
+  explicit WhileWaiting(std::function<void()> call);
+  WhileWaiting(const WhileWaiting&) = delete;
+  WhileWaiting& operator=(const WhileWaiting&) = delete;
+  ~WhileWaiting() { set_interrupt_handler(outer_); }
+
+ private:
+  static int handle(void* self);
+
+  std::function<void()> call_;
+  InterruptHandler outer_;
+};
+
 // Throws InvalidArgument for a negative time or NaN.
 uint64_t checked_ns(double seconds, const char* what);
+
+// For just before a sleep: most answers come sooner than an idle core can be woken.
+bool comes_soon(const auto& has_come) {
+  constexpr uint64_t kLongestLookNs = 100'000;
+  for (const uint64_t until = now_ns() + kLongestLookNs; !has_come();) {
+    if (now_ns() >= until) return false;
+    std::this_thread::yield();  // whoever answers may have been woken on this core
+  }
+  return true;
+}
 
 class Wait {
  public:

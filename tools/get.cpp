@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 
 struct Get {
   std::string key, file, tensor, format, png;
+  std::string node;
   double timeout = 0;
   bool meta = false;
 };
@@ -111,7 +112,9 @@ void write_tensors(const Get& get, std::vector<FileTensor> tensors, std::string_
 
 void run(const Get& get, const std::string& socket) {
   if (get.key.empty()) throw UsageError("give a key");
-  const shmtensor::Object object = shmtensor::Client(socket).get(get.key, get.timeout);
+  const shmtensor::Client client(socket);
+  const shmtensor::Object object =
+      get.node.empty() ? client.get(get.key, get.timeout) : client.get_from(get.node, get.key, get.timeout);
   if (get.meta) std::cout << nlohmann::ordered_json::parse(object.meta()).dump(-1, ' ', true) << '\n';
   if (get.meta && get.file.empty() && get.png.empty()) return;
   const TensorFile file = contents(object, get.tensor);
@@ -135,5 +138,6 @@ int main(int argc, char** argv) {
   tool.option("--png", "FILE", get.png, "Draw a spectrogram or a contact sheet");
   tool.flag("--meta", get.meta, "Print the metadata");
   tool.option("--timeout", "SECONDS", get.timeout, "Wait this long for the object");
+  tool.option("--node", "HOST:PORT", get.node, "Read it from that node, through shm-gateway");
   return tool.run(argc, argv, [&] { shmt::run(get, tool.socket()); });
 }

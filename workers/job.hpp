@@ -19,7 +19,7 @@ inline constexpr int kWorkerChannelFd = 3;
 inline constexpr size_t kKeptScans = 4;
 
 // 1 was the first release's, whose workers were clients.
-enum class JobCode : uint16_t { kFile = 2, kObject = 3 };
+enum class JobCode : uint16_t { kFile = 2, kObject = 3, kVersions = 4 };
 
 // Writes tensors, as lay_out() places them, to the start of a second descriptor: a buffer in memory.
 struct ObjectJob {
@@ -51,12 +51,25 @@ struct FileJob {
   static void fields(auto& self, auto& codec) { codec(self.kind, self.recipe, self.cores, self.source_path); }
 };
 
+// Has no descriptors, and only the decoders in its result.
+struct VersionsJob {
+  static constexpr JobCode kCode = JobCode::kVersions;
+
+  static void fields(auto&, auto&) {}
+};
+
 // The body of a frame with the code SHMT_OK. Any other code comes with a Reply.
 struct JobResult {
   std::string meta;
-  std::vector<TensorSpec> tensors;  // of an ObjectJob
+  // Of an ObjectJob.
+  std::vector<TensorSpec> tensors;
+  std::string decoders;  // their versions
+  uint64_t cpu_ns = 0;
+  bool source_was_as_identified = false;
 
-  static void fields(auto& self, auto& codec) { codec(self.meta, self.tensors); }
+  static void fields(auto& self, auto& codec) {
+    codec(self.meta, self.tensors, self.decoders, self.cpu_ns, self.source_was_as_identified);
+  }
 };
 
 using JobOutcome = std::variant<JobResult, Error>;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <ctime>
 #include <deque>
 #include <fstream>
 
@@ -11,6 +12,7 @@
 #include "features/compute.hpp"
 #include "features/decoders.hpp"
 #include "files/digest.hpp"
+#include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/wire/frame.hpp"
 #include "workers/buffer_output.hpp"
@@ -64,6 +66,8 @@ class Worker {
                               run(decode<ObjectJob>(job.body()), job.fds.at(0).get(), job.fds.at(1).get()));
         case JobCode::kFile:
           return encode_frame({}, run(decode<FileJob>(job.body()), job.fds.at(0).get(), job.fds.at(1).get()));
+        case JobCode::kVersions:
+          return encode_frame({}, JobResult{.decoders = decoders_});
       }
       return refusal(SHMT_UNAVAILABLE, kOtherRelease);
     } catch (const Error& error) {
@@ -89,16 +93,19 @@ class Worker {
     BufferOutput output(job, buffer, mapped_);
     MediaFile file{source};
     std::string meta;
-    read_unchanged(source, job.identity, recipe.kind->is_probe, [&](bool is_as_identified) {
+    const std::clock_t start = std::clock();
+    const auto read = [&](bool is_as_identified) {
       file.scan = is_as_identified ? kept_scan(job.identity) : nullptr;
       meta = compute(file, recipe, output);
       if (!is_as_identified) file.scan = nullptr;
-    });
+    };
+    const bool was_as_identified = read_unchanged(source, job.identity, recipe.kind->is_probe, read);
     if (recipe.kind->is_probe && file.scan) {
       scans_.push_front({job.identity.whole(), file.scan});
       scans_.resize(std::min(scans_.size(), kKeptScans));
     }
-    return {std::move(meta), output.tensors()};
+    const auto cpu_ns = static_cast<uint64_t>(std::clock() - start) * (kSecond / CLOCKS_PER_SEC);
+    return {std::move(meta), output.tensors(), decoders_, cpu_ns, was_as_identified};
   }
 
   std::shared_ptr<const video::Timeline> kept_scan(const SourceIdentity& identity) const {
@@ -112,6 +119,7 @@ class Worker {
   };
 
   std::deque<KeptScan> scans_;  // the latest first
+  std::string decoders_ = decoder_versions();
   std::optional<Error> unconfined_;
   MappedBuffers mapped_;
 };

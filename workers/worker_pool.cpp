@@ -58,8 +58,13 @@ void WorkerPool::keep_one_idle() {
 bool WorkerPool::empty() const { return std::ranges::all_of(workers_, &Worker::killed); }
 
 void WorkerPool::run(const FileJob& job, int source, int destination, Done done) {
-  send(
-      frame_of(job), source, [&](Worker&) { return destination; }, std::move(done));
+  const auto fds = [&](Worker&) { return std::vector{source, destination}; };
+  send(frame_of(job), fds, std::move(done));
+}
+
+void WorkerPool::run(VersionsJob job, Done done) {
+  const auto no_fds = [](Worker&) { return std::vector<int>(); };
+  send(frame_of(job), no_fds, std::move(done));
 }
 
 WorkerPool::Started WorkerPool::run(ObjectJob job, int source, const BufferRules& rules, Done done) {
@@ -67,10 +72,10 @@ WorkerPool::Started WorkerPool::run(ObjectJob job, int source, const BufferRules
   SharedFd buffer;
   const auto take_buffer = [&](Worker& worker) {
     buffer = worker.buffers.take(rules);
-    return buffer->get();
+    return std::vector{source, buffer->get()};
   };
   favour_worker_of(job.identity.name);
-  Worker& worker = send(frame_of(job), source, take_buffer, std::move(done));
+  Worker& worker = send(frame_of(job), take_buffer, std::move(done));
   worker.recent_sources.push_front(job.identity.name);
   if (worker.recent_sources.size() > 2 * kKeptScans) worker.recent_sources.pop_back();
   return {worker.job_number, std::move(buffer)};
@@ -83,12 +88,11 @@ void WorkerPool::favour_worker_of(const std::string& source) {
   if (worker != workers_.end()) workers_.splice(workers_.begin(), workers_, worker);
 }
 
-WorkerPool::Worker& WorkerPool::send(const std::string& frame, int source,
-                                     const std::function<int(Worker&)>& second_fd, Done done) {
+WorkerPool::Worker& WorkerPool::send(const std::string& frame,
+                                     const std::function<std::vector<int>(Worker&)>& fds_for, Done done) {
   // A job fits an empty socket buffer, so it is sent whole unless the worker has died.
   const auto accepts = [&](Worker& worker) {
-    return worker.is_idle() &&
-           send_some(worker.process.channel(), frame, std::array{source, second_fd(worker)}) > 0;
+    return worker.is_idle() && send_some(worker.process.channel(), frame, fds_for(worker)) > 0;
   };
   const auto idle = std::ranges::find_if(workers_, accepts);
   const bool is_new = idle == workers_.end();

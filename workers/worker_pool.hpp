@@ -45,6 +45,7 @@ class WorkerPool {
   // These run a job whether or not a worker is free. `done` is called once, from attend(): a worker that
   // crashes or passes a limit fails its job with BadMedia. They throw if no worker can be started.
   void run(const FileJob& job, int source, int destination, Done done);
+  void run(VersionsJob job, Done done);
   struct Started {
     uint64_t number;
     SharedFd buffer;
@@ -74,8 +75,8 @@ class WorkerPool {
   Worker& start_worker();
   // Puts a worker that has had the source lately first in line.
   void favour_worker_of(const std::string& source);
-  // `second_fd` gives the descriptor that goes with the source to that worker.
-  Worker& send(const std::string& frame, int source, const std::function<int(Worker&)>& second_fd, Done done);
+  // `fds_for` gives the descriptors that go with the frame to that worker.
+  Worker& send(const std::string& frame, const std::function<std::vector<int>(Worker&)>& fds_for, Done done);
   std::optional<Error> reason_to_kill(const Worker& worker) const;
   void read(Worker& worker);
   void finish(Worker& worker, const JobOutcome& outcome);

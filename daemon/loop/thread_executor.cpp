@@ -53,9 +53,10 @@ void ThreadExecutor::post(Work work, Done done) {
   shared_->posted.notify_one();
 }
 
-void ThreadExecutor::drain() {
+void ThreadExecutor::drain(uint64_t timeout_ns) {
   std::unique_lock lock(shared_->mutex);
-  shared_->drained.wait(lock, [&] { return shared_->waiting.empty() && shared_->running == 0; });
+  shared_->drained.wait_for(lock, std::chrono::nanoseconds(timeout_ns),
+                            [&] { return shared_->waiting.empty() && shared_->running == 0; });
 }
 
 void ThreadExecutor::serve(const std::shared_ptr<Shared>& shared) {

@@ -4,6 +4,7 @@
 
 #include "daemon/loop/event_loop.hpp"
 #include "daemon/loop/executor.hpp"
+#include "libshm/base/clock.hpp"
 
 namespace shmt {
 
@@ -15,8 +16,8 @@ class ThreadExecutor : public Executor {
   ~ThreadExecutor() override;
 
   void post(Work work, Done done) override;
-  // Waits for all work posted so far.
-  void drain();
+  // Waits for all work posted so far, but for no longer than this.
+  void drain(uint64_t timeout_ns = kForever);
 
  private:
   struct Shared;

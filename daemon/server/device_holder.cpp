@@ -2,7 +2,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/cuda/copy.hpp"
-#include "libshm/format/segment.hpp"
+#include "libshm/cuda/device_mapping.hpp"
 #include "libshm/wire/frame.hpp"
 #include "workers/job.hpp"
 #include "workers/worker_process.hpp"
@@ -22,8 +22,13 @@ int ordinal_of(const std::string& device) {
 
 // The memory is never freed: an importer may have it open until this process has gone.
 struct HeldPool {
-  HeldPool(const std::string& device, uint64_t bytes) : ordinal(ordinal_of(device)) {
+  HeldPool(const std::string& device, uint64_t bytes, bool share_by_fd) : ordinal(ordinal_of(device)) {
     exported.uuid = cuda::device_uuid(ordinal);
+    if (share_by_fd) {
+      fd = cuda::allocate_shareable(ordinal, bytes);
+      base = mapping.emplace(fd.get(), bytes, ordinal, Access::kWrite).base();
+      return;
+    }
     const cuda::ContextScope context(ordinal);
     cuda::check(cuda::driver().cuMemAlloc_v2(&base, bytes), "allocate the pool");
     cuda::check(cuda::driver().cuIpcGetMemHandle(&exported.handle, base), "export the pool");
@@ -39,6 +44,8 @@ struct HeldPool {
   int ordinal;
   cuda::Address base = 0;
   ExportedPool exported{};
+  UniqueFd fd;
+  std::optional<cuda::DescriptorMapping> mapping;
 };
 
 // The frame that answers with the step's text, or with why it failed.
@@ -56,14 +63,16 @@ int hold_device_pool(const std::vector<std::string>& arguments) {
   die_with_parent();
   std::optional<HeldPool> pool;
   UniqueFd lock;
-  send_some(kWorkerChannelFd, outcome_of(SHMT_UNSUPPORTED, [&] {
-              const ExportedPool& exported =
-                  pool.emplace(arguments.at(0), std::stoull(arguments.at(1))).exported;
-              lock = open_segment(arguments.at(2), Access::kWrite);
-              if (!try_lock(lock.get()))
-                fail(SHMT_UNAVAILABLE, "another program has locked the pool's segment");
-              return std::string(reinterpret_cast<const char*>(&exported), sizeof exported);
-            }));
+  std::vector<int> fds;
+  const std::string first_frame = outcome_of(SHMT_UNSUPPORTED, [&] {
+    pool.emplace(arguments.at(0), std::stoull(arguments.at(1)), arguments.at(3) == "fd");
+    lock = open_segment(arguments.at(2), Access::kWrite);
+    if (!try_lock(lock.get())) fail(SHMT_UNAVAILABLE, "another program has locked the pool's segment");
+    if (pool->fd) fds.push_back(pool->fd.get());
+    return std::string(reinterpret_cast<const char*>(&pool->exported), sizeof pool->exported);
+  });
+  send_some(kWorkerChannelFd, first_frame, fds);
+
   for (FrameReader request; request.await(kWorkerChannelFd); request.clear()) {
     send_some(request.fds.at(1).get(), outcome_of(SHMT_UNAVAILABLE, [&] {
                 pool.value().upload(decode<UploadRequest>(request.body()), request.fds.at(0).get());

@@ -1,5 +1,7 @@
 // The child process that allocates and holds a device pool, because CUDA calls can block and the event loop
-// must not. It never imports: a process that imported a client's memory would pin it after that client died.
+// must not. It also uploads every feature, so that a device has one context of the daemon's and not one for
+// each worker. It never imports: a process that imported a client's memory would pin it after that client
+// died.
 #pragma once
 
 #include <string>
@@ -9,10 +11,11 @@
 
 namespace shmt {
 
-// The first argument that makes shmtensord a holder. The device, the bytes and the lock's segment follow.
+// The first argument that makes shmtensord a holder. The device, the bytes, the lock's segment and "fd" or
+// "handle" follow.
 inline constexpr std::string_view kHoldPoolArgument = "--hold-cuda-pool";
 
-// The text of the holder's first frame.
+// The text of the holder's first frame, which has the pool's descriptor if it is shared that way.
 struct ExportedPool {
   cuda::Uuid uuid;
   cuda::IpcHandle handle;

@@ -62,7 +62,14 @@ Features::Features(EventLoop& loop, const Executors& executors, Connections& con
                   finished(task, failure);
                   dispatch();
                 },
-                std::bind_front(&Features::refused, this)}) {}
+                std::bind_front(&Features::unread, this), std::bind_front(&Features::refused, this)}),
+      disk_(executors.disk, workers_, {std::bind_front(&Features::looked_up, this), [this] { dispatch(); }}) {
+}
+
+void Features::warm_up() {
+  workers_.keep_one_idle();
+  disk_.ask_for_decoders();
+}
 
 void Features::request(const Request& request) {
   const auto compute = decode<ComputeRequest>(request.body);
@@ -116,7 +123,11 @@ void Features::identified(uint64_t connection, const Requester& requester,
   task->prefetched |= requester.is_prefetch;
   task->object.evictable &= wanted->object.evictable;
   tasks_[key] = task;
-  store_.registry().change(task == wanted ? Counter::kCacheMisses : Counter::kCacheHits, 1);
+  if (task == wanted && disk_.may_have(*task)) {
+    task->stage = Task::Stage::kOnDisk;  // and it is not known yet whether this is a hit
+  } else {
+    store_.registry().change(task == wanted ? Counter::kCacheMisses : Counter::kCacheHits, 1);
+  }
 
   if (is_first_prefetch) join(task, kPrefetchNumberBit | requester.arrival, requester);
   if (!requester.is_prefetch) join(task, connection, requester);
@@ -128,6 +139,7 @@ void Features::join(const std::shared_ptr<Task>& task, uint64_t number, const Re
   task->requesters.emplace(number, requester);
   waits_for_[number] = task.get();
   queue_.join(*task, requester);
+  if (task->stage == Task::Stage::kOnDisk) disk_.join(task, requester);
   if (task->stage == Task::Stage::kWaitingForRoom) results_.ask_for_room(task, number);
 }
 
@@ -144,9 +156,40 @@ void Features::withdraw(uint64_t connection) {
   if (found == waits_for_.end()) return;
   Task& task = *found->second;
   leave(task, connection);
-  const bool nothing_runs = task.stage == Task::Stage::kQueued || task.stage == Task::Stage::kWaitingForRoom;
-  if (task.requesters.empty() && nothing_runs) drop(task);
+  const bool must_finish = task.stage == Task::Stage::kRunning || task.stage == Task::Stage::kCopying;
+  if (task.requesters.empty() && !must_finish) drop(task);
   dispatch();
+}
+
+void Features::looked_up(const std::shared_ptr<Task>& task) {
+  const auto& found = task->on_disk.description;
+  // Of one that is too large, the worker says so.
+  if (!found || lay_out(found->tensors, Kind::kTensors).bytes > task->job.capacity)
+    return compute_instead(*task);
+  task->object.meta = found->meta;
+  task->object.tensors = found->tensors;
+  task->fill_from_disk = disk_.fill_for(*task);
+  results_.ask_for_room(task);
+}
+
+void Features::unread(Task& task) {
+  task.on_disk.description.reset();
+  task.fill_from_disk = nullptr;
+  if (task.requesters.empty()) {
+    drop(task);
+  } else if (task.on_disk.is_recalled) {
+    disk_.look_again(tasks_.at(task.object.key));
+  } else {
+    compute_instead(task);
+  }
+  dispatch();
+}
+
+void Features::compute_instead(Task& task) {
+  disk_.leave(task);
+  task.on_disk.description.reset();
+  store_.registry().change(Counter::kCacheMisses, 1);
+  queue_.enqueue(task);
 }
 
 void Features::computed(Task& task, const JobOutcome& outcome) {
@@ -160,6 +203,7 @@ void Features::computed(Task& task, const JobOutcome& outcome) {
     return finished(task, std::current_exception());
   }
   result_bytes_ += task.result_bytes;
+  disk_.computed(task, std::get<JobResult>(outcome));
   const std::shared_ptr<Task> shared = tasks_.at(task.object.key);
   // It was finished before it could be stopped, and whoever asks again should find it.
   if (task.requesters.empty()) {
@@ -181,6 +225,7 @@ void Features::refused(Task& task, uint64_t number, const std::exception_ptr& fa
 
 void Features::finished(Task& task, const std::exception_ptr& failure) {
   const auto id = failure ? std::nullopt : cached(task);
+  if (task.fill_from_disk && !failure) store_.registry().change(Counter::kCacheHits, 1);
   const auto requesters = task.requesters;
   for (const auto& [number, requester] : requesters) leave(task, number);
   if (failure) {
@@ -220,6 +265,8 @@ void Features::release_source(Task& task) {
 }
 
 void Features::drop(Task& task) {
+  disk_.leave(task);
+  disk_.keep(task);
   release_source(task);
   result_bytes_ -= task.result_bytes;
   task.result.reset();
@@ -228,10 +275,12 @@ void Features::drop(Task& task) {
 }
 
 void Features::dispatch() {
+  disk_.dispatch();
   queue_.dispatch(result_bytes_);
+  const size_t queued = disk_.queued() + queue_.queued();
   const Registry& registry = store_.registry();
-  registry.set(Counter::kJobsQueued, queue_.queued());
-  registry.set(Counter::kJobsRunning, tasks_.size() - queue_.queued());
+  registry.set(Counter::kJobsQueued, queued);
+  registry.set(Counter::kJobsRunning, tasks_.size() - queued);
   registry.set(Counter::kPrefetchedMediaBytes, media_limits_.prefetched_bytes());
   registry.set(Counter::kResultBytes, result_bytes_);
 }

@@ -1,10 +1,11 @@
-// Audio and video requests: from the cache, or else from a worker. There is one task for each key, however
-// many ask.
+// Media requests: from the cache, or else from the disk, or else from a worker. There is one task for each
+// key, however many ask.
 #pragma once
 
 #include <stop_token>
 #include <unordered_map>
 
+#include "daemon/server/disk_results.hpp"
 #include "daemon/server/job_queue.hpp"
 #include "daemon/server/media_limits.hpp"
 #include "daemon/server/probed_sources.hpp"
@@ -17,6 +18,7 @@ struct Executors {
   Executor& hashing;
   Executor& closing;
   Executor& copying;
+  DiskCache* disk = nullptr;
 };
 
 class Features {
@@ -24,7 +26,7 @@ class Features {
   Features(EventLoop& loop, const Executors& executors, Connections& connections, Store& store,
            Sweeper& sweeper, const WorkerLimits& limits);
 
-  void warm_up() { workers_.keep_one_idle(); }
+  void warm_up();
   void request(const Request& request);
   void withdraw(uint64_t connection);
 
@@ -32,6 +34,9 @@ class Features {
   void identified(uint64_t connection, const Requester& requester, const std::shared_ptr<Task>& wanted);
   void join(const std::shared_ptr<Task>& task, uint64_t number, const Requester& requester);
   void leave(Task& task, uint64_t number);
+  void looked_up(const std::shared_ptr<Task>& task);
+  void unread(Task& task);
+  void compute_instead(Task& task);
   void computed(Task& task, const JobOutcome& outcome);
   void refused(Task& task, uint64_t number, const std::exception_ptr& failure);
   void finished(Task& task, const std::exception_ptr& failure);
@@ -52,6 +57,7 @@ class Features {
   MediaLimits media_limits_;
   ProbedSources probed_;
   Results results_;
+  DiskResults disk_;
   std::unordered_map<std::string, std::shared_ptr<Task>> tasks_;  // by key
   std::unordered_map<uint64_t, Task*> waits_for_;                 // by requester's number
   std::unordered_map<uint64_t, std::stop_source> unidentified_;   // by connection

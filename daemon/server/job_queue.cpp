@@ -12,10 +12,20 @@ Task* JobQueue::Turns::next() {
   return turn->second;
 }
 
+void JobQueue::enqueue(Task& task) {
+  task.stage = Task::Stage::kQueued;
+  ++queued_;
+  for (const auto& [number, requester] : task.requesters) add(task, requester);
+}
+
 void JobQueue::join(Task& task, const Requester& requester) {
   if (task.stage == Task::Stage::kRunning) workers_.set_wanted(task.job_number, true);
   if (task.stage != Task::Stage::kQueued) return;
   if (task.requesters.size() == 1) ++queued_;
+  add(task, requester);
+}
+
+void JobQueue::add(Task& task, const Requester& requester) {
   (requester.is_prefetch ? prefetched_ : waited_for_).add(requester, task);
   if (task.is_short() && !requester.is_prefetch) short_[task.kind].waited_for.add(requester, task);
 }

@@ -20,6 +20,8 @@ class JobQueue {
         backlog_limit_(backlog_limit),
         finished_(std::move(finished)) {}
 
+  // A task that has requesters already.
+  void enqueue(Task& task);
   // After the requester was added to the task, or taken out of it.
   void join(Task& task, const Requester& requester);
   void leave(Task& task, const Requester& requester);
@@ -47,6 +49,7 @@ class JobQueue {
     unsigned running = 0;
   };
 
+  void add(Task& task, const Requester& requester);
   void dequeue(const Task& task, const Requester& requester);
   Task* next(uint64_t backlog);
   void start(Task& task);

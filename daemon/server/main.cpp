@@ -2,7 +2,6 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
@@ -16,6 +15,7 @@
 #include "daemon/server/socket_claim.hpp"
 #include "daemon/store/memory_check.hpp"
 #include "libshm/base/scope_exit.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -38,13 +38,6 @@ void start_logging(const std::string& level) {
                                                  : spdlog::stderr_color_st("shmtensord"));
   spdlog::set_pattern("%T %n %^%l%$: %v");
   spdlog::set_level(spdlog::level::from_str(level));
-}
-
-void allow_many_files() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 // Runs `open`, and if it refuses what an earlier daemon left, says how to go on.
@@ -92,11 +85,15 @@ class Daemon {
     ThreadExecutor copying(loop_, kCopyThreads);
     const ScopeExit drain(
         [&] { copying.drain(); });  // after the pools' holders have gone, which ends any upload
-    const DevicePools pools(loop_, store, instance, settings_.device_pools);
+    std::optional<DiskCache> disk;
+    if (!settings_.disk.path.empty()) disk.emplace(loop_, store.registry(), settings_.disk);
+    DevicePools pools(loop_, store, instance, settings_.device_pools);
+    if (settings_.requires_device_pools) pools.require_all();
     // Never destroyed: a thread that is stuck in a client's file system may come back to it.
     static auto* const hashing = new ThreadExecutor(loop_, kFileThreads);
     static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
-    Service service(loop_, {*hashing, *closing, copying}, store, instance, settings_.workers);
+    Service service(loop_, {*hashing, *closing, copying, disk ? &*disk : nullptr}, store, instance, pools,
+                    settings_.workers);
 
     std::optional<ExitWatch> companion;
     if (settings_.stop_with != 0) companion.emplace(loop_, settings_.stop_with, [&] { loop_.stop(); });
@@ -107,7 +104,7 @@ class Daemon {
     try {
       service.features().warm_up();
     } catch (const Error& error) {
-      spdlog::warn("audio and video requests will fail: {}", error.what());
+      spdlog::warn("media requests will fail: {}", error.what());
     }
 
     const Registry& registry = store.registry();

@@ -6,11 +6,13 @@
 namespace shmt {
 namespace {
 
-bool is_aborted(const std::exception_ptr& failure) {
+template <typename Kind>
+bool is_error(const std::exception_ptr& failure, shmt_status status) {
   try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    return error.status() == SHMT_ABORTED;
+    if (failure) std::rethrow_exception(failure);
+    return false;
+  } catch (const Kind& error) {
+    return error.status() == status;
   } catch (const std::exception&) {
     return false;
   }
@@ -51,11 +53,17 @@ void Results::ask_for_room(const TaskPointer& task, uint64_t number) {
 
 void Results::store(const TaskPointer& task, Turn turn) {
   const auto copied = [this, task](const std::exception_ptr& failure) {
+    if (is_error<FillWithdrawn>(failure, SHMT_UNAVAILABLE)) return handlers_.unread(*task);
     // A remove that was meant for an earlier result under the key is no reason to fail this one.
-    if (failure && is_aborted(failure) && !task->requesters.empty()) return ask_for_room(task);
+    if (is_error<Error>(failure, SHMT_ABORTED) && !task->requesters.empty()) return ask_for_room(task);
     handlers_.finished(*task, failure);
   };
-  store_.create_from_file(task->object, task->owner, turn, task->result, copying_, copied);
+  const auto copy = [this, buffer = task->result, bytes = task->result_bytes](const DraftWriter& writer,
+                                                                              Executor::Done done) {
+    copying_.post([=] { writer(buffer->get(), 0, bytes); }, std::move(done));
+  };
+  store_.create_by(task->fill_from_disk ? task->fill_from_disk : copy, task->object, task->owner, turn,
+                   copied);
   if (task->stage != Task::Stage::kWaitingForRoom) return;  // it has failed already
   task->stage = Task::Stage::kCopying;
   for (const auto& [number, requester] : task->requesters) store_.admission().withdraw(number);

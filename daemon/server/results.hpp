@@ -1,5 +1,5 @@
-// Turns what a worker has written into an object. The worker has read a stranger's file, so nothing that it
-// says is believed.
+// Turns what a worker has written, or the disk has kept, into an object. The worker has read a stranger's
+// file, so nothing that it says is believed.
 #pragma once
 
 #include "daemon/server/sweeper.hpp"
@@ -13,6 +13,8 @@ class Results {
   struct Handlers {
     // The object is sealed, unless there is a failure.
     std::function<void(Task&, const std::exception_ptr& failure)> finished;
+    // The disk did not give the result after all.
+    std::function<void(Task&)> unread;
     // That requester's wait for room is over.
     std::function<void(Task&, uint64_t number, const std::exception_ptr& failure)> refused;
   };

@@ -4,15 +4,28 @@
 namespace shmt {
 
 Service::Service(EventLoop& loop, const Executors& executors, Store& store, const Instance& instance,
-                 const WorkerLimits& limits)
+                 DevicePools& device_pools, const WorkerLimits& limits)
     : store_(store),
       instance_(instance),
+      device_pools_(device_pools),
       connections_(loop, executors.closing, store.registry().header().instance,
                    {std::bind_front(&Service::dispatch, this), std::bind_front(&Service::closed, this)}),
       sweeper_(loop, store, connections_),
       features_(loop, executors, connections_, store, sweeper_, limits),
       takers_(loop, connections_, store),
       name_guard_(loop, instance, store) {}
+
+template <typename Body>
+bool Service::put_off(const Request& request) {
+  if (!device_pools_.any_starting()) return false;
+  const auto wanted = decode<Body>(request.body);
+  if (wanted.placement < Placement::kCuda || !device_pools_.is_starting(wanted.device)) return false;
+  device_pools_.find("", [this, kept = request, body = std::string(request.body)](auto...) mutable {
+    kept.body = body;
+    if (connections_.is_open(kept.connection)) connections_.attempt(kept.connection, [&] { dispatch(kept); });
+  });
+  return true;
+}
 
 void Service::dispatch(const Request& request) {
   const FrameHeader& header = request.header;
@@ -31,8 +44,10 @@ void Service::dispatch(const Request& request) {
                       (header.flags & FrameHeader::kRepeated) != 0};
   switch (op) {
     case Op::kCreate:
+      if (put_off<CreateRequest>(request)) return;
       return create(request, sender);
     case Op::kCompute:
+      if (put_off<ComputeRequest>(request)) return;
       return features_.request(request);
     case Op::kSeal:
       return seal(request.connection, decode<SealRequest>(request.body), sender);
@@ -48,8 +63,13 @@ void Service::dispatch(const Request& request) {
       store_.touch(decode<TouchRequest>(request.body), sender);
       break;
     case Op::kSweep:
-      return store_.settle_counters(
-          [this, connection = request.connection] { connections_.reply(connection, {}); });
+      return sweep(request.connection, decode<SweepRequest>(request.body));
+    case Op::kDevicePool:
+      return device_pools_.find(
+          decode<DevicePoolRequest>(request.body).uuid,
+          [this, connection = request.connection](uint64_t epoch, std::span<const int> fds) {
+            connections_.reply(connection, {epoch}, fds);
+          });
     default:
       fail(SHMT_UNSUPPORTED, "shmtensord {} does not know request {}", SHMT_VERSION, header.code);
   }
@@ -99,6 +119,14 @@ void Service::seal(uint64_t connection, const SealRequest& request, const Sender
 void Service::fail_key(const FailRequest& request, const Sender& sender) {
   store_.fail_key(request, sender);
   takers_.abort(request.key);
+}
+
+void Service::sweep(uint64_t connection, const SweepRequest& request) {
+  const auto settle = [this, connection](auto...) {
+    store_.settle_counters([this, connection] { connections_.reply(connection, {}); });
+  };
+  if (request.is_for_counters) return settle();
+  device_pools_.find("", settle);
 }
 
 void Service::closed(uint64_t connection) {

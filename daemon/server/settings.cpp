@@ -3,7 +3,6 @@
 #include <grp.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 
 #include "libshm/base/user_text.hpp"
 
@@ -18,18 +17,13 @@ Example:
 Exit status: 0 after SIGTERM, SIGINT or a purge; 1 on an error;
 2 for a wrong command line.)";
 
-uint64_t parse_size(const std::string& option, const std::string& size) {
-  double number = 0;
-  const auto parsed = std::from_chars(size.data(), size.data() + size.size(), number);
-  const std::string unit = CLI::detail::to_lower(CLI::detail::trim_copy(parsed.ptr));
-  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
-  const std::string rest = unit.substr(power == 0 ? 0 : 1);
-  const double bytes = std::ldexp(number, 10 * static_cast<int>(power));
-  if (parsed.ec != std::errc{} || (!rest.empty() && rest != "b" && (rest != "ib" || power == 0)) ||
-      !(bytes >= kMiB && bytes <= 16 * kMaxObjectBytes)) {
-    throw CLI::ValidationError(option, quote(size) + " is not a size from 1M to 16T, such as 512M or 1.5G");
+uint64_t parse_size(const std::string& option, const std::string& size,
+                    uint64_t most = 16 * kMaxObjectBytes) {
+  try {
+    return size_in(size, most);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(option, error.what());
   }
-  return static_cast<uint64_t>(bytes);
 }
 
 bool is_number(const std::string& word) {
@@ -42,25 +36,28 @@ gid_t parse_group(const std::string& name) {
   return static_cast<gid_t>(std::stoul(name));
 }
 
-DevicePoolSetting parse_device_pool(const std::string& pool) {
+DevicePoolSetting parse_device_pool(std::string pool) {
+  constexpr std::string_view kByFd = ",fd";
+  const bool is_shared_by_fd = pool.ends_with(kByFd);
+  if (is_shared_by_fd) pool.resize(pool.size() - kByFd.size());
   const size_t colon = pool.rfind(':');
   const std::string device = pool.substr(0, colon);
-  if (colon == std::string::npos || !(is_number(device) || device.starts_with("GPU-"))) {
-    throw CLI::ValidationError("--cuda-pool", quote(pool) + " is not like 0:2G or GPU-8f3c1a2b:2G");
+  if (colon == std::string::npos || pool.find(',') != std::string::npos ||
+      !(is_number(device) || device.starts_with("GPU-"))) {
+    throw CLI::ValidationError("--cuda-pool", quote(pool) + " is not like 0:2G, 0:2G,fd or GPU-8f3c1a2b:2G");
   }
-  return {printable(device), parse_size("--cuda-pool", pool.substr(colon + 1))};
+  return {printable(device), parse_size("--cuda-pool", pool.substr(colon + 1)), is_shared_by_fd};
 }
 
 }  // namespace
 
 std::variant<Settings, int> parse_settings(int argc, char** argv) {
   Settings settings;
-  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group;
+  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group, disk_capacity;
   double job_timeout = to_seconds(settings.workers.time_ns);
   std::vector<std::string> pools;
 
-  CLI::App app("Owns shared memory for tensors, and computes audio and video features into it.",
-               "shmtensord");
+  CLI::App app("Owns shared memory for tensors, and computes features of media into it.", "shmtensord");
   app.footer(kFooter);
   app.set_version_flag("--version", "shmtensord " SHMT_VERSION);
   app.option_defaults()->take_last();
@@ -72,10 +69,16 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
       ->check(CLI::IsMember({"lru", "epochs"}).description(""))
       ->type_name("POLICY")
       ->capture_default_str();
+  app.add_option("--disk", settings.disk.path, "Keep computed results in this folder too")->type_name("DIR");
+  app.add_option("--disk-capacity", disk_capacity, "What that folder may hold")->type_name("SIZE");
   app.add_option("--group", group, "Serve this group, not only this user")->type_name("GROUP");
-  app.add_option("--cuda-pool", pools, "A device pool, by ordinal or UUID; repeatable")
-      ->type_name("GPU:SIZE")
+  app.add_option(
+         "--cuda-pool", pools,
+         "A device pool, by ordinal or UUID; repeatable.\nWith fd, for other users and containers too")
+      ->type_name("GPU:SIZE[,fd]")
       ->take_all();
+  app.add_flag("--require-cuda-pools", settings.requires_device_pools,
+               "Listen only once they are all there, or exit");
   app.add_option("--workers", settings.workers.count,
                  "Files decoded at once, beside a short one\nof each kind; default: the cores")
       ->check(CLI::Range(1, 1024).description(""))
@@ -101,6 +104,11 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
     settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory);
     settings.workers.time_ns = to_ns(job_timeout);
     if (!group.empty()) settings.group = parse_group(group);
+    if (!settings.disk.path.empty()) {
+      if (disk_capacity.empty()) throw CLI::RequiresError("--disk", "--disk-capacity");
+      settings.disk.capacity = parse_size("--disk-capacity", disk_capacity, disk::kMaxCapacity);
+      settings.disk.group = settings.group;
+    }
     if (pools.size() > kMaxDevicePools) throw CLI::ValidationError("--cuda-pool", "too many pools");
     for (const std::string& pool : pools) settings.device_pools.push_back(parse_device_pool(pool));
   } catch (const CLI::ParseError& error) {

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "daemon/server/device_pools.hpp"
+#include "features/disk/folder.hpp"
 #include "workers/worker_pool.hpp"
 
 namespace shmt {
@@ -13,8 +14,10 @@ struct Settings {
   uint64_t capacity = kGiB;
   std::optional<gid_t> group;
   Eviction eviction = Eviction::kLru;
+  disk::FolderSettings disk;  // none without a path
   WorkerLimits workers;
   std::vector<DevicePoolSetting> device_pools;
+  bool requires_device_pools = false;
   bool ephemeral = false;
   bool purge = false;
   pid_t stop_with = 0;

@@ -5,7 +5,8 @@
 
 #include <map>
 
-#include "daemon/store/placement.hpp"
+#include "daemon/disk/disk_cache.hpp"
+#include "daemon/store/store.hpp"
 #include "features/recipe/recipe.hpp"
 #include "libshm/wire/messages.hpp"
 #include "workers/job.hpp"
@@ -22,7 +23,7 @@ struct Requester {
 };
 
 struct Task {
-  enum class Stage { kQueued, kRunning, kWaitingForRoom, kCopying, kOver };
+  enum class Stage { kOnDisk, kQueued, kRunning, kWaitingForRoom, kCopying, kOver };
 
   const FeatureKind* kind;
   ObjectJob job;
@@ -40,6 +41,8 @@ struct Task {
   uint64_t job_number = 0;
   SharedFd result;
   uint64_t result_bytes = 0;
+  DiskEntry on_disk;
+  Store::Fill fill_from_disk;  // instead of a result
 
   bool is_short() const { return source_bytes <= kind->short_source_bytes; }
 };

@@ -47,11 +47,20 @@ void CudaPlacement::vacate(const Allocation& allocation) {
   row->reserved -= allocation.bytes;
 }
 
-Executor::Work CudaPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
+DraftWriter CudaPlacement::writer(uint64_t id) {
   const Allocation memory = Allocation::of(registry_.entry(id));
-  return [upload = rows_.at(memory.device).pool.upload, source = std::move(source), memory] {
-    upload(source->get(), memory.offset, memory.bytes);
-  };
+  return [upload = rows_.at(memory.device).pool.upload, start = memory.offset](
+             int source, uint64_t offset, uint64_t bytes) { upload(source, start + offset, bytes); };
+}
+
+void CudaPlacement::check_sharing(Placement placement, uint8_t device) const {
+  const bool is_shared_by_fd = rows_.at(device).pool.is_shared_by_fd;
+  if (is_shared_by_fd == (placement == Placement::kCudaByFd)) return;
+  if (!is_shared_by_fd)
+    fail(SHMT_UNSUPPORTED, "the pool on that CUDA device has been replaced by a plain one");
+  fail(SHMT_UNSUPPORTED,
+       "the pool on that CUDA device is shared by descriptor, which this program's shmtensor is too old for "
+       "(upgrade it, or take \",fd\" from --cuda-pool)");
 }
 
 void CudaPlacement::forget_earlier_pools() {
@@ -65,6 +74,7 @@ void CudaPlacement::add_pool(uint8_t row, const DevicePool& pool) {
   record.bytes = pool.bytes;
   record.uuid = pool.uuid;
   record.ipc_handle = pool.ipc_handle;
+  record.fd_epoch = pool.is_shared_by_fd ? pool.epoch : 0;
   record.epoch = pool.epoch;
 }
 

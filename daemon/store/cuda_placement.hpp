@@ -13,6 +13,7 @@ struct DevicePool {
   uint64_t bytes;
   std::array<uint8_t, 16> uuid;
   std::array<uint8_t, 64> ipc_handle;
+  bool is_shared_by_fd;
   // Copies the start of a file to an offset in the pool. It blocks, and may be called from any thread.
   std::function<void(int source, uint64_t offset, uint64_t bytes)> upload;
 };
@@ -29,8 +30,10 @@ class CudaPlacement : public PlacementMemory {
   bool find(Allocation& allocation) const override;
   bool occupy(const Allocation& allocation) override;
   void vacate(const Allocation& allocation) override;
-  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
+  DraftWriter writer(uint64_t id) override;
 
+  // Throws Unsupported if a request has the number of the other way of sharing a pool.
+  void check_sharing(Placement placement, uint8_t device) const;
   void forget_earlier_pools();
   void add_pool(uint8_t row, const DevicePool& pool);
   void drop_pool(uint8_t row);

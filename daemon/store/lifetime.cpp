@@ -47,6 +47,7 @@ bool Lifetime::prepare(uint64_t id, Executor::Done done) {
 
 void Lifetime::publish(uint64_t id) {
   Entry& entry = registry_.entry(id);
+  if (registry_.record(entry).key().starts_with(kFetchedPrefix)) return withdraw(id);
   placements_[entry.placement].publish(id);
   // The new one first, so that the key is never missing.
   const auto replaced = registry_.published_id(registry_.record(entry).key());
@@ -94,6 +95,11 @@ void Lifetime::retire(uint64_t id, uint64_t ender) {
   move(id, aborts ? State::kAborted : State::kRetired);
   next_looks_.emplace(round_, Look{id, 1});
   if (aborts) listener_(id);
+}
+
+void Lifetime::withdraw(uint64_t id) {
+  move(id, State::kRetired);
+  next_looks_.emplace(round_, Look{id, 1});
 }
 
 void Lifetime::revoke_grants(uint64_t age_ns) {

@@ -42,6 +42,8 @@ class Lifetime {
   // Ends a live entry. `ender` is the token of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 
+  // Ends a draft without telling those who wait for its key that it was aborted.
+  void withdraw(uint64_t id);
   // Takes back the grants that are at least this old, as any object is ended: a writer may be in one.
   void revoke_grants(uint64_t age_ns = 0);
   // Its memory comes free by itself in a moment, if it has been revoked.

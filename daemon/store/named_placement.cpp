@@ -47,15 +47,18 @@ bool NamedPlacement::prepare(uint64_t id, const Executor::Done& done) {
   return false;
 }
 
-Executor::Work NamedPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
-  return [names = instance_.names(), id, source = std::move(source),
-          tensors = registry_.record(registry_.entry(id)).specs()] {
-    const ObjectLayout layout = lay_out(tensors, Kind::kTensors);
+DraftWriter NamedPlacement::writer(uint64_t id) {
+  const std::vector<TensorSpec> tensors = registry_.record(registry_.entry(id)).specs();
+  return [names = instance_.names(), id, tensors, starts = lay_out(tensors, Kind::kTensors).offsets](
+             int source, uint64_t offset, uint64_t bytes) {
     for (size_t i = 0; i < tensors.size(); ++i) {
+      const uint64_t begin = std::max(offset, starts[i]);
+      const uint64_t end = std::min(offset + bytes, starts[i] + tensors[i].nbytes());
+      if (begin >= end) continue;
       const UniqueFd segment = open_segment(names.kept_tensor(id, i), Access::kWrite);
-      const auto end = static_cast<off_t>(layout.offsets[i] + tensors[i].nbytes());
-      for (auto at = static_cast<off_t>(layout.offsets[i]); at < end;) {
-        if (sendfile(segment.get(), source->get(), &at, static_cast<size_t>(end - at)) <= 0)
+      lseek(segment.get(), static_cast<off_t>(begin - starts[i]), SEEK_SET);
+      for (auto at = static_cast<off_t>(begin - offset); offset + at < end;) {
+        if (sendfile(segment.get(), source, &at, end - offset - at) <= 0)
           fail_errno("cannot copy tensor {}", quote(tensors[i].name));
       }
     }

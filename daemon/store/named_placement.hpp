@@ -24,7 +24,7 @@ class NamedPlacement : public PlacementMemory {
   bool has_offsets() const override { return false; }
 
   bool prepare(uint64_t id, const Executor::Done& done) override;
-  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
+  DraftWriter writer(uint64_t id) override;
   void publish(uint64_t id) override;
   void discard(uint64_t id) override;
 

@@ -44,6 +44,10 @@ struct Usage {
   const char* flag;  // of shmtensord, which sets the capacity
 };
 
+// Copies the first bytes of a file to an offset in a draft, which is laid out as lay_out() says. It blocks,
+// and may be called from any thread.
+using DraftWriter = std::function<void(int source, uint64_t offset, uint64_t bytes)>;
+
 class PlacementMemory {
  public:
   virtual ~PlacementMemory() = default;
@@ -76,8 +80,8 @@ class PlacementMemory {
 
   // True if a draft's memory can be written. Otherwise it calls `done` once it can, or never will.
   virtual bool prepare(uint64_t /*id*/, const Executor::Done& /*done*/) { return true; }
-  // The blocking work that copies a prepared draft from a file, in which it lies as lay_out() says.
-  virtual Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) = 0;
+  // For a prepared draft.
+  virtual DraftWriter writer(uint64_t id) = 0;
   // Just before the object is sealed, and just before its entry is freed.
   virtual void publish(uint64_t /*id*/) {}
   virtual void discard(uint64_t /*id*/) {}

@@ -12,7 +12,7 @@ class UnknownPlacement : public PlacementMemory {
   bool find(Allocation&) const override { return false; }
   bool occupy(const Allocation&) override { return true; }
   void vacate(const Allocation&) override {}
-  Executor::Work copy_in(uint64_t, std::shared_ptr<const UniqueFd>) override { return nullptr; }
+  DraftWriter writer(uint64_t) override { return nullptr; }
 };
 
 }  // namespace
@@ -27,9 +27,15 @@ Placements::Placements(const Instance& instance, const Registry& registry, uint6
 
 PlacementMemory& Placements::operator[](Placement placement) {
   static UnknownPlacement unknown;
-  const std::array<PlacementMemory*, 3> known{&pool_, &named_, &cuda_};
+  const std::array<PlacementMemory*, 4> known{&pool_, &named_, &cuda_, &cuda_};
   const auto number = static_cast<size_t>(placement);
   return number < known.size() ? *known[number] : unknown;
+}
+
+void Placements::check_exists(Placement placement, uint8_t device) {
+  PlacementMemory& memory = (*this)[placement];
+  memory.usage(device);
+  if (&memory == &cuda_) cuda_.check_sharing(placement, device);
 }
 
 void Placements::start() {

@@ -16,6 +16,8 @@ class Placements {
   Budget budget(const Allocation& allocation) {
     return (*this)[allocation.placement].budget(allocation.device);
   }
+  // For a request. Throws Unsupported.
+  void check_exists(Placement placement, uint8_t device);
   Usage host_usage() const { return host_.usage(); }
 
   // After the entries of an earlier daemon have occupied their memory.

@@ -21,11 +21,12 @@ bool PoolPlacement::prepare(uint64_t id, const Executor::Done& done) {
   return host_.back(memory.offset, memory.bytes, done);
 }
 
-Executor::Work PoolPlacement::copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) {
+DraftWriter PoolPlacement::writer(uint64_t id) {
   if (!mapping_) mapping_ = std::make_shared<Mapping>(pool_, Access::kWrite, 0, registry_.header().pool_span);
-  return [mapping = mapping_, source = std::move(source), memory = Allocation::of(registry_.entry(id))] {
-    read_at(source->get(), {mapping->data() + memory.offset, memory.bytes}, 0);
-  };
+  return
+      [mapping = mapping_, start = registry_.entry(id).offset](int source, uint64_t offset, uint64_t bytes) {
+        read_at(source, {mapping->data() + start + offset, bytes}, 0);
+      };
 }
 
 }  // namespace shmt

@@ -28,7 +28,7 @@ class PoolPlacement : public PlacementMemory {
   std::optional<uint64_t> where_pins_gather() const override { return host_.stray_pins_page(); }
 
   bool prepare(uint64_t id, const Executor::Done& done) override;
-  Executor::Work copy_in(uint64_t id, std::shared_ptr<const UniqueFd> source) override;
+  DraftWriter writer(uint64_t id) override;
 
  private:
   const RegistryView& registry_;

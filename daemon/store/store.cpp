@@ -82,7 +82,12 @@ std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const 
 }
 
 uint64_t Store::create(const CreateRequest& request, const Sender& sender, Turn turn) {
-  check_writable_key(request.key);
+  if (request.is_fetched && request.key.starts_with(kFetchedPrefix) && request.kind == Kind::kTensors &&
+      request.placement == Placement::kPool) {
+    check_key(request.key);
+  } else {
+    check_writable_key(request.key);
+  }
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   check_kind(request, layout);
   const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta),
@@ -146,8 +151,7 @@ bool Store::prepare(uint64_t id, Executor::Done done) {
   });
 }
 
-void Store::create_from_file(const CreateRequest& request, uid_t owner, Turn turn,
-                             std::shared_ptr<const UniqueFd> file, Executor& copying, Executor::Done done) {
+void Store::create_by(Fill fill, const CreateRequest& request, uid_t owner, Turn turn, Executor::Done done) {
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   const auto record = encode_record(request.key, request.tensors, layout, request.meta);
   const uint64_t id =
@@ -156,19 +160,22 @@ void Store::create_from_file(const CreateRequest& request, uid_t owner, Turn tur
 
   const auto finish = [this, id, done = std::move(done)](std::exception_ptr failure) {
     try {
-      if (!failure && registry_.state(id) != State::kDraft) fail(SHMT_ABORTED, "the draft was removed");
-      if (!failure) lifetime_.publish(id);
-    } catch (const Error&) {
+      if (failure) std::rethrow_exception(failure);
+      if (registry_.state(id) != State::kDraft) fail(SHMT_ABORTED, "the draft was removed");
+      lifetime_.publish(id);
+    } catch (const FillWithdrawn&) {
+      if (registry_.state(id) == State::kDraft) lifetime_.withdraw(id);
+    } catch (const std::exception&) {
       failure = std::current_exception();
     }
     if (registry_.state(id) == State::kDraft) lifetime_.retire(id);
     lifetime_.end_work(id);
     done(failure);
   };
-  const auto copy = [this, id, file = std::move(file), &copying, finish](const std::exception_ptr& failure) {
+  const auto copy = [this, id, fill = std::move(fill), finish](const std::exception_ptr& failure) {
     if (failure || registry_.state(id) != State::kDraft) return finish(failure);
     try {
-      copying.post(placements_[registry_.entry(id).placement].copy_in(id, file), finish);
+      fill(placements_[registry_.entry(id).placement].writer(id), finish);
     } catch (const std::exception&) {
       finish(std::current_exception());
     }
@@ -304,7 +311,7 @@ void Store::touch(const TouchRequest& request, const Sender& sender) {
 }
 
 Budget Store::budget(Placement placement, uint8_t device) {
-  placements_[placement].usage(device);
+  placements_.check_exists(placement, device);
   return placements_[placement].budget(device);
 }
 

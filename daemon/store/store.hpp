@@ -8,6 +8,12 @@
 
 namespace shmt {
 
+// How a Fill says that the object will come another way, so that those who wait for its key go on waiting.
+class FillWithdrawn : public Error {
+ public:
+  FillWithdrawn() : Error(SHMT_UNAVAILABLE, "the object will be made another way") {}
+};
+
 class Store {
  public:
   // Adopts whatever the instance holds; or throws, having changed nothing. `backing` runs its work in order.
@@ -45,10 +51,11 @@ class Store {
   Budget budget(Placement placement, uint8_t device);
   Usage usage(Placement placement, uint8_t device) { return placements_[placement].usage(device); }
   std::optional<uint64_t> sealed_id(std::string_view key) const;
-  // Makes an object for `owner` of the file's first bytes, which `copying` copies in. Throws NoRoom. Later it
-  // calls `done`, with Aborted if somebody removed the draft meanwhile.
-  void create_from_file(const CreateRequest& request, uid_t owner, Turn turn,
-                        std::shared_ptr<const UniqueFd> file, Executor& copying, Executor::Done done);
+  // Starts to write a draft, and calls `done` once its writer is no longer used.
+  using Fill = std::function<void(DraftWriter, Executor::Done done)>;
+  // Makes an object for `owner`. Throws NoRoom. Later it calls `done`, with Aborted if somebody removed the
+  // draft meanwhile.
+  void create_by(Fill fill, const CreateRequest& request, uid_t owner, Turn turn, Executor::Done done);
   // Makes a sealed object not evictable.
   void keep(uint64_t id);
   void shield(uint64_t id, uint64_t table, uint64_t token) { space_.shield(id, table, token); }

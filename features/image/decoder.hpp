@@ -66,7 +66,7 @@ class ImageFile {
 std::unique_ptr<Decoder> open_bmp(Bytes file, Background background);
 std::unique_ptr<Decoder> open_gif(Bytes file, Background background);
 std::unique_ptr<Decoder> open_heif(Bytes file, Background background);
-bool reads_heif();  // which depends on the build
+const char* heif_version();  // null in a build without libheif
 std::unique_ptr<Decoder> open_jpeg(Bytes file, Background background);
 std::unique_ptr<Decoder> open_png(Bytes file, Background background);
 std::unique_ptr<Decoder> open_raw_pixels(Bytes file, Background background);

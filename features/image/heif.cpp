@@ -64,7 +64,7 @@ class HeifDecoder : public WholeDecoder {
 
 }  // namespace
 
-bool reads_heif() { return true; }
+const char* heif_version() { return heif_get_version(); }
 
 std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
   return std::make_unique<HeifDecoder>(file, background);
@@ -74,7 +74,7 @@ std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
 
 #else
 
-bool shmt::image::reads_heif() { return false; }
+const char* shmt::image::heif_version() { return nullptr; }
 
 std::unique_ptr<shmt::image::Decoder> shmt::image::open_heif(Bytes, Background) {
   fail(SHMT_BAD_MEDIA,

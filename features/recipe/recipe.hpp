@@ -30,6 +30,8 @@ struct FeatureKind {
   uint64_t short_source_bytes;
   // Whether a short job takes less time than starting a worker does.
   bool is_quick;
+  // Whether computing a result always takes longer than reading it from a disk.
+  bool is_slow;
   // It has no presets and no tensors, and a request for the same source is likely to follow.
   bool is_probe;
 };

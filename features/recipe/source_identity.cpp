@@ -48,15 +48,22 @@ std::string by_status(const struct stat& status) {
               status.st_ctim.tv_nsec, last_write(status));
 }
 
-std::string by_content(int fd, const std::stop_token& stop = {}) {
+std::string sha256_of(int fd, const std::function<void(uint64_t)>& progress) {
   Digest hash(Digest::Algorithm::kSha256);
   std::array<char, 64 * kKiB> block;
   // Up to the size at the start, or a file that keeps growing would never be done.
   for (uint64_t offset = 0, size = file_size(fd); offset < size; offset += block.size()) {
-    if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
+    progress(block.size());
     hash.add({block.data(), read_at(fd, std::as_writable_bytes(std::span(block)), offset)});
   }
-  return std::string(kByContent) + hash.finish();
+  return hash.finish();
+}
+
+std::string by_content(int fd, const std::stop_token& stop = {}) {
+  const auto check_wanted = [&](uint64_t) {
+    if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
+  };
+  return std::string(kByContent) + sha256_of(fd, check_wanted);
 }
 
 std::chrono::nanoseconds time_since_change(const struct stat& status) {
@@ -105,27 +112,37 @@ SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, boo
   return {by_content(fd, stop), status_text};
 }
 
-void read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
+std::string content_named_by(const SourceIdentity& identity) {
+  return identity.name.starts_with(kByContent) ? identity.name.substr(kByContent.size()) : "";
+}
+
+std::string hash_content(int fd, const SourceIdentity& identity,
+                         const std::function<void(uint64_t)>& progress) {
+  const std::string content = sha256_of(fd, progress);
+  return by_status(status_of(fd)) == identity.name ? content : "";
+}
+
+bool read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
                     const std::function<void(bool)>& read) {
   const struct stat before = status_of(fd);
   const bool is_hashed = identity.name.starts_with(kByContent);
   read(is_hashed || identity.name == by_status(before));
   const struct stat after = status_of(fd);
   if (last_write(after) != last_write(before)) fail_changed();
-  if (identity.name.empty() || is_sealed(fd)) return;
-
+  if (identity.name.empty() || is_sealed(fd)) return is_hashed;
   if (is_hashed) {
     // A probe's result is this file's alone. Any other serves all who have the same content.
     const bool status_vouches = for_probe && identity.probed_status == by_status(after);
     if (!status_vouches && by_content(fd) != identity.name) fail_changed();
-    return;
+  } else if (!identity.name.ends_with(":" + last_write(after))) {
+    fail_changed();
   }
-  if (!identity.name.ends_with(":" + last_write(after))) fail_changed();
-  if (by_status(after) == by_status(before)) return;
+  if (by_status(status_of(fd)) == by_status(before)) return is_hashed || identity.name == by_status(after);
   // A rename moves the change time, and so does a writer that puts the old modification time back.
-  const std::string content = by_content(fd);
+  const std::string content = is_hashed ? identity.name : by_content(fd);
   read(false);
   if (by_content(fd) != content || last_write(status_of(fd)) != last_write(before)) fail_changed();
+  return false;
 }
 
 }  // namespace shmt

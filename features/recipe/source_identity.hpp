@@ -33,10 +33,17 @@ bool is_sealed(int fd);
 SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, bool for_probe,
                                const std::stop_token& stop);
 
+// The SHA-256 of the content, if the identity says it. Otherwise empty.
+std::string content_named_by(const SourceIdentity& identity);
+// The SHA-256 of a file that is named by its status; or empty, if it no longer has that status. `progress` is
+// told the size of each piece, and may throw.
+std::string hash_content(int fd, const SourceIdentity& identity,
+                         const std::function<void(uint64_t)>& progress);
+
 // Has `read` read the file, so that no mix of two versions is ever published. Where a rename leaves that in
 // doubt, it reads a second time. `read` is told whether the file is still known to be as `identity` says,
-// which may be empty. Throws BadMedia if the file has changed.
-void read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
+// which may be empty. Returns whether it was that to the end. Throws BadMedia if the file has changed.
+bool read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
                     const std::function<void(bool is_as_identified)>& read);
 
 }  // namespace shmt

@@ -40,6 +40,14 @@ class Client {
   Object take(const std::string& key, double timeout = 0) const {
     return Object(keyed<shmt_object*>(shmt_take, key, timeout));
   }
+  // `node` is "HOST:PORT".
+  Object get_from(const std::string& node, const std::string& key, double timeout = 0) const {
+    return Object(keyed<shmt_object*>(shmt_get_from, node, detail::c_text(key), timeout));
+  }
+  Object take_from(const std::string& node, const std::string& key, double timeout = 0) const {
+    return Object(keyed<shmt_object*>(shmt_take_from, node, detail::c_text(key), timeout));
+  }
+
   void remove(const std::string& key) const {
     detail::check(shmt_remove(client_.get(), detail::c_text(key)));
   }

@@ -82,6 +82,13 @@ class Tensor : public TensorInfo {
         shmt_object_cuda_pointer(object_.get(), index_, cuda_stream, &pointer.address, &pointer.device));
     return pointer;
   }
+  // The same, with a release that does its waiting in the background.
+  DevicePointer cuda_view(void* cuda_stream = nullptr) const {
+    DevicePointer pointer;
+    detail::check(
+        shmt_object_cuda_view(object_.get(), index_, cuda_stream, &pointer.address, &pointer.device));
+    return pointer;
+  }
   shmt_descriptor descriptor() const {
     shmt_descriptor descriptor{};
     descriptor.struct_size = sizeof descriptor;

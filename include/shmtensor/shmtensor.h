@@ -8,7 +8,7 @@
  *    stream writers stay the parent's. If the daemon cannot be reached at the fork, the child's inherited
  *    pointers into the pool become inaccessible rather than stale, and the others must not be used.
  *  - Do not close the library's descriptors (closefrom): one of them is what keeps the leases.
- *  - Nothing survives a reboot.
+ *  - No object survives a reboot.
  *
  * Conventions
  *  - A call that can fail returns a shmt_status, and writes its outputs only on SHMT_OK.
@@ -160,6 +160,12 @@ shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_
 /* A get that also ends the object. Of all who try, one succeeds, and one that fails leaves the object there.
  * It needs the right to remove. */
 shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object);
+/* The same for an object of another node, "HOST:PORT", through shm-gateway. They give a copy in this node's
+ * pool, which goes with its release. A take that fails with SHMT_UNAVAILABLE may have ended the object. */
+shmt_status shmt_get_from(shmt_client* client, const char* node, const char* key, double timeout,
+                          shmt_object** object);
+shmt_status shmt_take_from(shmt_client* client, const char* node, const char* key, double timeout,
+                           shmt_object** object);
 void shmt_object_release(shmt_object* object);
 
 const char* shmt_object_key(const shmt_object* object);
@@ -180,9 +186,11 @@ typedef struct shmt_descriptor {
   char shm_name[128]; /* for shm_open; empty for SHMT_CUDA */
   uint64_t offset;    /* in that segment, or in the device pool */
   uint64_t nbytes;
-  uint8_t cuda_ipc_handle[64];
-  char cuda_device_uuid[44]; /* "GPU-..." */
-  int32_t cuda_device;       /* its ordinal in this process */
+  uint8_t cuda_ipc_handle[64]; /* all 0 for a pool that is shared by descriptor */
+  char cuda_device_uuid[44];   /* "GPU-..." */
+  int32_t cuda_device;         /* its ordinal in this process */
+  uint64_t cuda_pool_id;       /* new for each pool that is ever made, as after a restart */
+  uint64_t cuda_pool_nbytes;
 } shmt_descriptor;
 shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor);
 /* The same, for a reader that knows no offsets: SHMT_INVALID_ARGUMENT unless the object is SHMT_NAMED. */
@@ -349,6 +357,10 @@ shmt_status shmt_object_cuda_pointer(const shmt_object* object, size_t index, vo
                                      void** pointer, int32_t* device);
 shmt_status shmt_draft_cuda_pointer(shmt_draft* draft, size_t index, void* cuda_stream, void** pointer,
                                     int32_t* device);
+/* As shmt_object_cuda_pointer, but the release does not wait: the lease goes in the background, once the work
+ * that the stream had at the release is done. */
+shmt_status shmt_object_cuda_view(const shmt_object* object, size_t index, void* cuda_stream, void** pointer,
+                                  int32_t* device);
 /* Copies a tensor of any placement into device memory, after the stream's work. Done when it returns. */
 shmt_status shmt_object_copy_to_device(const shmt_object* object, size_t index, void* buffer, size_t capacity,
                                        void* cuda_stream);

@@ -10,6 +10,9 @@
 #include <climits>
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <csignal>
 #include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/newer_kernels.hpp"
@@ -93,6 +96,23 @@ uint64_t read_word(int fd, uint64_t offset) {
   read_at(fd, std::as_writable_bytes(std::span(&word, 1)), offset);
   std::atomic_thread_fence(std::memory_order_acquire);
   return word;
+}
+
+UniqueFd stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  UniqueFd fd(signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!fd) fail_errno("cannot watch for signals");
+  return fd;
+}
+
+void allow_many_files() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 struct stat file_status(int fd) {

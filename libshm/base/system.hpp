@@ -1,4 +1,4 @@
-// The system calls that the format relies on.
+// The system calls that several parts rely on.
 #pragma once
 
 #include <sys/stat.h>
@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 
@@ -47,5 +49,9 @@ inline void relax_cpu() {
 struct stat file_status(int fd);
 uint64_t file_size(int fd);
 uint64_t random_u64();
+
+// Blocks SIGINT and SIGTERM in this thread and its later ones, and becomes readable when one arrives.
+UniqueFd stop_signals();
+void allow_many_files();
 
 }  // namespace shmt

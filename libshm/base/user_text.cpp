@@ -2,8 +2,11 @@
 
 #include <array>
 #include <boost/locale/utf.hpp>
+#include <charconv>
+#include <cmath>
 
 #include "libshm/base/error.hpp"
+#include "libshm/base/units.hpp"
 
 namespace shmt {
 namespace {
@@ -57,6 +60,23 @@ std::string quote(std::string_view bytes) {
   while (tail_start < bytes.size() && Utf8::is_trail(bytes[tail_start])) ++tail_start;
   return text("\"{}{}{}\"", escape(bytes.substr(0, head_end), kQuoting), kGap,
               escape(bytes.substr(tail_start), kQuoting));
+}
+
+uint64_t size_in(std::string_view words, uint64_t most) {
+  double number = 0;
+  const auto parsed = std::from_chars(words.begin(), words.end(), number);
+  std::string unit(parsed.ptr, words.end());
+  std::erase(unit, ' ');
+  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(power == 0 ? 0 : 1);
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(power));
+  if (parsed.ec != std::errc{} || (!rest.empty() && rest != "b" && (rest != "ib" || power == 0)) ||
+      !(bytes >= kMiB && bytes <= static_cast<double>(most))) {
+    fail(SHMT_INVALID_ARGUMENT, "{} is not a size from 1M to {}T, such as 512M or 1.5G", quote(words),
+         most >> 40);
+  }
+  return static_cast<uint64_t>(bytes);
 }
 
 std::string human_bytes(uint64_t bytes) {

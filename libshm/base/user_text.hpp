@@ -19,5 +19,7 @@ std::string quote(std::string_view bytes);
 
 // "512 B", "4.0 GiB".
 std::string human_bytes(uint64_t bytes);
+// Reads "512M" or "1.5 GiB". Throws InvalidArgument unless it is from 1 MiB to `most`, which is whole TiB.
+uint64_t size_in(std::string_view words, uint64_t most);
 
 }  // namespace shmt

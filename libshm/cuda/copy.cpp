@@ -5,6 +5,21 @@
 #include "libshm/base/error.hpp"
 
 namespace shmt::cuda {
+namespace {
+
+struct End {
+  Address address;
+  int device;
+};
+
+// A plain copy between devices fails on memory that is mapped for one of them only.
+Result queue_copy(const End& to, const End& from, size_t bytes, void* stream) {
+  if (to.device == from.device) return driver().cuMemcpyAsync(to.address, from.address, bytes, stream);
+  return driver().cuMemcpyPeerAsync(to.address, primary_context(to.device), from.address,
+                                    primary_context(from.device), bytes, stream);
+}
+
+}  // namespace
 
 int device_of(const Buffer& caller) {
   int ordinal = 0;
@@ -19,18 +34,21 @@ int device_of(const Buffer& caller) {
 
 void copy(Address own, std::optional<int> own_device, const Buffer& caller, Direction direction,
           size_t boundary) {
-  const ContextScope context(caller.on_device ? device_of(caller) : own_device.value());
+  const int device = caller.on_device ? device_of(caller) : own_device.value();
+  const ContextScope context(device);
   if (caller.on_device && caller.stream == nullptr) synchronize(nullptr);
+  // The default stream would make a copy from or to the host wait for the program's work.
+  void* const stream = caller.stream != nullptr ? caller.stream : own_stream(device);
   Result result = kSuccess;
   for (size_t done = 0, bytes = 0; done < caller.bytes && result == kSuccess; done += bytes) {
-    const Address here = own + done;
-    const Address there = reinterpret_cast<Address>(caller.data) + done;
+    End to{reinterpret_cast<Address>(caller.data) + done, device},
+        from{own + done, own_device.value_or(device)};
     bytes = caller.bytes - done;
-    if (boundary != 0) bytes = std::min<size_t>(bytes, boundary - here % boundary);
-    result = direction == Direction::kToCaller ? driver().cuMemcpyAsync(there, here, bytes, caller.stream)
-                                               : driver().cuMemcpyAsync(here, there, bytes, caller.stream);
+    if (boundary != 0) bytes = std::min<size_t>(bytes, boundary - from.address % boundary);
+    if (direction == Direction::kFromCaller) std::swap(to, from);
+    result = queue_copy(to, from, bytes, stream);
   }
-  const Result waited = driver().cuStreamSynchronize(caller.stream);
+  const Result waited = driver().cuStreamSynchronize(stream);
   check(result != kSuccess ? result : waited, "copy a tensor");
 }
 

@@ -15,7 +15,7 @@ constexpr int kMaxDevices = 256;
 // No mutex: a fork during the slow first call would leave it locked. Two threads may both load, harmlessly.
 std::atomic<const DriverApi*> loaded_api;
 std::atomic<uint64_t> loaded_at_depth;
-std::array<std::atomic<void*>, kMaxDevices> primary_contexts;
+std::array<std::atomic<void*>, kMaxDevices> primary_contexts, own_streams;
 
 const char* reason(const DriverApi& api, Result result) {
   const char* description = nullptr;
@@ -35,7 +35,9 @@ DriverApi load() {
   SHMT_CUDA_FUNCTIONS(SHMT_LOAD)
 #undef SHMT_LOAD
   if (const Result result = api.cuInit(0); result != kSuccess) {
-    fail(SHMT_UNSUPPORTED, "CUDA cannot start: {}", reason(api, result));
+    // Another library may have started it before a fork, which this one cannot know.
+    fail(SHMT_UNSUPPORTED, "CUDA cannot start: {}{}", reason(api, result),
+         result == kErrorNotInitialized ? " (it does not survive fork: start this process with spawn)" : "");
   }
   return api;
 }
@@ -47,17 +49,6 @@ int device_handle(int ordinal) {
   int device = 0;
   check(driver().cuDeviceGet(&device, ordinal), "find a device");
   return device;
-}
-
-// Retained for good, as the runtime API does.
-void* primary_context(int ordinal) {
-  auto& context = primary_contexts.at(static_cast<size_t>(ordinal));
-  if (context == nullptr) {
-    void* retained = nullptr;
-    check(driver().cuDevicePrimaryCtxRetain(&retained, device_handle(ordinal)), "get a device's context");
-    context = retained;
-  }
-  return context;
 }
 
 }  // namespace
@@ -109,6 +100,39 @@ std::string uuid_text(const Uuid& uuid) {
     result += text("{}{:02x}", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", uuid[i]);
   }
   return result;
+}
+
+// Retained for good, as the runtime API does.
+void* primary_context(int ordinal) {
+  auto& context = primary_contexts.at(static_cast<size_t>(ordinal));
+  if (context == nullptr) {
+    void* retained = nullptr;
+    check(driver().cuDevicePrimaryCtxRetain(&retained, device_handle(ordinal)), "get a device's context");
+    context = retained;
+  }
+  return context;
+}
+
+void* own_stream(int ordinal) {
+  auto& stream = own_streams.at(static_cast<size_t>(ordinal));
+  if (stream == nullptr) {
+    const ContextScope context(ordinal);
+    void* made = nullptr;
+    check(driver().cuStreamCreate(&made, kNonBlockingStream), "make a stream");
+    stream = made;
+  }
+  return stream;
+}
+
+bool enable_peer_access(int ordinal, int peer) {
+  int possible = 0;
+  check(driver().cuDeviceCanAccessPeer(&possible, device_handle(ordinal), device_handle(peer)),
+        "ask about peer access");
+  if (possible == 0) return false;
+  const ContextScope context(ordinal);
+  // It may be on already, or the device may have too many peers. Copies work either way.
+  driver().cuCtxEnablePeerAccess(primary_context(peer), 0);
+  return true;
 }
 
 ContextScope::ContextScope(int ordinal) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "libshm/base/error.hpp"
 #include "libshm/cuda/driver_api.hpp"
 
 namespace shmt::cuda {
@@ -24,7 +25,22 @@ std::optional<int> find_device(const Uuid& uuid);
 // As nvidia-smi prints it.
 std::string uuid_text(const Uuid& uuid);
 
-// Makes a device's primary context, the one that the runtime API and torch use, current for a scope.
+// The one that the runtime API and torch use. The first call makes it, which takes hundreds of MiB.
+void* primary_context(int ordinal);
+// A stream of that context that waits for none of the program's work.
+void* own_stream(int ordinal);
+// Lets `ordinal` reach `peer`'s memory directly. False if the machine cannot do that.
+bool enable_peer_access(int ordinal, int peer);
+
+// For destructors: a context that has failed, or is shutting down, runs nothing more.
+void if_possible(const auto& cleanup) noexcept {
+  try {
+    if (driver_is_loaded()) cleanup();
+  } catch (const Error&) {
+  }
+}
+
+// Makes a device's primary context current for a scope.
 class ContextScope {
  public:
   explicit ContextScope(int ordinal);

@@ -1,72 +1,60 @@
-// A device pool, opened in this process, and one object's use of it.
+// A device pool as this process knows it. It is mapped when its bytes are first needed, since that takes a
+// context.
 #pragma once
 
-#include <shmtensor/shmtensor.h>
-
+#include <atomic>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <set>
 
-#include "libshm/base/unique_fd.hpp"
-#include "libshm/cuda/copy.hpp"
+#include "libshm/cuda/device_mapping.hpp"
 
 namespace shmt::cuda {
 
 struct PoolIdentity {
   uint64_t epoch;
+  uint64_t bytes;
   Uuid uuid;
   IpcHandle handle;
+  bool is_shared_by_fd;
 };
 
+// Asks the daemon for a pool's descriptor. Gives none if that pool has gone.
+using FetchDescriptor = std::function<UniqueFd(const PoolIdentity&)>;
+
+// Not for the child of a fork, whose mutex may be held: driver() refuses that first.
 class ImportedPool {
  public:
   // `lock` is the segment that the pool's holder keeps locked.
-  ImportedPool(const PoolIdentity& pool, UniqueFd lock);
-  ImportedPool(const ImportedPool&) = delete;
-  ImportedPool& operator=(const ImportedPool&) = delete;
-  ~ImportedPool();
+  ImportedPool(const PoolIdentity& pool, UniqueFd lock, FetchDescriptor fetch);
 
-  // The memory is gone, or undefined, once its holder is.
-  bool lost() const;
+  bool holder_lives() const;
+  // Throws NotFound if the memory is gone, or undefined, for this process.
+  void check_usable(Access access) const;
+  Address base(Access access);
+  // Before a copy between the pool and another device.
+  void connect(int peer, Access access);
 
   const PoolIdentity identity;
   const int ordinal;
-  const Address base;
 
  private:
-  UniqueFd lock_;
-};
+  struct Mapped {
+    std::unique_ptr<const DeviceMapping> mapping;
+    std::atomic<bool> exists = false;
+    std::set<int> peers;
+  };
 
-struct Pointer {
-  void* address;
-  int ordinal;
-};
-
-// Its destructor waits for the work that may use the object, so it must run before the lease goes.
-class Use {
- public:
-  Use(std::shared_ptr<const ImportedPool> pool, uint64_t offset) : pool_(std::move(pool)), offset_(offset) {}
-  Use(const Use&) = delete;
-  Use& operator=(const Use&) = delete;
-  ~Use();
-
-  // Offsets count from the object's start.
-  Pointer expose(uint64_t offset, void* stream);
-  void read(uint64_t offset, const Buffer& target) const { transfer(offset, target, Direction::kToCaller); }
-  void write(uint64_t offset, const Buffer& source) const {
-    transfer(offset, source, Direction::kFromCaller);
+  size_t index_for(Access access) const {
+    return identity.is_shared_by_fd && access == Access::kWrite ? 1 : 0;
   }
-  void describe(shmt_descriptor& descriptor) const;
+  std::unique_ptr<const DeviceMapping> map(Access access) const;
 
-  // Waits for every stream that an address was exposed to.
-  void finish();
-
- private:
-  void transfer(uint64_t offset, const Buffer& caller, Direction direction) const;
-  void throw_if_lost() const;
-
-  std::shared_ptr<const ImportedPool> pool_;
-  uint64_t offset_;
-  std::set<void*> streams_;  // under process_mutex()
+  UniqueFd lock_;
+  FetchDescriptor fetch_;
+  std::mutex mutex_;
+  std::array<Mapped, 2> mapped_;
 };
 
 }  // namespace shmt::cuda

@@ -5,11 +5,7 @@
 namespace shmt::cuda {
 
 PinnedPool::~PinnedPool() {
-  try {
-    if (driver_is_loaded()) unlock_all();
-  } catch (const Error&) {
-    // The context is shutting down, which unlocks them too.
-  }
+  if_possible([&] { unlock_all(); });
 }
 
 void PinnedPool::unlock_all() {

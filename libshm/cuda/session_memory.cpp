@@ -23,34 +23,35 @@ uint8_t SessionMemory::pool_on(int ordinal) const {
 }
 
 // Nothing if the pool has gone.
-std::shared_ptr<const ImportedPool> SessionMemory::import(const Entry& entry) {
+std::shared_ptr<ImportedPool> SessionMemory::import(const Entry& entry) {
   std::unique_lock lock(process_mutex());
   auto pool = pools_[entry.device];
   lock.unlock();
   if (pool && pool->identity.epoch == entry.device_epoch) return pool;
 
   const DeviceRecord& record = registry_.devices.wrapped(entry.device);
-  const PoolIdentity identity{entry.device_epoch, record.uuid, record.ipc_handle};
+  const PoolIdentity identity{entry.device_epoch, record.bytes, record.uuid, record.ipc_handle,
+                              entry.placement == Placement::kCudaByFd};
   std::atomic_thread_fence(std::memory_order_acquire);
   if (record.epoch != identity.epoch) return nullptr;
   UniqueFd holder = open_segment(names_.device_lock(identity.epoch), Access::kRead);
   if (!is_locked(holder.get())) return nullptr;
 
-  auto fresh = std::make_shared<const ImportedPool>(identity, std::move(holder));
+  auto fresh = std::make_shared<ImportedPool>(identity, std::move(holder), fetch_);
   lock.lock();
   pool = std::exchange(pools_[entry.device], fresh);
   lock.unlock();  // closing the earlier pool can be slow
   return fresh;
 }
 
-std::unique_ptr<Use> SessionMemory::use(const Entry& entry, std::string_view key) {
+std::unique_ptr<Use> SessionMemory::use(const Entry& entry, std::string_view key, Access access) {
   driver();
   auto pool = import(entry);
-  if (!pool || pool->lost()) {
+  if (!pool || !pool->holder_lives()) {
     fail(SHMT_NOT_FOUND, "object {} is gone: its device memory went with the daemon that held it",
          quote(key));
   }
-  return std::make_unique<Use>(std::move(pool), entry.offset);
+  return std::make_unique<Use>(std::move(pool), entry.offset, access);
 }
 
 void SessionMemory::copy_host(std::byte* host, std::optional<uint64_t> pool_offset, const Buffer& caller,

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "libshm/base/error.hpp"
+
 namespace shmt {
 
 // The numbers are places in the registry: add at the end.
@@ -32,6 +34,9 @@ enum class Counter : uint32_t {
   kAborts,
   kPrefetchedMediaBytes,
   kResultBytes,
+  kDiskHits,
+  kDiskBytes,
+  kDiskErrors,
   kCount,
 };
 
@@ -40,6 +45,12 @@ struct CounterInfo {
   bool only_grows;
   const char* help;
 };
+
+// In Prometheus's format.
+inline std::string metric_text(const CounterInfo& info, uint64_t value) {
+  return text("# HELP shmtensor_{0}{1} {2}.\n# TYPE shmtensor_{0}{1} {3}\nshmtensor_{0}{1} {4}\n", info.name,
+              info.only_grows ? "_total" : "", info.help, info.only_grows ? "counter" : "gauge", value);
+}
 
 inline constexpr std::array<CounterInfo, static_cast<size_t>(Counter::kCount)> kCounters{{
     {"capacity_bytes", false, "Budget for host memory"},
@@ -58,14 +69,17 @@ inline constexpr std::array<CounterInfo, static_cast<size_t>(Counter::kCount)> k
     {"space_waiters", false, "Requests that wait for memory"},
     {"jobs_queued", false, "Computations that wait for a worker"},
     {"jobs_running", false, "Computations in progress"},
-    {"cache_hits", true, "Audio and video requests that needed no computation of their own"},
-    {"cache_misses", true, "Audio and video requests that started a computation"},
+    {"cache_hits", true, "Media requests that needed no computation of their own"},
+    {"cache_misses", true, "Media requests that started a computation"},
     {"failed_jobs", true, "Computations that failed"},
     {"evictions", true, "Objects evicted to make room"},
     {"expirations", true, "Objects that reached the end of their time to live"},
     {"aborts", true, "Drafts and streams whose writer died or gave up"},
     {"prefetched_media_bytes", false, "Memory of the uploads that only unfinished prefetches keep"},
     {"result_bytes", false, "Computed results that are not in their objects yet"},
+    {"disk_hits", true, "Results that were read from the disk"},
+    {"disk_bytes", false, "Size of the folder on the disk, estimated from a part of it"},
+    {"disk_errors", true, "Results that the disk could not give or take"},
 }};
 
 }  // namespace shmt

@@ -60,7 +60,8 @@ enum class State : uint8_t {
   kAborted = 5,  // never got sealed; likewise
 };
 enum class Kind : uint8_t { kTensors = 0, kStream = 1, kQueue = 2 };
-enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2 };
+// To users the last is `cuda` too. It has a number of its own so that the first release refuses it.
+enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2, kCudaByFd = 3 };
 
 // Whether an entry in this state owns its key.
 constexpr bool is_live(State state) {
@@ -81,6 +82,9 @@ inline constexpr uint64_t kGrantToken = kTokenBit;
 
 // The object under this prefix and a key says that the key's writer has failed. Its note is the reason.
 inline constexpr std::string_view kFailurePrefix = "@failed/";
+
+// A draft under this prefix is a copy of another node's object. Its seal ends it, so only its writer has it.
+inline constexpr std::string_view kFetchedPrefix = "@remote/";
 
 // In a counted lease table, a token's low bits are the number of its slot there.
 inline constexpr int kTokenSlotBits = 16;
@@ -145,7 +149,9 @@ struct DeviceRecord {
   uint64_t bytes;
   std::array<uint8_t, 16> uuid;
   std::array<uint8_t, 64> ipc_handle;
-  std::array<uint64_t, 4> reserved;
+  // The epoch again, if the pool is shared by descriptor. So it lapses under a daemon that does not know it.
+  uint64_t fd_epoch;
+  std::array<uint64_t, 3> reserved;
 };
 static_assert(sizeof(DeviceRecord) == 128);
 

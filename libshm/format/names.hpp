@@ -17,6 +17,8 @@ std::string client_socket_path(std::string_view given);
 // A symbolic link beside the socket that leads to the registry, for tools that work without the daemon.
 std::string registry_link_path(const std::string& socket);
 
+inline std::string gateway_socket_path(const std::string& socket) { return socket + ".gateway"; }
+
 inline constexpr const char* kSegmentPrefix = "shmtensor.";
 
 // What the names of all instances ever served on this socket start with.

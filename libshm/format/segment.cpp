@@ -79,10 +79,10 @@ std::string segment_path(const std::string& name) { return std::string(kSegmentF
 
 void share_segment(int fd, std::optional<gid_t> group, Access access) {
   if (group && fchown(fd, static_cast<uid_t>(-1), *group) != 0) {
-    fail_errno("cannot give a segment to group {} (is the daemon's user a member?)", *group);
+    fail_errno("cannot give a file to group {} (is the daemon's user a member?)", *group);
   }
   const mode_t for_group = access == Access::kWrite ? 0060 : 0040;
-  if (fchmod(fd, 0600 | (group ? for_group : 0)) != 0) fail_errno("cannot set a segment's mode");
+  if (fchmod(fd, 0600 | (group ? for_group : 0)) != 0) fail_errno("cannot set a file's mode");
 }
 
 Mapping::Mapping() = default;

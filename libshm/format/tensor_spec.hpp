@@ -28,6 +28,7 @@ struct TensorSpec {
   std::vector<int64_t> shape;
 
   uint64_t nbytes() const { return checked_nbytes(dtype, shape); }
+  bool operator==(const TensorSpec&) const = default;
 };
 
 }  // namespace shmt

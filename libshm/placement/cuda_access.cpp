@@ -8,12 +8,16 @@ namespace {
 class CudaObject : public ReadAccess {
  public:
   CudaObject(Session& session, const Entry& entry, std::string_view key)
-      : use_(session.cuda().use(entry, key)), offset_(entry.offset) {}
+      : use_(session.cuda().use(entry, key, Access::kRead)), offset_(entry.offset) {}
 
   bool on_device() const override { return true; }
   std::byte* host_data(size_t, const TensorView&) const override { return nullptr; }
-  cuda::Pointer device_data(const TensorView& tensor, void* stream) const override {
-    return use_->expose(tensor.offset, stream);
+  cuda::Pointer device_data(const TensorView& tensor, void* stream, cuda::Waiter waiter) const override {
+    return use_->expose(tensor.offset, stream, waiter);
+  }
+  void open() const override { use_->open(); }
+  void keep_while_busy(Lease& lease) const noexcept override {
+    use_->finish_later(std::make_shared<Lease>(std::move(lease)));
   }
 
   void describe(size_t, const TensorView& tensor, shmt_descriptor& descriptor) const override {
@@ -33,17 +37,22 @@ class CudaObject : public ReadAccess {
 class CudaDraft : public WriteAccess {
  public:
   CudaDraft(Session& session, const Entry& entry, std::string_view key)
-      : use_(session.cuda().use(entry, key)) {}
+      : use_(session.cuda().use(entry, key, Access::kWrite)) {
+    use_->open();
+  }
 
   bool on_device() const override { return true; }
   std::byte* host_data(const Tensor&) override { return nullptr; }
   cuda::Pointer device_data(const Tensor& tensor, void* stream) override {
-    return use_->expose(tensor.offset, stream);
+    return use_->expose(tensor.offset, stream, cuda::Waiter::kCaller);
   }
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
     use_->write(tensor.offset, source);
   }
   void detach() override { use_->finish(); }
+  void keep_while_busy(Lease& token) noexcept override {
+    use_->finish_later(std::make_shared<Lease>(std::move(token)));
+  }
 
  private:
   std::unique_ptr<cuda::Use> use_;
@@ -51,11 +60,18 @@ class CudaDraft : public WriteAccess {
 
 class CudaAccess final : public PlacementAccess {
  public:
-  uint8_t device_row(Session& session, int ordinal) const override {
-    // A daemon that is starting has not listed its pools yet. Once it answers, it has.
-    if (!session.cuda().find_pool(ordinal)) session.call(SweepRequest{});
-    return session.cuda().pool_on(ordinal);
+  Place locate(Session& session, Placement, int ordinal) const override {
+    // A daemon that is starting has not listed its pools yet. Once it answers, whatever it says, it has.
+    if (!session.cuda().find_pool(ordinal)) {
+      const cuda::Uuid uuid = cuda::device_uuid(ordinal);
+      Wait wait(kForever);
+      session.ask(DevicePoolRequest{{uuid.begin(), uuid.end()}}, {.wait = &wait, .slow = true});
+    }
+    const uint8_t row = session.cuda().pool_on(ordinal);
+    const DeviceRecord& pool = session.registry().devices[row];
+    return {pool.fd_epoch == pool.epoch ? Placement::kCudaByFd : Placement::kCuda, row};
   }
+
   std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
                                           const RecordView& record) const override {
     return std::make_unique<CudaObject>(session, session.registry().entry(id), record.key());

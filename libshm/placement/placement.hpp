@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "libshm/cuda/imported_pool.hpp"
+#include "libshm/cuda/use.hpp"
 #include "libshm/format/record.hpp"
 
 namespace shmt {
@@ -20,7 +20,13 @@ class ReadAccess {
   // Null on a device.
   virtual std::byte* host_data(size_t index, const TensorView& tensor) const = 0;
   // Only on a device.
-  virtual cuda::Pointer device_data(const TensorView& /*tensor*/, void* /*stream*/) const { return {}; }
+  virtual cuda::Pointer device_data(const TensorView& /*tensor*/, void* /*stream*/, cuda::Waiter) const {
+    return {};
+  }
+  // Throws now what the first read would, if anything has been put off until then.
+  virtual void open() const {}
+  // At the end of the object's use. It takes the lease if that must last longer.
+  virtual void keep_while_busy(Lease& /*lease*/) const noexcept {}
   // Fills in where the tensor lies.
   virtual void describe(size_t index, const TensorView& tensor, shmt_descriptor& descriptor) const = 0;
   virtual void copy(size_t index, const TensorView& tensor, const cuda::Buffer& target) const = 0;
@@ -45,12 +51,21 @@ class WriteAccess {
   virtual void write(const Tensor& tensor, const cuda::Buffer& source) = 0;
   // After this, nothing that the user does changes the object.
   virtual void detach() = 0;
+  // As ReadAccess's, with the writer's token.
+  virtual void keep_while_busy(Lease& /*token*/) noexcept {}
 };
 
 class PlacementAccess {
  public:
-  // The row in the registry's device table for this process's device. Throws Unsupported if there is none.
-  virtual uint8_t device_row(Session& /*session*/, int /*ordinal*/) const { return 0; }
+  struct Place {
+    Placement placement;
+    uint8_t device;  // a row of the registry's device table
+  };
+
+  // For a request, from this process's device. Throws Unsupported if there is no such memory.
+  virtual Place locate(Session& /*session*/, Placement placement, int /*ordinal*/) const {
+    return {placement, 0};
+  }
   virtual std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
                                                   const RecordView& record) const = 0;
   // `token` is the writer's, and outlives the result.
@@ -87,7 +102,7 @@ const PlacementAccess& cuda_access();
 
 // Null for a placement that this release does not know.
 inline const PlacementAccess* access_to(uint32_t placement) {
-  constexpr std::array kAll{pool_access, named_access, cuda_access};
+  constexpr std::array kAll{pool_access, named_access, cuda_access, cuda_access};
   return placement < kAll.size() ? &kAll[placement]() : nullptr;
 }
 

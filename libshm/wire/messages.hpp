@@ -19,6 +19,7 @@ enum class Op : uint16_t {
   kSweep = 7,
   kTake = 8,
   kFail = 9,
+  kDevicePool = 10,
 };
 
 // A code that only a newer release knows counts as Unsupported.
@@ -62,14 +63,15 @@ struct CreateRequest {
   bool overwrite = false;
   uint64_t grant = 0;  // if not 0, the whole object lies in this grant: the daemon seals it
   uint64_t next_grant_bytes = 0;
+  bool is_fetched = false;  // see kFetchedPrefix
 
-  bool is_extended() const { return !nesting.empty() || overwrite || grant != 0; }
+  bool is_extended() const { return !nesting.empty() || overwrite || grant != 0 || is_fetched; }
   bool is_whole() const { return !content.empty() || grant != 0; }
 
   static void fields(auto& self, auto& codec) {
     codec(self.key, self.tensors, self.meta, self.kind, self.placement, self.device, self.evictable,
           self.ttl_ns, self.wait_ns, self.unused, self.content, self.nesting, self.overwrite, self.grant,
-          self.next_grant_bytes);
+          self.next_grant_bytes, self.is_fetched);
   }
 };
 inline constexpr size_t kMaxContentBytes = 24 * kKiB;
@@ -147,7 +149,20 @@ struct ComputeRequest {
 struct SweepRequest {
   static constexpr Op kOp = Op::kSweep;
 
-  static void fields(auto&, auto&) {}
+  // The first release's clients send it without this, to wait for the device pools that are starting.
+  bool is_for_counters = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.is_for_counters); }
+};
+
+// Waits while a device pool that could be this one is starting. The reply has its epoch, or 0 if there is
+// none; and a descriptor of it, if it is shared that way.
+struct DevicePoolRequest {
+  static constexpr Op kOp = Op::kDevicePool;
+
+  std::string uuid;  // 16 bytes
+
+  static void fields(auto& self, auto& codec) { codec(self.uuid); }
 };
 
 }  // namespace shmt

@@ -112,6 +112,14 @@ OwnedObject take(const Client& client, Value key, Value timeout) {
   }));
 }
 
+OwnedObject fetch(const Client& client, Value node, Value key, Value timeout, bool is_take) {
+  const std::string from = text_of(node, "the node"), name = text_of(key, "the key");
+  const double seconds = seconds_of(timeout, "timeout", 0);
+  return own(without_gil([&] {
+    return is_take ? client.take_from(from, name, seconds) : client.get_from(from, name, seconds);
+  }));
+}
+
 Follower follow(const Client& client, Value key, Value timeout, Value poll) {
   const double seconds = seconds_of(timeout, "timeout", 0);
   return without_gil([&, name = text_of(key, "the key"), spins = truth_of(poll)] {
@@ -158,6 +166,7 @@ void bind_client(nb::module_& module) {
       .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), any(), any(), any(), any())
       .def("get", &get, any(), any())
       .def("take", &take, any(), any())
+      .def("fetch", &fetch, any(), any(), any(), nb::arg())
       .def("follow", &follow, any(), any(), any())
       .def("queue", &open_queue, any(), nb::arg(), any(), any())
       .def("fail", &fail_key, any(), any(), any())

@@ -36,13 +36,29 @@ const PyType_Slot* buffer_slots() {
   return slots;
 }
 
+// The first use of a pool makes a context, and may ask the daemon.
+DevicePointer device_pointer(const Owned<Tensor>& view) {
+  return without_gil([&] { return view->cuda_view(view.stream); });
+}
+DevicePointer device_pointer(const Owned<DraftTensor>& view) {
+  return without_gil([&] { return view->cuda_pointer(view.stream); });
+}
+
+template <typename T>
+Owned<T> on_stream(const Owned<T>& view, uintptr_t handle, nb::handle stream) {
+  Owned<T> bound = own(T(*view), view.parent);
+  bound.stream = reinterpret_cast<void*>(handle);
+  if (view.parent && !stream.is_none()) view.parent.attr("keep")(stream);
+  return bound;
+}
+
 // A DLPack capsule of the bytes, which keeps the view alive. The flag for read-only is left out because torch
 // ignores it.
 template <typename T>
 nb::ndarray<uint8_t> as_dlpack(const Owned<T>& view) {
   DevicePointer where;
   if (view->on_device()) {
-    where = view->cuda_pointer();
+    where = device_pointer(view);
   } else {
     where.address = const_cast<std::byte*>(view->bytes().data());
   }
@@ -51,8 +67,9 @@ nb::ndarray<uint8_t> as_dlpack(const Owned<T>& view) {
           nb::dtype<uint8_t>(), device_type,      where.device};
 }
 
-// With its type and shape, and marked read-only for those who heed that.
-nb::ndarray<nb::array_api, nb::ro> as_typed_dlpack(const Owned<Tensor>& view, uint8_t code) {
+// With its type and shape. A sealed one is marked read-only, for those who heed that.
+template <typename T, typename... Marks>
+nb::ndarray<nb::array_api, Marks...> as_typed_dlpack(const Owned<T>& view, uint8_t code) {
   const nb::ndarray<uint8_t> bytes = as_dlpack(view);
   const std::vector<size_t> shape(view->shape().begin(), view->shape().end());
   const nb::dlpack::dtype dtype{code, static_cast<uint8_t>(8 * shmt_dtype_size(view->dtype())), 1};
@@ -100,6 +117,9 @@ nb::class_<Owned<T>> bind_tensor(nb::module_& module, const char* name) {
       .def_prop_ro("nbytes", [](const View& view) { return view->nbytes(); })
       .def_prop_ro("on_device", [](const View& view) { return view->on_device(); })
       .def("array", &as_array<T>)
+      .def("on_stream", &on_stream<T>, nb::arg(), any())
+      .def("device_address",
+           [](const View& view) { return reinterpret_cast<uintptr_t>(device_pointer(view).address); })
       .def("dlpack", &as_dlpack<T>);
 }
 
@@ -120,7 +140,7 @@ nb::tuple describe(const Owned<Tensor>& view) {
   const shmt_descriptor where = view->descriptor();
   return nb::make_tuple(nb::str(where.shm_name), where.offset,
                         nb::bytes(where.cuda_ipc_handle, sizeof where.cuda_ipc_handle),
-                        nb::str(where.cuda_device_uuid));
+                        nb::str(where.cuda_device_uuid), where.cuda_pool_id, where.cuda_pool_nbytes);
 }
 
 }  // namespace
@@ -138,10 +158,12 @@ void bind_views(nb::module_& module) {
   bind_tensor<Tensor>(module, "Tensor")
       .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
       .def("copy_into", &copy_into)
-      .def("typed_dlpack", &as_typed_dlpack)
+      .def("typed_dlpack", &as_typed_dlpack<Tensor, nb::ro>)
       .def("describe", &describe)
       .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });
-  bind_tensor<DraftTensor>(module, "DraftTensor");
+  bind_tensor<DraftTensor>(module, "DraftTensor")
+      .def_prop_ro("device", [](const Owned<DraftTensor>& view) { return device_pointer(view).device; })
+      .def("typed_dlpack", &as_typed_dlpack<DraftTensor>);
 
   nb::class_<OwnedObject>(module, "Object")
       .def_prop_ro("key", [](const OwnedObject& object) { return object->key(); })
@@ -157,16 +179,22 @@ void bind_views(nb::module_& module) {
            })
       .def(
           "tensor",
-          [](const OwnedObject& object, nb::handle name) {
-            return own((*object)[text_of(name, "a tensor's name")]);
+          [](nb::pointer_and_handle<OwnedObject> object, nb::handle name) {
+            return own((**object.p)[text_of(name, "a tensor's name")], object.h);
           },
-          any());
+          any())
+      .def(
+          "keep", [](const OwnedObject&, nb::handle) {}, nb::keep_alive<1, 2>());
 
   nb::class_<Draft>(module, "Draft")
       .def(
           "tensor",
-          [](const Draft& draft, nb::handle name) { return own(draft[text_of(name, "a tensor's name")]); },
+          [](nb::pointer_and_handle<Draft> draft, nb::handle name) {
+            return own((*draft.p)[text_of(name, "a tensor's name")], draft.h);
+          },
           any())
+      .def(
+          "keep", [](const Draft&, nb::handle) {}, nb::keep_alive<1, 2>())
       .def("seal", [](Draft& draft) { without_gil([&] { draft.seal(); }); })
       .def("abort", [](Draft& draft) { without_gil([&] { draft.abort(); }); });
 

@@ -8,19 +8,30 @@
 
 namespace shmtensor::python {
 
-// Releasing device memory waits for the device, which other threads need not do.
+// Releasing device memory calls the driver, which other threads need not wait for.
 template <typename T>
 class Owned {
  public:
   Owned(T value, bool on_device) : value_(std::move(value)), on_device_(on_device) {}
   Owned(Owned&& other) noexcept
-      : value_(std::move(other.value_)), on_device_(std::exchange(other.on_device_, false)) {}
+      : parent(std::move(other.parent)),
+        stream(other.stream),
+        value_(std::move(other.value_)),
+        on_device_(std::exchange(other.on_device_, false)) {}
   ~Owned() {
-    if (on_device_) without_gil([&] { value_.reset(); });
+    if (!on_device_) return;
+    PyThreadState* const state =
+        PyEval_SaveThread();  // not without_gil, which would raise a pending exception
+    value_.reset();
+    take_gil(state);
   }
 
   const T& operator*() const { return *value_; }
   const T* operator->() const { return &*value_; }
+
+  // Of a tensor on a device: its object or draft, which so goes last, and keeps their streams until then.
+  nb::object parent;
+  void* stream = nullptr;  // that works on it; none stands for the whole device
 
  private:
   std::optional<T> value_;
@@ -34,9 +45,11 @@ inline OwnedObject own(Object object) {
 }
 
 template <typename T>
-Owned<T> own(T tensor) {
+Owned<T> own(T tensor, nb::handle parent = {}) {
   const bool on_device = tensor.on_device();
-  return {std::move(tensor), on_device};
+  Owned<T> owned(std::move(tensor), on_device);
+  if (on_device) owned.parent = nb::borrow(parent);
+  return owned;
 }
 
 nb::tuple as_tuple(std::span<const int64_t> shape);

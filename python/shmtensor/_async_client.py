@@ -58,7 +58,9 @@ class AsyncClient:
         draft = await run(lambda: self.sync.create(key, tensors, **options), Draft.abort)
         return AsyncDraft(draft)
 
-    async def get(self, key: str, timeout: float | None = None) -> Object:
+    async def get(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
+        if node is not None:
+            return await run(lambda: self.sync.get(key, timeout, node=node), Object.release)
         deadline = deadline_of(timeout or 0)
         while timeout:
             await self._await_key(key, False, deadline, timeout)
@@ -66,8 +68,10 @@ class AsyncClient:
                 return self.sync.get(key)
         return self.sync.get(key)
 
-    async def take(self, key: str, timeout: float | None = None) -> Object:
+    async def take(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
         """Cancelled before it has won, it leaves the object there. Cancelled later, it returns the object."""
+        if node is not None:
+            return await commit(lambda: self.sync.take(key, timeout, node=node))
         deadline = deadline_of(timeout or 0)
         while True:
             if timeout:

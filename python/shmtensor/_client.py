@@ -78,17 +78,33 @@ class Client:
         placement: str = "pool",
         timeout: float | None = None,
         overwrite: bool = False,
+        stream: Any = None,
     ) -> Draft:
-        """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data."""
-        specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
-        return Draft(self._native.create(key, specs, meta, ttl, timeout, evictable, placement, overwrite))
+        """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data.
 
-    def get(self, key: str, timeout: float | None = None) -> Object:
-        """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good."""
+        On a device, the seal waits for the CUDA `stream` that writes it; with none, for all work there.
+        """
+        specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
+        return Draft(
+            self._native.create(key, specs, meta, ttl, timeout, evictable, placement, overwrite), stream
+        )
+
+    def get(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
+        """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good.
+
+        With a `node`, "HOST:PORT", it gives a copy of that node's object, through shm-gateway.
+        """
+        if node is not None:
+            return Object(self._native.fetch(node, key, timeout, False))
         return Object(self._native.get(key, timeout))
 
-    def take(self, key: str, timeout: float | None = None) -> Object:
-        """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it."""
+    def take(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
+        """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it.
+
+        Only a link to a `node` that breaks at the last step can end the object and still raise Unavailable.
+        """
+        if node is not None:
+            return Object(self._native.fetch(node, key, timeout, True))
         return Object(self._native.take(key, timeout))
 
     def remove(self, key: str, *, missing_ok: bool = False) -> None:

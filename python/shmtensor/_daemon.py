@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable
 
 from . import _programs
-from ._errors import Unavailable
+from ._errors import InvalidArgument, Unavailable
 
 _MAX_FOLDER_BYTES = 64  # what the limit on a socket's path leaves
 
@@ -28,10 +28,19 @@ class Daemon:
         *,
         workers: int | None = None,
         eviction: str = "lru",
+        disk: str | os.PathLike[str] | None = None,
+        disk_capacity: str | int | None = None,
         cuda_pools: Iterable[str] = (),
         args: Iterable[str] = (),
     ) -> None:
-        """`eviction` is "lru" or "epochs", and `cuda_pools` are like "0:2G". `args` are further flags."""
+        """`eviction` is "lru" or "epochs", and `cuda_pools` are like "0:2G,fd". `args` are further flags.
+
+        `disk` is a folder that keeps computed results, up to `disk_capacity`, and outlasts the daemon.
+        """
+        if (disk is None) != (disk_capacity is None):
+            raise InvalidArgument("disk and disk_capacity go together")
+        if disk is not None:
+            os.makedirs(disk, 0o700, exist_ok=True)  # the daemon would only warn, in a log that nobody sees
         temporary = tempfile.gettempdir()
         parent = temporary if len(os.fsencode(temporary)) <= _MAX_FOLDER_BYTES else "/tmp"
         # The daemon makes the folder, and so also removes it.
@@ -44,7 +53,9 @@ class Daemon:
             f"--stop-with={os.getpid()}",
         ]
         options += [] if workers is None else [f"--workers={workers}"]
+        options += [] if disk is None else [f"--disk={os.fspath(disk)}", f"--disk-capacity={disk_capacity}"]
         options += [*(f"--cuda-pool={pool}" for pool in cuda_pools), *args]
+        options += ["--require-cuda-pools"] * any(word.startswith("--cuda-pool") for word in options)
 
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             # In a session of its own, so that a signal to this process's group cannot cut its cleanup short.

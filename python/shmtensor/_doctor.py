@@ -27,6 +27,7 @@ def run(socket: str | None) -> int:
     _report("/dev/shm", _room)
     _report("huge pages", _huge_pages)
     _report("CUDA", _cuda)
+    _report("shm-gateway", lambda: _programs.find("shm-gateway"))
     _report("decoders", _decoders)
     return 0 if any(can_work) else 1
 

@@ -49,3 +49,10 @@ def numpy_type(number: int) -> np.dtype[Any]:
             f"NumPy has no {name}: use uint8() for the bytes, or torch(), or install ml_dtypes"
         ) from None
     return dtype
+
+
+def typestr_of(name: str) -> str:
+    """As the array interfaces spell a type."""
+    if name.startswith(("bfloat", "float8")):
+        return "<V2" if name == "bfloat16" else "|V1"
+    return np.dtype(name).str

@@ -40,10 +40,12 @@ class Object(Mapping[str, Tensor]):
     def placement(self) -> str:
         return PLACEMENTS[self._open().placement]
 
-    def torch(self, *, copy: bool = True, device: Any = None) -> Any:
+    def torch(self, *, copy: bool = True, device: Any = None, stream: Any = None) -> Any:
         """What was put: the bare tensor, or its nesting as dicts and lists. The options are Tensor's."""
         return _content.rebuild(
-            self._open().nesting, list(self), lambda name: self[name].torch(copy=copy, device=device)
+            self._open().nesting,
+            list(self),
+            lambda name: self[name].torch(copy=copy, device=device, stream=stream),
         )
 
     def numpy(self, *, copy: bool = True) -> Any:
@@ -94,8 +96,9 @@ class Object(Mapping[str, Tensor]):
 class Draft:
     """An object that is being written. In a `with` it is sealed on exit, or aborted by an exception."""
 
-    def __init__(self, draft: _native.Draft) -> None:
+    def __init__(self, draft: _native.Draft, stream: Any = None) -> None:
         self._draft: _native.Draft | None = draft
+        self._stream = stream
         self._lock = threading.Lock()
 
     def _open(self) -> _native.Draft:
@@ -105,7 +108,7 @@ class Draft:
 
     def __getitem__(self, name: str) -> DraftTensor:
         with self._lock:
-            return DraftTensor(self._open().tensor(name))
+            return DraftTensor(self._open().tensor(name)).view(stream=self._stream)
 
     def seal(self) -> None:
         """Publishes the object. If that fails, the draft is aborted."""

@@ -14,7 +14,8 @@ def find(name: str) -> str:
     for folder in (str(Path(__file__).parent / "bin"), *os.get_exec_path()):
         if (path := shutil.which(name, path=folder)) and not _is_script(path):
             return path
-    raise Unsupported(f"{name} is not on PATH, and this shmtensor was built as the client alone")
+    built = "without UCX, as the portable wheel is" if name == "shm-gateway" else "as the client alone"
+    raise Unsupported(f"{name} is not on PATH, and this shmtensor was built {built}")
 
 
 def _is_script(path: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _dtypes, _native
+from . import _cuda, _dtypes, _native
 from ._errors import InvalidArgument
 
 _DLPACK_HOST = (1, 3)  # plain and page-locked
@@ -48,18 +48,12 @@ def source_of(name: str, tensor: Any) -> Source:
     )
 
 
-def torch_stream(tensor: Any) -> int:
-    """The stream that torch queues this tensor's work on now."""
-    legacy_default_stream = 1
-    return int(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream) or legacy_default_stream
-
-
 def _from_torch(name: str, tensor: Any) -> Source:
     dtype = _dtypes.number_of(tensor.dtype)
     if tensor.layout != sys.modules["torch"].strided:
         raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
-    dense = (tensor if tensor.is_cuda else tensor.cpu()).resolve_conj().resolve_neg().contiguous()
-    device, stream = (dense.device.index, torch_stream(dense)) if dense.is_cuda else (0, 0)
+    dense = (tensor if _cuda.is_cuda(tensor) else tensor.cpu()).resolve_conj().resolve_neg().contiguous()
+    device, stream = (dense.device.index, _cuda.current_stream(dense)) if dense.is_cuda else (0, 0)
     nbytes = dense.numel() * dense.element_size()
     return Source(
         name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
-from . import _dtypes, _native, _sources
+from . import _cuda, _dtypes, _native
 from ._errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 _ViewT = TypeVar("_ViewT", _native.Tensor, _native.DraftTensor)
+_SelfT = TypeVar("_SelfT", "Tensor", "DraftTensor")
 _UINT8 = np.dtype(np.uint8)
+_DLPACK_HOST = (1, 0)
+_DLPACK_CUDA = 2
 
 
 class _TensorBase(Generic[_ViewT]):
@@ -46,6 +49,44 @@ class _TensorBase(Generic[_ViewT]):
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a shmtensor.Tensor cannot be pickled: send its object's key, or numpy() or torch()")
+
+    def view(self: _SelfT, *, stream: Any = None) -> _SelfT:  # type: ignore[misc]
+        """The same tensor, for arrays in place that only this CUDA stream works on.
+
+        A seal then waits for that stream alone, and a lease outlasts only its work. Without one that is all
+        of the device's work. In host memory the stream is of no effect.
+        """
+        if stream is None or not self._view.on_device:
+            return self
+        return type(self)(self._view.on_stream(_cuda.handle_of(stream), _cuda.owner_of(stream)))
+
+    def __dlpack__(self, *, stream: object = None, copy: bool | None = None, **options: Any) -> Any:
+        """In place. No work is pending on the bytes, so the consumer's stream has nothing to wait for."""
+        to_host = self._view.on_device and options.get("dl_device") == _DLPACK_HOST
+        if (copy or to_host) and copy is not False:
+            if self._view.on_device and not to_host:
+                raise BufferError(
+                    "a copy on the device is the consumer's to make: import the tensor in place"
+                )
+            return np.array(self).__dlpack__(**options)
+        return self._view.typed_dlpack(_dtypes.dlpack_code_of(self.dtype)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_DLPACK_CUDA, self._view.device) if self._view.on_device else _DLPACK_HOST
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """In place, while the consumer holds this tensor. bfloat16 and float8 are opaque elements."""
+        if not self._view.on_device:
+            raise AttributeError("a tensor in host memory has no __cuda_array_interface__")
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": _dtypes.typestr_of(self.dtype),
+            "data": (self._view.device_address() if self.nbytes else 0, isinstance(self, Tensor)),
+            "strides": None,
+            "stream": None,
+        }
 
     def _torch_in_place(self) -> torch.Tensor:
         import torch
@@ -80,32 +121,40 @@ class Tensor(_TensorBase[_native.Tensor]):
         return self._copy(np.empty(self._view.byte_shape, _UINT8)) if copy else self._view.array(_UINT8, True)
 
     def torch(
-        self, *, copy: bool = True, device: torch.device | str | None = None, out: torch.Tensor | None = None
+        self,
+        *,
+        copy: bool = True,
+        device: torch.device | str | None = None,
+        out: torch.Tensor | None = None,
+        stream: Any = None,
     ) -> torch.Tensor:
         """A copy in `out`, or on `device`; by default where the object is.
 
-        With copy=False the tensor is in place, and you must not write to it. torch cannot enforce that: in
-        host memory a write crashes the process, and on a GPU it changes what every reader sees.
+        With copy=False the tensor is in place, and `stream` is as for view(). You must not write to it, which
+        torch cannot enforce: that crashes the process, or in a plain device pool changes the object.
         """
         import torch
 
         dtype = getattr(torch, self.dtype)
         if device is not None and (out is not None or not copy):
             raise InvalidArgument("device= asks for a new copy, so it cannot go with copy=False or out=")
+        if stream is not None and copy:
+            raise InvalidArgument("stream= goes with copy=False: a copy follows torch's current stream")
         if out is not None:
             fits = isinstance(out, torch.Tensor) and out.dtype == dtype and out.layout == torch.strided
             self._check_out(out, fits and out.is_contiguous() and not (out.is_conj() or out.is_neg()), copy)
         elif not copy:
-            return self._torch_in_place()
+            return self.view(stream=stream)._torch_in_place()
         else:
             home = f"cuda:{self._view.device}" if self._view.on_device else "cpu"
             out = torch.empty(self.shape, dtype=dtype, device=home if device is None else device)
             if out.is_cpu:
                 _native.expect_writes(out.data_ptr(), self.nbytes)
-        if not (out.is_cuda or out.is_cpu):
+        if not (out.is_cpu or _cuda.is_cuda(out)):
             return out.copy_(self.torch(device="cpu"))
-        stream = _sources.torch_stream(out) if out.is_cuda else 0
-        self._view.copy_into(out.data_ptr(), self.nbytes, out.is_cuda, stream)
+        self._view.copy_into(
+            out.data_ptr(), self.nbytes, out.is_cuda, 0 if out.is_cpu else _cuda.current_stream(out)
+        )
         return out
 
     def item(self) -> bool | int | float | complex:
@@ -124,21 +173,12 @@ class Tensor(_TensorBase[_native.Tensor]):
             raise InvalidArgument(f"{self.dtype} cannot be seen as {dtype} without a copy")
         return np.asarray(array, dtype)
 
-    def __dlpack__(self, *, stream: object = None, copy: bool | None = None, **options: Any) -> Any:
-        """In place, as torch(copy=False) is. The bytes are complete, so no stream has to wait for them."""
-        if copy:
-            return self.numpy().__dlpack__(**options)
-        return self._view.typed_dlpack(_dtypes.dlpack_code_of(self.dtype)).__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return (2, self._view.device) if self._view.on_device else (1, 0)
-
     def descriptor(self) -> dict[str, Any]:
         """Where a program without shmtensor finds the tensor; ready for JSON.
 
         It is good while the object is held; for the `named` placement, for as long as the name opens.
         """
-        shm_name, offset, handle, uuid = self._view.describe()
+        shm_name, offset, handle, uuid, pool_id, pool_nbytes = self._view.describe()
         descriptor = {
             "shm_name": shm_name or None,
             "offset": offset,
@@ -148,7 +188,12 @@ class Tensor(_TensorBase[_native.Tensor]):
             "dtype": self.dtype,
         }
         if self._view.on_device:
-            descriptor |= {"cuda_ipc_handle": base64.b64encode(handle).decode(), "device_uuid": uuid}
+            descriptor |= {
+                "cuda_ipc_handle": base64.b64encode(handle).decode() if any(handle) else None,
+                "device_uuid": uuid,
+                "cuda_pool_id": f"{pool_id:016x}",
+                "cuda_pool_nbytes": pool_nbytes,
+            }
         return descriptor
 
     def segment(self) -> tuple[str, list[int]]:
@@ -180,8 +225,9 @@ class DraftTensor(_TensorBase[_native.DraftTensor]):
     def uint8(self) -> NDArray[np.uint8]:
         return self._view.array(_UINT8, True)
 
-    def torch(self) -> torch.Tensor:
-        return self._torch_in_place()
+    def torch(self, *, stream: Any = None) -> torch.Tensor:
+        """`stream` is as for view(), and by default the draft's."""
+        return self.view(stream=stream)._torch_in_place()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)

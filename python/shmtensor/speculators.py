@@ -32,7 +32,9 @@ class ShmtensorTransfer(HiddenStatesTransfer):
         """Copies, because a trainer may change its tensors in place."""
         if "error" in hs_transfer_params:
             raise Aborted(f"vLLM could not deliver the hidden states: {hs_transfer_params['error']}")
-        with self._connected().get(hs_transfer_params["handle"], self._timeout) as sample:
+        client, node = self._connected(), hs_transfer_params.get("node")
+        read = client.get if node is None else client.take  # delete() is not told the node
+        with read(hs_transfer_params["handle"], self._timeout, node=node) as sample:
             return sample.torch(device="cpu")
 
     def delete(self, handle: str) -> None:
@@ -55,6 +57,7 @@ class ShmtensorBackend(HiddenStatesBackend):
     @staticmethod
     def add_launch_args(parser: argparse.ArgumentParser) -> None:
         _add_socket(parser)
+        parser.add_argument("--shmtensor-node", type=str, help="This node's gateway, for trainers elsewhere.")
 
     @staticmethod
     def from_train_args(args: argparse.Namespace, data_path: str) -> ShmtensorTransfer:
@@ -62,10 +65,11 @@ class ShmtensorBackend(HiddenStatesBackend):
 
     @staticmethod
     def build_kv_transfer_config(args: argparse.Namespace) -> dict[str, Any]:
+        node = getattr(args, "shmtensor_node", None)  # a trainer's arguments have none
         return {
             "kv_connector": "ShmtensorHiddenStates",
             "kv_role": "kv_producer",
-            "kv_connector_extra_config": {"socket": args.shmtensor_socket},
+            "kv_connector_extra_config": {"socket": args.shmtensor_socket} | ({"node": node} if node else {}),
         }
 
 

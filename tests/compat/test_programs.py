@@ -117,3 +117,32 @@ def test_the_first_release_lives_beside_what_it_does_not_know(start_daemon, tmp_
     ):
         with pytest.raises(shmtensor.Unsupported):
             call()
+
+
+def test_a_released_program_waits_for_device_pools_and_is_told_which_it_cannot_use(start_daemon, tmp_path):
+    stand_in = {"LD_LIBRARY_PATH": str(TODAY.build / "stand-in"), "CUDA_VISIBLE_DEVICES": "0,1"}
+    (gate := tmp_path / "gate").touch()
+    daemon = start_daemon(
+        "--cuda-pool=0:4M", "--cuda-pool=1:4M,fd", env=stand_in | {"STAND_IN_GATE": str(gate)}
+    )
+    daemon.env.pop("STAND_IN_GATE")
+    program = """
+        client = shmtensor.Client(sys.argv[1])
+        print()
+        client.put("plain", {"x": np.arange(3)}, placement="cuda:0")
+        print(client.get("plain")["x"].numpy().tolist())
+        input()
+        for call in lambda: client.put("k", {"x": np.ones(3)}, placement="cuda:1"), lambda: client.get("new"):
+            try:
+                call()
+            except shmtensor.Unsupported as error:
+                print(error)
+    """
+    with script(program, daemon.socket, env=FIRST.environment() | stand_in) as released:
+        released.stdout.readline()
+        gate.unlink()
+        assert released.stdout.readline() == "[0, 1, 2]\n"
+        assert daemon.tool("shm-put", "--placement=cuda:1", "new", __file__).returncode == 0
+        writing, reading = released.communicate("\n")[0].splitlines()
+    assert "shared by descriptor" in writing and "newer shmtensor" in reading
+    assert [row["key"] for row in FIRST.inventory(daemon.socket)["objects"]] == ["new", "plain"]

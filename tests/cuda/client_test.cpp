@@ -172,6 +172,20 @@ TEST_CASE_FIXTURE(Gpu, "a release waits for queued reads") {
   }
 }
 
+TEST_CASE_FIXTURE(Gpu, "a view's memory is not reused before its queued reads") {
+  put_filled("view", 55, SHMT_CUDA);
+  {
+    const Tensor tensor = client.take("view")["x"];
+    const DevicePointer pointer = tensor.cuda_view(stream);
+    delay(stream);
+    driver("cuMemcpyAsync", buffer, pointer.address, kBytes, stream);
+  }
+  client.stats();
+  put_filled("next", 56, SHMT_CUDA);
+  driver("cuStreamSynchronize", stream);
+  CHECK(all_are(peek(buffer), 55));
+}
+
 TEST_CASE_FIXTURE(Gpu, "calls need no current context and leave none") {
   fill(buffer, 60, stream);
   int popped = 0;

@@ -1,5 +1,6 @@
 """The CUDA driver through ctypes, real or stand-in, as a program without shmtensor would use it."""
 
+import contextlib
 import ctypes
 import uuid
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
@@ -14,7 +15,16 @@ class IpcHandle(ctypes.Structure):
 class Counters(ctypes.Structure):
     _fields_ = tuple(
         (name, c_uint64)
-        for name in ("opens", "open_blocks", "registrations", "locked_bytes", "locked_bytes_copied")
+        for name in (
+            "opens",
+            "open_blocks",
+            "registrations",
+            "locked_bytes",
+            "locked_bytes_copied",
+            "events",
+            "direct_peer_bytes",
+            "staged_peer_bytes",
+        )
     )
 
 
@@ -22,8 +32,12 @@ class DriverError(Exception):
     """Its text is the function's name and the CUresult."""
 
 
+def load():
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def call(name, *args):
-    if result := getattr(ctypes.CDLL("libcuda.so.1"), name)(*args):
+    if result := getattr(load(), name)(*args):
         raise DriverError(f"{name}: {result}")
 
 
@@ -96,8 +110,24 @@ def close_handle(address):
     call("cuIpcCloseMemHandle", c_uint64(address))
 
 
+@contextlib.contextmanager
+def held(stream):
+    """The stand-in runs none of the stream's work meanwhile, so whatever waits for it hangs."""
+    call("standInHold", c_void_p(stream), 1)
+    try:
+        yield
+    finally:
+        call("standInHold", c_void_p(stream), 0)
+
+
+def has_context(device=0):
+    flags, active = ctypes.c_uint(), c_int()
+    call("cuDevicePrimaryCtxGetState", device, byref(flags), byref(active))
+    return bool(active.value)
+
+
 def counters():
     """Only the stand-in has them."""
     result = Counters()
-    ctypes.CDLL("libcuda.so.1").standInCounters(byref(result))
+    load().standInCounters(byref(result))
     return result

@@ -32,13 +32,13 @@ def driver_environment():
     }
 
 
-def elsewhere(function, *args, env=None, **keywords):
+def elsewhere(function, *args, env=None, prefix=(), **keywords):
     """Calls a top-level function of this folder in a new process, and gives its result."""
     module = Path(function.__code__.co_filename).stem
     with tempfile.TemporaryDirectory() as folder:
         mailbox = Path(folder, "mailbox")
         mailbox.write_bytes(pickle.dumps((module, function.__name__, args, keywords)))
-        command = [sys.executable, "-X", "faulthandler", __file__, mailbox]
+        command = [*prefix, sys.executable, "-X", "faulthandler", __file__, mailbox]
         with subprocess.Popen(command, env=os.environ | (env or {})) as process:
             try:
                 status = process.wait()
@@ -53,11 +53,12 @@ def elsewhere(function, *args, env=None, **keywords):
 
 def serve(mailbox):
     module, name, args, keywords = pickle.loads(mailbox.read_bytes())
-    try:
-        outcome = getattr(importlib.import_module(module), name)(*args, **keywords), None
-    except BaseException:
-        outcome = None, traceback.format_exc()
-    mailbox.write_bytes(pickle.dumps(outcome))
+    with mailbox.open("wb") as answer:  # now, because the function may become another user
+        try:
+            outcome = getattr(importlib.import_module(module), name)(*args, **keywords), None
+        except BaseException:
+            outcome = None, traceback.format_exc()
+        pickle.dump(outcome, answer)
 
 
 if __name__ == "__main__":

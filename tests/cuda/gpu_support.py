@@ -14,17 +14,22 @@ from support.processes import children_of
 MIB = 1 << 20
 
 stand_in_only = pytest.mark.skipif(REAL_GPU, reason="needs the stand-in's counters, rules or two devices")
+each_kind = pytest.mark.parametrize("kind", ["", ",fd"], ids=["plain", "fd"])
 
 
 @contextlib.contextmanager
-def serving(*pools, **options):
+def serving(*pools, args=("--require-cuda-pools",), **options):
     """A daemon with these device pools, and a client of it."""
-    daemon = RealDaemon(*(f"--cuda-pool={pool}" for pool in pools), **options)
+    daemon = RealDaemon(*(f"--cuda-pool={pool}" for pool in pools), *args, **options)
     try:
         with daemon.start().client() as client:
             yield daemon, client
     finally:
         daemon.close()
+
+
+def reserved(client):
+    return client.stats()["cuda_reserved_bytes"]
 
 
 def holders_of(daemon):
@@ -80,12 +85,16 @@ class DeviceBytes:
         return _new_capsule(ctypes.addressof(self._tensor), _CAPSULE_NAME, None)
 
 
+def exported_by(capsule):
+    return _ManagedTensor.from_address(_capsule_pointer(capsule, _CAPSULE_NAME))
+
+
 class InPlace:
     """Takes the capsule that torch() hands to torch, and holds it as a torch tensor would."""
 
     def __init__(self, tensor):
         self._capsule = tensor._view.dlpack()
-        exported = _ManagedTensor.from_address(_capsule_pointer(self._capsule, _CAPSULE_NAME))
+        exported = exported_by(self._capsule)
         assert (exported.device_type, exported.rank, exported.bits) == (_DLPACK_CUDA, 1, 8)
         self.address = exported.data + exported.byte_offset
         self.device, self.nbytes = exported.device, exported.shape[0]

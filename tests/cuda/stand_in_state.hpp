@@ -2,29 +2,39 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "libshm/base/unique_fd.hpp"
 #include "libshm/cuda/driver_api.hpp"
 
+// A definition that differs from the library's declaration does not compile.
+namespace shmt::cuda {
+#define SHMT_DECLARE_STAND_IN(symbol, parameters) extern "C" Result symbol parameters;
+SHMT_CUDA_FUNCTIONS(SHMT_DECLARE_STAND_IN)
+}  // namespace shmt::cuda
+
 namespace stand_in {
 
 using namespace shmt::cuda;
 
-inline constexpr Result kErrorNotInitialized = 3;
 inline constexpr Result kErrorNoDevice = 100;
 inline constexpr Result kErrorInvalidDevice = 101;
 inline constexpr Result kErrorInvalidContext = 201;
+inline constexpr Result kErrorNoPeerAccess = 217;
 inline constexpr Result kErrorInvalidHandle = 400;
+inline constexpr Result kErrorPeerAlreadyEnabled = 704;
 inline constexpr Result kErrorAlreadyRegistered = 712;
 inline constexpr Result kErrorNotRegistered = 713;
 
@@ -40,16 +50,28 @@ inline constexpr size_t kDeviceBytes = size_t{1} << 30;  // for each process
 struct Context {
   int device = 0;  // as the machine counts, whatever this process sees
   size_t allocated = 0;
+  bool exists = false;
+  bool reaches_peer = false;
 };
 
-// Work runs only when somebody waits for it. No stream waits for another.
+// Work runs only when somebody waits for it, and never while a test holds the stream. No stream waits for
+// another.
 struct Stream {
   Context* context = nullptr;
   std::vector<std::function<void()>> work;
+  bool is_held = false;
 
-  void drain() {
+  // False while it is held.
+  bool drain() {
+    if (is_held) return false;
     for (const auto& step : std::exchange(work, {})) step();
+    return true;
   }
+};
+
+struct Event {
+  Context* context;
+  Stream* stream = nullptr;  // null once the work before it has run
 };
 
 struct Unmap {
@@ -67,6 +89,14 @@ struct Block {
   int opens;  // 0 in the process that allocated it
   Pages addresses;
   Pages content;
+  // Only of memory that cuMemMap has mapped: each device's access, by its ordinal.
+  std::optional<std::map<int, int>> access;
+};
+
+// Of cuMemCreate, or imported.
+struct Allocation {
+  Context* context;
+  shmt::UniqueFd file;
 };
 
 // The content of an IPC handle.
@@ -75,11 +105,14 @@ struct Export {
   int fd;
   int device;
   uint64_t inode;
+  uid_t uid;
+  uint64_t pid_namespace;
 };
 
 // Read by tests, through standInCounters.
 struct Counters {
-  uint64_t opens, open_blocks, registrations, locked_bytes, locked_bytes_copied;
+  uint64_t opens, open_blocks, registrations, locked_bytes, locked_bytes_copied, events, direct_peer_bytes,
+      staged_peer_bytes;
 };
 
 struct Process {
@@ -87,10 +120,16 @@ struct Process {
   std::vector<Context> contexts;  // by ordinal
   std::map<uintptr_t, Stream> streams;
   std::map<std::pair<Context*, pid_t>, Stream> default_streams;  // by thread; 0 is the legacy stream
-  uintptr_t next_stream = 0x100;
+  uintptr_t next_handle = 0x100;
   std::map<Address, Block> blocks;
   std::map<Address, size_t> locked;
+  std::map<uintptr_t, std::shared_ptr<Event>> events;
+  std::map<AllocationHandle, Allocation> allocations;
+  std::map<Address, Pages> reservations;
+  bool forbids_device_waits = false;
   Counters counters{};
+
+  int ordinal_of(const Context& context) const { return static_cast<int>(&context - contexts.data()); }
 
   Block* block_at(Address address) {
     auto found = blocks.upper_bound(address);
@@ -121,5 +160,46 @@ struct Process {
     return block != nullptr ? block->content.get() + (plain - block->addresses.get()) : plain;
   }
 };
+
+inline Process& process = *new Process;  // never destroyed: clients call in during exit
+inline std::atomic<pid_t> started_in;
+inline thread_local std::array<Context*, 16> context_stack;
+inline thread_local size_t context_depth;
+
+Result started(const auto& call) {
+  if (started_in != getpid()) return kErrorNotInitialized;
+  const std::lock_guard lock(process.mutex);
+  return call();
+}
+
+Result in_context(const auto& call) {
+  return started(
+      [&] { return context_depth == 0 ? kErrorInvalidContext : call(*context_stack[context_depth - 1]); });
+}
+
+Result on_device(int ordinal, const auto& call) {
+  return started([&] {
+    if (ordinal < 0 || ordinal >= std::ssize(process.contexts)) return kErrorInvalidDevice;
+    call(process.contexts[static_cast<size_t>(ordinal)]);
+    return kSuccess;
+  });
+}
+
+Result on_stream(void* handle, const auto& call) {
+  return in_context([&](Context& context) {
+    const auto number = reinterpret_cast<uintptr_t>(handle);
+    if (number <= kPerThreadStream) {
+      Stream& stream = process.default_streams[{
+          &context, number == kPerThreadStream ? static_cast<pid_t>(syscall(SYS_gettid)) : 0}];
+      stream.context = &context;
+      return call(stream);
+    }
+    if (!process.streams.contains(number)) undefined("a stream is used that does not exist");
+    return call(process.streams.at(number));
+  });
+}
+
+// A test sets it for a machine whose devices have no peer access.
+inline bool has_peer_access() { return std::getenv("STAND_IN_NO_PEERS") == nullptr; }
 
 }  // namespace stand_in

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, TimeoutError
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,18 @@ import gpu_driver as driver
 import numpy as np
 import pytest
 from gpu_process import elsewhere, search_path
-from gpu_support import MIB, DeviceBytes, InPlace, holders_of, noise, serving, stand_in_only
+from gpu_support import (
+    MIB,
+    DeviceBytes,
+    InPlace,
+    each_kind,
+    holders_of,
+    listed,
+    noise,
+    serving,
+    stand_in_only,
+    through_device,
+)
 
 import shmtensor
 from support.processes import eventually, in_child, is_alive
@@ -53,18 +64,19 @@ def test_without(missing, tmp_path):
         client.put("k", DATA, placement="cuda")
         elsewhere(assert_cuda_is_out_of_reach, client, reason, env=env)
         assert is_intact(client, "k")
-    with serving("0:4M", env=env) as (_, client):
+    with serving("0:4M", args=(), env=env) as (_, client):
         assert_only_host_works(client, "no pool")
 
 
 def test_a_pool_that_cannot_be_had_is_logged_and_left_out(tmp_path):
     with (tmp_path / "log").open("w") as log:
         os.dup2(log.fileno(), 2)
-    with serving("99:4M", "GPU-nothing:4M", "0:1000G", "0:4M", "0:8M") as (daemon, client):
-        assert client.stats()["cuda_capacity_bytes"] == 4 * MIB
-        assert len(holders_of(daemon)) == 1
+    too_large = f"{driver.device_uuids()[0]}:1000G"
+    with serving("99:4M", "GPU-nothing:4M", too_large, "0:4M", "0:8M", args=()) as (daemon, client):
+        eventually(lambda: len(holders_of(daemon)) == 1)
         client.put("k", DATA, placement="cuda")
         assert is_intact(client, "k")
+        assert client.stats()["cuda_capacity_bytes"] == 4 * MIB
         with pytest.raises(shmtensor.Unsupported, match="no CUDA device 99"):
             client.put("far", DATA, placement="cuda:99")
     log = (tmp_path / "log").read_text()
@@ -202,16 +214,74 @@ def test_device_objects_go_with_the_holder():
         assert_only_host_works(client, "no pool")
 
 
-def test_a_put_waits_for_a_daemon_that_is_still_making_its_pools():
-    with serving("0:4M") as (daemon, client), ThreadPoolExecutor() as threads:
-        client.put("k", DATA, placement="cuda")
-        daemon.stop()
-        # Pools that fail make the start longer, and move the one that works to another row.
-        daemon.args[:0] = ["--cuda-pool=99:4M"] * 7
-        starting = threads.submit(daemon.start)
-        eventually(lambda: "k" not in client)
-        try:
-            client.put("k", DATA, placement="cuda")
-        finally:
-            starting.result()
+@stand_in_only
+def test_a_slow_driver_delays_only_those_who_need_a_pool(tmp_path):
+    (gate := tmp_path / "gate").touch()
+    with (
+        serving("1:4M", "0:4M,fd", args=(), env={"STAND_IN_GATE": str(gate)}) as (daemon, client),
+        ThreadPoolExecutor() as threads,
+    ):
+        waiting = threads.submit(client.put, "k", DATA, placement="cuda")
+        client.put("host", DATA)
+        assert client.stats()["cuda_capacity_bytes"] == 0
+        assert list(listed(daemon)) == ["host"]
+        assert len(holders_of(daemon)) == 2 and not waiting.done()
+        gate.unlink()
+        waiting.result()
         assert is_intact(client, "k")
+
+
+def test_a_private_daemon_has_its_pools_or_does_not_start():
+    with shmtensor.Daemon("8M", cuda_pools=["0:4M,fd"]) as daemon, shmtensor.Client(daemon) as client:
+        assert client.stats()["cuda_capacity_bytes"] == 4 * MIB
+    for pools, reason in (["0:4M", "99:4M"], "no CUDA device 99"), (["0:4M,handle"], "is not like"):
+        with pytest.raises(shmtensor.Unavailable, match=reason):
+            shmtensor.Daemon("8M", cuda_pools=pools)
+
+
+def test_a_fork_after_another_library_started_cuda_is_told_to_use_spawn():
+    driver.device_count()
+    with serving("0:4M") as (_, client):
+        in_child(lambda: assert_only_host_works(client, "spawn"))
+
+
+def copy_across_devices(client):
+    driver.enter(1)
+    client.put("k", {"x": DeviceBytes(DATA["x"], device=1)}, placement="cuda:0")
+    assert np.array_equal(through_device(client.take("k")["x"]), DATA["x"])
+    return driver.counters().direct_peer_bytes, driver.counters().staged_peer_bytes
+
+
+@stand_in_only
+@each_kind
+def test_copies_between_devices_are_direct_where_they_can_be(kind):
+    with serving(f"0:4M{kind}") as (_, client):
+        assert elsewhere(copy_across_devices, client) == (2 * MIB, 0)
+        assert elsewhere(copy_across_devices, client, env={"STAND_IN_NO_PEERS": "1"}) == (0, 2 * MIB)
+
+
+@stand_in_only
+def test_a_put_across_a_restart_waits_for_the_new_pool(tmp_path):
+    gate = tmp_path / "gate"
+    with (
+        serving("0:4M", env={"STAND_IN_GATE": str(gate)}) as (daemon, client),
+        ThreadPoolExecutor() as threads,
+    ):
+        client.put("before", DATA, placement="cuda")
+        daemon.stop(signal.SIGKILL)
+        gate.touch()
+        daemon.args.remove("--require-cuda-pools")
+        waiting = threads.submit(client.put, "k", DATA, placement="cuda")
+        daemon.start()
+        with pytest.raises(TimeoutError):
+            waiting.result(0.2)
+        gate.unlink()
+        waiting.result()
+        assert is_intact(client, "k")
+
+
+def test_a_device_tensor_may_go_while_an_exception_is_raised():
+    with serving("0:4M") as (_, client):
+        client.put("k", DATA, placement="cuda")
+        with pytest.raises(shmtensor.NotFound):
+            print(client.get("k")["x"], client.get("k")["missing"])

@@ -1,20 +1,27 @@
-"""Objects in a device pool, and copies between the host pool and a device."""
+"""Objects in a device pool."""
 
 import base64
 import os
-import shutil
 import subprocess
-import wave
-from functools import partial
 
 import gpu_driver as driver
 import numpy as np
 import pytest
 from gpu_process import elsewhere
-from gpu_support import MIB, DeviceBytes, InPlace, listed, noise, serving, stand_in_only, through_device
+from gpu_support import (
+    MIB,
+    DeviceBytes,
+    InPlace,
+    each_kind,
+    exported_by,
+    listed,
+    noise,
+    serving,
+    stand_in_only,
+    through_device,
+)
 
 import shmtensor
-from support.ffmpeg import ffmpeg
 from support.paths import BIN
 from support.processes import eventually
 
@@ -34,9 +41,10 @@ def read_every_way(client, key):
     return [*ways, InPlace(tensor).read()] if client.get(key).placement == "cuda" else ways
 
 
-def test_put_from_host_and_device_to_every_placement():
+@each_kind
+def test_put_from_host_and_device_to_every_placement(kind):
     driver.enter()
-    with serving("0:16M") as (_, client):
+    with serving(f"0:16M{kind}") as (_, client):
         for seed, placement in enumerate(("cuda", "pool", "named")):
             data = noise(3 * MIB + 5, seed)
             for key, source in (("host", data), ("device", DeviceBytes(data))):
@@ -46,9 +54,10 @@ def test_put_from_host_and_device_to_every_placement():
                 client.remove(key)
 
 
-def test_another_process_reads_what_was_written_in_place():
+@each_kind
+def test_another_process_reads_what_was_written_in_place(kind):
     driver.enter()
-    with serving("0:16M") as (_, client):
+    with serving(f"0:16M{kind}") as (_, client):
         with client.create("k", {"y": ((5,), "int8"), "x": ((MIB,), "uint8")}, placement="cuda") as draft:
             view = InPlace(draft["x"])
             driver.queue_copy(view.address, driver.upload(noise(MIB)), MIB, driver.new_stream())
@@ -78,18 +87,74 @@ def read_without_shmtensor(descriptor):
 
 
 def test_a_descriptor_opens_with_the_driver_alone():
-    with serving("0:16M") as (_, client):
+    with serving("0:16M") as (daemon, client):
         client.put("before", {"x": noise(1000, 1)}, placement="cuda")
         client.put("k", {"first": noise(7), "x": noise(MIB)}, placement="cuda")
         with client.get("k") as held:
             descriptor = held["x"].descriptor()
             assert descriptor["shm_name"] is None
             assert np.array_equal(elsewhere(read_without_shmtensor, descriptor), noise(MIB))
+        daemon.restart()
+        client.put("k", {"x": noise(1)}, placement="cuda")
+        after = client.get("k")["x"].descriptor()
+        assert after["cuda_pool_nbytes"] == descriptor["cuda_pool_nbytes"] == 16 * MIB
+        assert after["cuda_pool_id"] != descriptor["cuda_pool_id"]
 
 
-def test_a_view_keeps_its_memory_until_its_queued_reads_are_done():
+def look_without_reading(client):
+    tensor = (found := client.get("k"))["x"]
+    seen = found.meta, tensor.shape, tensor.descriptor()["nbytes"], tensor.__dlpack_device__()
+    del found, tensor
+    return seen, driver.has_context()
+
+
+@each_kind
+def test_only_reading_the_bytes_makes_a_context(kind):
+    with serving(f"0:4M{kind}") as (_, client):
+        client.put("k", {"x": noise(9)}, meta={"layer": 1}, placement="cuda")
+        assert driver.has_context()
+        assert elsewhere(look_without_reading, client) == (({"layer": 1}, (9,), 9, (2, 0)), False)
+
+
+def test_libraries_other_than_torch_see_tensors_in_place():
     driver.enter()
-    with serving("0:4M") as (daemon, client):
+    data = noise(24).view(np.float16).reshape(3, 4)
+    with serving("0:4M,fd") as (_, client):
+        specs = {"x": ((3, 4), "float16"), "brain": ((2,), "bfloat16"), "empty": ((0,), "int8")}
+        with client.create("k", specs, placement="cuda") as draft:
+            address, read_only = draft["x"].__cuda_array_interface__["data"]
+            capsule = draft["x"].__dlpack__()
+            assert (exported_by(capsule).data, read_only, draft["x"].__dlpack_device__()) == (
+                address,
+                False,
+                (2, 0),
+            )
+            driver.queue_copy(address, driver.upload(data), data.nbytes)
+        found = client.get("k")
+        described, capsule = found["x"].__cuda_array_interface__, found["x"].__dlpack__(stream=1)
+        exported = exported_by(capsule)
+        assert described == {
+            "version": 3,
+            "shape": (3, 4),
+            "typestr": "<f2",
+            "data": (exported.data, True),
+            "strides": None,
+            "stream": None,
+        }
+        assert (exported.device_type, exported.code, exported.bits, exported.shape[:2]) == (2, 2, 16, [3, 4])
+        assert driver.download(exported.data, 24).tobytes() == data.tobytes()
+        assert found["brain"].__cuda_array_interface__["typestr"] == "<V2"
+        assert found["empty"].__cuda_array_interface__["data"][0] == 0
+        with pytest.raises(BufferError, match="consumer's to make"):
+            found["x"].__dlpack__(copy=True)
+        client.put("host", {"x": data})
+        assert not hasattr(client.get("host")["x"], "__cuda_array_interface__")
+
+
+@each_kind
+def test_a_view_keeps_its_memory_until_its_queued_reads_are_done(kind):
+    driver.enter()
+    with serving(f"0:4M{kind}") as (daemon, client):
         client.put("k", {"x": noise(3 * MIB)}, placement="cuda")
         view = InPlace(client.get("k")["x"])
         row = listed(daemon)["k"]
@@ -142,98 +207,16 @@ def test_the_tools_move_device_objects(tmp_path):
 
 
 @stand_in_only
-def test_a_pool_is_opened_once_and_closed_with_its_last_user():
-    with serving("0:4M") as (daemon, client):
+@each_kind
+def test_a_pool_is_opened_once_and_closed_with_its_last_user(kind):
+    with serving(f"0:4M{kind}") as (daemon, client):
         for key in "abc":
             client.put(key, {"x": noise(100)}, placement="cuda")
             client.get(key)["x"].numpy()
-        assert driver.counters().opens == 1
+        assert driver.counters().opens == (2 if kind else 1)  # once to write, and once to read
         with daemon.client() as second:
             tensor = second.get("a")["x"]
+            tensor.numpy()
     assert driver.counters().open_blocks == 1
     del tensor
     assert driver.counters().open_blocks == 0
-
-
-def exchange_through_the_pool(client, seed):
-    data = noise(5 * MIB + 3, seed)
-    client.put("k", {"first": noise(1000), "x": DeviceBytes(data)})
-    assert np.array_equal(client.take("k")["x"].numpy(), data)
-    client.put("k", {"first": noise(1000), "x": data[::-1]})
-    assert np.array_equal(through_device(client.take("k")["x"]), data[::-1])
-    return 2 * data.nbytes
-
-
-def make_the_pool_give_pages_back(client):
-    client.put("named", {"x": np.zeros(31 * MIB, np.uint8)}, placement="named")
-    assert client.stats()["committed_bytes"] <= 34 * MIB  # with the page for small objects
-    client.remove("named")
-
-
-def test_a_pinned_pool_gives_the_right_bytes_after_giving_pages_back():
-    driver.enter()
-    with serving(capacity="32M") as (daemon, client):
-        client.pin_pool()
-        exchange_through_the_pool(client, 1)
-        make_the_pool_give_pages_back(client)
-        exchange_through_the_pool(client, 2)
-        daemon.restart()
-        exchange_through_the_pool(client, 3)
-
-
-@stand_in_only
-def test_pages_are_locked_once_and_again_after_the_pool_gave_them_back():
-    driver.enter()
-    with serving(capacity="32M") as (_, client):
-        exchange_through_the_pool(client, 0)
-        assert driver.counters().registrations == 0
-        client.pin_pool()
-        copied = sum(exchange_through_the_pool(client, seed) for seed in range(4))
-        before = driver.counters()
-        assert before.locked_bytes_copied == copied
-        assert before.locked_bytes == before.registrations * 2 * MIB
-        make_the_pool_give_pages_back(client)
-        exchange_through_the_pool(client, 5)
-        after = driver.counters()
-        assert after.locked_bytes == (after.registrations - before.registrations) * 2 * MIB > 0
-    assert driver.counters().locked_bytes == 0
-
-
-def worker_starts():
-    """The loader ends a program with 127 when a library is missing."""
-    worker = BIN / "shmtensor-worker"
-    return (
-        worker.exists()
-        and subprocess.run(worker, stdin=subprocess.DEVNULL, capture_output=True).returncode != 127
-    )
-
-
-needs_worker = pytest.mark.skipif("not worker_starts()", reason="the worker cannot start: it needs FFmpeg")
-
-
-def assert_same_on_device(compute):
-    on_host, on_device = compute(placement="pool"), compute(placement="cuda")
-    assert (on_host.placement, on_device.placement) == ("pool", "cuda")
-    assert list(on_device) == list(on_host) != []
-    for name in on_host:
-        np.testing.assert_array_equal(on_device[name].uint8(), on_host[name].uint8(), strict=True)
-
-
-@needs_worker
-def test_audio_features_on_a_device(tmp_path):
-    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
-        file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(noise(32000).tobytes())
-    sound = (tmp_path / "a.wav").read_bytes()
-    with serving("0:4M") as (_, client):
-        assert_same_on_device(partial(client.audio, sound, "whisper"))
-        assert client.audio(sound, "whisper", placement="cuda").placement == "cuda"
-        assert client.stats()["cache_misses"] == 2
-
-
-@needs_worker
-@pytest.mark.skipif(shutil.which("ffmpeg") is None, reason="there is no ffmpeg command to make a clip")
-def test_video_frames_on_a_device(tmp_path):
-    ffmpeg("-f", "lavfi", "-i", "testsrc=size=112x112:rate=5:duration=2", tmp_path / "v.mp4")
-    with serving("0:32M") as (_, client):
-        assert_same_on_device(partial(client.video, tmp_path / "v.mp4", "frame-cache"))

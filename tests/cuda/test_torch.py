@@ -1,10 +1,13 @@
 """PyTorch's CUDA tensors. Its runtime needs far more of a driver than the stand-in has."""
 
+from operator import attrgetter
+
 import pytest
 from gpu_process import REAL_GPU, elsewhere
-from gpu_support import MIB, serving
+from gpu_support import MIB, each_kind, reserved, serving
 
 import shmtensor
+from support.processes import eventually
 
 pytestmark = pytest.mark.skipif(not REAL_GPU, reason="needs a real GPU: set SHMTENSOR_REAL_GPU=1")
 
@@ -29,8 +32,9 @@ def read_every_way(client):
     ]
 
 
-def test_another_process_reads_a_cuda_tensor():
-    with serving("0:16M") as (_, client):
+@each_kind
+def test_another_process_reads_a_cuda_tensor(kind):
+    with serving(f"0:16M{kind}") as (_, client):
         client.put("k", {"x": hidden_states().cuda()}, placement="cuda")
         assert elsewhere(read_every_way, client) == [True] * 3
 
@@ -88,3 +92,26 @@ def test_host_objects_reach_the_gpu(pinned):
         client.put("k", {"x": hidden_states().cuda()})
         assert torch.equal(client.get("k")["x"].torch(), hidden_states())
         assert torch.equal(client.get("k")["x"].torch(device="cuda"), hidden_states().cuda())
+
+
+@each_kind
+@pytest.mark.parametrize("new_stream", ["cuda.Stream", "Stream"])
+def test_a_stream_keeps_a_hand_off_clear_of_other_work(kind, new_stream):
+    import torch
+
+    own, busy = attrgetter(new_stream)(torch)("cuda"), torch.cuda.Stream()
+    target = torch.zeros(MIB, device="cuda")
+
+    def hand_off(client, value):
+        with client.create("k", {"x": ((MIB,), "float32")}, placement="cuda", stream=own) as draft:
+            draft["x"].torch().fill_(value)
+        target.copy_(client.take("k")["x"].torch(copy=False, stream=own))
+
+    with serving(f"0:16M{kind}") as (_, client), own:
+        hand_off(client, 1)  # mapping a pool or loading a kernel may wait for the device
+        with torch.cuda.stream(busy):
+            torch.cuda._sleep(20 * BUSY_CYCLES)
+        hand_off(client, 2)
+        eventually(lambda: reserved(client) == 0)
+        assert not busy.query()
+        assert (target == 2).all()

@@ -81,7 +81,9 @@ void serve(std::string_view input) {
   SmallStore small(now_ns);  // the clock of the service's timers, or an expiry would be due for ever
   HandClient client(*small.store);
   EventLoop loop;
-  Service service(loop, {small.backing, small.backing, small.backing}, *small.store, *small.instance, {});
+  DevicePools no_pools(loop, *small.store, *small.instance, {});
+  Service service(loop, {small.backing, small.backing, small.backing}, *small.store, *small.instance,
+                  no_pools, {});
   Peer peer(service);
   Sender sender = client.sender();
   const auto settle = [&] {

@@ -199,3 +199,24 @@ def test_out_and_dlpack(client, dtype):
 def test_a_conjugate_view_is_put_as_its_values(client):
     client.put("k", torch.tensor([1 + 2j]).conj())
     assert client.get("k")["tensor"].item() == 1 - 2j
+
+
+def test_a_rocm_tensor_goes_through_the_host(client, monkeypatch):
+    class OnRocm(torch.Tensor):
+        is_cuda, is_cpu = True, False
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    client.put("k", torch.arange(4).as_subclass(OnRocm))
+    out = torch.zeros(4, dtype=torch.int64).as_subclass(OnRocm)
+    assert client.get("k")["tensor"].torch(out=out).tolist() == [0, 1, 2, 3]
+
+
+def test_a_stream_is_for_views_and_of_no_effect_on_the_host(client):
+    with client.create("k", {"x": ((2,), "int8")}, stream=7) as draft:
+        torch.from_dlpack(draft["x"]).fill_(3)
+    assert client.get("k").torch(copy=False, stream=7)["x"].tolist() == [3, 3]
+    with pytest.raises(shmtensor.InvalidArgument, match="copy=False"):
+        client.get("k").torch(stream=7)

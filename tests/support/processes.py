@@ -27,6 +27,12 @@ def status_of(pid):
     return None
 
 
+def context_switches(pid):
+    """Of all its threads: a process that sleeps has none."""
+    statuses = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    return sum(int(line.split()[1]) for line in statuses.splitlines() if "ctxt_switches" in line)
+
+
 def is_alive(pid):
     status = status_of(pid)
     return status is not None and status[1] != "Z"
@@ -100,3 +106,7 @@ def traced(pid, calls):
             finally:
                 tracer.terminate()
         lines += log.read().splitlines()
+
+
+# For programs that open ports: a network of their own, with nothing but loopback.
+LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "sh"]

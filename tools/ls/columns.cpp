@@ -103,7 +103,7 @@ const std::vector<Column> kColumns{
      [](const Row& row) -> Json { return row.entry.occupied_bytes; }, show_bytes},
     {"placement", "PLACE", Column::kText, "pool, named or cuda",
      [](const Row& row) -> Json {
-       return named(row.entry.placement, std::array{"pool", "named", "cuda"});
+       return named(row.entry.placement, std::array{"pool", "named", "cuda", "cuda"});
      },
      show_plain},
     {"leases", "LEASES", Column::kNumber, "how often it is held",

@@ -2,12 +2,24 @@
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/remote/fetch.hpp"
 
 namespace shmt {
 namespace {
 
 double percent(uint64_t part, uint64_t whole) {
   return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+// None on a node that has no gateway. One that was killed has left its socket.
+std::string gateway_metrics(const std::string& socket) {
+  if (access(gateway_socket_path(socket).c_str(), F_OK) != 0) return "";
+  const CounterInfo up{"gateway_up", false, "Whether the gateway answers"};
+  try {
+    return Fetcher(socket, kSecond).metrics() + metric_text(up, 1);
+  } catch (const Error&) {
+    return metric_text(up, 0);
+  }
 }
 
 }  // namespace
@@ -35,21 +47,20 @@ std::string render_summary(const Inventory& inventory) {
   const uint64_t requests = inventory[kCacheHits] + inventory[kCacheMisses];
   summary += text("cache     {:.0f}% hits in {} requests; {} evictions\n",
                   percent(inventory[kCacheHits], requests), requests, inventory[kEvictions]);
+  if (inventory[kDiskBytes] + inventory[kDiskHits] + inventory[kDiskErrors] > 0) {
+    summary += text("disk      about {}; {} hits, {} errors\n", human_bytes(inventory[kDiskBytes]),
+                    inventory[kDiskHits], inventory[kDiskErrors]);
+  }
   summary += text("queue     {} running, {} waiting; {} failed\n", inventory[kJobsRunning],
                   inventory[kJobsQueued], inventory[kFailedJobs]);
   return summary + text("clients   {}\n", inventory[kClients]);
 }
 
 std::string render_metrics(const Inventory& inventory) {
-  const auto metric = [](const CounterInfo& info, uint64_t value) {
-    return text("# HELP shmtensor_{0}{1} {2}.\n# TYPE shmtensor_{0}{1} {3}\nshmtensor_{0}{1} {4}\n",
-                info.name, info.only_grows ? "_total" : "", info.help, info.only_grows ? "counter" : "gauge",
-                value);
-  };
-  std::string metrics =
-      metric({"up", false, "Whether the daemon answers"}, inventory.daemon == DaemonState::kRunning ? 1 : 0);
-  for (size_t i = 0; i < kCounters.size(); ++i) metrics += metric(kCounters[i], inventory.counters[i]);
-  return metrics;
+  std::string metrics = metric_text({"up", false, "Whether the daemon answers"},
+                                    inventory.daemon == DaemonState::kRunning ? 1 : 0);
+  for (size_t i = 0; i < kCounters.size(); ++i) metrics += metric_text(kCounters[i], inventory.counters[i]);
+  return metrics + gateway_metrics(inventory.socket);
 }
 
 }  // namespace shmt

@@ -11,6 +11,8 @@ from typing import Any
 
 from .._errors import InvalidArgument
 
+COMMON = ("socket", "ttl", "timeout", "placement")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -18,9 +20,10 @@ class Options:
     ttl: float | None = None
     timeout: float | None = None
     placement: str = "pool"
+    node: str | None = None
 
     def updated(self, given: Mapping[str, Any], known: tuple[str, ...] = ()) -> Options:
-        known = known or tuple(_RULES)
+        known = known or COMMON
         for name, value in given.items():
             if name not in known:
                 raise InvalidArgument(
@@ -40,6 +43,10 @@ def _is_seconds(value: Any) -> bool:
 _RULES: dict[str, tuple[str, Any]] = {
     "socket": ("a path", lambda value: value is None or isinstance(value, str)),
     "ttl": ("seconds above 0, or null", lambda value: value is None or (_is_seconds(value) and value > 0)),
+    "node": (
+        '"HOST:PORT", or null',
+        lambda value: value is None or (isinstance(value, str) and re.fullmatch(r"\S+:[0-9]+", value)),
+    ),
     "timeout": ("seconds", _is_seconds),
     "placement": (
         '"pool", "named", "cuda" or "cuda:N"',

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import _cuda
 from .._errors import AlreadyExists, Error, Timeout
 from . import _streams
 from ._link import SILENCE, Link
@@ -75,17 +76,21 @@ class StateWriter:
         client, options = self._link.client(), self._options
         token_ids = torch.tensor(save.token_ids, dtype=torch.int64)
         shape = (len(token_ids), *self._blocks.shape[2:])
-        keywords: dict[str, Any] = {"ttl": options.ttl, "placement": options.placement, "timeout": timeout}
+        device = self._blocks.device
+        own_gpu = f"cuda:{device.index}" if _cuda.is_cuda(self._blocks) else None
+        placement = own_gpu if own_gpu and options.placement == "cuda" else options.placement
+        keywords: dict[str, Any] = {"ttl": options.ttl, "placement": placement, "timeout": timeout}
         keywords["meta"] = {"request_id": save.request_id}
-        if self._blocks.is_cpu and not options.placement.startswith("cuda"):
+        if placement == own_gpu or (self._blocks.is_cpu and not placement.startswith("cuda")):
             specs = {"hidden_states": (shape, self._blocks.dtype), "token_ids": (shape[:1], "int64")}
-            with client.create(save.key, specs, **keywords) as draft:
+            stream = _streams.current_stream(self._blocks)  # this thread's, so the seal waits for no step
+            with client.create(save.key, specs, stream=stream, **keywords) as draft:
                 draft["token_ids"].torch().copy_(token_ids)
                 self._gather(save.block_ids, draft["hidden_states"].torch())
         else:
             # One transfer, which put makes straight into its draft, in place of one for each block.
             states = self._gather(save.block_ids, self._blocks.new_empty(shape))
-            if states.is_cuda and options.placement == "pool":
+            if own_gpu and placement == "pool":
                 client.pin_pool()
             client.put(save.key, {"hidden_states": states, "token_ids": token_ids}, **keywords)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from .._tensors import Tensor
+
 _own = threading.local()
 
 
@@ -36,3 +38,13 @@ def after(event: Any, device: torch.device) -> Iterator[None]:
                 yield
         finally:
             _own.stream.synchronize()
+
+
+def copy_of(tensor: Tensor) -> torch.Tensor:
+    """Where the tensor is. On a GPU it is only queued behind the model's work, if that is safe."""
+    where = tensor.descriptor()
+    # A plain pool may be lost before a queued copy has run, and only one that is waited for notices.
+    if where["shm_name"] is not None or where["cuda_ipc_handle"] is not None:
+        return tensor.torch()
+    stream = torch.cuda.current_stream(tensor.__dlpack_device__()[1])
+    return tensor.torch(copy=False, stream=stream).clone()

@@ -125,7 +125,9 @@ class ShmtensorEncoderCache(ECConnectorBase):
         worker_is_here = self._vllm_config.parallel_config.distributed_executor_backend == "uni"
         try:
             with self._link.client_for_a_step().get(key) as found:
-                return found[_TENSOR].torch(device=None if worker_is_here else "cpu")
+                return (
+                    _streams.copy_of(found[_TENSOR]) if worker_is_here else found[_TENSOR].torch(device="cpu")
+                )
         except NotFound:
             pass
         except (Error, RuntimeError) as error:  # torch's too, for a lack of memory

@@ -17,7 +17,7 @@ from vllm.v1.request import RequestStatus
 
 from .._errors import InvalidArgument
 from ._link import Link
-from ._options import Options
+from ._options import COMMON, Options
 from ._state_writer import Save, StateWriter
 
 _DEFAULTS = Options(ttl=600, timeout=10)
@@ -37,7 +37,10 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
             raise InvalidArgument(
                 'ShmtensorHiddenStates needs a --speculative-config with the method "extract_hidden_states"'
             )
-        self._options = _DEFAULTS.updated(vllm_config.kv_transfer_config.kv_connector_extra_config)
+        given = vllm_config.kv_transfer_config.kv_connector_extra_config
+        self._options = _DEFAULTS.updated(given, (*COMMON, "node"))
+        if self._options.node is not None and self._options.placement.startswith("cuda"):
+            raise InvalidArgument("other nodes cannot read device memory: with node, leave placement out")
         self._link = Link(self._options.socket, "hidden states are not delivered")
         self._writer: StateWriter | None = None
         self._unsent: list[Save] = []
@@ -64,7 +67,8 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
         error = self._checked[0]
         key = f"hidden-states/{uuid.uuid4().hex}"  # not the request's id, which its sender can choose
         self._send(Save(request.request_id, key, token_ids, list(block_ids[self._group]), error))
-        return error is None, {"handle": key, **({"error": error} if error else {})}
+        reply = {"handle": key, "node": self._options.node, "error": error}
+        return error is None, {name: value for name, value in reply.items() if value}
 
     def _send(self, save: Save) -> None:
         # An engine in its user's process takes no step after the reply, so a worker here is told at once.

@@ -1,0 +1,145 @@
+#include "libshm/remote/conversation.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "libshm/base/user_text.hpp"
+#include "libshm/wire/messages.hpp"
+
+namespace shmt::gateway {
+namespace {
+
+constexpr uint64_t kBetweenSignsOfLife = kSecond / 2;
+// A longer step between two looks is time that this process spent stopped, which is not the peer's fault.
+constexpr uint64_t kLongestGlance = kSecond / 2;
+
+Refusal refusal_in(std::string_view body) {
+  const auto failure = decode<Failure>(body);
+  return {failure.status == SHMT_OK ? SHMT_UNAVAILABLE : status_from_wire(failure.status),
+          printable(failure.text)};
+}
+
+}  // namespace
+
+void Conversation::send_frame(std::string_view frame) {
+  spoke_ns_ = now_ns();
+  while (!frame.empty()) {
+    const ssize_t sent = ::send(socket_, frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR) return;
+    if (sent > 0) frame.remove_prefix(static_cast<size_t>(sent));
+    if (frame.empty()) return;
+    if (sent > 0) restart();
+    if (pollfd room{socket_, POLLOUT, 0}; poll(&room, 1, kGlanceMs) <= 0) check_not_silent();
+  }
+}
+
+void Conversation::send_failure(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  send(Failure{static_cast<uint16_t>(ours != nullptr ? ours->status() : SHMT_UNAVAILABLE), error.what()});
+}
+
+void Conversation::end_with(const std::exception& error) noexcept {
+  try {
+    send_failure(error);
+  } catch (const std::exception&) {
+    // It learns of the end when the socket closes.
+  }
+}
+
+void Conversation::read() {
+  std::array<char, 32 * kKiB> block;
+  // A peer that sends more than is taken is left to fill its socket.
+  while (!is_closed_ && received_.size() <= sizeof(FrameHeader) + max_body_bytes_) {
+    const ssize_t count = recv(socket_, block.data(), block.size(), MSG_DONTWAIT);
+    is_closed_ = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+    if (count <= 0) return;
+    received_.append(block.data(), static_cast<size_t>(count));
+    silent_ns_ = 0;
+    if (static_cast<size_t>(count) < block.size()) return;
+  }
+}
+
+FrameHeader Conversation::next_header() const {
+  FrameHeader header;
+  std::memcpy(&header, received_.data(), sizeof header);
+  return header;
+}
+
+std::optional<Op> Conversation::peek() {
+  while (received_.size() >= sizeof(FrameHeader)) {
+    const FrameHeader header = next_header();
+    if (header.body_bytes > max_body_bytes_ || header.flags != 0)
+      fail(SHMT_UNAVAILABLE, "{} does not speak the protocol of shm-gateway {}", peer_, SHMT_VERSION);
+    if (received_.size() < sizeof header + header.body_bytes) break;
+    if (static_cast<Op>(header.code) != Op::kAlive) return static_cast<Op>(header.code);
+    received_.erase(0, sizeof header + header.body_bytes);
+  }
+  return std::nullopt;
+}
+
+std::string_view Conversation::next_body() const {
+  return std::string_view(received_).substr(sizeof(FrameHeader), next_header().body_bytes);
+}
+
+std::string Conversation::take_body(Op expected) {
+  const auto code = static_cast<Op>(next_header().code);
+  std::string body(next_body());
+  received_.erase(0, sizeof(FrameHeader) + body.size());
+  if (code == expected) return body;
+  if (code == Op::kFailure) throw refusal_in(body);
+  fail(SHMT_UNAVAILABLE, "{} sent message {} out of turn", peer_, static_cast<int>(code));
+}
+
+void Conversation::throw_if_over() {
+  if (peek() == Op::kFailure) throw refusal_in(next_body());
+  check_open();
+}
+
+bool Conversation::read_within(int timeout_ms) {
+  std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {side_work_(), POLLIN, 0}}};
+  const int ready = poll(watched.data(), watched.size(), timeout_ms);
+  if (watched[0].revents != 0) read();
+  return ready != 0;
+}
+
+void Conversation::await_any(const std::function<void()>& meanwhile) {
+  for (restart(); !peek();) {
+    check_open();
+    check_not_silent();
+    read_within(kGlanceMs);
+    if (!peek()) meanwhile();
+  }
+}
+
+bool Conversation::await_request(int timeout_ms) {
+  while (!peek()) {
+    if (is_closed_ || !read_within(timeout_ms)) return false;
+  }
+  restart();
+  spoke_ns_ = checked_ns_;
+  return true;
+}
+
+void Conversation::check_open() {
+  if (has_hung_up()) fail(SHMT_UNAVAILABLE, "{} has gone", peer_);
+}
+
+void Conversation::check_not_silent() {
+  const uint64_t now = now_ns();
+  silent_ns_ += std::min(now - std::exchange(checked_ns_, now), kLongestGlance);
+  if (silent_ns_ > patience_ns_)
+    fail(SHMT_UNAVAILABLE, "{} has been silent for {} s", peer_, to_seconds(patience_ns_));
+}
+
+void Conversation::restart() {
+  checked_ns_ = now_ns();
+  silent_ns_ = 0;
+}
+
+void Conversation::keep_alive() {
+  if (now_ns() - spoke_ns_ >= kBetweenSignsOfLife) send(Alive{});
+}
+
+}  // namespace shmt::gateway

@@ -1,0 +1,191 @@
+#include "libshm/remote/fetch.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
+#include "libshm/draft.hpp"
+#include "libshm/format/meta.hpp"
+#include "libshm/remote/conversation.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr const char* kLocalGateway = "this node's gateway";
+constexpr size_t kMaxIdleGatewayConnections = 8;
+constexpr size_t kMaxNodeBytes = 300;
+
+// Its record has the key that was asked for.
+class FetchedObject : public PoolObject {
+ public:
+  FetchedObject(Session& session, const Entry& entry, std::vector<std::byte> own_record)
+      : PoolObject(session, entry.offset, entry.bytes), record(std::move(own_record)) {}
+
+  const std::vector<std::byte> record;
+};
+
+// One attempt, which a taker that loses its object to another repeats.
+class Transfer {
+ public:
+  Transfer(const std::shared_ptr<Session>& session, gateway::Conversation& gateway,
+           const gateway::Fetch& request)
+      : session_(session), gateway_(gateway), request_(request), start_ns_(now_ns()) {}
+
+  std::shared_ptr<const Held> run() {
+    gateway_.send(request_);
+    std::shared_ptr<const Held> copy = store_attentively(await<gateway::Found>());
+    return !request_.is_take || commit() ? copy : nullptr;
+  }
+
+  uint64_t time_left_ns() const {
+    return request_.wait_ns - std::min(request_.wait_ns, now_ns() - start_ns_);
+  }
+
+ private:
+  void look_for_answer() {
+    comes_soon([&] {
+      gateway_.read();
+      return gateway_.peek().has_value();
+    });
+  }
+
+  template <typename Message>
+  Message await() {
+    look_for_answer();
+    return gateway_.await<Message>([&] { interruptible_.slice(); });
+  }
+
+  // The wait for room may be long, and the other node holds its object only for a client that shows life.
+  std::shared_ptr<const Held> store_attentively(gateway::Found found) {
+    try {
+      const WhileWaiting attending([&] {
+        gateway_.keep_alive();
+        gateway_.read();
+        gateway_.throw_if_over();
+      });
+      return store(std::move(found));
+    } catch (const Error& error) {
+      if (error.status() == SHMT_INTERRUPTED) gateway_.throw_if_over();
+      throw;
+    }
+  }
+
+  std::shared_ptr<const Held> store(gateway::Found found) {
+    const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
+    auto record = encode_record(request_.key, found.tensors, layout, checked_meta(found.meta),
+                                checked_nesting(found.nesting));
+    const CreateRequest room{.key = text("{}{:016x}", kFetchedPrefix, random_u64()),
+                             .tensors = std::move(found.tensors),
+                             .wait_ns = time_left_ns(),
+                             .content = std::move(found.content),
+                             .is_fetched = true};
+    std::optional<Lease> token;
+    Lease lease =
+        room.content.empty() ? receive(room, layout) : put(room, token.emplace(Lease::new_token(session_)));
+    const Entry& entry = session_->registry().entry(lease.value());
+    auto memory = std::make_unique<FetchedObject>(*session_, entry, std::move(record));
+    const RecordView view(memory->record, entry.bytes);
+    auto held = std::make_shared<Held>(std::move(lease), entry, view, std::move(memory));
+    if (token) held->token.emplace(std::move(*token));
+    return held;
+  }
+
+  // The object has ended by the time of the reply, and the token keeps it.
+  Lease put(const CreateRequest& room, const Lease& token) {
+    Wait wait(kForever);
+    return {session_, session_->call(room, {.token = token.value(), .wait = &wait}).id};
+  }
+
+  Lease receive(const CreateRequest& room, const ObjectLayout& layout) {
+    Draft draft(session_, room);
+    Lease lease(session_, draft.id());
+    if (layout.bytes > 0) {
+      gateway_.send(gateway::Receive{session_->registry().header().instance, draft.id()});
+      await<gateway::Whole>();
+    }
+    draft.seal();
+    return lease;
+  }
+
+  // Nothing interrupts it: a take that has won returns.
+  bool commit() {
+    gateway_.send(gateway::Commit{});
+    try {
+      look_for_answer();
+      return gateway_.await<gateway::Verdict>().has_won;
+    } catch (const Error& error) {
+      if (error.status() != SHMT_UNAVAILABLE) throw;
+      fail(SHMT_UNAVAILABLE, "{}, at the last step of a take: {} may have been ended", error.what(),
+           quote(request_.key));
+    }
+  }
+
+  const std::shared_ptr<Session>& session_;
+  gateway::Conversation& gateway_;
+  const gateway::Fetch& request_;
+  uint64_t start_ns_;
+  Wait interruptible_{kForever};
+};
+
+}  // namespace
+
+Fetcher::Fetcher(const std::string& daemon_socket, uint64_t daemon_timeout_ns)
+    : socket_(gateway_socket_path(daemon_socket)), patience_ns_(std::max(daemon_timeout_ns, kSecond)) {}
+
+ProcessFd Fetcher::connect() {
+  while (true) {
+    std::unique_lock lock(process_mutex());
+    if (idle_.empty()) break;
+    ProcessFd connection = std::move(idle_.back());
+    idle_.pop_back();
+    lock.unlock();
+    pollfd hangup{connection.get(), POLLIN, 0};
+    if (connection.get() >= 0 && poll(&hangup, 1, 0) == 0) return connection;
+  }
+  const sockaddr_un address = socket_address(socket_);
+  ProcessFd connection(
+      [] { return UniqueFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)); });
+  if (::connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+    return connection;
+  if (errno == ENOENT || errno == ECONNREFUSED)
+    fail(SHMT_UNAVAILABLE, "no local gateway listens at {} (start shm-gateway on this node too)",
+         quote(socket_));
+  fail_errno("cannot connect to {} at {}", kLocalGateway, quote(socket_));
+}
+
+void Fetcher::keep(ProcessFd connection) {
+  const std::lock_guard lock(process_mutex());
+  if (idle_.size() < kMaxIdleGatewayConnections) idle_.push_back(std::move(connection));
+}
+
+std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& session, gateway::Fetch request) {
+  check_key(request.key);
+  if (request.node.size() > kMaxNodeBytes)
+    fail(SHMT_INVALID_ARGUMENT, "the node's name has over {} bytes", kMaxNodeBytes);
+  try {
+    ProcessFd connection = connect();
+    gateway::Conversation gateway(connection.get(), kLocalGateway, patience_ns_);
+    while (true) {
+      Transfer transfer(session, gateway, request);
+      if (auto held = transfer.run()) {
+        keep(std::move(connection));
+        return held;
+      }
+      // Never 0, which would make a Timeout a NotFound.
+      if (request.wait_ns > 0) request.wait_ns = std::max<uint64_t>(transfer.time_left_ns(), 1);
+    }
+  } catch (const Error& error) {
+    fail(error.status(), "node {}: {}", quote(request.node), error.what());
+  }
+}
+
+std::string Fetcher::metrics() {
+  const ProcessFd connection = connect();
+  gateway::Conversation gateway(connection.get(), kLocalGateway, patience_ns_);
+  gateway.send(gateway::Metrics{});
+  return gateway.await<gateway::Metrics>().text;
+}
+
+}  // namespace shmt

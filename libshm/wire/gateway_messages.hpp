@@ -1,0 +1,115 @@
+// What a client says to its node's gateway, and gateways to each other. docs/format.md has the order.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "libshm/format/tensor_spec.hpp"
+
+namespace shmt::gateway {
+
+enum class Op : uint16_t {
+  kAlive = 1,
+  kFailure = 2,
+  kFetch = 3,
+  kFound = 4,
+  kReceive = 5,
+  kWhole = 6,
+  kCommit = 7,
+  kVerdict = 8,
+  kMetrics = 9,
+  kNonce = 10,
+  kProof = 11,
+  kEndpoint = 12,
+};
+
+template <Op kCode>
+struct Signal {
+  static constexpr Op kOp = kCode;
+
+  static void fields(auto&, auto&) {}
+};
+
+template <Op kCode>
+struct Text {
+  static constexpr Op kOp = kCode;
+
+  std::string text;
+
+  static void fields(auto& self, auto& codec) { codec(self.text); }
+};
+
+// Sent now and then by whoever keeps the other waiting.
+using Alive = Signal<Op::kAlive>;
+
+// In place of any answer. It ends the transfer.
+struct Failure {
+  static constexpr Op kOp = Op::kFailure;
+
+  uint16_t status = 0;
+  std::string text;
+
+  static void fields(auto& self, auto& codec) { codec(self.status, self.text); }
+};
+
+struct Fetch {
+  static constexpr Op kOp = Op::kFetch;
+
+  std::string node;
+  std::string key;
+  uint64_t wait_ns = 0;
+  bool is_take = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.node, self.key, self.wait_ns, self.is_take); }
+};
+
+// An object of up to kMaxContentBytes follows at once, and reaches the client in `content`.
+struct Found {
+  static constexpr Op kOp = Op::kFound;
+
+  std::vector<TensorSpec> tensors;
+  std::string meta;
+  std::string nesting;
+  std::string content;
+
+  static void fields(auto& self, auto& codec) { codec(self.tensors, self.meta, self.nesting, self.content); }
+};
+
+// There is room for a larger one: the client's draft.
+struct Receive {
+  static constexpr Op kOp = Op::kReceive;
+
+  uint64_t instance = 0;
+  uint64_t id = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.instance, self.id); }
+};
+
+// Every byte was sent under the lease; or has arrived.
+using Whole = Signal<Op::kWhole>;
+// The taker has its copy, so the original may be ended.
+using Commit = Signal<Op::kCommit>;
+
+struct Verdict {
+  static constexpr Op kOp = Op::kVerdict;
+
+  bool has_won = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.has_won); }
+};
+
+// Empty as a question, and in Prometheus's format as the answer.
+using Metrics = Text<Op::kMetrics>;
+using Nonce = Text<Op::kNonce>;
+using Proof = Text<Op::kProof>;
+
+struct Endpoint {
+  static constexpr Op kOp = Op::kEndpoint;
+
+  std::string address;     // of a UCX worker
+  uint64_t first_tag = 0;  // of what is sent to it
+
+  static void fields(auto& self, auto& codec) { codec(self.address, self.first_tag); }
+};
+
+}  // namespace shmt::gateway

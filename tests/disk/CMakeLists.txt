@@ -1,0 +1,1 @@
+add_library(disk-faults MODULE faults.cpp)
