@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file
 from transformers import WhisperFeatureExtractor
 
 from audio.sounds import RATE, features, noise, write_wav
@@ -19,8 +20,10 @@ from precompute.datasets import (
     results,
     write_split,
 )
+from support.media import pattern_video
 from support.media_dump import compute
 from support.paths import BIN
+from support.processes import LOOPBACK_ONLY
 
 each_way = pytest.mark.parametrize("mmap", [False, True])
 
@@ -101,14 +104,28 @@ def test_a_video_file_holds_the_frames_and_their_rate(tmp_path, mmap):
 
 
 def test_two_ranks_under_torchrun_equal_one_process(tmp_path):
-    # torchrun listens on ports, so it gets a network of its own with nothing but loopback.
-    isolated = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "sh"]
-    if subprocess.run([*isolated, "true"], capture_output=True).returncode != 0:
+    if subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode != 0:
         pytest.skip("no private network for torchrun: that takes user namespaces and the ip command")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-port=29500"]
     make_clips(tmp_path, 9)
     precompute(*audio_args(tmp_path, "single"))
     assert "shard 1 of 2: 4 written" in precompute(
-        *audio_args(tmp_path), wrapper=[*isolated, *torchrun, "--no-python"]
+        *audio_args(tmp_path), wrapper=[*LOOPBACK_ONLY, *torchrun, "--no-python"]
     )
     assert results(tmp_path / "cache") == results(tmp_path / "single")
+
+
+def test_results_on_disk_open_with_safetensors(client, tmp_path):
+    video = pattern_video(tmp_path / "a.mp4")
+    command = [
+        BIN / "shm-precompute",
+        "video",
+        tmp_path,
+        "--preset",
+        "qwen2.5-vl",
+        "--disk",
+        tmp_path / "disk",
+    ]
+    subprocess.run(command, check=True)
+    (file,) = tmp_path.glob("disk/??/*.safetensors")
+    torch.testing.assert_close(load_file(file), client.video(video, "qwen2.5-vl").torch(), rtol=0, atol=0)

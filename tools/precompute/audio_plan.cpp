@@ -48,6 +48,7 @@ std::string_view stem(std::string_view path) {
 }  // namespace
 
 std::string make_recipe(const AudioSettings& settings) {
+  if (!settings.preset.name.empty()) return make_recipe("audio", settings.preset);
   return text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
               preset_of_model(settings.model_id), settings.cache_dtype, kMaxAudioSeconds,
               !settings.no_spatial_cache);

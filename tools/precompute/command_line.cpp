@@ -1,33 +1,29 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "tools/precompute/launcher.hpp"
 #include "tools/precompute/paths.hpp"
+#include "tools/precompute/report.hpp"
 #include "tools/precompute/settings.hpp"
 
 namespace shmt::precompute {
 namespace {
 
 constexpr int kMaxWorkers = 1024;
-constexpr int kMaxShards = 100000;
 
 constexpr const char* kFooter = R"(Examples:
   shm-precompute audio --qa-root data/qa --cache-dir cache --skip-existing
   shm-precompute video data/videos --target-fps 1
   shm-precompute image data/images --preset qwen2.5-vl --dtype bfloat16
+  shm-precompute video data/videos --preset qwen2.5-vl --disk /nvme/cache
   torchrun --nproc-per-node 4 --no-python shm-precompute audio --qa-root data/qa --cache-dir cache
 
 Flags may be spelled with _ or -.
 Exit status: 0 done, 1 some files failed or an error, 2 usage, 130 interrupted.)";
-
-struct ShardFlags {
-  std::optional<int> index;
-  std::optional<int> count;
-};
 
 // Accepts what Python Fire does: _ for -, "--overwrite False" and "--nooverwrite". CLI11 wants them reversed.
 std::vector<std::string> respell(int argc, char** argv) {
@@ -45,37 +41,6 @@ std::vector<std::string> respell(int argc, char** argv) {
   }
   std::ranges::reverse(args);
   return args;
-}
-
-std::optional<int> environment_number(const char* name) {
-  const char* found = std::getenv(name);
-  if (found == nullptr || *found == '\0') return std::nullopt;
-  const std::string_view digits = found;
-  int value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error != std::errc() || end != digits.end())
-    throw CLI::ValidationError(text("{} is {}, not a number", name, quote(digits)));
-  return value;
-}
-
-// torchrun goes first, because under Slurm it is each task that starts several ranks.
-Shard resolve_shard(ShardFlags flags) {
-  if (flags.count == 1 && !flags.index) return {};
-  // An sbatch script has the tasks' variables too, but is one process until it calls srun.
-  const bool batch_script = std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURM_STEP_ID") == nullptr;
-  const bool from_torch =
-      std::getenv("WORLD_SIZE") != nullptr || std::getenv("SLURM_NTASKS") == nullptr || batch_script;
-  if (!flags.count) flags.count = environment_number(from_torch ? "WORLD_SIZE" : "SLURM_NTASKS");
-  if (!flags.index) flags.index = environment_number(from_torch ? "RANK" : "SLURM_PROCID");
-  if (!flags.index && from_torch) flags.index = environment_number("LOCAL_RANK");
-  const Shard shard{flags.index.value_or(0), flags.count.value_or(1)};
-  if (shard.index < 0 || shard.index >= shard.count || shard.count > kMaxShards) {
-    throw CLI::ValidationError(
-        text("there is no shard {} of {}: shards count from 0, and there are at most {} (see --shard-index "
-             "and --num-shards, RANK and WORLD_SIZE, or SLURM_PROCID and SLURM_NTASKS)",
-             shard.index, shard.count, kMaxShards));
-  }
-  return shard;
 }
 
 void add_shared_options(CLI::App& app, Settings& settings, ShardFlags& shard) {
@@ -99,10 +64,28 @@ void add_shared_options(CLI::App& app, Settings& settings, ShardFlags& shard) {
   app.add_flag("--keep", settings.keep, "Make what is published not evictable")->needs(publish);
   app.add_option("--socket", settings.socket, "The daemon's socket (default: SHMTENSOR_SOCKET)")
       ->needs(publish);
+  auto* folder =
+      app.add_option("--disk", settings.disk.path, "Fill this folder for shmtensord --disk, with no daemon")
+          ->type_name("DIR")
+          ->excludes(publish);
+  const auto set_capacity = [&](const std::string& size) {
+    try {
+      settings.disk.capacity = size_in(size, disk::kMaxCapacity);
+    } catch (const Error& error) {
+      throw CLI::ValidationError("--disk-capacity", error.what());
+    }
+  };
+  app.add_option_function<std::string>("--disk-capacity", set_capacity,
+                                       "What it may hold (default: no limit)")
+      ->type_name("SIZE")
+      ->needs(folder);
+  for (const char* other_place : {"--cache-dir", "--save-dir"}) {
+    if (CLI::Option* option = app.get_option_no_throw(other_place)) folder->excludes(option);
+  }
 }
 
 void add_audio_options(CLI::App& app, AudioSettings& audio) {
-  app.add_option("--qa-root", audio.qa_root, "The folder with SPLIT.jsonl or SPLIT.json")->required();
+  app.add_option("--qa-root", audio.qa_root, "The folder with SPLIT.jsonl or SPLIT.json");
   app.add_option("--splits", audio.splits, "The splits to read (default: train valid)");
   app.add_option("--max-samples-per-split", audio.max_samples_per_split,
                  "Read only the first N records of each")
@@ -126,22 +109,44 @@ template <typename T>
 CLI::Option* add_preset_option(CLI::App& app, FolderSettings& settings, const char* flag, const char* name,
                                const char* help) {
   return app.add_option_function<T>(
-      flag, [&settings, name](const T& value) { settings.options[name] = nlohmann::json(value).dump(); },
+      flag,
+      [&settings, name](const T& value) { settings.preset.options[name] = nlohmann::json(value).dump(); },
       help);
 }
 
-void add_folder_options(CLI::App& app, FolderSettings& settings) {
+// A value that is no JSON is text.
+void set_option(PresetChoice& preset, const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos)
+    throw CLI::ValidationError("--option", quote(assignment) + " is not NAME=VALUE");
+  const std::string value = assignment.substr(equals + 1);
+  preset.options[assignment.substr(0, equals)] = nlohmann::json::accept(value) ? value : json_string(value);
+}
+
+// Returns the option of the folder.
+CLI::Option* add_source_options(CLI::App& app, FolderSettings& settings) {
   const std::string& kind = settings.kind;
-  app.add_option(text("{}_root,--{}-root", kind, kind), settings.root, text("The folder with the {}s", kind))
-      ->required();
+  CLI::Option* root = app.add_option(text("{}_root,--{}-root", kind, kind), settings.root,
+                                     text("The folder with the {} files", kind));
   app.add_option("dataset_path,--dataset-path", settings.dataset_path,
-                 text("A JSON list of records with {}_path or {}", kind, kind));
-  app.add_option("--save-dir", settings.save_dir,
-                 text("Where the results go (default: beside each {})", kind));
-  app.add_option("--preset", settings.preset,
+                 text("A JSON list of records with {}_path or {}", kind, kind))
+      ->needs(root);
+  app.add_option("--preset", settings.preset.name,
                  "A name or a model's folder, whose settings the next flags change")
       ->capture_default_str();
+  app.add_option("--option", CLI::callback_t(),
+                 "Any option of the preset, as client calls take it; repeatable")
+      ->type_name("NAME=VALUE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([&settings](const std::string& assignment) { set_option(settings.preset, assignment); });
   app.add_flag("--overwrite", settings.overwrite, "Compute again the results that exist");
+  return root;
+}
+
+void add_folder_options(CLI::App& app, FolderSettings& settings) {
+  add_source_options(app, settings)->required();
+  app.add_option("--save-dir", settings.save_dir,
+                 text("Where the results go (default: beside each {})", settings.kind));
 }
 
 void add_video_options(CLI::App& app, FolderSettings& video) {
@@ -174,13 +179,24 @@ void add_image_options(CLI::App& app, FolderSettings& image) {
       ->check(CLI::IsMember({"white"}));
 }
 
+// Audio has the .pt files of one recipe; and, for a daemon, any preset and any folder too.
+void check_audio_choice(const AudioSettings& audio, const FolderSettings& folder, const Settings& settings) {
+  const bool has_preset = !folder.preset.name.empty();
+  if (settings.writes_cache_files() && (has_preset || !folder.root.empty() || folder.overwrite))
+    throw CLI::ValidationError("--preset, --overwrite and a folder of audio files need --disk or --publish");
+  if (audio.qa_root.empty() && folder.root.empty()) throw CLI::RequiredError("--qa-root");
+  if (!has_preset && (!folder.root.empty() || !folder.preset.options.empty()))
+    throw CLI::RequiredError("--preset");
+  if (audio.cache_dir.empty() && settings.writes_cache_files()) throw CLI::RequiredError("--cache-dir");
+}
+
 }  // namespace
 
 std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
   Settings settings;
   AudioSettings audio;
-  FolderSettings video{.kind = "video", .preset = "frame-cache"},
-      image{.kind = "image", .preset = "qwen2.5-vl"};
+  FolderSettings sounds{.kind = "audio"}, video{.kind = "video", .preset = {"frame-cache"}},
+      image{.kind = "image", .preset = {"qwen2.5-vl"}};
   ShardFlags shard;
 
   CLI::App app("Computes a dataset's audio features, video frames or image tensors into files.",
@@ -193,21 +209,27 @@ std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
   CLI::App& video_command = *app.add_subcommand("video", "Sampled and resized frames of videos");
   CLI::App& image_command = *app.add_subcommand("image", "A model's tensors for images, as safetensors");
   add_audio_options(audio_command, audio);
+  add_source_options(audio_command, sounds)->excludes("--qa-root");
+  for (const char* flag : {"--cache-dtype", "--model-id", "--no-spatial-cache"})
+    audio_command.get_option("--preset")->excludes(flag);
   add_video_options(video_command, video);
   add_image_options(image_command, image);
   for (CLI::App* command : {&audio_command, &video_command, &image_command})
     add_shared_options(*command, settings, shard);
 
-  audio_command.callback([&] {
-    if (audio.cache_dir.empty() && !settings.publish) throw CLI::RequiredError("--cache-dir");
-    settings.media = audio;
-    settings.results_dir = audio.cache_dir;
-  });
   const auto choose = [&](const FolderSettings& chosen) {
     settings.media = chosen;
     settings.results_dir = chosen.save_dir;
     settings.fallback_report_dir = chosen.root;
   };
+  audio_command.callback([&] {
+    check_audio_choice(audio, sounds, settings);
+    if (!sounds.root.empty()) return choose(sounds);
+    audio.preset = sounds.preset;
+    audio.skip_existing |= !settings.disk.path.empty() && !sounds.overwrite;
+    settings.media = audio;
+    settings.results_dir = audio.cache_dir;
+  });
   video_command.callback([&] { choose(video); });
   image_command.callback([&] { choose(image); });
 
@@ -216,6 +238,9 @@ std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
     settings.shard = resolve_shard(shard);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitDone : kExitUsage;
+  } catch (const Error& error) {
+    app.exit(CLI::ValidationError(error.what()));
+    return kExitUsage;
   }
   settings.workers.count = std::max(settings.workers.count, 1U);  // to a DataLoader, 0 means one process
   settings.kind = app.get_subcommands().front()->get_name();

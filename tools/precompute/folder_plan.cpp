@@ -25,6 +25,10 @@ struct FolderKind {
 
 const FolderKind& folder_kind(std::string_view name) {
   static const std::array kKinds{
+      FolderKind{"audio",
+                 ".aac .aif .aiff .flac .m4a .mp3 .oga .ogg .opus .wav .wma ",
+                 "",
+                 {{"audio_path", "audio"}}},
       FolderKind{"video",
                  ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv ",
                  ".frame_cache",
@@ -86,10 +90,10 @@ void refuse_equal_names(const std::vector<std::string>& sources) {
 
 }  // namespace
 
-std::string make_recipe(const FolderSettings& settings) {
-  std::string recipe = R"({"preset": )" + json_string(settings.preset);
-  for (const auto& [name, value] : settings.options) recipe += text(", {}: {}", json_string(name), value);
-  return with_model_settings(settings.kind, recipe + "}");
+std::string make_recipe(const std::string& kind, const PresetChoice& preset) {
+  std::string recipe = R"({"preset": )" + json_string(preset.name);
+  for (const auto& [name, value] : preset.options) recipe += text(", {}: {}", json_string(name), value);
+  return with_model_settings(kind, recipe + "}");
 }
 
 Plan make_plan(const FolderSettings& settings, const std::string& recipe) {

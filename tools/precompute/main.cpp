@@ -5,8 +5,10 @@
 #include <cstdio>
 
 #include "features/recipe/recipe.hpp"
+#include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "tools/precompute/launcher.hpp"
 #include "tools/precompute/manifest.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/report.hpp"
@@ -16,17 +18,28 @@ namespace shmt::precompute {
 namespace {
 
 // The folder that the results go to, if they all go to one.
-std::string results_folder(const Settings& settings) { return settings.publish ? "" : settings.results_dir; }
+std::string results_folder(const Settings& settings) {
+  return settings.writes_cache_files() ? settings.results_dir : "";
+}
 
-// Empty for no report.
-std::string report_folder(const Settings& settings) {
+std::string dataset_of(const AudioSettings& audio) {
+  return absolute_path(audio.qa_root) + audio.splits.at(0);
+}
+std::string dataset_of(const FolderSettings& folder) {
+  return absolute_path(folder.root) + folder.dataset_path;
+}
+
+// Empty for no report. Different runs may share a disk's folder, so each has a place of its own there.
+std::string report_folder(const Settings& settings, const std::string& recipe) {
   std::string folder = settings.report_dir.empty() ? results_folder(settings) : settings.report_dir;
+  if (folder.empty() && !settings.disk.path.empty()) {
+    const std::string dataset =
+        std::visit([](const auto& media) { return dataset_of(media); }, settings.media);
+    folder = text("{}/report-{}-{:.8}", settings.disk.path, settings.kind, sha1(recipe + dataset));
+  }
   if (folder.empty() && !settings.publish) folder = settings.fallback_report_dir;
   return folder.empty() ? "" : absolute_path(folder);
 }
-
-// torchrun kills every rank as soon as one fails, so there the last to finish fails for all.
-bool under_torchrun() { return std::getenv("TORCHELASTIC_RUN_ID") != nullptr; }
 
 // "1, 3-7".
 std::string ranges_text(const std::vector<int>& numbers) {
@@ -45,7 +58,6 @@ class Run {
   explicit Run(const Settings& settings)
       : settings_(settings),
         shard_(settings.shard),
-        report_folder_(report_folder(settings)),
         prefix_(shard_.count > 1 ? text("shard {} of {}: ", shard_.index, shard_.count) : "") {}
 
   ExitCode execute() {
@@ -57,6 +69,7 @@ class Run {
       std::fprintf(stderr, "shm-precompute: %s\n", error.what());
       return kExitUsage;
     }
+    report_folder_ = report_folder(settings_, recipe);
     if (under_torchrun() && shard_.count > 1 && report_folder_.empty()) {
       std::fputs("shm-precompute: under torchrun, --publish needs a --report-dir that all ranks share\n",
                  stderr);
@@ -69,7 +82,9 @@ class Run {
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
       fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);
     }
-    for (const std::string& folder : {results_folder(settings_), settings_.report_dir}) {
+    if (!settings_.disk.path.empty()) disk_ = open_disk(settings_.disk);
+    for (const std::string& folder :
+         {results_folder(settings_), disk_ ? report_folder_ : settings_.report_dir}) {
       if (!folder.empty()) make_folder(absolute_path(folder));
     }
     if (!report_folder_.empty() && access(report_folder_.c_str(), W_OK) != 0) {
@@ -86,7 +101,7 @@ class Run {
 
   void work() {
     std::optional<WarningJournal> journal;
-    if (!settings_.publish) journal.emplace(report_folder_, shard_);
+    if (settings_.writes_cache_files()) journal.emplace(report_folder_, shard_);
     std::vector<const std::string*> sources;
     for (size_t i = shard_.index; i < plan_.sources.size(); i += shard_.count) {
       if (journal && plan_.skip_existing && result_exists(plan_.destination(plan_.sources[i]))) {
@@ -100,7 +115,9 @@ class Run {
     if (shard_.index == 0) {
       for (const Problem& problem : plan_.bad_records) tally.bad_record(problem);
     }
-    if (!journal) {
+    if (disk_) {
+      fill_disk(plan_, sources, settings_.workers, *disk_, tally);
+    } else if (!journal) {
       const uint64_t evicted = publish(plan_, sources, settings_, tally);
       outcome_.succeeded -= evicted;
       outcome_.did_not_fit += evicted;
@@ -119,18 +136,22 @@ class Run {
     if (outcome_.capped > 0)
       say(text("{} videos were capped, and have fewer frames a second (raise --max-frames, with --overwrite)",
                outcome_.capped));
-    if (settings_.publish) say(text("recipe: {}", plan_.recipe));
+    if (!settings_.writes_cache_files()) say(text("recipe: {}", plan_.recipe));
+    if (disk_ && disk_->has_dropped_any())
+      say("the folder is at its capacity, so its longest unused results were dropped (raise "
+          "--disk-capacity)");
     if (outcome_.did_not_fit > 0) say("to hold them all, raise the daemon's --capacity");
   }
 
   ExitCode conclude() {
     const ExitCode own = outcome_.failures.empty() && outcome_.did_not_fit == 0 ? kExitDone : kExitFailed;
     if (report_folder_.empty()) return own;
-    const AudioSettings* manifest = settings_.publish ? nullptr : plan_.manifest;
+    const AudioSettings* manifest = settings_.writes_cache_files() ? plan_.manifest : nullptr;
     if (manifest != nullptr) write_shard_manifest(*manifest, plan_, shard_, outcome_);
 
     // Each shard writes before it looks, so of two that end together at least one sees the other.
-    const std::string inputs = fingerprint(plan_) + (settings_.publish ? "-published" : "");
+    const std::string inputs =
+        fingerprint(plan_) + (settings_.publish ? "-published" : "") + (disk_ ? "-disk" : "");
     const bool has_problems = !outcome_.failures.empty() || !outcome_.warnings.empty();
     if (has_problems || shard_.count > 1) write_report(report_folder_, shard_, inputs, outcome_);
     if (has_problems) say(text("report: {}", printable(report_path(report_folder_, shard_))));
@@ -157,6 +178,7 @@ class Run {
   std::string prefix_;
   uint64_t start_ns_ = now_ns();
   Plan plan_;
+  std::unique_ptr<disk::Folder> disk_;
   Outcome outcome_;
 };
 

@@ -34,8 +34,11 @@ using Sources = std::span<const std::string* const>;
 
 inline constexpr int kMaxAudioSeconds = 20;
 
+std::string make_recipe(const std::string& kind, const PresetChoice& preset);
 std::string make_recipe(const AudioSettings& settings);
-std::string make_recipe(const FolderSettings& settings);
+inline std::string make_recipe(const FolderSettings& settings) {
+  return make_recipe(settings.kind, settings.preset);
+}
 Plan make_plan(const AudioSettings& settings, const std::string& recipe);
 Plan make_plan(const FolderSettings& settings, const std::string& recipe);
 

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "features/disk/folder.hpp"
 #include "workers/worker_pool.hpp"
 
 namespace shmt::precompute {
@@ -19,7 +20,13 @@ struct Shard {
   int count = 1;
 };
 
+struct PresetChoice {
+  std::string name;
+  std::map<std::string, std::string> options;  // as JSON
+};
+
 struct AudioSettings {
+  PresetChoice preset;  // without a name, the recipe is that of the .pt files
   std::string qa_root;
   std::vector<std::string> splits{"train", "valid"};
   uint64_t max_samples_per_split = UINT64_MAX;
@@ -36,8 +43,7 @@ struct FolderSettings {
   std::string root;
   std::string dataset_path;
   std::string save_dir;
-  std::string preset;
-  std::map<std::string, std::string> options;  // of the preset, as JSON
+  PresetChoice preset;
   bool overwrite = false;
 };
 
@@ -49,9 +55,13 @@ struct Settings {
   Shard shard;
   WorkerLimits workers;
   std::string report_dir;
+  disk::FolderSettings disk;  // with a path, the results go there
   bool publish = false;
   bool keep = false;
   std::string socket;
+
+  // One for each source, for trainers to load. Otherwise the results are for a daemon.
+  bool writes_cache_files() const { return !publish && disk.path.empty(); }
 };
 
 // Prints the help, the version or a usage error, and then gives the exit code instead.

@@ -12,12 +12,23 @@ Tally::Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool h
   refresh();
 }
 
-void Tally::succeeded(const std::string& source, const std::string& meta) {
+void Tally::add_warnings(const std::string& source, const std::string& meta) {
   const auto parsed = nlohmann::json::parse(meta);
   for (const auto& warning : parsed.at("warnings"))
     add(outcome_.warnings, "warning", {source, warning.get<std::string>()});
+}
+
+void Tally::succeeded(const std::string& source, const std::string& meta) {
+  add_warnings(source, meta);
   ++outcome_.succeeded;
-  if (parsed.value("capped", false)) ++outcome_.capped;
+  if (nlohmann::json::parse(meta).value("capped", false)) ++outcome_.capped;
+  ++done_;
+  refresh();
+}
+
+void Tally::skipped(const std::string& source, const std::string& meta) {
+  add_warnings(source, meta);
+  ++outcome_.skipped;
   ++done_;
   refresh();
 }

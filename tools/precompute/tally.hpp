@@ -26,6 +26,7 @@ class Tally {
 
   // `meta` is the computation's metadata.
   void succeeded(const std::string& source, const std::string& meta);
+  void skipped(const std::string& source, const std::string& meta);
   void failed(const std::string& source, const std::string& reason);
   void did_not_fit();
   void bad_record(const Problem& problem);
@@ -34,6 +35,7 @@ class Tally {
   void refresh();
 
  private:
+  void add_warnings(const std::string& source, const std::string& meta);
   void add(std::vector<Problem>& list, const char* label, const Problem& problem);
 
   Outcome& outcome_;

@@ -1,13 +1,12 @@
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/signalfd.h>
 
 #include <array>
-#include <csignal>
 #include <list>
 #include <nlohmann/json.hpp>
 
 #include "files/atomic_file.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/precompute/work.hpp"
 #include "workers/worker_pool.hpp"
@@ -16,17 +15,6 @@ namespace shmt::precompute {
 namespace {
 
 constexpr int kRefreshIntervalMs = 250;
-
-// Blocks SIGINT and SIGTERM, and becomes readable when one arrives.
-UniqueFd stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM}) sigaddset(&signals, number);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  UniqueFd fd(signalfd(-1, &signals, SFD_CLOEXEC));
-  if (!fd) fail_errno("cannot watch for signals");
-  return fd;
-}
 
 // Why the cache file of a result with this metadata would be of no use, if it would not.
 std::optional<std::string> objection(const Plan& plan, const std::string& meta) {

@@ -1,0 +1,133 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <mutex>
+
+#include "features/disk/names.hpp"
+#include "features/recipe/recipe.hpp"
+#include "libshm/base/user_text.hpp"
+#include "tools/precompute/threads.hpp"
+#include "tools/precompute/work.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+// Of addresses. Memory is taken as a result is written.
+constexpr uint64_t kLargestResult = 64 * kGiB;
+constexpr uint64_t kKeptResultBytes = 128 * kMiB;
+
+struct SharedWork {
+  const Plan& plan;
+  const WorkerLimits& limits;
+  uint32_t cores_per_file;
+  disk::Folder& folder;
+  Tally& tally;
+  std::mutex tally_mutex;
+};
+
+// One thread, which hashes, waits for a worker of its own, and writes.
+class DiskFiller {
+ public:
+  explicit DiskFiller(SharedWork& shared)
+      : shared_(shared),
+        job_{.kind = shared.plan.kind,
+             .recipe = shared.plan.recipe,
+             .cores = shared.cores_per_file,
+             .canonical_recipe = parse_recipe(shared.plan.kind, shared.plan.recipe).canonical_text(),
+             .capacity = std::min(kLargestResult, shared.folder.settings().capacity),
+             .capacity_flag = "--disk-capacity"},
+        worker_(shared.limits) {
+    worker_.run(VersionsJob{}, note_outcome());
+    decoders_ = await_result().decoders;
+  }
+
+  void operator()(const std::string& source) {
+    std::string content;
+    JobResult result;
+    SharedFd buffer;
+    try {
+      const UniqueFd media(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      if (!media) fail_errno("cannot open the file");
+      content = identify(media.get());
+      if (const auto kept = shared_.plan.skip_existing ? whole_result(content) : std::nullopt)
+        return count(&Tally::skipped, source, kept->meta);
+      buffer = worker_.run(job_, media.get(), buffers_, note_outcome()).buffer;
+      result = await_result();
+      if (content.empty() || !result.source_was_as_identified)
+        fail(SHMT_BAD_MEDIA, "the file changed while it was being read (run again once it is left alone)");
+    } catch (const Error& error) {
+      return count(&Tally::failed, source, error.what());
+    }
+    decoders_ = result.decoders;
+    shared_.folder.write(name_for(content), {result.meta, result.tensors}, buffer->get());
+    count(&Tally::succeeded, source, result.meta);
+  }
+
+ private:
+  // Returns the SHA-256 of the content; or nothing, if that is changing.
+  std::string identify(int media) {
+    job_.identity = identify_source(media, {}, false, {});
+    const std::string content = content_named_by(job_.identity);
+    return content.empty() ? hash_content(media, job_.identity, [](uint64_t) {}) : content;
+  }
+
+  std::string name_for(const std::string& content) const {
+    return disk::result_name(content, job_.canonical_recipe, decoders_);
+  }
+
+  std::optional<disk::Description> whole_result(const std::string& content) const {
+    const std::string name = name_for(content);
+    try {
+      auto found = shared_.folder.describe(name);
+      if (found && !shared_.folder.read(name, *found, [](int, uint64_t, uint64_t) {})) found.reset();
+      return found;
+    } catch (const Error&) {
+      return std::nullopt;  // if the folder is at fault, writing will say so
+    }
+  }
+
+  WorkerPool::Done note_outcome() {
+    return [this](const JobOutcome& outcome) { outcome_ = outcome; };
+  }
+
+  JobResult await_result() {
+    for (pollfd watch{worker_.fd(), POLLIN, 0}; worker_.busy() > 0; worker_.attend()) poll(&watch, 1, -1);
+    if (const auto* failure = std::get_if<Error>(&outcome_)) throw Error(*failure);
+    return std::get<JobResult>(outcome_);
+  }
+
+  void count(void (Tally::*outcome)(const std::string&, const std::string&), const std::string& source,
+             const std::string& detail) {
+    const std::scoped_lock lock(shared_.tally_mutex);
+    (shared_.tally.*outcome)(source, detail);
+  }
+
+  SharedWork& shared_;
+  ObjectJob job_;
+  BufferRules buffers_{job_.capacity, kKeptResultBytes,
+                       [](UniqueFd buffer) { return std::make_shared<UniqueFd>(std::move(buffer)); }};
+  WorkerPool worker_;
+  JobOutcome outcome_;
+  std::string decoders_;
+};
+
+}  // namespace
+
+std::unique_ptr<disk::Folder> open_disk(disk::FolderSettings settings) {
+  struct stat status {};
+  if (stat(settings.path.c_str(), &status) == 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP)
+    settings.group = status.st_gid;
+  auto folder = std::make_unique<disk::Folder>(std::move(settings));
+  folder->prepare();
+  return folder;
+}
+
+void fill_disk(const Plan& plan, Sources sources, const WorkerLimits& limits, disk::Folder& folder,
+               Tally& tally) {
+  const uint32_t cores = WorkerPool(limits).spare_cores(std::max<size_t>(sources.size(), 1) - 1);
+  SharedWork shared{plan, limits, cores, folder, tally};
+  share_among_threads(sources, limits.count, [&] { return DiskFiller(shared); });
+}
+
+}  // namespace shmt::precompute
