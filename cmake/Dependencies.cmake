@@ -51,6 +51,7 @@ if(NOT SHMTENSOR_CLIENT_ONLY)
   need_module(zlib1g-dev Zlib zlib)
   if(PkgConfig_FOUND)
     pkg_check_modules(Heif IMPORTED_TARGET libheif)  # without it, AVIF and HEIC are refused
+    pkg_check_modules(Ucx IMPORTED_TARGET ucx>=1.13)  # without it, there is no shm-gateway
   endif()
 endif()
 

@@ -20,6 +20,9 @@ endif()
 
 # All in one folder: the daemon and shm-precompute look for the worker beside themselves.
 set(programs shmtensord shmtensor-worker shm-get shm-ls shm-precompute shm-put shm-rm)
+if(Ucx_FOUND)
+  list(APPEND programs shm-gateway)
+endif()
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs})
 
@@ -33,8 +36,8 @@ install(DIRECTORY docs/ TYPE DOC)
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The shmtensor maintainers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "tensors and media features in shared memory")
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "A daemon that owns shared memory for tensors and computes audio and video
-features into it, with its client library, headers and tools.")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "A daemon that owns shared memory for tensors and computes audio, image and
+video features into it, with its client library, headers and tools.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

@@ -11,14 +11,14 @@ declare -A packages=(
   [build]="build-essential ccache cmake ninja-build pkg-config libboost-dev libfmt-dev libspdlog-dev
     nlohmann-json3-dev libcli11-dev libsystemd-dev libssl-dev zlib1g-dev libpng-dev libhwy-dev libsndfile1-dev
     libsoxr-dev libavformat-dev libavcodec-dev libswscale-dev libswresample-dev libavutil-dev libseccomp-dev
-    libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev python3-dev python3-venv"
+    libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev libucx-dev python3-dev python3-venv"
   [test]="doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools spin strace unzip"
   [lint]="clang-format clang-tidy"
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"
   [wheel]="binutils bzip2 debian-archive-keyring xz-utils"
   [system]="debootstrap systemd-container"
-  [bench]="iceoryx libiceoryx-posh-dev linux-perf time"
+  [bench]="iceoryx libiceoryx-posh-dev linux-perf time ucx-utils"
 )
 
 # need_packages GROUP...

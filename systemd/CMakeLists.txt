@@ -1,9 +1,15 @@
-# The service and the per-tenant template come from one pair of files, so that they are hardened alike.
+# The service and the per-tenant template come from the same files, so that they are hardened alike.
 function(add_units unit account title settings)
   foreach(type service socket)
     configure_file(unit.${type}.in ${unit}.${type} @ONLY)
     install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${unit}.${type} DESTINATION lib/systemd/system)
   endforeach()
+  if(Ucx_FOUND)
+    string(REPLACE shmtensor shmtensor-gateway gateway ${unit}.service)
+    string(REPLACE @ @%i daemon ${unit})
+    configure_file(gateway.service.in ${gateway} @ONLY)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${gateway} DESTINATION lib/systemd/system)
+  endif()
 endfunction()
 
 add_units(shmtensor shmtensor "shmtensor" default)

@@ -5,7 +5,7 @@ import re
 from support.paths import ROOT
 
 LIBRARIES = ["libshm/base", "libshm/format", "libshm/wire", "libshm", "files", "features", "workers"]
-PROGRAMS = ["daemon", "tools", "python"]
+PROGRAMS = ["daemon", "gateway", "tools", "python"]
 
 
 def layer_of(path):

@@ -47,7 +47,8 @@ def serve(http_port, grpc_port):
     with Triton(config=config, security_config=TritonSecurityConfig(access_token="tests")) as triton:
         inputs, outputs = [Tensor((-1,), np.float32, "values")], [Tensor((1,), np.float32, "total")]
         triton.bind("sum", add_up, inputs, outputs, config=ModelConfig(batching=False))
-        print("serving", flush=True)
+        # One write that starts a line, because another thread copies Triton's log to this pipe.
+        os.write(sys.stdout.fileno(), b"\nserving\n")
         sys.stdin.read()
 
 

@@ -29,8 +29,38 @@ def test_the_socket_starts_the_service_for_members_only(machine, tmp_path):
     machine.run("shm-ls --metrics | /opt/prometheus/usr/bin/promtool check metrics")
 
 
+def test_the_disk_is_off_until_it_is_set_and_a_member_can_fill_it(machine, tmp_path):
+    machine.copy_in(pattern_video(tmp_path / "a.mp4"), "/home/member/a.mp4")
+    request = "shm-put --video frame-cache /home/member/a.mp4; shm-rm --prefix @"
+    machine.run(request, "member")
+    assert machine.run("ls /var/cache/shmtensor") == ""
+    machine.run("sed -i 's/^#DISK/DISK/' /etc/shmtensor/default.conf; systemctl restart shmtensor")
+    machine.run(request, "member")
+    eventually(lambda: machine.run("find /var/cache/shmtensor -name '*.safetensors' -group shmtensor"))
+    machine.run("shm-precompute video /home/member --preset qwen2.5-vl --disk /var/cache/shmtensor", "member")
+    machine.run(f"{request}; {request.replace('frame-cache', 'qwen2.5-vl')}", "member")
+    stats = json.loads(machine.run("shm-ls --json", "member"))["stats"]
+    assert (stats["disk_hits"], stats["disk_errors"]) == (2, 0)
+    assert machine.attempt("ls /var/cache/shmtensor", "outsider").returncode != 0
+
+
+def test_the_gateway_is_off_until_it_is_enabled_and_serves_members_only(machine):
+    assert machine.service("UnitFileState", "shmtensor-gateway") == "disabled"
+    machine.run("""(umask 077; head -c 32 /dev/urandom | base64 > /etc/shmtensor/default.secret)
+        echo GATEWAY_LISTEN=127.0.0.1:7421 >> /etc/shmtensor/default.conf
+        systemctl enable --now shmtensor-gateway""")
+    fetch = "shm-get k --node 127.0.0.1:7421 | wc -c"
+    assert machine.run(f"head -c 8M /dev/urandom | shm-put k -; {fetch}", "member") == str(8 << 20)
+    assert machine.run("stat -c %a:%G /run/shmtensor/default.sock.gateway") == "660:shmtensor"
+    metrics = machine.run("shm-ls --metrics")
+    assert "shmtensor_gateway_sent_transfers_total 1" in metrics
+    machine.run("/opt/prometheus/usr/bin/promtool check metrics", input=metrics + "\n")
+    machine.run("dpkg --remove shmtensor")
+    assert machine.service("ActiveState", "shmtensor-gateway") == "inactive"
+
+
 def test_it_is_hardened(machine):
-    for unit in ("shmtensor", "shmtensor@a"):
+    for unit in ("shmtensor", "shmtensor@a", "shmtensor-gateway", "shmtensor-gateway@a"):
         report = machine.run(
             f"systemd-analyze verify {unit}.service; systemd-analyze security {unit}.service"
         )

@@ -1,0 +1,167 @@
+"""Peers that die or fall silent, and links that break."""
+
+import concurrent.futures
+import contextlib
+import os
+import random
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import shmtensor
+from support import needs
+from support.nodes import two_nodes
+from support.processes import eventually, script, stopped
+
+pytestmark = [needs.gateway, needs.namespaces]
+LARGE = np.arange(4 << 20)
+TAKER = """
+    try:
+        shmtensor.Client(sys.argv[1]).take("k", float(sys.argv[3]), node=sys.argv[2])
+    except shmtensor.Error as error:
+        print(type(error).__name__, error)
+"""
+
+
+@contextlib.contextmanager
+def in_mid_transfer(there, here):
+    """A taker of an object that is a minute on the wire."""
+    there.traffic_control("add dev wire root tbf rate 4mbit burst 64k latency 50ms")
+    with there.daemon.client() as writer, here.daemon.client() as local:
+        writer.put("k", LARGE)
+        with script(TAKER, here.daemon.socket, there.name, 0) as taker:
+            eventually(lambda: local.stats()["drafts"] == 1)
+            time.sleep(0.2)
+            yield taker
+
+
+def is_unleased(node):
+    return node.daemon.tool("shm-ls", "-o", "leases").stdout.split() == ["LEASES", "0"]
+
+
+@pytest.mark.parametrize("victim", ["sender", "receiver", "taker"])
+def test_a_kill_in_mid_transfer_leaves_the_object_and_nothing_else(there, here, reader, victim):
+    with in_mid_transfer(there, here) as taker:
+        there.traffic_control("change dev wire root tbf rate 40mbit burst 64k latency 50ms")
+        if victim == "taker":
+            taker.kill()
+        else:
+            (there if victim == "sender" else here).restart_gateway()
+            assert taker.stdout.readline().startswith(f'Unavailable node "{there.name}": ')
+        eventually(lambda: is_unleased(there) and here.holds_nothing(), 10)
+    there.traffic_control("del dev wire root")
+    assert np.array_equal(reader.take("k", node=there.name).numpy(), LARGE)
+
+
+@contextlib.contextmanager
+def taker_that_stops(there, here):
+    """While the other node holds the object for it."""
+    with there.daemon.client() as writer, script(TAKER, here.daemon.socket, there.name, 30) as taker:
+        eventually(lambda: there.metrics()["peers"] == 1)
+        with stopped(taker.pid):
+            writer.put("k", LARGE)
+            eventually(lambda: not is_unleased(there))
+            yield taker
+
+
+@pytest.mark.unsanitized
+def test_silence_is_noticed_at_both_ends():
+    def cut_link(there, here):
+        with in_mid_transfer(there, here) as taker, there.unplugged(), here.unplugged():
+            eventually(lambda: is_unleased(there) and here.holds_nothing(), 60)
+            return taker.stdout.readline()
+
+    def stopped_sender(there, here):
+        with in_mid_transfer(there, here) as taker, there.paused_gateway():
+            eventually(here.holds_nothing, 60)
+            return taker.stdout.readline()
+
+    def stopped_taker(there, here):
+        with taker_that_stops(there, here) as taker:
+            eventually(lambda: is_unleased(there), 60)
+            taker.send_signal(signal.SIGCONT)
+            return taker.stdout.readline()
+
+    def on_own_nodes(scene):
+        with two_nodes() as (there, here):
+            said = scene(there, here)
+            assert "k" in there.daemon.client()
+            return said
+
+    # Side by side, since each only waits.
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        for said in threads.map(on_own_nodes, [cut_link, stopped_sender, stopped_taker]):
+            assert said.startswith("Unavailable node ") and " 20 s" in said
+
+
+def test_a_link_that_breaks_at_the_last_step_says_so(there, here, writer, reader):
+    writer.put("k", LARGE)
+    with concurrent.futures.ThreadPoolExecutor() as threads, there.daemon.paused():
+        taking = threads.submit(reader.take, "k", node=there.name)
+        eventually(lambda: reader.stats()["ended_objects"] == 1)
+        there.stop_gateway(signal.SIGKILL)
+        with pytest.raises(shmtensor.Unavailable, match='last step of a take: "k" may have been ended'):
+            taking.result()
+    eventually(here.holds_nothing)
+
+
+def content_of(number):
+    return np.full(random.Random(number).choice([9, 1000, 40_000, 700_000]), number)
+
+
+def test_four_takers_under_kills_and_cuts(nodes):
+    end = time.monotonic() + float(os.environ.get("SHMTENSOR_CHAOS_SECONDS", 6))
+    taken, doubtful, published = [], [], []
+
+    def publish(node, first):
+        with node.daemon.client() as client:
+            for number in range(first, 1 << 60, 2):
+                with contextlib.suppress(shmtensor.AlreadyExists):
+                    client.put(f"k{number % 3}", content_of(number), meta={"number": number})
+                    published.append(number)
+                    continue
+                if time.monotonic() > end:
+                    return
+                time.sleep(0.001)
+
+    def take(node, seed):
+        chance = random.Random(seed)
+        with node.daemon.client() as client:
+            while time.monotonic() < end + 0.1:
+                source = chance.choice(nodes)
+                try:
+                    with client.take(
+                        f"k{chance.randrange(3)}", 0.01, node=None if source is node else source.name
+                    ) as got:
+                        assert np.array_equal(got.numpy(copy=False), content_of(got.meta["number"]))
+                        taken.append((got.meta["number"], source is not node))
+                except (shmtensor.Timeout, shmtensor.Unavailable) as error:
+                    doubtful.extend([1] * ("may have been ended" in str(error)))
+
+    def cut(node):
+        with node.unplugged():
+            time.sleep(0.1)
+
+    with concurrent.futures.ThreadPoolExecutor(6) as threads:
+        actors = [threads.submit(publish, node, first) for first, node in enumerate(nodes)]
+        actors += [threads.submit(take, nodes[seed % 2], seed) for seed in range(4)]
+        chance, faults = random.Random(0), 0
+        while time.monotonic() < end:
+            time.sleep(chance.uniform(0, 0.5))
+            chance.choice([cut, lambda node: node.restart_gateway(), lambda node: node.daemon.restart()])(
+                chance.choice(nodes)
+            )
+            faults += 1
+        for actor in actors:
+            actor.result()
+
+    numbers, remote = [number for number, _ in taken], sum(is_remote for _, is_remote in taken)
+    for node in nodes:
+        with node.daemon.client() as client:
+            numbers += [client.take(key).meta["number"] for key in client.list()]
+    lost = set(published) - set(numbers)
+    print(f"tally: {len(taken)} takes, {remote} remote, {len(lost)} lost at the last step, {faults} faults")
+    assert len(numbers) == len(set(numbers)) and len(lost) <= len(doubtful) and remote > 0
+    eventually(lambda: all(node.holds_nothing() for node in nodes), 40)
