@@ -1,16 +1,19 @@
 """Taking samples, and setting the scene for them."""
 
 import os
+import re
 import subprocess
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from report import Samples
+from report import Bound, Samples
 
 BUILD = Path(__file__).resolve().parents[1] / "build" / "release"
+TESTS = BUILD.parents[1] / "tests"
 START_UP = 0.2  # seconds that each daemon gets to finish starting
 
 Clock = Callable[[], float]
@@ -94,3 +97,25 @@ def settle() -> None:
     """Files that are younger than this would be hashed, which a dataset's are not."""
     os.sync()
     time.sleep(2.1)
+
+
+def chaos_row(work: str, suite: str, test: str) -> Bound:
+    """A longer run of a test that checks every result under random faults, and prints its tally."""
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qs",
+        "-p",
+        "no:cacheprovider",
+        str(TESTS / suite),
+        "-k",
+        test,
+    ]
+    done = subprocess.run(
+        command, env=os.environ | {"SHMTENSOR_CHAOS_SECONDS": "30"}, capture_output=True, text=True
+    )
+    tally = re.search(r"tally: (.*)", done.stdout)
+    if tally is None:
+        raise RuntimeError(done.stdout + done.stderr)
+    return Bound(f"{work}, for 30 s ({tally[1]}): failures", done.returncode, 1, "")

@@ -43,6 +43,8 @@ test_wheel() {
   local version
   need_packages test system
   wheel
+  pack_kit
+  pack_kit --no-worker
   use_wheel
   export SHMTENSOR_WHEEL_PYTHONS=
   for version in 3.11 3.12 3.15; do

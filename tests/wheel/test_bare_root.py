@@ -1,5 +1,6 @@
-"""The wheel in another Debian release that has only Python and NumPy, for a user who is not root."""
+"""The wheel and the GPU kit in another Debian release that has only Python and NumPy, and no network."""
 
+import fcntl
 import platform
 import shutil
 import subprocess
@@ -9,19 +10,32 @@ import pytest
 from PIL import Image
 
 from support.media import noise_wav
-from support.paths import CACHE
+from support.paths import CACHE, ROOT
 from video.clips import H264, make_clip
 
 
 def bare_root():
     release = "forky" if platform.freedesktop_os_release()["VERSION_CODENAME"] == "trixie" else "trixie"
     root, stamp = CACHE / f"bare-{release}", CACHE / f"bare-{release}.installed"
-    if not stamp.exists():
-        shutil.rmtree(root, ignore_errors=True)
-        options = ["--variant=minbase", "--include=python3-numpy,python3-venv"]
-        subprocess.run(["debootstrap", *options, release, root], check=True)
-        stamp.touch()
+    with open(CACHE / "bare.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists():
+            shutil.rmtree(root, ignore_errors=True)
+            options = ["--variant=minbase", "--include=python3-numpy,python3-venv"]
+            subprocess.run(["debootstrap", *options, release, root], check=True)
+            stamp.touch()
     return root
+
+
+def run_in_bare_root(mounts, *command):
+    options = ["--quiet", "--register=no", "--keep-unit", "--private-network", "--console=pipe", "--as-pid2"]
+    options += ["--volatile=overlay", *(f"--bind-ro={mount}" for mount in mounts), "-D", bare_root()]
+    ended = subprocess.run(
+        ["systemd-nspawn", *options, *command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    print(ended.stdout)
+    assert ended.returncode == 0
+    return ended.stdout
 
 
 @pytest.mark.timeout(1500)
@@ -39,17 +53,33 @@ def test_it_installs_and_runs_the_demo(wheel, tmp_path):
         python -m shmtensor demo a.wav a.jpg h264.mp4 av1.mp4
         python -m shmtensor demo
     """
-    options = ["--quiet", "--register=no", "--keep-unit", "--private-network", "--console=pipe", "--as-pid2"]
-    options += ["--volatile=overlay", f"--bind-ro={tmp_path}:/mnt", "-D", bare_root()]
     as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-    command = ["systemd-nspawn", *options, *as_nobody, "bash", "-ec", commands]
-    ended = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    print(ended.stdout)
-    assert ended.returncode == 0
+    printed = run_in_bare_root([f"{tmp_path}:/mnt"], *as_nobody, "bash", "-ec", commands)
     for line in [
         "'a.wav' as qwen2.5-omni",
         "'a.jpg' as qwen2.5-vl",
         "'h264.mp4' as frame",
         "'av1.mp4' as frame",
     ]:
-        assert line in ended.stdout
+        assert line in printed
+
+
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize("name, most_mib", [("shmtensor-kit", 40), ("shmtensor-kit-no-worker", 16)])
+def test_the_kit_runs_on_the_stand_in(name, most_mib):
+    assert (ROOT / "dist" / f"{name}.tar.gz").stat().st_size < most_mib << 20
+    commands = f"""
+        cd /tmp && tar xf /mnt/{name}.tar.gz
+        PATH=/opt/bin:$PATH shmtensor-kit/run --stand-in report.md || status=$?
+        cat report.md && exit ${{status:-0}}
+    """
+    with_torch = CACHE / "wheel" / "python3.12"
+    report = run_in_bare_root([f"{ROOT / 'dist'}:/mnt", f"{with_torch}:/opt"], "bash", "-ec", commands)
+    for line in (
+        "Python 3.12",
+        "256 MiB hand-off of a reused",
+        "test_c_and_cpp_calls PASSED",
+        "finding: 0:4M,fd for another user: it opens",
+    ):
+        assert line in report
+    assert ("test_audio_features_on_a_device[fd] PASSED" in report) == (name == "shmtensor-kit")

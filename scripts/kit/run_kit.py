@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Runs shmtensor's GPU tests and benchmark, for under ten minutes, and writes one report.
+
+It needs Python 3.11 or later with NumPy and torch, and installs nothing. As root it also tries other users
+and PID namespaces.
+"""
+
+import argparse
+import contextlib
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+KIT = Path(__file__).resolve().parent
+TEST_SECONDS, BENCHMARK_SECONDS, GLANCE_SECONDS = 390, 150, 15
+
+
+def run_step(title: str, command: list[str], seconds: int, env: dict[str, str]) -> tuple[bool, str]:
+    """Whether it passed, and its section of the report."""
+    print(f"{title} ...", flush=True)
+    start = time.monotonic()
+    # Into a file, so that a process which the step leaves behind cannot keep a pipe open.
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        try:
+            process = subprocess.Popen(
+                command, cwd=KIT, env=env, stdout=output, stderr=output, start_new_session=True
+            )
+        except OSError as error:
+            return False, f"## {title}: not run\n\n{error}\n"
+        try:
+            verdict = "passed" if process.wait(seconds) == 0 else "FAILED"
+        except subprocess.TimeoutExpired:
+            verdict = "TIMED OUT"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+        output.seek(0)
+        heading = f"## {title}: {verdict}, in {time.monotonic() - start:.0f} s"
+        return verdict == "passed", f"{heading}\n\n```\n{output.read().strip()}\n```\n"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", nargs="?", type=Path, default=Path("shmtensor-gpu-report.md"))
+    parser.add_argument("--stand-in", action="store_true", help="a rehearsal, where there is no GPU")
+    options = parser.parse_args()
+    env = os.environ | {
+        "PYTHONPATH": f"{KIT}/build/release/python",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    env["SHMTENSOR_REAL_GPU"] = "0" if options.stand_in else "1"
+    tests = [sys.executable, "-m", "pytest", "-p", "pytest_timeout", "-p", "no:cacheprovider", "-v", "-rfEsP"]
+    tests += ["--timeout=60", "--tb=short", "tests/cuda"]
+    benchmark = [sys.executable, "bench/gpu.py", *["--rehearse"] * options.stand_in]
+
+    where = "the stand-in for the driver, and no GPU" if options.stand_in else "a real driver"
+    machine = f"{platform.platform()}, Python {platform.python_version()}, user {os.geteuid()}"
+    report = f"# shmtensor on {where}\n\n{machine}\n\n"
+    if not options.stand_in:
+        report += run_step("nvidia-smi", ["nvidia-smi"], GLANCE_SECONDS, env)[1] + "\n"
+    failures = 0
+    for title, command, seconds in (
+        ("Benchmark", benchmark, BENCHMARK_SECONDS),
+        ("Tests", tests, TEST_SECONDS),
+    ):
+        passed, section = run_step(title, command, seconds, env)
+        failures += not passed
+        report += section + "\n"
+        options.report.write_text(report)
+        print(section.splitlines()[0].removeprefix("## "))
+    print(f"The report is {options.report.resolve()}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
