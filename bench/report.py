@@ -66,3 +66,8 @@ class Bound:
 
 
 Rows = Iterator[Comparison | Bound]
+HEADING = "| Work | shmtensor | Beside | Its time | Ratio (spread) | Target |\n" + "| --- " * 6 + "|"
+
+
+def line_of(row: Comparison | Bound) -> str:
+    return f"| {' | '.join(row.cells())} |"

@@ -2,12 +2,14 @@
 
 import argparse
 import importlib
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import clips
-from report import Comparison
+from measure import TESTS
+from report import HEADING, Comparison, line_of
 
 # Imported only when chosen, because some load PyTorch.
 GROUPS = {
@@ -23,6 +25,8 @@ GROUPS = {
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",
     "servers": "server_rows.servers",
+    "disk": "disk_rows.disk",
+    "gateway": "gateway_rows.gateway",
     "precompute": "precompute_rows.precompute",
 }
 
@@ -35,21 +39,26 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw the ratios")
     parser.add_argument("--wheel", action="store_true", help="also the portable wheel; as the first argument")
+    parser.add_argument("--list", action="store_true", help="only name the groups that would run")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(unknown)}")
+    if options.list:
+        print(*options.groups or GROUPS, sep="\n")
+        return
+    sys.path.append(str(TESTS))  # for its support
     clips.footage = options.video
     warnings.filterwarnings("ignore", "pkg_resources")  # from vineyard, into the middle of the table
 
     print(f"Footage: {options.video.name if options.video else 'generated'}\n")
-    print("| Work | shmtensor | Beside | Its time | Ratio (spread) | Target |\n" + "| --- " * 6 + "|")
+    print(HEADING)
     comparisons = []
     with tempfile.TemporaryDirectory(prefix="shmtensor-bench-") as scratch:
         chosen = [GROUPS[group] for group in options.groups or GROUPS]
         for name in chosen + ["wheel_rows.wheel"] * options.wheel:
             module, function = name.split(".")
             for row in getattr(importlib.import_module(module), function)(Path(scratch)):
-                print(f"| {' | '.join(row.cells())} |", flush=True)
+                print(line_of(row), flush=True)
                 comparisons += [row] if isinstance(row, Comparison) else []
     if options.chart:
         importlib.import_module("chart").draw(comparisons, options.chart)
