@@ -9,8 +9,7 @@ namespace shmt::gateway {
 namespace {
 
 // A transfer shows that it moves by finishing pieces. Several are under way, so that the wire never waits.
-constexpr size_t kPieceBytes = 4 * kMiB;
-constexpr size_t kPiecesAtOnce = 4;
+constexpr size_t kPiecesAtOnce = 32;
 
 }  // namespace
 
@@ -47,6 +46,7 @@ void Link::carry(const Buffers& buffers, bool is_sending, const Meanwhile& meanw
       for (size_t done = 0; done < buffer.size(); done += kPieceBytes) {
         const auto piece = buffer.subspan(done, std::min(kPieceBytes, buffer.size() - done));
         work_until(kPiecesAtOnce - 1, meanwhile);
+        glance_if_due(meanwhile);  // on a fast wire no send has to wait
         is_sending ? ucx_.value().start_send(piece) : ucx_.value().start_receive(piece);
       }
     }
@@ -55,6 +55,14 @@ void Link::carry(const Buffers& buffers, bool is_sending, const Meanwhile& meanw
     ucx_.reset();
     throw;
   }
+}
+
+void Link::glance_if_due(const Meanwhile& meanwhile) {
+  const uint64_t now = now_ns();
+  if (now - glanced_ns_ < kGlanceMs * kMillisecond) return;
+  glanced_ns_ = now;
+  attend();
+  meanwhile();
 }
 
 void Link::work_until(size_t unfinished, const Meanwhile& meanwhile) {
@@ -68,10 +76,7 @@ void Link::work_until(size_t unfinished, const Meanwhile& meanwhile) {
     }
     const uint64_t now = now_ns();
     if (std::exchange(before, ucx.unfinished()) != ucx.unfinished()) moved_ns = now;
-    if (now - glanced_ns_ < kGlanceMs * kMillisecond || ucx.unfinished() == 0) continue;
-    glanced_ns_ = now;
-    attend();
-    meanwhile();
+    if (ucx.unfinished() > 0) glance_if_due(meanwhile);
     if (now - moved_ns > kPatience)
       fail(SHMT_UNAVAILABLE, "UCX has not moved {} in {} s", human_bytes(kPieceBytes), to_seconds(kPatience));
   }

@@ -40,6 +40,7 @@ class Link {
 
  private:
   void carry(const Buffers& buffers, bool is_sending, const Meanwhile& meanwhile);
+  void glance_if_due(const Meanwhile& meanwhile);
   // Until at most this many messages are unfinished.
   void work_until(size_t unfinished, const Meanwhile& meanwhile);
 

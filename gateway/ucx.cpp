@@ -1,5 +1,7 @@
 #include "gateway/ucx.hpp"
 
+#include <ucs/config/global_opts.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -21,14 +23,16 @@ constexpr std::pair<const char*, const char*> kUcxDefaults[] = {
     {"UCX_IB_REG_METHODS", "direct"},
     // A port that a firewall hides must not block a thread.
     {"UCX_TCP_CONN_NB", "y"},
-    // Over TCP a large message then travels as sends, which name no address. That is faster too, in pieces of
-    // this size, which both nodes must agree on.
+    // Over TCP a message then travels as a send, which names no address.
     {"UCX_TCP_PUT_ENABLE", "n"},
+    // Room for a piece. Both nodes must agree on it.
     {"UCX_TCP_TX_SEG_SIZE", "512K"},
     {"UCX_TCP_RX_SEG_SIZE", "512K"},
+    // No sends that borrow their buffer. UCX 1.13 finishes one twice, and aborts, if its connection breaks
+    // between two writes.
+    {"UCX_TCP_MAX_IOV", "0"},
     // The gateways watch each other themselves, and an idle one must not be woken.
     {"UCX_KEEPALIVE_INTERVAL", "inf"},
-    {"UCX_WARN_UNUSED_ENV_VARS", "n"},
 };
 
 void check_ucx(ucs_status_t status, const char* what) {
@@ -40,6 +44,8 @@ void check_ucx(ucs_status_t status, const char* what) {
 UcxContext::UcxContext(const std::string& interface) {
   setenv("UCX_NET_DEVICES", interface.c_str(), 0);
   for (const auto& [name, value] : kUcxDefaults) setenv(name, value, 0);
+  // Some are for adapters that this node may lack. This setting's own variable was read before main().
+  ucs_global_opts_set_value("WARN_UNUSED_ENV_VARS", "n");
   const ucp_params_t wanted{.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
                             .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
                             .mt_workers_shared = 1};

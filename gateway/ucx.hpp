@@ -9,9 +9,14 @@
 #include <span>
 #include <string>
 
+#include "libshm/base/units.hpp"
 #include "libshm/wire/gateway_messages.hpp"
 
 namespace shmt::gateway {
+
+// The most that one message has. With its header it fits one of UCX's TCP segments. UCX then writes it from
+// where it lies, and copies only what the socket does not take at once.
+inline constexpr size_t kPieceBytes = 508 * kKiB;
 
 class UcxContext {
  public:

@@ -13,6 +13,7 @@ import pytest
 import shmtensor
 from support import needs
 from support.nodes import two_nodes
+from support.paths import BUILD
 from support.processes import eventually, script, stopped
 
 pytestmark = [needs.gateway, needs.namespaces]
@@ -51,6 +52,17 @@ def test_a_kill_in_mid_transfer_leaves_the_object_and_nothing_else(there, here, 
             (there if victim == "sender" else here).restart_gateway()
             assert taker.stdout.readline().startswith(f'Unavailable node "{there.name}": ')
         eventually(lambda: is_unleased(there) and here.holds_nothing(), 10)
+    there.traffic_control("del dev wire root")
+    assert np.array_equal(reader.take("k", node=there.name).numpy(), LARGE)
+
+
+@pytest.mark.unsanitized
+def test_a_connection_that_breaks_within_a_write_costs_one_transfer(there, here, writer, reader):
+    there.restart_gateway(LD_PRELOAD=str(BUILD / "lib" / "libgateway-faults.so"))
+    there.traffic_control("add dev wire root tbf rate 40mbit burst 64k latency 50ms")
+    writer.put("k", LARGE)
+    with pytest.raises(shmtensor.Unavailable):
+        reader.take("k", node=there.name)
     there.traffic_control("del dev wire root")
     assert np.array_equal(reader.take("k", node=there.name).numpy(), LARGE)
 

@@ -45,8 +45,8 @@ class Node:
         sockets = ["--listen", self.name, "--socket", self.daemon.socket]
         return [*self.enter, BIN / "shm-gateway", *sockets, "--secret-file", self.secret_file, *args]
 
-    def start_gateway(self, *args):
-        self.gateway = subprocess.Popen(self.gateway_command(*args), env=self.daemon.env)
+    def start_gateway(self, *args, **variables):
+        self.gateway = subprocess.Popen(self.gateway_command(*args), env=self.daemon.env | variables)
         eventually(self._gateway_listens)
 
     def _gateway_listens(self):
@@ -60,9 +60,9 @@ class Node:
             status, self.gateway = self.gateway.wait(60), None
             assert status == (-how if how == signal.SIGKILL else 0)
 
-    def restart_gateway(self, *args):
+    def restart_gateway(self, *args, **variables):
         self.stop_gateway(signal.SIGKILL)
-        self.start_gateway(*args)
+        self.start_gateway(*args, **variables)
 
     def paused_gateway(self):
         return stopped(self.gateway.pid)

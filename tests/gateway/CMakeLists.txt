@@ -1,0 +1,1 @@
+add_library(gateway-faults MODULE faults.cpp)
