@@ -45,7 +45,7 @@ class Fetching {
     link_.reset();
     auto fresh = std::make_unique<Link>(connect_to_peer(request_.node, attend_client_));
     prove_to_listener(gateway_.secret, fresh->control(), attend_client_);
-    fresh->open(gateway_.ucx, attend_client_);
+    fresh->open(gateway_.ucx, Side::kCaller, attend_client_);
     link_ = std::move(fresh);
     return ask_on_link();
   }

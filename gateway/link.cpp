@@ -13,9 +13,9 @@ constexpr size_t kPiecesAtOnce = 32;
 
 }  // namespace
 
-void Link::open(const UcxContext& context, const Meanwhile& meanwhile) {
+void Link::open(const UcxContext& context, Side side, const Meanwhile& meanwhile) {
   control_.send(ucx_.emplace(context).own_endpoint());
-  ucx_->connect(await<Endpoint>(meanwhile));
+  const auto peer = await<Endpoint>(meanwhile);
   // A send counts as finished once UCX has copied it, and its last bytes may have yet to leave.
   control_.set_side_work([this] {
     int events = -1;
@@ -25,6 +25,9 @@ void Link::open(const UcxContext& context, const Meanwhile& meanwhile) {
   std::byte greeting{}, answer{};
   try {
     ucx_->start_receive({&answer, 1});
+    // One after the other: UCX 1.13 can abort if a connection breaks while two that cross are made into one.
+    if (side == Side::kListener) work_until(0, meanwhile);
+    ucx_->connect(peer);
     ucx_->start_send({&greeting, 1});
     work_until(0, meanwhile);
   } catch (const Error& error) {

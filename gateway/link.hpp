@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "gateway/secret.hpp"
 #include "gateway/ucx.hpp"
 #include "libshm/remote/conversation.hpp"
 
@@ -22,7 +23,7 @@ class Link {
 
   Conversation& control() { return control_; }
   // Exchanges UCX's addresses, and tries them. `meanwhile` is called at each glance, and may throw.
-  void open(const UcxContext& context, const Meanwhile& meanwhile);
+  void open(const UcxContext& context, Side side, const Meanwhile& meanwhile);
 
   // For one who keeps the peer waiting: says so, and throws if the peer is dead or silent.
   void attend();

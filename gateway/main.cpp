@@ -118,6 +118,7 @@ int main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  setlinebuf(stdout);  // UCX logs there
   spdlog::set_default_logger(spdlog::stderr_color_mt("shm-gateway"));
   spdlog::set_pattern("%T %n %^%l%$: %v");
   try {

@@ -91,7 +91,7 @@ void serve_peer(Gateway& gateway, Link& link) noexcept {
   try {
     slot.emplace(gateway.figures.peers, gateway.max_transfers,
                  "links from other nodes (see --max-transfers)");
-    link.open(gateway.ucx, do_nothing);
+    link.open(gateway.ucx, Side::kListener, do_nothing);
     while (link.control().await_request(kIdleLinkMs))
       Sender(gateway, link).serve(link.control().take<Fetch>());
   } catch (const std::exception& error) {

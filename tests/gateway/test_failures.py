@@ -17,6 +17,7 @@ from support.paths import BUILD
 from support.processes import eventually, script, stopped
 
 pytestmark = [needs.gateway, needs.namespaces]
+WITH_FAULTS = {"LD_PRELOAD": str(BUILD / "lib" / "libgateway-faults.so")}
 LARGE = np.arange(4 << 20)
 TAKER = """
     try:
@@ -58,13 +59,31 @@ def test_a_kill_in_mid_transfer_leaves_the_object_and_nothing_else(there, here, 
 
 @pytest.mark.unsanitized
 def test_a_connection_that_breaks_within_a_write_costs_one_transfer(there, here, writer, reader):
-    there.restart_gateway(LD_PRELOAD=str(BUILD / "lib" / "libgateway-faults.so"))
+    there.restart_gateway(**WITH_FAULTS)
     there.traffic_control("add dev wire root tbf rate 40mbit burst 64k latency 50ms")
     writer.put("k", LARGE)
     with pytest.raises(shmtensor.Unavailable):
         reader.take("k", node=there.name)
     there.traffic_control("del dev wire root")
     assert np.array_equal(reader.take("k", node=there.name).numpy(), LARGE)
+
+
+@pytest.mark.unsanitized
+def test_connections_that_break_at_any_step_end_no_gateway(there, here, writer, reader):
+    for node in there, here:
+        node.restart_gateway(**WITH_FAULTS, FAULTS_ONE_IN="60")
+    sizes, outcomes = [10, 5000, 200_000], []
+    for size in sizes:
+        writer.put(str(size), LARGE[:size])
+    for size in sizes * 500:
+        try:
+            assert np.array_equal(reader.get(str(size), node=there.name).numpy(), LARGE[:size])
+            outcomes.append("whole")
+        except shmtensor.Unavailable:
+            outcomes.append("broken")
+    assert there.gateway.poll() is None and here.gateway.poll() is None
+    assert set(outcomes) == {"whole", "broken"}
+    eventually(here.holds_nothing)
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ def noise(nbytes, seed=0):
 
 @pytest.mark.parametrize("placement", ["pool", "named"])
 def test_a_copy_equals_what_was_put_and_goes_with_its_release(there, here, writer, reader, placement):
-    sizes = [0, 1, 8 << 10, (24 << 10) - 256, 24 << 10, (4 << 20) + 1, 33 << 20]
+    sizes = [0, 1, 8 << 10, (24 << 10) - 256, 24 << 10, 508 << 10, (508 << 10) + 1, 33 << 20]
     for size in sizes:
         content = {
             "layers": [noise(size, size), None],
@@ -49,6 +49,15 @@ def test_a_copy_equals_what_was_put_and_goes_with_its_release(there, here, write
         received["failed_transfers_total"],
         sent["up"],
     ) == (1, 0, 0, 1)
+
+
+def test_ucx_warns_of_nothing(capfd, there, writer, reader):
+    there.restart_gateway()  # so that its output is this test's
+    writer.put("k", noise(1 << 20))
+    reader.take("k", node=there.name)
+    there.stop_gateway()
+    said = "".join(capfd.readouterr())
+    assert "serves" in said and "WARN" not in said
 
 
 def test_metadata_alone_many_tensors_and_an_ended_stream(there, writer, reader):
