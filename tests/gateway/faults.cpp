@@ -29,7 +29,7 @@ void break_if_due(int socket, bool follows_partial_write) {
   getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size);
   if (family != AF_INET || !is_time_to_break(follows_partial_write)) return;
   const sockaddr nowhere{.sa_family = AF_UNSPEC};
-  connect(socket, &nowhere, sizeof nowhere);  // resets it at both ends
+  if (connect(socket, &nowhere, sizeof nowhere) != 0) std::abort();  // it resets both ends
 }
 
 ssize_t write_or_break(int socket, size_t bytes, const auto& write) {
