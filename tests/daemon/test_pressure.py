@@ -43,8 +43,9 @@ def test_puts_streams_and_features_wait_in_one_queue(start_daemon, tmp_path):
         time.sleep(1.2)  # longer than a request with no timeout waits
         assert client.stats()["result_bytes"] >= 80 * 3000 * 4
         client.remove("ballast")
+        results[0].result()
         key = results[1].result()
-        assert "large" in client
+        assert "large" in client and "stream" not in client
         client.remove("large")
         results[3].result(), results[2].result().end()
     assert key.startswith("@audio/") and client.stats()["result_bytes"] == 0
