@@ -33,6 +33,8 @@ constexpr std::pair<const char*, const char*> kUcxDefaults[] = {
     {"UCX_TCP_MAX_IOV", "0"},
     // The gateways watch each other themselves, and an idle one must not be woken.
     {"UCX_KEEPALIVE_INTERVAL", "inf"},
+    // Longer than their patience. By default TCP's probes may give up after 18 s, with a vaguer error.
+    {"UCX_TCP_KEEPIDLE", "60s"},
 };
 
 void check_ucx(ucs_status_t status, const char* what) {

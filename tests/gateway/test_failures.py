@@ -4,7 +4,9 @@ import concurrent.futures
 import contextlib
 import os
 import random
+import re
 import signal
+import subprocess
 import time
 
 import numpy as np
@@ -125,6 +127,14 @@ def test_silence_is_noticed_at_both_ends():
     with concurrent.futures.ThreadPoolExecutor() as threads:
         for said in threads.map(on_own_nodes, [cut_link, stopped_sender, stopped_taker]):
             assert said.startswith("Unavailable node ") and " 20 s" in said
+
+
+def test_tcp_does_not_probe_a_peer_before_the_gateway_gives_it_up(nodes, there, writer, reader):
+    writer.put("k", LARGE)
+    reader.take("k", node=there.name)
+    sockets = "".join(subprocess.check_output([*node.enter, "ss", "-Htno"], text=True) for node in nodes)
+    first_probes = re.findall(r"keepalive,([^,]+),", sockets)
+    assert first_probes and all(re.fullmatch(r"[3-5]\dsec|1min.*", due) for due in first_probes), sockets
 
 
 def test_a_link_that_breaks_at_the_last_step_says_so(there, here, writer, reader):
