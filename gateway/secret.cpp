@@ -16,7 +16,6 @@ namespace {
 
 constexpr size_t kMaxSecretBytes = 4096;
 constexpr size_t kAdvisedSecretBytes = 16;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr const char* kWhiteSpace = " \t\r\n";
 constexpr const char* kHowToMakeOne = "make one with: openssl rand -hex 32";
 

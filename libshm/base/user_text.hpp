@@ -7,6 +7,9 @@
 
 namespace shmt {
 
+// Some editors put it at the start of a UTF-8 file.
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
 bool is_utf8(std::string_view bytes);
 
 // One line of valid UTF-8 that a terminal shows as it is: control characters, direction overrides and invalid

@@ -1,12 +1,13 @@
 // Preloaded into a daemon and its workers. A call on a path under FAULTS_FOLDER hangs for as long as a file
 // of that call's name is in FAULTS_GATES, and FFmpeg says that its version is FAULTS_FFMPEG.
-#include <dlfcn.h>
 #include <sys/types.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <string>
+
+#include "tests/support/interposing.hpp"
 
 namespace {
 
@@ -19,11 +20,6 @@ void hang_if_gated(const char* call, int fd) {
     return;
   if (!std::string_view(path.data()).starts_with(folder)) return;
   while (access((std::string(gates) + "/" + call).c_str(), F_OK) == 0) usleep(5000);
-}
-
-template <typename Function>
-Function* original(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
 }  // namespace

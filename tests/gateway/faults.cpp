@@ -1,6 +1,5 @@
 // Preloaded into a gateway. It breaks TCP connections just before a read or a write, when poll() has already
 // called them sound: one call in FAULTS_ONE_IN, or without that, the first to follow a partial write.
-#include <dlfcn.h>
 #include <sys/socket.h>
 
 #include <atomic>
@@ -8,6 +7,8 @@
 #include <mutex>
 #include <random>
 #include <span>
+
+#include "tests/support/interposing.hpp"
 
 namespace {
 
@@ -37,11 +38,6 @@ ssize_t write_or_break(int socket, size_t bytes, const auto& write) {
   const ssize_t written = write();
   if (written > 0 && static_cast<size_t>(written) < bytes) unfinished_socket = socket;
   return written;
-}
-
-template <typename Function>
-Function* original(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
 }  // namespace

@@ -16,7 +16,6 @@ namespace {
 using Json = nlohmann::json;
 using Visit = std::function<bool(const Record&)>;
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::string_view kNotJson = "not valid JSON";
 constexpr const char* kNotUtf8 = "the text is not UTF-8 (save it as that)";
 
