@@ -117,9 +117,7 @@ def test_a_keyed_result_follows_the_rules_of_put(daemon, client, tmp_path):
     with pytest.raises(shmtensor.AlreadyExists):
         client.video(clip, "frame-cache", key="k")
     assert (
-        len(
-            client.video(clip, "frame-cache", key="k", overwrite=True, ttl=0.2, nframes=6).meta["frame_times"]
-        )
+        len(client.video(clip, "frame-cache", key="k", overwrite=True, ttl=1, nframes=6).meta["frame_times"])
         == 6
     )
     eventually(lambda: "k" not in client)

@@ -37,14 +37,14 @@ def test_a_job_that_nobody_waits_for_is_stopped_but_a_prefetch_is_demand(daemon,
     clip = noise_wav(tmp_path / "a.wav")
     with stopped_worker(daemon, client) as worker:
         with pytest.raises(shmtensor.Timeout):
-            client.audio(clip, "whisper", timeout=0.2)
+            client.audio(clip, "whisper", timeout=1)
         eventually(lambda: not is_alive(worker))
     reaches(client, jobs_running=0, failed_jobs=1)
 
     with stopped_worker(daemon, client) as worker:
         client.prefetch("audio", clip, "whisper")
         with pytest.raises(shmtensor.Timeout):
-            client.audio(clip, "whisper", timeout=0.2)
+            client.audio(clip, "whisper", timeout=1)
         with pytest.raises(shmtensor.Timeout):
             client.get("time for the worker to be killed", timeout=0.2)
     eventually(client.list)

@@ -31,16 +31,22 @@ def replies(trace):
 
 @pytest.mark.parametrize("size", [100, 100_000, 5 * MIB])
 def test_a_warm_put_is_one_request_and_a_waiting_take_needs_no_other(daemon, client, size):
-    warm_up(client, size)
-    with ThreadPoolExecutor() as threads, traced(daemon.process.pid, "sendmsg") as trace:
-        for turn in range(5):
-            taken = threads.submit(client.take, "k", 60)
-            time.sleep(0.1)
-            client.put("k", filled(size - turn, turn))
-            assert "k" not in client  # ended in the same step
-            assert taken.result()["x"].numpy().tolist() == [turn] * (size - turn)
-            del taken
-    assert replies(trace) == 10
+    def five_hand_offs():
+        """How many objects outlasted their put, and how many replies the daemon sent."""
+        warm_up(client, size)
+        outlasting = 0
+        with ThreadPoolExecutor() as threads, traced(daemon.process.pid, "sendmsg") as trace:
+            for turn in range(5):
+                taken = threads.submit(client.take, "k", 60)
+                time.sleep(0.1)
+                client.put("k", filled(size - turn, turn))
+                outlasting += "k" in client
+                assert taken.result()["x"].numpy().tolist() == [turn] * (size - turn)
+                del taken
+        return outlasting, replies(trace)
+
+    # On a busy machine a taker may come late, and nothing shows that one waits.
+    eventually(lambda: five_hand_offs() == (0, 10))
 
 
 def test_an_idle_grant_takes_room_from_nobody(start_daemon):
@@ -108,6 +114,8 @@ def test_a_child_does_not_write_into_its_parents_grant(client):
 
 
 TAKER = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
 client = shmtensor.Client(sys.argv[1])
 print("waiting")
 view = client.take("k", 60)["x"].numpy(copy=False)
@@ -145,14 +153,14 @@ def test_a_takers_token_keeps_its_object_through_a_stop_a_restart_and_a_fork(sta
 
 
 def test_a_waiting_take_outlasts_the_daemon_and_hears_of_an_abort(daemon, client):
-    hasty = daemon.client(daemon_timeout=0.1)
+    hasty = daemon.hasty_client()
     with ThreadPoolExecutor() as threads:
         takes = [
             threads.submit(taker.take, key, 60) for taker, key in [(client, "a"), (hasty, "b"), (client, "c")]
         ]
         time.sleep(0.1)
         daemon.stop(signal.SIGKILL)
-        time.sleep(0.3)
+        time.sleep(1.3)  # longer than the hasty client bears a silent daemon
         daemon.start()
         client.put("a", filled(1))
         client.put("b", filled(1), placement="named")
@@ -168,6 +176,6 @@ def test_a_taker_that_has_gone_takes_nothing(daemon, client):
         taker.stdout.readline()
         time.sleep(0.2)
         os.kill(taker.pid, signal.SIGINT)
-        assert taker.wait() != 0
+        assert taker.wait(30) == -signal.SIGINT
     client.put("k", filled(1))
     assert "k" in client

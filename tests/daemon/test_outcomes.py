@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import shmtensor
-from support.processes import traced
+from support.processes import eventually, traced
 
 ONE = {"x": np.ones(4)}
 LARGE = {"x": np.ones(1 << 16)}
@@ -39,7 +39,7 @@ MOMENTS = [("pread64", 1), ("pread64", 2), ("futex", 1), ("sendmsg", 1), ("sendm
 
 @pytest.mark.parametrize("call", ["take", "remove", "small put", "large put"])
 def test_the_daemon_dies_before_its_reply_and_stays_away(daemon, client, call):
-    hasty, outcomes = daemon.client(daemon_timeout=0.3), set()
+    hasty, outcomes = daemon.hasty_client(), set()
     for moment in MOMENTS:
         client.remove("k", missing_ok=True)
         if not call.endswith("put"):
@@ -56,13 +56,13 @@ def test_the_daemon_dies_before_its_reply_and_stays_away(daemon, client, call):
 def test_an_overwrite_that_the_daemon_dies_in_leaves_one_object(daemon, client):
     client.put("k", ONE)
     with killed_at(daemon, "futex", 1):  # which wakes the waiters, between the seal and the old one's end
-        assert succeeds(lambda: daemon.client(daemon_timeout=0.3).put("k", np.zeros(1), overwrite=True))
+        assert succeeds(lambda: daemon.hasty_client().put("k", np.zeros(1), overwrite=True))
         assert daemon.process.poll() is not None
     assert list(client.take("k")) == ["tensor"] and client.list() == []
 
 
 def test_a_seal_that_was_given_up_never_happens_although_its_array_is_held(daemon, client):
-    draft = daemon.client(daemon_timeout=0.2).create("k", {"x": ((4,), "uint8")})
+    draft = daemon.hasty_client().create("k", {"x": ((4,), "uint8")})
     array = draft["x"].numpy()
     array[:] = 5
     with daemon.paused(), pytest.raises(shmtensor.Unavailable):
@@ -71,9 +71,10 @@ def test_a_seal_that_was_given_up_never_happens_although_its_array_is_held(daemo
     assert client.list() == ["other"] and array.tolist() == [5] * 4
 
 
-async def cancelled_when_its_thread_is_done(coroutine):
+async def cancelled_once(condition, coroutine):
     task = asyncio.create_task(coroutine)
     await asyncio.sleep(0)
+    eventually(condition)
     time.sleep(0.1)  # the loop is busy with something else
     task.cancel()
     await asyncio.wait([task])
@@ -81,6 +82,12 @@ async def cancelled_when_its_thread_is_done(coroutine):
 
 
 def test_a_coroutine_that_has_won_returns_and_its_task_is_cancelled_next(daemon, client):
+    def is_put():
+        return "k" in client
+
+    def is_taken():
+        return "k" not in client
+
     async def main():
         aio, taken = shmtensor.AsyncClient(daemon.socket), []
 
@@ -88,15 +95,15 @@ def test_a_coroutine_that_has_won_returns_and_its_task_is_cancelled_next(daemon,
             taken.append(await aio.take("k"))
             await asyncio.sleep(60)
 
-        assert not (await cancelled_when_its_thread_is_done(aio.put("k", ONE))).cancelled()
-        assert (await cancelled_when_its_thread_is_done(aio.take("k"))).result().key == "k"
+        assert not (await cancelled_once(is_put, aio.put("k", ONE))).cancelled()
+        assert (await cancelled_once(is_taken, aio.take("k"))).result().key == "k"
         client.put("k", ONE)
-        assert (await cancelled_when_its_thread_is_done(take_and_go_on())).cancelled()
+        assert (await cancelled_once(is_taken, take_and_go_on())).cancelled()
         assert (len(taken), client.list()) == (1, [])
 
         client.put("k", ONE)
         with daemon.paused():
-            assert (await cancelled_when_its_thread_is_done(aio.take("k"))).cancelled()
+            assert (await cancelled_once(is_put, aio.take("k"))).cancelled()
         assert (await aio.stats())["objects"] == 1
 
     asyncio.run(main())
@@ -108,7 +115,7 @@ def test_a_timeout_that_came_too_late_cancels_nothing_afterwards(daemon, client)
         aio = shmtensor.AsyncClient(daemon.socket)
         client.put("k", ONE)
         async with asyncio.timeout(0.05) as limit:
-            asyncio.get_running_loop().call_soon(time.sleep, 0.1)
+            asyncio.get_running_loop().call_soon(eventually, lambda: "k" not in client)
             asyncio.get_running_loop().call_soon(limit.reschedule, 0)
             taken = await aio.take("k")
         await asyncio.sleep(0.01)

@@ -112,7 +112,7 @@ def test_an_ephemeral_daemon_leaves_nothing(start_daemon):
 
 
 def test_a_stopped_daemon_fails_calls_in_time_and_does_not_carry_them_out_later(daemon):
-    client = daemon.client(daemon_timeout=0.2)
+    client = daemon.hasty_client()
     client.put("a", filled(1))
     with daemon.paused():
         assert client.get("a")["x"].numpy().max() == 1
@@ -121,7 +121,7 @@ def test_a_stopped_daemon_fails_calls_in_time_and_does_not_carry_them_out_later(
             lambda: client.put("c", filled(2)),
             lambda: client.take("a"),
         ):
-            with pytest.raises(shmtensor.Unavailable, match=r"has not answered for 0\.2 s"):
+            with pytest.raises(shmtensor.Unavailable, match="has not answered for 1 s"):
                 call()
     patient = daemon.client()
     eventually(lambda: patient.stats()["reserved_bytes"] == MIB)
@@ -129,7 +129,7 @@ def test_a_stopped_daemon_fails_calls_in_time_and_does_not_carry_them_out_later(
 
 
 def test_a_live_daemon_may_hold_a_request_for_longer_than_a_silent_one(start_daemon):
-    client = start_daemon(capacity="2M").client(daemon_timeout=1)
+    client = start_daemon(capacity="2M").hasty_client()
     client.put("a", filled(1, 2 * MIB), ttl=1.5)
     client.put("b", filled(2), timeout=60)
     assert client.list() == ["b"]

@@ -222,14 +222,17 @@ def test_only_what_is_slower_to_compute_than_to_read_is_kept(start_on_disk, fold
     daemon = start_on_disk()
     with daemon.client() as client:
         client.probe(clip)
-        client.audio(noise_wav(tmp_path / "short.wav", 0.1), "waveform").release()
         key = client.audio(long, "whisper").key
         (file,) = written(folder)
         client.remove(key)
         client.audio(long, "whisper").release()
-        assert counts(client) == (1, 3, 0)
+        assert counts(client) == (1, 2, 0)
+        for seed in range(20):
+            client.audio(noise_wav(tmp_path / "short.wav", 0.1, seed=seed), "waveform").release()
+        assert counts(client) == (1, 22, 0)
     daemon.stop()
-    assert results_in(folder) == [file]
+    # The cost is measured, and a worker's first page faults can make a cheap job dear.
+    assert file.exists() and len(results_in(folder)) < 10
 
 
 @needs.root

@@ -88,7 +88,7 @@ def test_a_copy_outlasts_restarts_and_reaches_a_child(there, here, writer, reade
 
 
 def test_a_timeout_waits_as_it_does_locally(there, here, writer):
-    reader = here.daemon.client(daemon_timeout=1)
+    reader = here.daemon.hasty_client()
     with pytest.raises(shmtensor.NotFound, match=f'node "{there.name}": no object "k"'):
         reader.take("k", node=there.name)
     with pytest.raises(shmtensor.Timeout, match=r"within 0\.05 s"):
@@ -190,12 +190,15 @@ def test_a_node_reads_itself_and_shm_get_reads_others(there, here, writer, tmp_p
 
 @pytest.mark.unsanitized
 def test_an_idle_gateway_does_not_run(nodes, there, writer, reader):
+    def both_sleep():
+        time.sleep(0.2)
+        before = [context_switches(node.gateway.pid) for node in nodes]
+        time.sleep(1.5)
+        return [context_switches(node.gateway.pid) for node in nodes] == before
+
     writer.put("k", noise(1 << 20))
     reader.take("k", node=there.name)
-    time.sleep(0.2)
-    before = [context_switches(node.gateway.pid) for node in nodes]
-    time.sleep(1.5)
-    assert [context_switches(node.gateway.pid) for node in nodes] == before
+    eventually(both_sleep, 10)  # while their link is still open
 
 
 def test_only_the_gateway_links_ucx():

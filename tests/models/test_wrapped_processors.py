@@ -323,7 +323,7 @@ def test_a_processor_that_looks_into_images_gets_real_ones(client, inputs):
 
 def test_a_daemon_that_is_away_is_an_error(start_daemon, inputs):
     daemon = start_daemon()
-    wrapped = wrap(transformers.CLIPImageProcessor(), daemon.client(daemon_timeout=0.1))
+    wrapped = wrap(transformers.CLIPImageProcessor(), daemon.hasty_client())
     daemon.stop()
     with pytest.raises(shmtensor.Unavailable):
         wrapped(inputs[0])

@@ -66,6 +66,10 @@ class RealDaemon:
     def client(self, **options):
         return shmtensor.Client(self.socket, **options)
 
+    def hasty_client(self):
+        """Gives a silent daemon up after a second. With less, it would give up a busy machine's too."""
+        return self.client(daemon_timeout=1)
+
     def tool(self, name, *args, **options):
         options = {"capture_output": True, "text": True, "timeout": 120, **options}
         return subprocess.run([BIN / name, "--socket", self.socket, *map(str, args)], env=self.env, **options)
