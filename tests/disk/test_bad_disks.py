@@ -142,9 +142,9 @@ def test_two_daemons_that_are_killed_on_a_failing_disk_give_only_right_results(
     chance = random.Random(1)
     end = time.monotonic() + float(os.environ.get("SHMTENSOR_CHAOS_SECONDS", 4))
 
-    def ask(daemon, seed):
+    def ask(asker, seed):
         order, answers = random.Random(seed), 0
-        with daemon.client() as asker:
+        with asker:
             while time.monotonic() < end or answers < 20:
                 clip = order.choice(clips)
                 with contextlib.suppress(shmtensor.Unavailable):
@@ -169,7 +169,7 @@ def test_two_daemons_that_are_killed_on_a_failing_disk_give_only_right_results(
             start_daemon("--disk", folder, "--disk-capacity", "6M", "--log-level", "error", capacity="2M")
             for _ in range(2)
         ]
-        askers = [threads.submit(ask, daemons[seed % 2], seed) for seed in range(4)]
+        askers = [threads.submit(ask, daemons[seed % 2].client(), seed) for seed in range(4)]
         kills = 0
         while time.monotonic() < end:
             for _ in range(5):

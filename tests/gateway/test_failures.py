@@ -156,8 +156,8 @@ def test_four_takers_under_kills_and_cuts(nodes):
     end = time.monotonic() + float(os.environ.get("SHMTENSOR_CHAOS_SECONDS", 6))
     taken, doubtful, published = [], [], []
 
-    def publish(node, first):
-        with node.daemon.client() as client:
+    def publish(client, first):
+        with client:
             for number in range(first, 1 << 60, 2):
                 with contextlib.suppress(shmtensor.AlreadyExists):
                     client.put(f"k{number % 3}", content_of(number), meta={"number": number})
@@ -167,9 +167,9 @@ def test_four_takers_under_kills_and_cuts(nodes):
                     return
                 time.sleep(0.001)
 
-    def take(node, seed):
+    def take(node, client, seed):
         chance = random.Random(seed)
-        with node.daemon.client() as client:
+        with client:
             while time.monotonic() < end + 0.1:
                 source = chance.choice(nodes)
                 try:
@@ -186,8 +186,11 @@ def test_four_takers_under_kills_and_cuts(nodes):
             time.sleep(0.1)
 
     with concurrent.futures.ThreadPoolExecutor(6) as threads:
-        actors = [threads.submit(publish, node, first) for first, node in enumerate(nodes)]
-        actors += [threads.submit(take, nodes[seed % 2], seed) for seed in range(4)]
+        actors = [threads.submit(publish, node.daemon.client(), first) for first, node in enumerate(nodes)]
+        actors += [
+            threads.submit(take, node, node.daemon.client(), seed)
+            for seed, node in enumerate([*nodes, *nodes])
+        ]
         chance, faults = random.Random(0), 0
         while time.monotonic() < end:
             time.sleep(chance.uniform(0, 0.5))

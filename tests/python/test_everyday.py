@@ -130,13 +130,13 @@ def test_an_overwrite_that_is_aborted_leaves_the_old_object(client):
 
 def test_fail_reaches_those_who_wait_now_and_later(start_daemon):
     daemon = start_daemon(capacity="1M")
-    client = daemon.client()
+    client, aio = daemon.client(), shmtensor.AsyncClient(daemon.socket)
     client.put("ballast", np.zeros(1 << 20, np.uint8))
     waits = [
         lambda: client.get("k", 60),
         lambda: client.take("k", 60),
         lambda: client.follow("k", 60),
-        lambda: asyncio.run(shmtensor.AsyncClient(daemon.socket).take("k", 60)),
+        lambda: asyncio.run(aio.take("k", 60)),
     ]
     with ThreadPoolExecutor(4) as threads:
         early = [threads.submit(wait) for wait in waits]

@@ -139,6 +139,7 @@ def test_a_stopped_consumer_withholds_its_message_and_a_dead_one_does_not(daemon
         consumer.stdout.readline()
         with stopped(consumer.pid):
             assert drain(jobs, 0.2) == [1, 2]
+        client.put("later", meta={})  # by now the daemon has closed its copy of the consumer's lock
         with daemon.paused():  # it is not needed for this
             consumer.kill()
             with jobs.get(30) as message:
