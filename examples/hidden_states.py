@@ -77,6 +77,7 @@ async def serve(socket: str, inbox: Connection) -> None:
                 case ("abort", name):
                     tasks[name].cancel()
                 case _:
+                    await asyncio.wait(tasks.values())  # a stream's reader may finish before its writer
                     return
 
 
