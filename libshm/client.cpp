@@ -27,8 +27,9 @@ std::shared_ptr<const Held> lease_published(const std::shared_ptr<Session>& sess
                                             uint64_t hash, Client::Accept accept) {
   std::shared_ptr<const Held> held;
   session->registry().probe(hash, [&](uint64_t id, State state) {
-    if (state == State::kSealed || (state == State::kOpen && accept != Client::Accept::kSealed))
-      held = try_lease(session, id, key);
+    if (is_published(state)) held = try_lease(session, id, key);
+    if (held && state == State::kOpen && accept == Client::Accept::kSealed && !held->stream_has_ended())
+      held = nullptr;
     return held != nullptr;
   });
   if (held && (held->entry.kind == Kind::kQueue) != (accept == Client::Accept::kQueue)) {
@@ -217,10 +218,11 @@ void Client::touch(std::string_view key, uint64_t ttl_ns) {
   const auto attached = session();
   while (true) {
     const auto entry = attached->registry().find(key);
-    if (!entry || entry->state != State::kSealed) fail_absent(attached->registry(), key, 0);
+    if (!entry || !is_published(entry->state)) fail_absent(attached->registry(), key, 0);
     const Lease token = Lease::new_token(attached);
     const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.token = token.value()});
     if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
+    if (attached->registry().state(entry->id) == State::kOpen) fail_absent(attached->registry(), key, 0);
   }
 }
 

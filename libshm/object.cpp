@@ -23,8 +23,14 @@ Held::Held(Lease mark, const Entry& queue, const RecordView& held_record,
            std::unique_ptr<const ReadAccess> message)
     : lease(std::move(mark)), entry(queue), record(held_record), memory(std::move(message)) {}
 
+const StreamControl& Held::stream_control() const {
+  return *reinterpret_cast<const StreamControl*>(session().readable_pool().at(entry.offset, entry.bytes));
+}
+
 Object::Object(std::shared_ptr<const Held> held) : held_(std::move(held)) {
-  if (held_->entry.kind == Kind::kStream) select_rows(0, held_->entry.rows);
+  if (held_->entry.kind != Kind::kStream) return;
+  const uint64_t rows = held_->entry.rows;  // 0 until the seal
+  select_rows(0, rows != 0 ? rows : held_->stream_control().progress.load() & ~StreamControl::kEnded);
 }
 
 Object::Object(std::shared_ptr<const Held> held, uint64_t first_row, uint64_t row_count)

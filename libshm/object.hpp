@@ -30,6 +30,10 @@ struct Held {
 
   const char* nesting() const { return session().orphaned() ? "" : record.note().data(); }
 
+  const StreamControl& stream_control() const;
+  // Its writer says so here first. The entry stays open until the daemon has heard of it.
+  bool stream_has_ended() const { return (stream_control().progress.load() & StreamControl::kEnded) != 0; }
+
   // First, so that they go last. A take that waited keeps its token: a scan could miss it passing to the
   // lease.
   std::optional<Lease> token;

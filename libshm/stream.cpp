@@ -19,15 +19,16 @@ CreateRequest checked_stream(CreateRequest request) {
   return request;
 }
 
-StreamControl& control_block(PoolView& pool, const Entry& entry) {
-  return *reinterpret_cast<StreamControl*>(pool.at(entry.offset, entry.bytes));
+StreamControl& writable_control(Session& session, uint64_t id) {
+  const Entry& entry = session.registry().entry(id);
+  return *reinterpret_cast<StreamControl*>(session.writable_pool().at(entry.offset, entry.bytes));
 }
 
 }  // namespace
 
 StreamWriter::StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request)
     : draft_(session, checked_stream(std::move(request))),
-      control_(control_block(session->writable_pool(), session->registry().entry(draft_.id()))),
+      control_(writable_control(*session, draft_.id())),
       first_row_(reinterpret_cast<std::byte*>(&control_) + kTensorAlignment),
       row_bytes_(row_bytes(draft_.spec(0).dtype, draft_.spec(0).shape)),
       max_rows_(static_cast<uint64_t>(draft_.spec(0).shape[0])) {
@@ -90,7 +91,7 @@ Follower::Follower(std::shared_ptr<const Held> held, bool poll) : held_(std::mov
   if (held_->entry.kind != Kind::kStream) {
     fail(SHMT_INVALID_ARGUMENT, "{} is not a stream (use get)", quote(held_->record.key()));
   }
-  control_ = &control_block(held_->session().readable_pool(), held_->entry);
+  control_ = &held_->stream_control();
 }
 
 std::optional<Object> Follower::next(uint64_t timeout_ns) {

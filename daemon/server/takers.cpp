@@ -24,6 +24,7 @@ void Takers::request(uint64_t connection, TakeRequest request, const Sender& sen
   check_key(request.key);
   const Registry& registry = store_.registry();
   if (const auto id = store_.handed_to(sender)) return connections_.reply(connection, {*id});
+  store_.seal_if_ended(request.key);
   if (const auto id = store_.sealed_id(request.key)) return offer(*id, connection, sender);
   if (registry.aborted_since(request.aborts_seen, registry.hash(request.key)))
     throw writer_gave_up(request.key);

@@ -69,6 +69,7 @@ void Lifetime::seal(uint64_t id) {
 
 // The control block, not a request, says whether a stream ended: its writer may have been unable to tell us.
 bool Lifetime::seal_if_ended(uint64_t id) {
+  if (registry_.state(id) != State::kOpen) return false;
   Entry& entry = registry_.entry(id);
   const uint64_t progress = read_word(instance_.pool(), entry.offset);
   if ((progress & StreamControl::kEnded) == 0) return false;
@@ -229,7 +230,7 @@ void Lifetime::abort_abandoned(const LeaseScan& leases) {
                             ? in_work_.contains(id)
                             : leases.holds(entry.writer_token, entry.writer_table) ||
                                   leases.holds(withdrawn(entry.writer_token), entry.writer_table);
-    if (wanted || (registry_.state(id) == State::kOpen && seal_if_ended(id))) continue;
+    if (wanted || seal_if_ended(id)) continue;
     retire(id);
     aborted.push_back(id);
   }

@@ -36,7 +36,8 @@ class Lifetime {
   void listen(std::function<void(uint64_t id)> listener) { listener_ = std::move(listener); }
   // Seals a draft, or opens it if it is a stream, in place of whatever is published under its key.
   void publish(uint64_t id);
-  // Seals an open stream if its control block says that it has ended.
+  // Seals an open stream if its control block says that it has ended. Followers see that before the writer's
+  // request comes, so whatever they may then ask of the stream calls this first.
   bool seal_if_ended(uint64_t id);
   void expire_in(uint64_t id, uint64_t ttl_ns);
   // Ends a live entry. `ender` is the token of the request that asked for it, if one did.

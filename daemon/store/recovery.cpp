@@ -33,7 +33,7 @@ void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime, Le
     if (registry_.entry(id).ender_token != 0) tables.note_taker(id, 0);
     const bool lost = !placements_[registry_.entry(id).placement].outlasts_daemon();
     if (lost && is_live(registry_.state(id))) lifetime.retire(id);
-    if (registry_.state(id) == State::kOpen) lifetime.seal_if_ended(id);
+    lifetime.seal_if_ended(id);
   }
   for (const uint64_t id : ids_) {
     const uint64_t replaced = registry_.entry(id).replaces;

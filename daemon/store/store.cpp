@@ -254,13 +254,16 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
     registry_.replace_record(id, encode_record(record.key(), specs, lay_out(specs, entry.kind),
                                                checked_meta(request.meta), record.note()));
   }
-  if (const auto replaced = registry_.published_id(registry_.record(entry).key()))
+  if (const auto replaced = registry_.published_id(registry_.record(entry).key())) {
     check_may_change(*replaced, sender);
+    lifetime_.seal_if_ended(*replaced);
+  }
   begin_commit(id, sender);
   lifetime_.publish(id);
 }
 
 void Store::end(uint64_t id, const Sender& sender) {
+  lifetime_.seal_if_ended(id);
   const State state = registry_.state(id);
   if (!is_live(state)) {
     if (state != State::kFree && registry_.entry(id).ender_token == sender.token) return;
@@ -290,6 +293,7 @@ void Store::fail_key(const FailRequest& request, const Sender& sender) {
   check_writable_key(request.key);
   check_reason(request.reason);
   check_wanted(sender);
+  seal_if_ended(request.key);
   if (sealed_id(request.key))
     fail(SHMT_ALREADY_EXISTS, "object {} is sealed, so it has not failed", quote(request.key));
   if (const auto id = registry_.live_id(request.key)) check_may_change(*id, sender);
@@ -304,6 +308,7 @@ void Store::fail_key(const FailRequest& request, const Sender& sender) {
 }
 
 void Store::touch(const TouchRequest& request, const Sender& sender) {
+  lifetime_.seal_if_ended(request.id);
   if (registry_.state(request.id) != State::kSealed) fail(SHMT_NOT_FOUND, "the object has ended already");
   check_may_change(request.id, sender);
   check_wanted(sender);
@@ -318,6 +323,10 @@ Budget Store::budget(Placement placement, uint8_t device) {
 std::optional<uint64_t> Store::sealed_id(std::string_view key) const {
   const auto id = registry_.live_id(key);
   return id && registry_.state(*id) == State::kSealed ? id : std::nullopt;
+}
+
+void Store::seal_if_ended(std::string_view key) {
+  if (const auto id = registry_.published_id(key)) lifetime_.seal_if_ended(*id);
 }
 
 void Store::attend() {

@@ -51,6 +51,8 @@ class Store {
   Budget budget(Placement placement, uint8_t device);
   Usage usage(Placement placement, uint8_t device) { return placements_[placement].usage(device); }
   std::optional<uint64_t> sealed_id(std::string_view key) const;
+  // See Lifetime::seal_if_ended.
+  void seal_if_ended(std::string_view key);
   // Starts to write a draft, and calls `done` once its writer is no longer used.
   using Fill = std::function<void(DraftWriter, Executor::Done done)>;
   // Makes an object for `owner`. Throws NoRoom. Later it calls `done`, with Aborted if somebody removed the
