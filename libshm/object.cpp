@@ -23,8 +23,8 @@ Held::Held(Lease mark, const Entry& queue, const RecordView& held_record,
            std::unique_ptr<const ReadAccess> message)
     : lease(std::move(mark)), entry(queue), record(held_record), memory(std::move(message)) {}
 
-const StreamControl& Held::stream_control() const {
-  return *reinterpret_cast<const StreamControl*>(session().readable_pool().at(entry.offset, entry.bytes));
+StreamControl& control_block(PoolView& pool, const Entry& stream) {
+  return *reinterpret_cast<StreamControl*>(pool.at(stream.offset, stream.bytes));
 }
 
 Object::Object(std::shared_ptr<const Held> held) : held_(std::move(held)) {

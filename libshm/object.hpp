@@ -10,6 +10,8 @@
 
 namespace shmt {
 
+StreamControl& control_block(PoolView& pool, const Entry& stream);
+
 // A lease on an entry that was live after the lease was taken, and the way to its bytes.
 struct Held {
   // Throws Unsupported for an entry that this release cannot read, and NotFound for a lost device pool.
@@ -30,7 +32,7 @@ struct Held {
 
   const char* nesting() const { return session().orphaned() ? "" : record.note().data(); }
 
-  const StreamControl& stream_control() const;
+  const StreamControl& stream_control() const { return control_block(session().readable_pool(), entry); }
   // Its writer says so here first. The entry stays open until the daemon has heard of it.
   bool stream_has_ended() const { return (stream_control().progress.load() & StreamControl::kEnded) != 0; }
 

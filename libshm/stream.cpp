@@ -19,16 +19,11 @@ CreateRequest checked_stream(CreateRequest request) {
   return request;
 }
 
-StreamControl& writable_control(Session& session, uint64_t id) {
-  const Entry& entry = session.registry().entry(id);
-  return *reinterpret_cast<StreamControl*>(session.writable_pool().at(entry.offset, entry.bytes));
-}
-
 }  // namespace
 
 StreamWriter::StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request)
     : draft_(session, checked_stream(std::move(request))),
-      control_(writable_control(*session, draft_.id())),
+      control_(control_block(session->writable_pool(), session->registry().entry(draft_.id()))),
       first_row_(reinterpret_cast<std::byte*>(&control_) + kTensorAlignment),
       row_bytes_(row_bytes(draft_.spec(0).dtype, draft_.spec(0).shape)),
       max_rows_(static_cast<uint64_t>(draft_.spec(0).shape[0])) {

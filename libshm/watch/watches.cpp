@@ -46,8 +46,7 @@ class RowsWatch : public Watch {
  public:
   explicit RowsWatch(const Follower& follower)
       : held_(follower.shared_held()),
-        control_(*reinterpret_cast<StreamControl*>(
-            held_->session().writable_pool().at(held_->entry.offset, kTensorAlignment))),
+        control_(control_block(held_->session().writable_pool(), held_->entry)),
         rows_(follower.rows()) {}
 
   const std::atomic<uint32_t>& word() const override { return control_.sleep; }
