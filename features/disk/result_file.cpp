@@ -36,6 +36,15 @@ void read_exactly(int file, std::span<std::byte> buffer, uint64_t offset) {
   if (read_at(file, buffer, offset) != buffer.size()) throw Damaged("it is cut short");
 }
 
+std::vector<std::string> parse_order(const std::string& order) {
+  using Json = nlohmann::json;
+  const auto refuse_nesting = [](int depth, Json::parse_event_t event, Json&) {
+    if (depth > 0 && event != Json::parse_event_t::value) throw Damaged("its header is damaged");
+    return true;
+  };
+  return Json::parse(order, refuse_nesting).get<std::vector<std::string>>();
+}
+
 }  // namespace
 
 uint64_t write_result(int file, const std::string& name, const Description& description, int buffer) {
@@ -96,7 +105,7 @@ void ResultFile::read_header(const std::string& name, uint64_t file_bytes) {
   if (fields["name"] != name) throw Damaged("it holds another result than its name says");
 
   description_.meta = checked_meta(fields["meta"]);
-  for (const auto& wanted : nlohmann::json::parse(fields["order"]).get<std::vector<std::string>>()) {
+  for (const auto& wanted : parse_order(fields["order"])) {
     const auto found =
         std::ranges::find(parsed.tensors, wanted, [](const auto& each) { return each.spec.name; });
     if (found == parsed.tensors.end()) throw Damaged("it lacks a tensor");
