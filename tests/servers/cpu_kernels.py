@@ -67,6 +67,8 @@ def accept_drafts(out, draft_ends, drafts, chosen, bonus, *unused):
 
 
 def register():
+    # With AMX, vLLM would pack each model's weights by kernels that its wheel does not have either.
+    torch.cpu._is_amx_tile_supported = lambda: False
     kernels = torch.ops._C
     kernels.compute_slot_mapping_kernel_impl = place_tokens
     kernels.cpu_attn_reshape_and_cache = store_keys_and_values
