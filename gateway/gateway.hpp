@@ -4,7 +4,7 @@
 #include "gateway/metrics.hpp"
 #include "gateway/secret.hpp"
 #include "gateway/ucx.hpp"
-#include "libshm/client.hpp"
+#include "libshm/client/client.hpp"
 
 namespace shmt::gateway {
 

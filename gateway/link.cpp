@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "libshm/base/user_text.hpp"
-#include "libshm/wait.hpp"
+#include "libshm/process/wait.hpp"
 
 namespace shmt::gateway {
 namespace {

@@ -4,16 +4,20 @@ add_subdirectory(wire)
 
 # The client's inside, which the daemon and the tools link too.
 add_library(shmt_client STATIC
-  bulk_copy.cpp channel.cpp client.cpp draft.cpp foreign_segment.cpp fork.cpp held_grants.cpp lease_table.cpp
-  media_source.cpp object.cpp pool_view.cpp put.cpp session.cpp stream.cpp verdict.cpp wait.cpp
+  client/client.cpp client/draft.cpp client/foreign_segment.cpp client/media_source.cpp client/object.cpp
+  client/put.cpp client/stream.cpp
   cuda/copy.cpp cuda/device_mapping.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/late_releases.cpp
   cuda/pinned_pool.cpp cuda/session_memory.cpp cuda/use.cpp
-  placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp
+  placement/bulk_copy.cpp placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp
+  process/fork.cpp process/wait.cpp
   queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp
-  remote/conversation.cpp remote/fetch.cpp watch/watcher.cpp watch/watches.cpp)
+  remote/conversation.cpp remote/fetch.cpp
+  session/channel.cpp session/held_grants.cpp session/lease_table.cpp session/pool_view.cpp session/session.cpp
+  session/verdict.cpp
+  watch/watcher.cpp watch/watches.cpp)
 target_link_libraries(shmt_client PUBLIC shmt_wire ${CMAKE_DL_LIBS})
 
-add_library(shmtensor SHARED c_api.cpp c_api_features.cpp c_api_queues.cpp c_arguments.cpp)
+add_library(shmtensor SHARED api/c_api.cpp api/c_api_features.cpp api/c_api_queues.cpp api/c_arguments.cpp)
 add_library(shmtensor::shmtensor ALIAS shmtensor)
 target_link_libraries(shmtensor PRIVATE shmt_client)
 target_include_directories(shmtensor PUBLIC
@@ -21,8 +25,8 @@ target_include_directories(shmtensor PUBLIC
 target_compile_features(shmtensor INTERFACE cxx_std_20)
 # nodelete: unloading would pull the code from under the fork handlers and other threads' leases.
 target_link_options(shmtensor PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed LINKER:-z,nodelete)
-set_target_properties(shmtensor PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map LINKER:--as-needed LINKER:-z,nodelete)
+set_target_properties(shmtensor PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 if(NOT SKBUILD)  # a wheel cannot hold symbolic links
   set_target_properties(shmtensor PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 endif()

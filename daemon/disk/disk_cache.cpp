@@ -16,7 +16,7 @@ constexpr size_t kStuckReadsOfHungDisk = 4;
 constexpr size_t kMostOwnHashes = 16384;
 constexpr size_t kWritingThreads = 4;
 constexpr size_t kMostWaitingWrites = 256;
-constexpr uint64_t kLeastPinLimit = 256 * kMiB;
+constexpr uint64_t kLeastHeldLimit = 256 * kMiB;
 constexpr uint64_t kTimeForLastWrites = 3 * kSecond;
 constexpr uint64_t kWarningInterval = 10 * kSecond;
 
@@ -138,11 +138,10 @@ void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
   if (bytes > folder_->settings().capacity) return;
   // A buffer keeps the pages of the largest result that it has held.
   const uint64_t pinned = static_cast<uint64_t>(file_status(buffer->get()).st_blocks) * 512;
-  const uint64_t limit = std::max(kLeastPinLimit, registry_.counter(Counter::kCapacityBytes) / 4);
-  if (changes_ >= kMostWaitingWrites || (pinned_bytes_ > 0 && pinned_bytes_ + pinned > limit)) {
-    report(
-        std::make_exception_ptr(Error(SHMT_FULL, text("dropped a result, since {} wait to be written already",
-                                                      human_bytes(pinned_bytes_)))));
+  const uint64_t limit = std::max(kLeastHeldLimit, registry_.counter(Counter::kCapacityBytes) / 4);
+  if (changes_ >= kMostWaitingWrites || (held_bytes_ > 0 && held_bytes_ + pinned > limit)) {
+    report(std::make_exception_ptr(Error(
+        SHMT_FULL, text("dropped a result, since {} wait to be written already", human_bytes(held_bytes_)))));
     return;
   }
   const auto change = [entry, buffer = std::move(buffer)](disk::Folder& folder) {
@@ -152,13 +151,13 @@ void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
   change_folder(change, pinned);
 }
 
-void DiskCache::change_folder(std::function<void(disk::Folder&)> change, uint64_t pinned_bytes) {
+void DiskCache::change_folder(std::function<void(disk::Folder&)> change, uint64_t held_bytes) {
   ++changes_;
-  pinned_bytes_ += pinned_bytes;
+  held_bytes_ += held_bytes;
   writing_.post([folder = folder_, change = std::move(change)] { change(*folder); },
-                [this, pinned_bytes](const std::exception_ptr& failure) {
+                [this, held_bytes](const std::exception_ptr& failure) {
                   --changes_;
-                  pinned_bytes_ -= pinned_bytes;
+                  held_bytes_ -= held_bytes;
                   registry_.set(Counter::kDiskBytes, folder_->estimated_bytes());
                   report(failure);
                 });

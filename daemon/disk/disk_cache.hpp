@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "daemon/disk/watched_work.hpp"
-#include "daemon/store/placement.hpp"
-#include "daemon/store/registry.hpp"
+#include "daemon/placement/placement.hpp"
+#include "daemon/registry/registry.hpp"
 #include "features/disk/folder.hpp"
 
 namespace shmt {
@@ -52,7 +52,7 @@ class DiskCache {
   void recall(const SearchPointer& search);
   void hash(const SearchPointer& search);
   void describe(const SearchPointer& search, bool is_recalled);
-  void change_folder(std::function<void(disk::Folder&)> change, uint64_t pinned_bytes);
+  void change_folder(std::function<void(disk::Folder&)> change, uint64_t held_bytes);
   // Counts and logs it, if there is one. Returns whether it is a stall.
   bool report(const std::exception_ptr& failure);
 
@@ -64,7 +64,7 @@ class DiskCache {
   // By the sources' identities, so that each window of a long file does not read all of it.
   std::unordered_map<std::string, std::string> own_hashes_;
   size_t changes_ = 0;
-  uint64_t pinned_bytes_ = 0;
+  uint64_t held_bytes_ = 0;
   uint64_t next_warning_ns_ = 0;
 };
 

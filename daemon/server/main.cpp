@@ -7,13 +7,13 @@
 
 #include <csignal>
 
+#include "daemon/devices/device_holder.hpp"
 #include "daemon/loop/thread_executor.hpp"
-#include "daemon/server/device_holder.hpp"
+#include "daemon/registry/memory_check.hpp"
 #include "daemon/server/exit_watch.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/settings.hpp"
-#include "daemon/server/socket_claim.hpp"
-#include "daemon/store/memory_check.hpp"
+#include "daemon/sockets/socket_claim.hpp"
 #include "libshm/base/scope_exit.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"

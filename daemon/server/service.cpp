@@ -40,7 +40,7 @@ void Service::dispatch(const Request& request) {
   if (header.instance != store_.registry().header().instance) {
     fail(SHMT_UNAVAILABLE, "the daemon was purged and started anew; the objects from before are gone");
   }
-  const Sender sender{request.peer.uid, header.table, header.token,
+  const Sender sender{request.peer.uid, header.table, header.ticket,
                       (header.flags & FrameHeader::kRepeated) != 0};
   switch (op) {
     case Op::kCreate:
@@ -130,9 +130,9 @@ void Service::sweep(uint64_t connection, const SweepRequest& request) {
 }
 
 void Service::closed(uint64_t connection) {
-  takers_.withdraw(connection);
-  features_.withdraw(connection);
-  store_.admission().withdraw(connection);
+  takers_.cancel(connection);
+  features_.cancel(connection);
+  store_.admission().cancel(connection);
   sweeper_.note_hangup();
 }
 

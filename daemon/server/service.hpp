@@ -1,10 +1,10 @@
 // Hands each request to what answers it.
 #pragma once
 
-#include "daemon/server/device_pools.hpp"
-#include "daemon/server/features.hpp"
-#include "daemon/server/name_guard.hpp"
-#include "daemon/server/takers.hpp"
+#include "daemon/devices/device_pools.hpp"
+#include "daemon/features/features.hpp"
+#include "daemon/objects/name_guard.hpp"
+#include "daemon/objects/takers.hpp"
 
 namespace shmt {
 

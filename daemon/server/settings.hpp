@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "daemon/server/device_pools.hpp"
+#include "daemon/devices/device_pools.hpp"
 #include "features/disk/folder.hpp"
 #include "workers/worker_pool.hpp"
 

@@ -18,7 +18,7 @@ void Admission::submit(Request request) {
   registry_.set(Counter::kSpaceWaiters, places_.size());
 }
 
-void Admission::withdraw(uint64_t number) {
+void Admission::cancel(uint64_t number) {
   const auto place = places_.extract(number);
   if (!place) return;
   lines_[place.mapped().first].erase(place.mapped().second);
@@ -62,7 +62,7 @@ void Admission::retry_line(Line& line) {
     uint64_t& limit = too_much.try_emplace(waiter->wanted.placement, UINT64_MAX).first->second;
     const bool may_fit = turn != Turn::kBehindAnother && waiter->wanted.bytes < limit;
     if ((may_fit || is_overdue(*waiter)) && !still_waits(*waiter, turn)) {
-      withdraw(waiter->request.number);
+      cancel(waiter->request.number);
     } else if (turn != Turn::kBehindAnother) {
       // One that lacks no bytes lacks a record or whole pages, which says nothing about others of its size.
       if (waiter->lacking > 0) limit = std::min(limit, waiter->wanted.bytes);

@@ -30,9 +30,9 @@ class Admission {
   Admission(const Registry& registry, Ledger& ledger, const Clock& clock)
       : registry_(registry), ledger_(ledger), clock_(clock) {}
 
-  // The request's functions may be called before this returns, and may withdraw any request.
+  // The request's functions may be called before this returns, and may cancel any request.
   void submit(Request request);
-  void withdraw(uint64_t number);
+  void cancel(uint64_t number);
   // Releases are silent, so call this often while any wait.
   void retry();
   bool any_wait() const { return !places_.empty(); }

@@ -9,7 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "daemon/store/instance.hpp"
+#include "daemon/registry/instance.hpp"
 #include "daemon/store/lru.hpp"
 #include "libshm/base/clock.hpp"
 

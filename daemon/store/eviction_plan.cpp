@@ -112,10 +112,10 @@ std::vector<uint64_t> EvictionPlanner::refused() const {
   return ids;
 }
 
-std::optional<EvictionPlan> EvictionPlanner::plan_among_pins(Allocation wanted) {
-  wanted.only_among_pins = true;
+std::optional<EvictionPlan> EvictionPlanner::plan_among_stayers(Allocation wanted) {
+  wanted.only_among_stayers = true;
   auto found = by_age(wanted, kMostObjectsForPin);
-  if (const auto page = placements_[wanted.placement].where_pins_gather();
+  if (const auto page = placements_[wanted.placement].where_stayers_gather();
       page && !(found && found->is_modest)) {
     Trial trial(*this, wanted);
     add_run(trial, *page, wanted.bytes);

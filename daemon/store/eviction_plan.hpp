@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/placement/placements.hpp"
 #include "daemon/store/eviction_order.hpp"
-#include "daemon/store/placements.hpp"
 
 namespace shmt {
 
@@ -28,8 +28,8 @@ class EvictionPlanner {
         record_bytes_(record_bytes),
         may_evict_(std::move(may_evict)) {}
 
-  // A modest plan that puts a pin among the others, if one is quickly found.
-  std::optional<EvictionPlan> plan_among_pins(Allocation wanted);
+  // A modest plan that puts a stayer among the others, if one is quickly found.
+  std::optional<EvictionPlan> plan_among_stayers(Allocation wanted);
   // A modest plan if it finds one, else the smallest that it found. Nothing if no eviction would do.
   std::optional<EvictionPlan> plan(const Allocation& wanted);
 

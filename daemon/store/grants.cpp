@@ -5,7 +5,7 @@ namespace shmt {
 uint64_t Grants::give(const Entry& like, uint64_t bytes, const Sender& sender) {
   if (bytes == 0 || bytes > 8 * like.bytes || like.placement != Placement::kPool) return 0;
   Allocation memory{Placement::kPool, 0, round_up(bytes, kTensorAlignment)};
-  memory.pins = like.evictable == 0 && placements_[Placement::kPool].can_pin(like.bytes);
+  memory.is_stayer = like.evictable == 0 && placements_[Placement::kPool].can_hold_a_page(like.bytes);
   const std::string key = text("@grant/{:x}", clock_());
   const auto record = encode_record(key, {}, {}, "{}");
   if (!space_.reserve_if_free(memory, record.size())) return 0;
@@ -17,7 +17,7 @@ uint64_t Grants::give(const Entry& like, uint64_t bytes, const Sender& sender) {
       entry.kind = Kind::kTensors;
       entry.evictable.store(0, std::memory_order_relaxed);
       entry.owner_uid = sender.uid;
-      entry.writer_token = kGrantToken;
+      entry.writer_ticket = kGrantTicket;
       entry.writer_table = sender.table;
       entry.created_ns = clock_();
       entry.ttl_ns = 0;
@@ -37,7 +37,7 @@ uint64_t Grants::give(const Entry& like, uint64_t bytes, const Sender& sender) {
 // One that was revoked during the copy serves too, since its writer's lease has kept it.
 Allocation Grants::surrender(uint64_t id, uint64_t bytes, size_t record_bytes, const Sender& sender) {
   const auto is_senders = [&](const Entry& entry) {
-    return entry.writer_token == kGrantToken && entry.writer_table == sender.table &&
+    return entry.writer_ticket == kGrantTicket && entry.writer_table == sender.table &&
            entry.owner_uid == sender.uid && entry.kind == Kind::kTensors && entry.rows == 1 &&
            entry.bytes >= bytes;
   };

@@ -12,7 +12,7 @@ void Ledger::add(uint64_t id) {
     if (entry.evictable != 0)
       evictable(placements_.budget(memory)).add(id, entry, placements_[memory.placement].has_offsets());
   } else if (is_live(state)) {
-    (entry.writer_token == kGrantToken ? grants_ : writing_).insert(id);
+    (entry.writer_ticket == kGrantTicket ? grants_ : writing_).insert(id);
   } else {
     ended_.insert(id);
   }
@@ -27,7 +27,7 @@ void Ledger::remove(uint64_t id) {
     expiries_.erase({entry.expires_ns, id});
     if (entry.evictable != 0) evictable(placements_.budget(memory)).remove(id, entry);
   } else if (is_live(state)) {
-    (entry.writer_token == kGrantToken ? grants_ : writing_).erase(id);
+    (entry.writer_ticket == kGrantTicket ? grants_ : writing_).erase(id);
   } else {
     ended_.erase(id);
   }

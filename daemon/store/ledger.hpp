@@ -5,8 +5,8 @@
 #include <set>
 #include <unordered_set>
 
+#include "daemon/placement/placements.hpp"
 #include "daemon/store/eviction_order.hpp"
-#include "daemon/store/placements.hpp"
 #include "libshm/base/scope_exit.hpp"
 
 namespace shmt {

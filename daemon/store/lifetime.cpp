@@ -91,7 +91,7 @@ void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
 }
 
 void Lifetime::retire(uint64_t id, uint64_t ender) {
-  registry_.entry(id).ender_token = ender;  // also if 0: a daemon may have died just after it noted a taker
+  registry_.entry(id).ender_ticket = ender;  // also if 0: a daemon may have died just after it noted a taker
   const bool aborts = registry_.state(id) != State::kSealed && !ledger_.grants().contains(id);
   move(id, aborts ? State::kAborted : State::kRetired);
   next_looks_.emplace(round_, Look{id, 1});
@@ -114,7 +114,7 @@ void Lifetime::revoke_grants(uint64_t age_ns) {
 
 bool Lifetime::is_backing_a_grant() const {
   return std::ranges::any_of(in_work_,
-                             [&](uint64_t id) { return registry_.entry(id).writer_token == kGrantToken; });
+                             [&](uint64_t id) { return registry_.entry(id).writer_ticket == kGrantTicket; });
 }
 
 void Lifetime::dissolve(uint64_t id) {
@@ -228,8 +228,8 @@ void Lifetime::abort_abandoned(const LeaseScan& leases) {
     const Entry& entry = registry_.entry(id);
     const bool wanted = entry.writer_table == kDaemonsTable
                             ? in_work_.contains(id)
-                            : leases.holds(entry.writer_token, entry.writer_table) ||
-                                  leases.holds(withdrawn(entry.writer_token), entry.writer_table);
+                            : leases.holds(entry.writer_ticket, entry.writer_table) ||
+                                  leases.holds(withdrawn(entry.writer_ticket), entry.writer_table);
     if (wanted || seal_if_ended(id)) continue;
     retire(id);
     aborted.push_back(id);

@@ -1,13 +1,13 @@
 // The moves between an entry's states, and when its memory is reused.
 //
 // Ending an object only hides it. Its memory is reused after a check of the leases that started later and
-// found neither its id nor its writer's token.
+// found neither its id nor its writer's ticket.
 #pragma once
 
 #include <map>
 #include <unordered_set>
 
-#include "daemon/store/lease_check.hpp"
+#include "daemon/registry/lease_check.hpp"
 #include "daemon/store/ledger.hpp"
 
 namespace shmt {
@@ -40,7 +40,7 @@ class Lifetime {
   // request comes, so whatever they may then ask of the stream calls this first.
   bool seal_if_ended(uint64_t id);
   void expire_in(uint64_t id, uint64_t ttl_ns);
-  // Ends a live entry. `ender` is the token of the request that asked for it, if one did.
+  // Ends a live entry. `ender` is the ticket of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 
   // Ends a draft without telling those who wait for its key that it was aborted.

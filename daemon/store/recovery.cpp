@@ -29,8 +29,8 @@ void Recovery::finish(Instance& instance, Ledger& ledger, Lifetime& lifetime, Le
   placements_.start();
   for (const uint64_t id : ids_) {
     ledger.add(id);
-    if (is_live(registry_.state(id))) registry_.entry(id).ender_token = 0;  // that commit will never happen
-    if (registry_.entry(id).ender_token != 0) tables.note_taker(id, 0);
+    if (is_live(registry_.state(id))) registry_.entry(id).ender_ticket = 0;  // that commit will never happen
+    if (registry_.entry(id).ender_ticket != 0) tables.note_taker(id, 0);
     const bool lost = !placements_[registry_.entry(id).placement].outlasts_daemon();
     if (lost && is_live(registry_.state(id))) lifetime.retire(id);
     lifetime.seal_if_ended(id);

@@ -10,7 +10,7 @@ namespace shmt {
 struct Sender {
   uid_t uid = 0;
   uint64_t table = 0;
-  uint64_t token = 0;
+  uint64_t ticket = 0;
   bool repeated = false;
 };
 

@@ -22,7 +22,7 @@ void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
   }
 
   Demand demand{allocation, record_bytes};
-  if (fits(demand, allocation.pins)) return placements_.reserve(allocation);
+  if (fits(demand, allocation.is_stayer)) return placements_.reserve(allocation);
   lifetime_.reclaim_for_shortage();
   if (lifetime_.is_backing_a_grant() && !fits(demand, false)) {
     NoRoom for_now(refusal("memory that was set aside for a put is on its way back"), allocation, 0);
@@ -41,19 +41,19 @@ void Space::reserve(Allocation& allocation, size_t record_bytes, std::string_vie
 bool Space::reserve_if_free(Allocation& allocation, size_t record_bytes) {
   lifetime_.reclaim_recent();
   Demand demand{allocation, record_bytes};
-  if (!fits(demand, allocation.pins)) return false;
+  if (!fits(demand, allocation.is_stayer)) return false;
   placements_.reserve(allocation);
   return true;
 }
 
-bool Space::fits(Demand& demand, bool only_among_pins) {
-  demand.allocation.only_among_pins = only_among_pins;
+bool Space::fits(Demand& demand, bool only_among_stayers) {
+  demand.allocation.only_among_stayers = only_among_stayers;
   return registry_.has_room(demand.record_bytes) &&
          placements_[demand.allocation.placement].find(demand.allocation);
 }
 
 bool Space::make_room(Demand& demand, LeaseCheck::Basis basis) {
-  while (!fits(demand, demand.allocation.pins)) {
+  while (!fits(demand, demand.allocation.is_stayer)) {
     const auto plan = plan_room(demand, basis);
     if (!plan) return false;
     for (const uint64_t id : plan->victims) lifetime_.retire(id);
@@ -74,10 +74,10 @@ std::optional<EvictionPlan> Space::plan_room(Demand& demand, LeaseCheck::Basis b
   if (demand.lacking > 0) return std::nullopt;
 
   LeaseCheck leases = lifetime_.check_leases(basis);
-  // The shield first: its client leases the object before it drops the token.
+  // The shield first: its client leases the object before it drops the ticket.
   EvictionPlanner planner(registry_, placements_, order, demand.record_bytes,
                           [&](uint64_t id) { return !is_shielded(id) && !leases.is_leased(id); });
-  auto plan = wanted.pins ? planner.plan_among_pins(wanted) : std::nullopt;
+  auto plan = wanted.is_stayer ? planner.plan_among_stayers(wanted) : std::nullopt;
   if (!plan) plan = fits(demand, false) ? EvictionPlan{wanted} : planner.plan(wanted);
   for (const uint64_t id : planner.refused()) order.note_in_use(id);
   demand.lacking = lacking(wanted, planner.available_bytes());
@@ -93,13 +93,14 @@ uint64_t Space::lacking(const Allocation& allocation, uint64_t bytes_to_evict) {
 bool Space::is_shielded(uint64_t id) const {
   const auto [first, end] = shields_.equal_range(id);
   return std::any_of(first, end, [&](const auto& shield) {
-    return tables_.holds(shield.second.table, shield.second.token);
+    return tables_.holds(shield.second.table, shield.second.ticket);
   });
 }
 
 void Space::drop_spent_shields() {
-  std::erase_if(shields_,
-                [&](const auto& shield) { return !tables_.holds(shield.second.table, shield.second.token); });
+  std::erase_if(shields_, [&](const auto& shield) {
+    return !tables_.holds(shield.second.table, shield.second.ticket);
+  });
 }
 
 std::string Space::why_full(const Allocation& allocation, size_t record_bytes) const {

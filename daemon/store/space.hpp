@@ -41,14 +41,14 @@ class Space {
   // Only if there is room as things are.
   bool reserve_if_free(Allocation& allocation, size_t record_bytes);
 
-  // Keeps an object from eviction until the client that is told of it has leased it, and dropped `token`.
-  void shield(uint64_t id, uint64_t table, uint64_t token) { shields_.emplace(id, Shield{table, token}); }
+  // Keeps an object from eviction until the client that is told of it has leased it, and dropped `ticket`.
+  void shield(uint64_t id, uint64_t table, uint64_t ticket) { shields_.emplace(id, Shield{table, ticket}); }
   void drop_spent_shields();
 
  private:
   struct Shield {
     uint64_t table;
-    uint64_t token;
+    uint64_t ticket;
   };
   struct Demand {
     Allocation& allocation;
@@ -56,7 +56,7 @@ class Space {
     uint64_t lacking = 0;
   };
 
-  bool fits(Demand& demand, bool only_among_pins);
+  bool fits(Demand& demand, bool only_among_stayers);
   bool make_room(Demand& demand, LeaseCheck::Basis basis);
   std::optional<EvictionPlan> plan_room(Demand& demand, LeaseCheck::Basis basis);
   uint64_t lacking(const Allocation& allocation, uint64_t bytes_to_evict);

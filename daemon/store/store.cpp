@@ -65,12 +65,12 @@ LeaseTables::Attachment Store::attach(pid_t pid, uid_t uid, uint32_t slots) {
   return attachment;
 }
 
-// The writer's token keeps its entry from being freed, so an earlier copy's work is always found.
+// The writer's ticket keeps its entry from being freed, so an earlier copy's work is always found.
 std::optional<uint64_t> Store::earlier_copy(const CreateRequest& request, const Sender& sender) {
   if (!sender.repeated) return std::nullopt;
   const auto made_by_sender = [&](uint64_t id) {
     const Entry& entry = registry_.entry(id);
-    return entry.writer_token == sender.token && entry.writer_table == sender.table;
+    return entry.writer_ticket == sender.ticket && entry.writer_table == sender.table;
   };
   auto found = registry_.find_id(request.key, [&](uint64_t id, State) { return made_by_sender(id); });
   if (!found) {
@@ -92,8 +92,8 @@ uint64_t Store::create(const CreateRequest& request, const Sender& sender, Turn 
   check_kind(request, layout);
   const auto record = encode_record(request.key, request.tensors, layout, checked_meta(request.meta),
                                     checked_nesting(request.nesting));
-  if ((sender.token & kTokenBit) == 0 || sender.token == kGrantToken)
-    fail(SHMT_INVALID_ARGUMENT, "the request has no token");
+  if ((sender.ticket & kTicketBit) == 0 || sender.ticket == kGrantTicket)
+    fail(SHMT_INVALID_ARGUMENT, "the request has no ticket");
   if (const auto id = earlier_copy(request, sender)) return *id;
   check_wanted(sender);
   const uint64_t id = add_draft(request, record, layout, sender, turn);
@@ -119,7 +119,7 @@ uint64_t Store::add_draft(const CreateRequest& request, std::span<const std::byt
   check_key_is_free(request, writer);
   Allocation memory{request.placement, request.device,
                     placements_[request.placement].charge(request.tensors, layout)};
-  memory.pins = !request.evictable && placements_[request.placement].can_pin(memory.bytes);
+  memory.is_stayer = !request.evictable && placements_[request.placement].can_hold_a_page(memory.bytes);
   if (request.grant != 0) {
     memory = grants_.surrender(request.grant, memory.bytes, record.size(), writer);
   } else {
@@ -131,7 +131,7 @@ uint64_t Store::add_draft(const CreateRequest& request, std::span<const std::byt
       entry.kind = request.kind;
       entry.evictable.store(request.evictable ? 1 : 0, std::memory_order_relaxed);
       entry.owner_uid = writer.uid;
-      entry.writer_token = writer.token;
+      entry.writer_ticket = writer.ticket;
       entry.writer_table = writer.table;
       entry.created_ns = clock_();
       entry.ttl_ns = request.ttl_ns;
@@ -155,7 +155,7 @@ void Store::create_by(Fill fill, const CreateRequest& request, uid_t owner, Turn
   const ObjectLayout layout = lay_out(request.tensors, request.kind);
   const auto record = encode_record(request.key, request.tensors, layout, request.meta);
   const uint64_t id =
-      add_draft(request, record, layout, {owner, kDaemonsTable, kTokenBit | random_u64()}, turn);
+      add_draft(request, record, layout, {owner, kDaemonsTable, kTicketBit | random_u64()}, turn);
   lifetime_.begin_work(id);
 
   const auto finish = [this, id, done = std::move(done)](std::exception_ptr failure) {
@@ -209,13 +209,14 @@ void Store::fill(uint64_t id, std::string_view content, const Sender& sender) {
 
 // A request can lie in the socket of a stopped daemon long after its sender was told that it failed.
 void Store::check_wanted(const Sender& sender) const {
-  if (!tables_.holds(sender.table, sender.token)) fail(SHMT_ABORTED, "the request's sender has withdrawn it");
+  if (!tables_.holds(sender.table, sender.ticket))
+    fail(SHMT_ABORTED, "the request's sender has withdrawn it");
 }
 
-// The note comes before the check, so that a sender who withdraws its token sees the note or is seen.
+// The note comes before the check, so that a sender who withdraws its ticket sees the note or is seen.
 void Store::begin_commit(uint64_t id, const Sender& sender) {
-  std::atomic<uint64_t>& note = registry_.entry(id).ender_token;
-  note = sender.token;
+  std::atomic<uint64_t>& note = registry_.entry(id).ender_ticket;
+  note = sender.ticket;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   try {
     check_wanted(sender);
@@ -243,7 +244,7 @@ void Store::seal(const SealRequest& request, const Sender& sender) {
   const Entry& entry = registry_.entry(id);
   const RecordView record = registry_.record(entry);
   check_may_change(id, sender);
-  if (sender.token != entry.writer_token || sender.table != entry.writer_table) {
+  if (sender.ticket != entry.writer_ticket || sender.table != entry.writer_table) {
     fail(SHMT_PERMISSION_DENIED, "only its writer may seal {}", quote(record.key()));
   }
   if (state == State::kOpen && request.ended && !lifetime_.seal_if_ended(id)) lifetime_.retire(id);
@@ -266,12 +267,12 @@ void Store::end(uint64_t id, const Sender& sender) {
   lifetime_.seal_if_ended(id);
   const State state = registry_.state(id);
   if (!is_live(state)) {
-    if (state != State::kFree && registry_.entry(id).ender_token == sender.token) return;
+    if (state != State::kFree && registry_.entry(id).ender_ticket == sender.ticket) return;
     fail(SHMT_NOT_FOUND, "the object has ended already");
   }
   check_may_change(id, sender);
   begin_commit(id, sender);
-  lifetime_.retire(id, sender.token);
+  lifetime_.retire(id, sender.ticket);
   lifetime_.reclaim_recent();
 }
 
@@ -279,13 +280,13 @@ void Store::hand_over(uint64_t id, const Sender& taker) {
   check_may_change(id, taker);
   begin_commit(id, taker);
   tables_.note_taker(id, taker.table);
-  lifetime_.retire(id, taker.token);
+  lifetime_.retire(id, taker.ticket);
 }
 
 std::optional<uint64_t> Store::handed_to(const Sender& taker) const {
-  if (!taker.repeated || taker.token == 0) return std::nullopt;
+  if (!taker.repeated || taker.ticket == 0) return std::nullopt;
   const auto found = std::ranges::find_if(
-      ledger_.ended(), [&](uint64_t id) { return registry_.entry(id).ender_token == taker.token; });
+      ledger_.ended(), [&](uint64_t id) { return registry_.entry(id).ender_ticket == taker.ticket; });
   return found == ledger_.ended().end() ? std::nullopt : std::optional(*found);
 }
 
@@ -302,7 +303,7 @@ void Store::fail_key(const FailRequest& request, const Sender& sender) {
   const CreateRequest marker{.key = failure_key(request.key), .ttl_ns = request.ttl_ns, .overwrite = true};
   const auto record = encode_record(marker.key, {}, {}, "{}", request.reason);
   lifetime_.publish(
-      add_draft(marker, record, {}, {sender.uid, kDaemonsTable, sender.token}, Turn::kThorough));
+      add_draft(marker, record, {}, {sender.uid, kDaemonsTable, sender.ticket}, Turn::kThorough));
   while (const auto id = registry_.live_id(request.key)) lifetime_.retire(*id);
   registry_.announce_abort(registry_.hash(request.key));
 }

@@ -37,7 +37,7 @@ class Store {
   void fill(uint64_t id, std::string_view content, const Sender& sender);
   void seal(const SealRequest& request, const Sender& sender);
   void end(uint64_t id, const Sender& sender);
-  // Ends a sealed object for a taker that has no lease on it, and whose token keeps it from now on.
+  // Ends a sealed object for a taker that has no lease on it, and whose ticket keeps it from now on.
   void hand_over(uint64_t id, const Sender& taker);
   // What an earlier copy of the request was handed.
   std::optional<uint64_t> handed_to(const Sender& taker) const;
@@ -60,7 +60,7 @@ class Store {
   void create_by(Fill fill, const CreateRequest& request, uid_t owner, Turn turn, Executor::Done done);
   // Makes a sealed object not evictable.
   void keep(uint64_t id);
-  void shield(uint64_t id, uint64_t table, uint64_t token) { space_.shield(id, table, token); }
+  void shield(uint64_t id, uint64_t table, uint64_t ticket) { space_.shield(id, table, ticket); }
 
   void add_device_pool(uint8_t row, const DevicePool& pool) { placements_.add_device_pool(row, pool); }
   void lose_device_pool(uint8_t row);

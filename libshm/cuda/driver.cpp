@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "libshm/base/error.hpp"
-#include "libshm/fork.hpp"
+#include "libshm/process/fork.hpp"
 
 namespace shmt::cuda {
 namespace {

@@ -12,7 +12,7 @@
 #include "libshm/base/scope_exit.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/cuda/driver.hpp"
-#include "libshm/wait.hpp"
+#include "libshm/process/wait.hpp"
 
 namespace shmt::cuda {
 namespace {

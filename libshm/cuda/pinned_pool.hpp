@@ -9,7 +9,7 @@
 #include <set>
 
 #include "libshm/cuda/copy.hpp"
-#include "libshm/pool_view.hpp"
+#include "libshm/session/pool_view.hpp"
 
 namespace shmt::cuda {
 

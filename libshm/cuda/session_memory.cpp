@@ -3,7 +3,7 @@
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
-#include "libshm/fork.hpp"
+#include "libshm/process/fork.hpp"
 
 namespace shmt::cuda {
 

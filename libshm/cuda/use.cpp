@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "libshm/cuda/late_releases.hpp"
-#include "libshm/fork.hpp"
+#include "libshm/process/fork.hpp"
 
 namespace shmt::cuda {
 

@@ -1,4 +1,4 @@
-// Everything that lives in shared memory. docs/format.md describes it; the static_asserts pin it.
+// Everything that lives in shared memory. docs/format.md describes it; the static_asserts fix it.
 // There are no pointers and no locks here, so any process may die between any two stores.
 #pragma once
 
@@ -70,15 +70,15 @@ constexpr bool is_live(State state) {
 
 constexpr bool is_published(State state) { return state == State::kSealed || state == State::kOpen; }
 
-// An id is an entry's slot and that slot's generation, so it never comes back. A token is a number that a
+// An id is an entry's slot and that slot's generation, so it never comes back. A ticket is a number that a
 // client draws for one request. Both go into lease tables, and the top bit tells them apart.
 inline constexpr int kSlotBits = 24;
 inline constexpr uint64_t kMaxGeneration = (uint64_t{1} << 39) - 1;
-inline constexpr uint64_t kTokenBit = uint64_t{1} << 63;
+inline constexpr uint64_t kTicketBit = uint64_t{1} << 63;
 constexpr uint32_t slot_of(uint64_t id) { return id & ((1U << kSlotBits) - 1); }
 
-// A draft with this writer's token, which nobody holds, is a grant: memory for its client's next put.
-inline constexpr uint64_t kGrantToken = kTokenBit;
+// A draft with this writer's ticket, which nobody holds, is a grant: memory for its client's next put.
+inline constexpr uint64_t kGrantTicket = kTicketBit;
 
 // The object under this prefix and a key says that the key's writer has failed. Its note is the reason.
 inline constexpr std::string_view kFailurePrefix = "@failed/";
@@ -86,12 +86,12 @@ inline constexpr std::string_view kFailurePrefix = "@failed/";
 // A draft under this prefix is a copy of another node's object. Its seal ends it, so only its writer has it.
 inline constexpr std::string_view kFetchedPrefix = "@remote/";
 
-// In a counted lease table, a token's low bits are the number of its slot there.
-inline constexpr int kTokenSlotBits = 16;
-constexpr uint32_t table_slot_of(uint64_t token) { return token & ((1U << kTokenSlotBits) - 1); }
+// In a counted lease table, a ticket's low bits are the number of its slot there.
+inline constexpr int kTicketSlotBits = 16;
+constexpr uint32_t table_slot_of(uint64_t ticket) { return ticket & ((1U << kTicketSlotBits) - 1); }
 
-// What stands in a token's place when its request must not be carried out any more, but its entry must stay.
-constexpr uint64_t withdrawn(uint64_t token) { return token ^ (uint64_t{1} << 62); }
+// What stands in a ticket's place when its request must not be carried out any more, but its entry must stay.
+constexpr uint64_t withdrawn(uint64_t ticket) { return ticket ^ (uint64_t{1} << 62); }
 
 // One word holds an entry's generation and state, so each transition is one store.
 struct Tag {
@@ -118,11 +118,11 @@ struct Entry {
   uint8_t device;
   uint32_t owner_uid;
   uint64_t device_epoch;
-  uint64_t writer_token;  // leased by the writer from before it knows the id
+  uint64_t writer_ticket;  // leased by the writer from before it knows the id
   uint64_t writer_table;
-  std::atomic<uint64_t> ender_token;  // of the request that is sealing or ending it, or that did
-  uint64_t created_ns;                // CLOCK_MONOTONIC, like every time here
-  uint64_t ttl_ns;                    // counted from the seal; 0 is none
+  std::atomic<uint64_t> ender_ticket;  // of the request that is sealing or ending it, or that did
+  uint64_t created_ns;                 // CLOCK_MONOTONIC, like every time here
+  uint64_t ttl_ns;                     // counted from the seal; 0 is none
   std::atomic<uint64_t> expires_ns;
   std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
   std::atomic<uint64_t> replaces;    // the id that gives way to it, for a daemon that dies in the swap
@@ -164,7 +164,7 @@ struct StreamControl {
 };
 static_assert(sizeof(StreamControl) <= kTensorAlignment);
 
-// A lease table is this header and then, up to the end of the file, slots that hold an id, a token or 0.
+// A lease table is this header and then, up to the end of the file, slots that hold an id, a ticket or 0.
 struct LeaseTableHeader {
   uint32_t pid;  // for people to read; nothing is decided by it
   uint32_t uid;

@@ -14,7 +14,7 @@ namespace shmt {
 class LeaseScan {
  public:
   struct Held {
-    uint64_t value;  // an id or a token
+    uint64_t value;  // an id or a ticket
     uint64_t table;
     auto operator<=>(const Held&) const = default;
   };

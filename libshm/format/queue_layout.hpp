@@ -84,7 +84,7 @@ struct MessageHeader {
 
 // What a consumer holds in its lease table while it can read a message.
 constexpr uint64_t message_mark(uint64_t queue_id, uint32_t serial) {
-  return kTokenBit | (queue_id * 0x9e3779b97f4a7c15 + serial);
+  return kTicketBit | (queue_id * 0x9e3779b97f4a7c15 + serial);
 }
 
 // The tensors of a queue's object.

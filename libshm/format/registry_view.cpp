@@ -97,7 +97,7 @@ std::optional<Snapshot> RegistryView::snapshot(uint32_t slot) const {
                   entry.bytes,
                   entry.occupied_bytes(),
                   entry.rows.load(),
-                  entry.writer_token,
+                  entry.writer_ticket,
                   entry.created_ns,
                   entry.expires_ns.load(),
                   {bytes.begin(), bytes.end()}};

@@ -37,7 +37,7 @@ struct Snapshot {
   Placement placement;
   bool evictable;
   uint32_t owner_uid;
-  uint64_t offset, bytes, occupied_bytes, rows, writer_token, created_ns, expires_ns;
+  uint64_t offset, bytes, occupied_bytes, rows, writer_ticket, created_ns, expires_ns;
   std::vector<std::byte> record_bytes;
 
   RecordView record() const { return {record_bytes, bytes}; }

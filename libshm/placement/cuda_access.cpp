@@ -1,6 +1,6 @@
 // The `cuda` placement: slices of a device pool.
 #include "libshm/placement/placement.hpp"
-#include "libshm/session.hpp"
+#include "libshm/session/session.hpp"
 
 namespace shmt {
 namespace {
@@ -50,8 +50,8 @@ class CudaDraft : public WriteAccess {
     use_->write(tensor.offset, source);
   }
   void detach() override { use_->finish(); }
-  void keep_while_busy(Lease& token) noexcept override {
-    use_->finish_later(std::make_shared<Lease>(std::move(token)));
+  void keep_while_busy(Lease& ticket) noexcept override {
+    use_->finish_later(std::make_shared<Lease>(std::move(ticket)));
   }
 
  private:
@@ -76,9 +76,9 @@ class CudaAccess final : public PlacementAccess {
                                           const RecordView& record) const override {
     return std::make_unique<CudaObject>(session, session.registry().entry(id), record.key());
   }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id,
+  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id,
                                           std::string_view key) const override {
-    return std::make_unique<CudaDraft>(token.session(), token.session().registry().entry(id), key);
+    return std::make_unique<CudaDraft>(ticket.session(), ticket.session().registry().entry(id), key);
   }
 };
 

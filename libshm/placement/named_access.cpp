@@ -2,9 +2,9 @@
 #include <map>
 
 #include "libshm/base/system.hpp"
-#include "libshm/bulk_copy.hpp"
+#include "libshm/placement/bulk_copy.hpp"
 #include "libshm/placement/placement.hpp"
-#include "libshm/session.hpp"
+#include "libshm/session/session.hpp"
 
 namespace shmt {
 namespace {
@@ -40,11 +40,11 @@ class NamedObject : public ReadAccess {
 
 class NamedDraft : public WriteAccess {
  public:
-  NamedDraft(const Lease& token, uint64_t id) : token_(token), id_(id) {}
+  NamedDraft(const Lease& ticket, uint64_t id) : ticket_(ticket), id_(id) {}
 
   std::byte* host_data(const Tensor& tensor) override {
     if (!exported_.contains(tensor.index)) {
-      exported_.try_emplace(tensor.index, token_, id_, std::make_shared<UniqueFd>(open(tensor)), 0,
+      exported_.try_emplace(tensor.index, ticket_, id_, std::make_shared<UniqueFd>(open(tensor)), 0,
                             named_segment_bytes(tensor.nbytes));
     }
     return exported_.at(tensor.index).data();
@@ -52,8 +52,8 @@ class NamedDraft : public WriteAccess {
 
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
     if (source.on_device) {
-      token_.session().cuda().copy_host(host_data(tensor), std::nullopt, source,
-                                        cuda::Direction::kFromCaller);
+      ticket_.session().cuda().copy_host(host_data(tensor), std::nullopt, source,
+                                         cuda::Direction::kFromCaller);
     } else {
       // Cheaper than a fault for each page of a mapping that is used once.
       write_at(open(tensor).get(), {static_cast<const char*>(source.data), source.bytes}, 0);
@@ -66,10 +66,10 @@ class NamedDraft : public WriteAccess {
 
  private:
   UniqueFd open(const Tensor& tensor) const {
-    return open_segment(token_.session().names().kept_tensor(id_, tensor.index), Access::kWrite);
+    return open_segment(ticket_.session().names().kept_tensor(id_, tensor.index), Access::kWrite);
   }
 
-  const Lease& token_;
+  const Lease& ticket_;
   uint64_t id_;
   std::map<size_t, ExportedMapping> exported_;
 };
@@ -80,8 +80,8 @@ class NamedAccess final : public PlacementAccess {
                                           const RecordView& record) const override {
     return std::make_unique<NamedObject>(session, id, record);
   }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id, std::string_view) const override {
-    return std::make_unique<NamedDraft>(token, id);
+  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view) const override {
+    return std::make_unique<NamedDraft>(ticket, id);
   }
 };
 

@@ -51,8 +51,8 @@ class WriteAccess {
   virtual void write(const Tensor& tensor, const cuda::Buffer& source) = 0;
   // After this, nothing that the user does changes the object.
   virtual void detach() = 0;
-  // As ReadAccess's, with the writer's token.
-  virtual void keep_while_busy(Lease& /*token*/) noexcept {}
+  // As ReadAccess's, with the writer's ticket.
+  virtual void keep_while_busy(Lease& /*ticket*/) noexcept {}
 };
 
 class PlacementAccess {
@@ -68,8 +68,8 @@ class PlacementAccess {
   }
   virtual std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
                                                   const RecordView& record) const = 0;
-  // `token` is the writer's, and outlives the result.
-  virtual std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id,
+  // `ticket` is the writer's, and outlives the result.
+  virtual std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id,
                                                   std::string_view key) const = 0;
 
  protected:

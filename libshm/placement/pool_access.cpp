@@ -1,26 +1,26 @@
 // The `pool` placement: slices of the one large segment, which the session has mapped.
-#include "libshm/bulk_copy.hpp"
+#include "libshm/placement/bulk_copy.hpp"
 #include "libshm/placement/placement.hpp"
-#include "libshm/session.hpp"
+#include "libshm/session/session.hpp"
 
 namespace shmt {
 namespace {
 
 class PoolDraft : public WriteAccess {
  public:
-  PoolDraft(const Lease& token, uint64_t id, const Entry& entry)
-      : token_(token), id_(id), offset_(entry.offset), bytes_(entry.bytes) {}
+  PoolDraft(const Lease& ticket, uint64_t id, const Entry& entry)
+      : ticket_(ticket), id_(id), offset_(entry.offset), bytes_(entry.bytes) {}
 
   std::byte* host_data(const Tensor& tensor) override {
     // Whole huge pages, so that the new mapping costs one fault for each.
     const uint64_t first = offset_ / kHugePage * kHugePage;
     const uint64_t end = round_up(offset_ + std::max<uint64_t>(bytes_, 1), kHugePage);
-    if (!exported_) exported_.emplace(token_, id_, token_.session().pool_segment(), first, end - first);
+    if (!exported_) exported_.emplace(ticket_, id_, ticket_.session().pool_segment(), first, end - first);
     return exported_->data() + (offset_ - first) + tensor.offset;
   }
 
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
-    write_to_pool(token_.session(), offset_ + tensor.offset, source);
+    write_to_pool(ticket_.session(), offset_ + tensor.offset, source);
   }
 
   void detach() override {
@@ -28,7 +28,7 @@ class PoolDraft : public WriteAccess {
   }
 
  private:
-  const Lease& token_;
+  const Lease& ticket_;
   uint64_t id_;
   uint64_t offset_;
   uint64_t bytes_;
@@ -41,8 +41,8 @@ class PoolAccess final : public PlacementAccess {
     const Entry& entry = session.registry().entry(id);
     return std::make_unique<PoolObject>(session, entry.offset, entry.bytes);
   }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& token, uint64_t id, std::string_view) const override {
-    return std::make_unique<PoolDraft>(token, id, token.session().registry().entry(id));
+  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view) const override {
+    return std::make_unique<PoolDraft>(ticket, id, ticket.session().registry().entry(id));
   }
 };
 

@@ -6,7 +6,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
-#include "libshm/draft.hpp"
+#include "libshm/client/draft.hpp"
 #include "libshm/format/meta.hpp"
 #include "libshm/queue/delivery.hpp"
 #include "libshm/queue/repair.hpp"

@@ -1,7 +1,7 @@
 // One process's membership of a queue. Thread-safe.
 #pragma once
 
-#include "libshm/client.hpp"
+#include "libshm/client/client.hpp"
 #include "libshm/queue/blocks.hpp"
 
 namespace shmt {

@@ -1,7 +1,7 @@
 // What a queue's members do for those who have died. The lock on a lease table says who has.
 #pragma once
 
-#include "libshm/object.hpp"
+#include "libshm/client/object.hpp"
 #include "libshm/queue/blocks.hpp"
 
 namespace shmt {

@@ -6,7 +6,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
-#include "libshm/draft.hpp"
+#include "libshm/client/draft.hpp"
 #include "libshm/format/meta.hpp"
 #include "libshm/remote/conversation.hpp"
 
@@ -81,21 +81,21 @@ class Transfer {
                              .wait_ns = time_left_ns(),
                              .content = std::move(found.content),
                              .is_fetched = true};
-    std::optional<Lease> token;
+    std::optional<Lease> ticket;
     Lease lease =
-        room.content.empty() ? receive(room, layout) : put(room, token.emplace(Lease::new_token(session_)));
+        room.content.empty() ? receive(room, layout) : put(room, ticket.emplace(Lease::new_ticket(session_)));
     const Entry& entry = session_->registry().entry(lease.value());
     auto memory = std::make_unique<FetchedObject>(*session_, entry, std::move(record));
     const RecordView view(memory->record, entry.bytes);
     auto held = std::make_shared<Held>(std::move(lease), entry, view, std::move(memory));
-    if (token) held->token.emplace(std::move(*token));
+    if (ticket) held->ticket.emplace(std::move(*ticket));
     return held;
   }
 
-  // The object has ended by the time of the reply, and the token keeps it.
-  Lease put(const CreateRequest& room, const Lease& token) {
+  // The object has ended by the time of the reply, and the ticket keeps it.
+  Lease put(const CreateRequest& room, const Lease& ticket) {
     Wait wait(kForever);
-    return {session_, session_->call(room, {.token = token.value(), .wait = &wait}).id};
+    return {session_, session_->call(room, {.ticket = ticket.value(), .wait = &wait}).id};
   }
 
   Lease receive(const CreateRequest& room, const ObjectLayout& layout) {

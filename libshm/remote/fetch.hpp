@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "libshm/object.hpp"
+#include "libshm/client/object.hpp"
 #include "libshm/wire/gateway_messages.hpp"
 
 namespace shmt {

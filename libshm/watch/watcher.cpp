@@ -13,7 +13,7 @@
 #include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
-#include "libshm/fork.hpp"
+#include "libshm/process/fork.hpp"
 
 namespace shmt {
 namespace {

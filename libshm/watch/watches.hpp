@@ -1,8 +1,8 @@
 // The things that a Watcher can wait for.
 #pragma once
 
+#include "libshm/client/stream.hpp"
 #include "libshm/queue/queue.hpp"
-#include "libshm/stream.hpp"
 #include "libshm/watch/watcher.hpp"
 
 namespace shmt {

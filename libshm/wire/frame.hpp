@@ -23,8 +23,8 @@ struct FrameHeader {
   uint16_t code = 0;   // an Op in a request, a shmt_status in a reply
   uint16_t flags = 0;  // an unknown one is refused, so a later field that must not be ignored comes with one
   uint64_t instance = 0;
-  uint64_t table = 0;  // the sender's lease table,
-  uint64_t token = 0;  // which holds this token for as long as the sender wants the request carried out
+  uint64_t table = 0;   // the sender's lease table,
+  uint64_t ticket = 0;  // which holds this ticket for as long as the sender wants the request carried out
 };
 static_assert(sizeof(FrameHeader) == 32);
 

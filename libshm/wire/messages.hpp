@@ -1,4 +1,4 @@
-// The requests that a client sends, and the one kind of reply. Each is safe to repeat with the same token.
+// The requests that a client sends, and the one kind of reply. Each is safe to repeat with the same ticket.
 #pragma once
 
 #include <string>
@@ -99,7 +99,7 @@ struct EndRequest {
   static void fields(auto& self, auto& codec) { codec(self.id); }
 };
 
-// Ends the key's object for the sender as soon as it is sealed. The reply has its id, and the token then
+// Ends the key's object for the sender as soon as it is sealed. The reply has its id, and the ticket then
 // keeps its memory. After NotFound or Timeout the sender looks for itself.
 struct TakeRequest {
   static constexpr Op kOp = Op::kTake;

@@ -153,7 +153,7 @@ def test_a_prefetch_goes_behind_requests_that_are_waited_for(start_daemon, clips
             client.prefetch("audio", clips[0], "whisper")
             client.prefetch("audio", slow, PRESET)
             with pytest.raises(shmtensor.Timeout):
-                client.audio(clips[3], "whisper", timeout=1)  # withdrawn, so never computed
+                client.audio(clips[3], "whisper", timeout=1)  # cancelled, so never computed
             eventually(lambda: client.stats()["cache_misses"] == 4 and client.stats()["jobs_queued"] == 1)
             waited = threads.submit(client.audio, clips[2], "whisper")
             eventually(lambda: client.stats()["jobs_queued"] == 2)

@@ -129,7 +129,7 @@ os.wait()
 """
 
 
-def test_a_takers_token_keeps_its_object_through_a_stop_a_restart_and_a_fork(start_daemon):
+def test_a_takers_ticket_keeps_its_object_through_a_stop_a_restart_and_a_fork(start_daemon):
     daemon = start_daemon(capacity="4M")
     client = daemon.client()
 

@@ -33,7 +33,7 @@ def succeeds(call):
     return True
 
 
-# Its reads include the check of the token, in the middle of the commit. Its sends are the replies.
+# Its reads include the check of the ticket, in the middle of the commit. Its sends are the replies.
 MOMENTS = [("pread64", 1), ("pread64", 2), ("futex", 1), ("sendmsg", 1), ("sendmsg", 2)]
 
 

@@ -13,7 +13,7 @@ namespace {
 
 using namespace shmt;
 
-constexpr uint8_t kOperation = 0x0f, kRaw = 0x0f, kSameToken = 0x10, kRepeated = 0x20, kLatestId = 0x40,
+constexpr uint8_t kOperation = 0x0f, kRaw = 0x0f, kSameTicket = 0x10, kRepeated = 0x20, kLatestId = 0x40,
                   kWithDescriptor = 0x80;
 
 void require(bool holds) {
@@ -96,7 +96,7 @@ void serve(std::string_view input) {
     const std::string_view piece = input.substr(2, static_cast<uint8_t>(input[1]));
     input.remove_prefix(2 + piece.size());
 
-    if ((flags & kSameToken) == 0) sender = client.sender();
+    if ((flags & kSameTicket) == 0) sender = client.sender();
     const auto operation = static_cast<uint16_t>(flags & kOperation);
     std::string body = body_for(static_cast<Op>(operation), piece);
     if ((flags & kLatestId) != 0) std::memcpy(body.data(), &peer.latest_id, sizeof peer.latest_id);
@@ -105,7 +105,7 @@ void serve(std::string_view input) {
                              (flags & kRepeated) != 0 ? FrameHeader::kRepeated : uint16_t{0},
                              small.registry().header().instance,
                              sender.table,
-                             sender.token};
+                             sender.ticket};
     const bool raw = operation == kRaw;
     const UniqueFd media = media_file(piece);
     const int fd = media.get();

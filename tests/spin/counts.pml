@@ -14,7 +14,7 @@
 bool ended, freed;
 byte count;
 bool slot[3];       /* whether that client's table has the id */
-bool token = true;  /* whether the writer's table has its token */
+bool ticket = true;  /* whether the writer's table has its ticket */
 bool kill_reader, reader_is_dead, reader_dropped;
 byte running = 2;
 
@@ -68,7 +68,7 @@ active proctype reader() {
 active proctype writer() {
   if :: fork(WRITERS_CHILD) :: skip fi;
   assert(!freed);
-  atomic { token = false; running-- }
+  atomic { ticket = false; running-- }
 }
 
 active proctype killer() { kill_reader = true }
@@ -83,10 +83,10 @@ end: do
 #endif
      atomic { slot[READER] = false; reader_dropped = true }
   :: !freed ->
-#ifdef COUNT_BEFORE_TOKEN
-     leased = count != 0; leased = leased || token;
+#ifdef COUNT_BEFORE_TICKET
+     leased = count != 0; leased = leased || ticket;
 #else
-     leased = token; leased = leased || count != 0;
+     leased = ticket; leased = leased || count != 0;
 #endif
      freed = !leased
   :: atomic { running == 0 && reader_dropped -> assert(count == 0 || count == UNKNOWN) }; break

@@ -11,7 +11,7 @@
 #define SEALED 2
 #define ENDED 3
 #define OBJECTS 3
-#define TOKEN(object) (8 + (object))
+#define TICKET(object) (8 + (object))
 
 #define PARENT 0
 #define CHILD 1
@@ -41,7 +41,7 @@ inline scan(client) {
 #ifdef NO_WRITER_LEASE
   leased = leased || table[client] == object
 #else
-  leased = leased || table[client] == object || table[client] == TOKEN(object)
+  leased = leased || table[client] == object || table[client] == TICKET(object)
 #endif
 }
 
@@ -53,10 +53,10 @@ recover:
 #endif
   {
 end: do
-    :: state == FREE && table[WRITER] == TOKEN(object + 1) ->
+    :: state == FREE && table[WRITER] == TICKET(object + 1) ->
        atomic { object++; state = DRAFT };
        granted = object
-    :: state == DRAFT && granted != object && table[WRITER] == TOKEN(object) -> granted = object /* repeated */
+    :: state == DRAFT && granted != object && table[WRITER] == TICKET(object) -> granted = object /* repeated */
     :: state == DRAFT && !retire_buffered && written == object -> state = SEALED
     :: (state == DRAFT || state == SEALED) && !retire_buffered -> retire_buffered = true
     :: state == ENDED || retire_buffered ->
@@ -82,7 +82,7 @@ active proctype writer() {
 end: do
   :: mine < OBJECTS && mine == object ->
      mine++;
-     table[WRITER] = TOKEN(mine);
+     table[WRITER] = TICKET(mine);
 end_reply: granted == mine;
      memory = mine;
      assert(object == mine && state != FREE); /* the slice is still this draft's */

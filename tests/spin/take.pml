@@ -12,7 +12,7 @@
 #define LOST 2
 
 bool ended;
-byte note, note_buffered; /* the entry's ender token */
+byte note, note_buffered; /* the entry's ender ticket */
 bool holds[3], withdrawal_buffered[3];
 bool asked[3];
 byte reply[3];

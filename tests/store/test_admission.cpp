@@ -147,12 +147,12 @@ TEST_CASE_FIXTURE(Queue,
   CHECK(count(Counter::kSpaceWaiters) == 0);
 }
 
-TEST_CASE_FIXTURE(Queue, "a waiter that is withdrawn holds nothing back") {
+TEST_CASE_FIXTURE(Queue, "a waiter that is cancelled holds nothing back") {
   const auto old = fill(8);
   Put& large = ask(8);
   remove(*old[0]);
   Put& small = ask(2);
-  store->admission().withdraw(9);
+  store->admission().cancel(9);
   pass(10);
   CHECK(small.id != 0);
   CHECK(large.id == 0);

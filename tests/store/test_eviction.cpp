@@ -82,7 +82,7 @@ TEST_CASE("a write evicts at most twice its size, plus one object") {
   }
 }
 
-TEST_CASE("small objects that stay do not pin the pool's pages") {
+TEST_CASE("small objects that stay do not hold all the pool's pages") {
   Cache cache(64 * kMiB);
   int cached = 0;
   SUBCASE("in an empty pool") {}
@@ -90,8 +90,8 @@ TEST_CASE("small objects that stay do not pin the pool's pages") {
     const auto sizes = sizes_adding_up_to(80.0 * kMiB, 100 * kKiB, 600 * kKiB, cache.random);
     hit_rates(cache, "old", sizes, true, 2);
   }
-  for (int pin = 0; pin < 120; ++pin) {  // 12 MiB in all
-    cache.add(text("pin/{}", pin), 100 * kKiB, false);
+  for (int stayer = 0; stayer < 120; ++stayer) {  // 12 MiB in all
+    cache.add(text("stayer/{}", stayer), 100 * kKiB, false);
     for (int i = 0; i < 3; ++i)
       cache.add(text("cached/{}", cached++), 100 * kKiB + cache.random() % (500 * kKiB));
   }

@@ -67,7 +67,7 @@ TEST_CASE("metadata is a JSON object within the limits") {
 
 TEST_CASE("a message has the documented bytes") {
   const std::string frame =
-      encode_frame({.code = 5, .instance = 1, .table = 2, .token = 3}, TouchRequest{4, 6});
+      encode_frame({.code = 5, .instance = 1, .table = 2, .ticket = 3}, TouchRequest{4, 6});
   const std::array<uint64_t, 6> words{uint64_t{5} << 32 | 16, 1, 2, 3, 4, 6};
   CHECK(frame == std::string(reinterpret_cast<const char*>(words.data()), sizeof words));
 }

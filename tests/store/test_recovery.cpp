@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(Restarted, "a change that was cut between two stores is finish
   SUBCASE("a taker that was noted but never won") {
     const Sender taker = client.sender();
     client.hold(1, id);
-    entry.ender_token = taker.token;
+    entry.ender_ticket = taker.ticket;
     entry.expires_ns = now;
     start();
     CHECK(status_of([&] { store->end(id, taker); }) == SHMT_NOT_FOUND);

@@ -85,10 +85,10 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain, and Full says where the me
 }
 
 TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold every page") {
-  std::vector<uint64_t> pins, cached;
+  std::vector<uint64_t> stayers, cached;
   for (int page = 0; page < 4; ++page) {
-    pins.push_back(put_evictable(text("pin/{}", page), 256));
-    store->keep(pins.back());  // too late for it to be placed among other pins
+    stayers.push_back(put_evictable(text("stayer/{}", page), 256));
+    store->keep(stayers.back());  // too late for it to be placed among other stayers
     cached.push_back(put_evictable(text("cached/{}", page), 2 * kMiB - 256));
   }
   CreateRequest big = request("big", 5 * kMiB);
@@ -100,7 +100,7 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold eve
     CHECK(pool_memory() == 8 * kMiB);
   }
 
-  store->end(pins[2], client.sender());
+  store->end(stayers[2], client.sender());
   put(client, request("big", 3 * kMiB));
   CHECK(count(Counter::kEvictions) == 2);
   CHECK(state(cached[3]) == State::kSealed);
@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages
 TEST_CASE_FIXTURE(Space, "a result that was promised to a client is not evicted before it can lease it") {
   const uint64_t id = put_evictable("result", 8 * kMiB);
   HandClient asker(*store);
-  store->shield(id, asker.attachment.number, asker.sender().token);
+  store->shield(id, asker.attachment.number, asker.sender().ticket);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_FULL);
   asker.hold(0, 0);
   CHECK(status_of([&] { put(client, request("next", 1)); }) == SHMT_OK);

@@ -39,16 +39,16 @@ struct HandClient {
     write_at(attachment.to_map.get(), {reinterpret_cast<const char*>(&value), sizeof value},
              lease_table_bytes(slot));
   }
-  // A new request, whose token takes the place of the one before in slot 0.
+  // A new request, whose ticket takes the place of the one before in slot 0.
   Sender sender(uid_t uid = 0) {
-    const uint64_t token = kTokenBit | attachment.number << 32 | ++tokens;
-    hold(0, token);
-    return {uid, attachment.number, token};
+    const uint64_t ticket = kTicketBit | attachment.number << 32 | ++tickets;
+    hold(0, ticket);
+    return {uid, attachment.number, ticket};
   }
   void die() { attachment.lock.reset(); }
 
   LeaseTables::Attachment attachment;
-  uint64_t tokens = 0;
+  uint64_t tickets = 0;
 };
 
 struct SmallStore {

@@ -5,11 +5,11 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
-#include "libshm/channel.hpp"
 #include "libshm/format/lease_scan.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/segment.hpp"
-#include "libshm/wait.hpp"
+#include "libshm/process/wait.hpp"
+#include "libshm/session/channel.hpp"
 
 namespace shmt {
 namespace {
@@ -81,7 +81,7 @@ std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& nam
 
     Row row{{}, tensors_of(*entry, names), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
     if (sealed && entry->expires_ns != 0) row.expires_in = std::max(0.0, to_seconds(entry->expires_ns) - now);
-    for (const uint64_t value : {entry->id, entry->writer_token, withdrawn(entry->writer_token)}) {
+    for (const uint64_t value : {entry->id, entry->writer_ticket, withdrawn(entry->writer_ticket)}) {
       for (const auto& held : leases.scan.holders(value)) row.holders.push_back(leases.owners.at(held.table));
     }
     row.queue = queue_stats_of(*entry, names);

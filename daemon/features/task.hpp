@@ -1,0 +1,50 @@
+// One computation, from its first request until its result is an object.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+
+#include "daemon/disk/disk_cache.hpp"
+#include "daemon/store/store.hpp"
+#include "features/recipe/recipe.hpp"
+#include "libshm/wire/messages.hpp"
+#include "workers/job.hpp"
+#include "workers/result_buffers.hpp"
+
+namespace shmt {
+
+struct Requester {
+  uint64_t arrival;
+  uint64_t table;  // which stands for the client
+  uint64_t ticket;
+  bool is_prefetch;
+  uint64_t room_deadline_ns;  // 0 is for as long as room is coming
+};
+
+struct Task {
+  enum class Stage { kOnDisk, kQueued, kRunning, kWaitingForRoom, kCopying, kOver };
+
+  const FeatureKind* kind;
+  ObjectJob job;
+  CreateRequest object;  // the tensors and the metadata come with the result
+  Budget budget;
+  uid_t owner;
+  SharedFd source;
+  uint64_t source_bytes = 0;
+  bool source_has_no_name = false;  // so holding it keeps its memory from being freed
+
+  Stage stage = Stage::kQueued;
+  // By connection; a prefetch has a number of its own. The task is dropped when there is none.
+  std::map<uint64_t, Requester> requesters;
+  bool prefetched = false;
+  uint64_t job_number = 0;
+  SharedFd result;
+  uint64_t result_bytes = 0;
+  DiskEntry on_disk;
+  Store::Fill fill_from_disk;  // instead of a result
+
+  bool is_short() const { return source_bytes <= kind->short_source_bytes; }
+};
+
+}  // namespace shmt

@@ -1,0 +1,249 @@
+#include "libshm/client/client.hpp"
+
+#include <algorithm>
+
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
+#include "libshm/client/draft.hpp"
+#include "libshm/session/verdict.hpp"
+
+namespace shmt {
+namespace {
+
+// Lease first, then look again: if the entry is still live, the daemon's next scan sees the lease.
+std::shared_ptr<const Held> try_lease(const std::shared_ptr<Session>& session, uint64_t id,
+                                      std::string_view key) {
+  Lease lease(session, id);
+  const Entry& entry = session->registry().entry(id);
+  const Tag tag = entry.tag.load(std::memory_order_acquire);
+  if (tag.id(slot_of(id)) != id || !is_published(tag.state())) return nullptr;
+  const RecordView record = session->registry().record(entry);
+  if (record.key() != key) return nullptr;
+  session->note_use(id);
+  return std::make_shared<Held>(std::move(lease), entry, record);
+}
+
+std::shared_ptr<const Held> lease_published(const std::shared_ptr<Session>& session, std::string_view key,
+                                            uint64_t hash, Client::Accept accept) {
+  std::shared_ptr<const Held> held;
+  session->registry().probe(hash, [&](uint64_t id, State state) {
+    if (is_published(state)) held = try_lease(session, id, key);
+    if (held && state == State::kOpen && accept == Client::Accept::kSealed && !held->stream_has_ended())
+      held = nullptr;
+    return held != nullptr;
+  });
+  if (held && (held->entry.kind == Kind::kQueue) != (accept == Client::Accept::kQueue)) {
+    if (accept == Client::Accept::kQueue)
+      fail(SHMT_ALREADY_EXISTS, "{} is an object, not a queue", quote(key));
+    fail(SHMT_INVALID_ARGUMENT, "{} is a queue (open it with queue)", quote(key));
+  }
+  return held;
+}
+
+void throw_if_failed(const RegistryView& registry, std::string_view key) {
+  if (const auto reason = reason_for_failure(registry, key))
+    fail(SHMT_ABORTED, "the writer of {} failed: {}", quote(key), printable(*reason));
+}
+
+[[noreturn]] void fail_not_found(std::string_view key) { fail(SHMT_NOT_FOUND, "no object {}", quote(key)); }
+
+[[noreturn]] void fail_absent(const RegistryView& registry, std::string_view key, uint64_t timeout_ns) {
+  const auto entry = registry.find(key);
+  const char* why = !entry                         ? ""
+                    : entry->state == State::kOpen ? " (it is a stream that has not ended: follow it)"
+                                                   : " (it is still being written)";
+  if (timeout_ns == 0) fail(SHMT_NOT_FOUND, "no object {}{}", quote(key), why);
+  fail(SHMT_TIMEOUT, "no object {} within {} s{}", quote(key), to_seconds(timeout_ns), why);
+}
+
+// Has the daemon end the object at its seal. Nothing if the caller must go on waiting by itself.
+std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session,
+                                         const TakeRequest& request) {
+  Lease ticket = Lease::new_ticket(session), lease = Lease::new_ticket(session);
+  Wait wait(request.wait_ns + 100 * kMillisecond);  // the daemon keeps the time, unless it is away
+  ReceivedReply reply;
+  try {
+    reply = session->ask(request, {.ticket = ticket.value(), .wait = &wait, .slow = true});
+  } catch (const Error& error) {
+    reply.body.id = was_handed(ticket).value_or(0);
+    if (reply.body.id == 0 && error.status() == SHMT_INTERRUPTED) throw;
+  }
+  if (reply.header.code == SHMT_ABORTED) throw_if_failed(session->registry(), request.key);
+  if (reply.header.code == SHMT_ABORTED || reply.header.code == SHMT_PERMISSION_DENIED)
+    reply.throw_if_failed();
+  if (reply.body.id == 0) return nullptr;
+
+  lease.become(reply.body.id);
+  // The first release's daemon does not know that the ticket keeps the object.
+  if (session->registry().state(reply.body.id) != State::kRetired) return nullptr;
+  const Entry& entry = session->registry().entry(reply.body.id);
+  auto held = std::make_shared<Held>(std::move(lease), entry, session->registry().record(entry));
+  held->ticket.emplace(std::move(ticket));
+  return held;
+}
+
+enum class Ending { kByThisCall, kByAnother, kByEither };
+
+// After a broken connection only a lease on the entry keeps the proof. With one, kByEither is another's
+// doing.
+Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
+  const Lease ticket = Lease::new_ticket(session);
+  ReceivedReply reply;
+  try {
+    reply = session->ask(EndRequest{id}, {.ticket = ticket.value()});
+  } catch (const Error&) {
+    if (was_ended(ticket, id)) return Ending::kByThisCall;
+    if (session->registry().state(id) == State::kFree) return Ending::kByEither;
+    throw;
+  }
+  if (reply.header.code == SHMT_NOT_FOUND) return reply.repeated ? Ending::kByEither : Ending::kByAnother;
+  reply.throw_if_failed();
+  return Ending::kByThisCall;
+}
+
+}  // namespace
+
+std::optional<std::string> reason_for_failure(const RegistryView& registry, std::string_view key) {
+  const auto marker = registry.find(std::string(kFailurePrefix).append(key));
+  if (!marker || marker->state != State::kSealed) return std::nullopt;
+  return std::string(marker->record().note());
+}
+
+Client::Client(std::string_view socket, uint64_t daemon_timeout_ns)
+    : socket_(client_socket_path(socket)),
+      daemon_timeout_ns_(daemon_timeout_ns),
+      session_(Session::attach(socket_, daemon_timeout_ns, Channel::IfAbsent::kFail)) {}
+
+std::shared_ptr<Session> Client::session() {
+  std::unique_lock lock(process_mutex());
+  std::shared_ptr<Session> current = session_;
+  lock.unlock();
+  if (!current->ended() && !current->orphaned()) return current;
+
+  // An instance that still exists has a daemon that may be restarting; one that has ended is not waited for.
+  auto fresh = Session::attach(socket_, daemon_timeout_ns_,
+                               current->ended() ? Channel::IfAbsent::kFail : Channel::IfAbsent::kWait);
+  if (current->cuda().pinned()) fresh->cuda().pin_lazily();
+  lock.lock();
+  if (session_ == current) session_ = fresh;
+  auto result = session_;
+  lock.unlock();  // a session must not be destroyed under it
+  return result;
+}
+
+std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept) {
+  while (true) {
+    const auto attached = session();
+    const RegistryView& registry = attached->registry();
+    const uint64_t hash = registry.hash(key);
+    const auto& wake_word = registry.wake_words.wrapped(hash);
+    const bool waits = wait.timeout_ns() > 0;
+    uint64_t aborts_seen = waits ? registry.header().abort_count.load() : 0;
+    do {
+      const uint32_t wakes = wake_word.load();
+      if (auto held = lease_published(attached, key, hash, accept)) return held;
+      if (wake_word.load() != wakes) continue;  // an overwrite meanwhile can hide both the old and the new
+
+      check_key(key);
+      attached->notice_deletion();
+      if (attached->ended()) break;
+      const bool aborted = waits && registry.aborted_since(aborts_seen, hash);
+      throw_if_failed(registry, key);
+      if (aborted) {
+        fail(SHMT_ABORTED, "the writer of {} died or gave up", quote(key));
+      }
+      const uint64_t slice = wait.slice();
+      if (slice == 0) fail_absent(registry, key, wait.timeout_ns());
+      futex_wait(wake_word, wakes, slice);
+    } while (!attached->ended());
+  }
+}
+
+std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
+  if (wait.slice() > 0) {
+    check_key(key);
+    const auto attached = session();
+    const RegistryView& registry = attached->registry();
+    const TakeRequest request{std::string(key), wait.timeout_ns(), registry.header().abort_count};
+    throw_if_failed(registry, key);
+    const auto entry = registry.find(key);
+    if (auto held = !entry || entry->state != State::kSealed ? take_at_seal(attached, request) : nullptr)
+      return held;
+  }
+  while (true) {
+    auto held = get(key, wait);
+    held->memory->open();  // so that a taker who cannot read the object leaves it
+    if (end(*held)) return held;
+  }
+}
+
+bool Client::end(const Held& held) {
+  return end_object(held.lease.shared_session(), held.id()) == Ending::kByThisCall;
+}
+
+std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, uint64_t timeout_ns) {
+  Wait wait(timeout_ns);
+  // The ticket keeps the result from eviction, but somebody may still remove it before it is leased.
+  while (true) {
+    const auto attached = session();
+    const Lease ticket = Lease::new_ticket(attached);
+    const Reply reply =
+        attached->call(request, {.ticket = ticket.value(), .fd = fd, .wait = &wait, .slow = true});
+    auto held = reply.id != 0 ? try_lease(attached, reply.id, reply.text) : nullptr;
+    if (held || request.prefetch) return held;
+  }
+}
+
+void Client::remove(std::string_view key, std::optional<uint64_t> id) {
+  check_key(key);
+  const auto attached = session();
+  // Again, if the key has passed to another object meanwhile.
+  while (true) {
+    const auto entry = attached->registry().find(key);
+    if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
+    if (end_object(attached, entry->id) != Ending::kByAnother) return;
+  }
+}
+
+void Client::fail_key(std::string_view key, std::string_view reason, uint64_t ttl_ns) {
+  check_key(key);
+  check_reason(reason);
+  const auto attached = session();
+  const Lease ticket = Lease::new_ticket(attached);
+  attached->call(FailRequest{std::string(key), std::string(reason), ttl_ns}, {.ticket = ticket.value()});
+}
+
+void Client::touch(std::string_view key, uint64_t ttl_ns) {
+  check_key(key);
+  const auto attached = session();
+  while (true) {
+    const auto entry = attached->registry().find(key);
+    if (!entry || !is_published(entry->state)) fail_absent(attached->registry(), key, 0);
+    const Lease ticket = Lease::new_ticket(attached);
+    const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.ticket = ticket.value()});
+    if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
+    if (attached->registry().state(entry->id) == State::kOpen) fail_absent(attached->registry(), key, 0);
+  }
+}
+
+bool Client::contains(std::string_view key) {
+  const auto entry = session()->registry().find(key);
+  return entry && is_published(entry->state);
+}
+
+std::vector<std::string> Client::list(std::string_view prefix) {
+  const auto attached = session();
+  std::vector<std::string> keys;
+  for (uint32_t slot = 0; slot < attached->registry().entries_used(); ++slot) {
+    const auto entry = attached->registry().snapshot(slot);
+    if (!entry || !is_published(entry->state)) continue;
+    const std::string_view key = entry->record().key();
+    if (key.starts_with(prefix) && !key.starts_with(kFailurePrefix)) keys.emplace_back(key);
+  }
+  std::ranges::sort(keys);
+  // A key that was removed and put again meanwhile can be met twice.
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return keys;
+}
+
+}  // namespace shmt

@@ -1,0 +1,183 @@
+#include "libshm/client/media_source.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "libshm/api/c_arguments.hpp"
+#include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/units.hpp"
+#include "libshm/base/user_text.hpp"
+#include "libshm/format/packed_media.hpp"
+
+namespace shmt {
+namespace {
+
+constexpr uint32_t kMaxSampleChannels = 256;
+
+struct WavHeader {
+  static constexpr uint16_t kInteger = 1, kFloat = 3;
+
+  std::array<char, 4> riff{'R', 'I', 'F', 'F'};
+  uint32_t following_bytes = 0;
+  std::array<char, 8> format{'W', 'A', 'V', 'E', 'f', 'm', 't', ' '};
+  uint32_t format_bytes = 16;
+  uint16_t encoding = 0;
+  uint16_t channels = 0;
+  uint32_t rate = 0;
+  uint32_t bytes_a_second = 0;
+  uint16_t frame_bytes = 0;
+  uint16_t sample_bits = 0;
+  std::array<char, 4> data{'d', 'a', 't', 'a'};
+  uint32_t data_bytes = 0;
+};
+static_assert(sizeof(WavHeader) == 44);
+
+template <size_t kSampleBytes>
+void write_interleaved(int fd, std::string_view planes, size_t channels, uint64_t offset) {
+  constexpr size_t kFramesAtOnce = 8192;
+  if (channels == 1) return write_at(fd, planes, offset);
+  const size_t frames = planes.size() / kSampleBytes / channels;
+  std::string block;
+  for (size_t first = 0; first < frames; first += kFramesAtOnce, offset += block.size()) {
+    const size_t count = std::min(kFramesAtOnce, frames - first);
+    block.resize(count * channels * kSampleBytes);
+    for (size_t channel = 0; channel < channels; ++channel) {
+      const char* plane = &planes[(channel * frames + first) * kSampleBytes];
+      for (size_t i = 0; i < count; ++i)
+        std::memcpy(&block[(i * channels + channel) * kSampleBytes], plane + i * kSampleBytes, kSampleBytes);
+    }
+    write_at(fd, block, offset);
+  }
+}
+
+// As a WAV file, so that samples are hashed, cached and resampled as any other source is.
+void write_samples(int fd, const shmt_media& media) {
+  const bool is_integer = media.sample_dtype == SHMT_INT16;
+  if (!is_integer && media.sample_dtype != SHMT_FLOAT32 && media.sample_dtype != 0)
+    fail(SHMT_INVALID_ARGUMENT, "samples must be float32 or int16");
+  const uint32_t channels = std::max(media.channels, 1U), sample_bytes = is_integer ? 2 : 4;
+  if (channels > kMaxSampleChannels)
+    fail(SHMT_INVALID_ARGUMENT, "the samples have {} channels; the limit is {}", channels,
+         kMaxSampleChannels);
+  const uint32_t frame_bytes = channels * sample_bytes;
+  if (media.size % frame_bytes != 0)
+    fail(SHMT_INVALID_ARGUMENT, "{} bytes are no whole number of samples in {} channels", media.size,
+         channels);
+  if (media.size > UINT32_MAX - sizeof(WavHeader))
+    fail(SHMT_INVALID_ARGUMENT, "the samples take {}; the limit is 4 GiB (pass a part)",
+         human_bytes(media.size));
+
+  const WavHeader header{.following_bytes = static_cast<uint32_t>(sizeof(WavHeader) - 8 + media.size),
+                         .encoding = is_integer ? WavHeader::kInteger : WavHeader::kFloat,
+                         .channels = static_cast<uint16_t>(channels),
+                         .rate = media.rate,
+                         .bytes_a_second = media.rate * frame_bytes,
+                         .frame_bytes = static_cast<uint16_t>(frame_bytes),
+                         .sample_bits = static_cast<uint16_t>(8 * sample_bytes),
+                         .data_bytes = static_cast<uint32_t>(media.size)};
+  write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
+  const std::string_view planes(static_cast<const char*>(media.data), media.size);
+  if (is_integer) return write_interleaved<2>(fd, planes, channels, sizeof header);
+  write_interleaved<4>(fd, planes, channels, sizeof header);
+}
+
+// These write at `offset`, and return how many bytes.
+uint64_t write_data(int fd, const shmt_media& media, uint64_t offset) {
+  uint64_t header_bytes = 0;
+  if (media.height != 0 || media.width != 0) {
+    const uint64_t pixels = uint64_t{media.height} * media.width,
+                   channels = pixels > 0 ? media.size / pixels : 0;
+    if (channels * pixels != media.size || (channels != 1 && channels != 3 && channels != 4)) {
+      fail(SHMT_INVALID_ARGUMENT, "{} bytes are not {}x{} pixels of grey, RGB or RGBA", media.size,
+           media.width, media.height);
+    }
+    const PackedPixels header{
+        .height = media.height, .width = media.width, .channels = static_cast<uint32_t>(channels)};
+    header_bytes = sizeof header;
+    write_at(fd, {reinterpret_cast<const char*>(&header), header_bytes}, offset);
+  }
+  write_at(fd, {static_cast<const char*>(media.data), media.size}, offset + header_bytes);
+  return header_bytes + media.size;
+}
+
+uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
+  if (image.images != nullptr || image.rate != 0) fail(SHMT_INVALID_ARGUMENT, "a list holds only images");
+  if (image.data != nullptr) return write_data(fd, image, offset);
+  const MediaSource file(image);
+  const struct stat status = file_status(file.fd());
+  if (!S_ISREG(status.st_mode))
+    fail(SHMT_INVALID_ARGUMENT, "an image must be a regular file, not a folder, pipe or device");
+  std::string block(std::min<uint64_t>(status.st_size, kMiB), '\0');
+  uint64_t done = 0;
+  while (done < static_cast<uint64_t>(status.st_size)) {
+    const size_t count = read_at(file.fd(), std::as_writable_bytes(std::span(block)), done);
+    if (count == 0) break;
+    write_at(fd, {block.data(), count}, offset + done);
+    done += count;
+  }
+  return done;
+}
+
+// In one file, since a request carries one descriptor.
+void write_images(int fd, std::span<const shmt_media* const> images) {
+  if (images.empty() || images.size() > PackedImages::kMaxCount)
+    fail(SHMT_INVALID_ARGUMENT, "the list has {} images; from 1 to {} are allowed", images.size(),
+         PackedImages::kMaxCount);
+  const PackedImages header{.count = images.size()};
+  std::vector<uint64_t> sizes(images.size());
+  uint64_t offset = sizeof header + std::span(sizes).size_bytes();
+  for (size_t i = 0; i < images.size(); offset += sizes[i++])
+    sizes[i] = write_image(fd, grown(required(images[i], "an image")), offset);
+  write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
+  write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
+}
+
+UniqueFd sealed_memfd(const shmt_media& media) {
+  UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd) fail_errno("cannot make a memfd");
+  if (media.images != nullptr) {
+    write_images(fd.get(), {media.images, media.image_count});
+  } else if (media.rate != 0) {
+    write_samples(fd.get(), media);
+  } else {
+    write_data(fd.get(), media, 0);
+  }
+  if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
+    fail_errno("cannot seal a memfd");
+  }
+  return fd;
+}
+
+}  // namespace
+
+MediaSource::MediaSource(const shmt_media& media) {
+  if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) + (media.images != nullptr) !=
+      1) {
+    fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor, data and images");
+  }
+  if (media.rate != 0 && media.data == nullptr)
+    fail(SHMT_INVALID_ARGUMENT, "a rate is for samples: a file has its own");
+  if (media.fd != nullptr) {
+    const int flags = fcntl(*media.fd, F_GETFL);
+    if (flags < 0) fail_errno("cannot use descriptor {}", *media.fd);
+    // A decoder has no business with the right to write. Where this fails, it gets the caller's descriptor.
+    if ((flags & O_ACCMODE) == O_RDWR && S_ISREG(file_status(*media.fd).st_mode)) {
+      owned_.reset(open(text("/proc/self/fd/{}", *media.fd).c_str(), O_RDONLY | O_CLOEXEC));
+    }
+  } else if (media.path != nullptr) {
+    // Without O_NONBLOCK a FIFO would hang here, before the daemon could refuse it.
+    owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (!owned_) fail_errno("cannot open {}", quote(media.path));
+  } else {
+    owned_ = sealed_memfd(media);
+  }
+  fd_ = owned_ ? owned_.get() : *media.fd;
+}
+
+}  // namespace shmt
