@@ -38,11 +38,13 @@ if(Heif_FOUND)
 endif()
 
 add_library(shmt_video STATIC
-  video/av1.cpp video/avi_order.cpp video/bitstream.cpp video/canvas.cpp video/frame_clock.cpp
-  video/image_list.cpp video/in_order.cpp video/missing_frames.cpp video/mpeg4.cpp video/orientation.cpp
-  video/packet_reader.cpp video/painter.cpp video/rgb_converter.cpp video/run_decoder.cpp video/sampling.cpp
-  video/shift.cpp video/skipping.cpp video/source.cpp video/timeline.cpp video/timing.cpp
-  video/model_sampling.cpp)
+  video/headers/av1.cpp video/headers/bitstream.cpp video/headers/mpeg4.cpp
+  video/scan/avi_order.cpp video/scan/frame_clock.cpp video/scan/missing_frames.cpp video/scan/orientation.cpp
+  video/scan/source.cpp video/scan/timeline.cpp video/scan/timing.cpp
+  video/sampling/model_sampling.cpp video/sampling/sampling.cpp video/sampling/shift.cpp
+  video/paint/canvas.cpp video/paint/painter.cpp video/paint/rgb_converter.cpp
+  video/decode/image_list.cpp video/decode/in_order.cpp video/decode/packet_reader.cpp video/decode/run_decoder.cpp
+  video/decode/skipping.cpp)
 target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.

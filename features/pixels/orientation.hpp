@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "features/pixels/size.hpp"
+#include "features/size.hpp"
 
 namespace shmt {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "features/pixels/size.hpp"
+#include "features/size.hpp"
 
 namespace shmt {
 

@@ -5,8 +5,8 @@
 #include "features/ffmpeg/tracks.hpp"
 #include "features/ffmpeg/versions.hpp"
 #include "features/rounded_seconds.hpp"
-#include "features/video/in_order.hpp"
-#include "features/video/skipping.hpp"
+#include "features/video/decode/in_order.hpp"
+#include "features/video/decode/skipping.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {

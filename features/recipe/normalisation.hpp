@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "features/pixels/size.hpp"
+#include "features/size.hpp"
 
 namespace shmt {
 

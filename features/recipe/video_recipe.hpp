@@ -6,9 +6,9 @@
 #include <string>
 
 #include <vector>
-#include "features/pixels/size.hpp"
 #include "features/recipe/image_recipe.hpp"
 #include "features/recipe/options.hpp"
+#include "features/size.hpp"
 
 namespace shmt {
 

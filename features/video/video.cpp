@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rounded_seconds.hpp"
-#include "features/video/image_list.hpp"
-#include "features/video/in_order.hpp"
-#include "features/video/skipping.hpp"
+#include "features/video/decode/image_list.hpp"
+#include "features/video/decode/in_order.hpp"
+#include "features/video/decode/skipping.hpp"
 #include "libshm/format/limits.hpp"
 
 namespace shmt {

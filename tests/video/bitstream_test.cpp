@@ -1,4 +1,4 @@
-#include "features/video/bitstream.hpp"
+#include "features/video/headers/bitstream.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "features/video/sampling.hpp"
+#include "features/video/sampling/sampling.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,0 +1,136 @@
+#include "features/video/decode/in_order.hpp"
+
+#include <algorithm>
+
+#include "features/ffmpeg/decoder.hpp"
+#include "features/ffmpeg/error_log.hpp"
+#include "features/video/headers/bitstream.hpp"
+#include "features/video/limits.hpp"
+#include "features/video/paint/painter.hpp"
+#include "libshm/base/error.hpp"
+
+namespace shmt::video {
+namespace {
+
+// Some decoders ignore a packet's discard flag, but all pass its timestamp on.
+constexpr int64_t kDiscardedPts = INT64_MIN + 1;
+
+struct Pass {
+  int64_t frames = 0;
+  bool frame_for_each_packet = false;  // whether the stream is of a kind that should give one
+  std::optional<std::string> error;
+  Orientation orientation;  // of the first frame
+  Size upright;
+  std::vector<double> timestamps;  // of the frames that have one
+};
+
+using Paint = std::function<void(const AVFrame& frame, int64_t index)>;
+
+// Stops once it has `enough` frames. Throws BadMedia if it finds none.
+Pass decode_pass(int fd, const Timeline& timeline, int64_t enough, const Paint& paint) {
+  Source source({fd, timeline.track}, Source::Probing::kAlways);
+  AVCodecParameters& codec = *source.stream().codecpar;
+  codec.video_delay = std::max(codec.video_delay, timeline.codec->video_delay);
+  const ffmpeg::Decoder decoder = ffmpeg::open_decoder(source.stream());
+  Pass pass;
+  pass.frame_for_each_packet = Bitstream::is_known(codec.codec_id) && codec.codec_id != AV_CODEC_ID_MPEG4 &&
+                               codec.field_order <= AV_FIELD_PROGRESSIVE;
+
+  const std::function take = [&](const AVFrame& frame) {
+    if (frame.pts == kDiscardedPts) return;
+    if (!pass.error && ffmpeg::is_damaged(frame)) pass.error = "a frame is incomplete";
+    if (pass.frames == 0) {
+      pass.orientation = orientation_of(frame, timeline.orientation);
+      pass.upright = pass.orientation.apply({frame.height, frame.width});
+    }
+    if (const int64_t ticks = source.is_avi() ? frame.best_effort_timestamp : frame.pts;
+        ticks != AV_NOPTS_VALUE)
+      pass.timestamps.push_back(static_cast<double>(ticks) * av_q2d(timeline.time_base));
+    paint(frame, pass.frames++);
+  };
+
+  const ffmpeg::Packet packet = ffmpeg::make_packet();
+  const ffmpeg::Frame frame = ffmpeg::make_frame();
+  for (bool more = true; more && pass.frames < enough;) {
+    more = source.input().read(*packet);
+    if ((packet->flags & AV_PKT_FLAG_DISCARD) != 0) packet->pts = kDiscardedPts;
+    const ffmpeg::ErrorLog log;
+    const int code = ffmpeg::decode(*decoder, more ? packet.get() : nullptr, *frame, take);
+    if (!pass.error) pass.error = log.first();
+    if (!pass.error && code < 0) pass.error = ffmpeg::error_text(code);
+  }
+  if (pass.frames == 0) {
+    fail(SHMT_BAD_MEDIA, "no frame of the video can be decoded: {}",
+         pass.error.value_or(timeline.damage.value_or("the stream holds no complete picture")));
+  }
+  return pass;
+}
+
+// Paints nothing if there is no sampling.
+Pass paint_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t enough) {
+  std::optional<Canvas> canvas;
+  std::optional<Painter> painter;
+  return decode_pass(job.fd, job.timeline, enough, [&](const AVFrame& frame, int64_t index) {
+    if (sampling && !canvas)
+      painter.emplace(canvas.emplace(job.recipe, *sampling, frame, job.timeline.orientation, job.output));
+    if (painter) painter->paint(frame, index);
+  });
+}
+
+// A guess may be too low for the recipe although the video is not.
+std::optional<Sampling> sample_guess(const Job& job) {
+  try {
+    return sample_frames(job.recipe, job.timeline.clock);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// Of a whole pass. Nothing if it has borne the guess out.
+std::optional<FrameClock> corrected_clock(const FrameClock& guess, const Pass& pass) {
+  if (pass.frames == guess.frames()) return std::nullopt;
+  const bool has_timestamps = guess.has_timestamps() && std::ssize(pass.timestamps) == pass.frames;
+  return FrameClock(pass.frames, guess.rate(), has_timestamps ? pass.timestamps : std::vector<double>());
+}
+
+std::vector<std::string> describe_damage(const Timeline& timeline, const Pass& pass) {
+  std::vector<std::string> warnings;
+  if (timeline.damage) {
+    warnings.push_back(text("the file ends early or is damaged ({}); the {} frames that decode were sampled",
+                            *timeline.damage, pass.frames));
+  }
+  if (pass.error) {
+    warnings.push_back(
+        text("the decoder met damaged data ({}); frames may be missing or flawed", *pass.error));
+  }
+  if (warnings.empty() && pass.frame_for_each_packet && pass.frames < timeline.shown_packets) {
+    warnings.push_back(
+        text("only {} of the video's {} frames can be decoded", pass.frames, timeline.shown_packets));
+  }
+  return warnings;
+}
+
+}  // namespace
+
+Report decode_in_order(const Job& job) {
+  // The sample depends on the number of frames, which only decoding tells. A right guess saves the second
+  // pass.
+  const std::optional<Sampling> guess = sample_guess(job);
+  const Pass pass = paint_pass(job, guess, kMaxSourceFrames);
+  const std::optional<FrameClock> counted = corrected_clock(job.timeline.clock, pass);
+  Report report{sample_frames(job.recipe, counted ? *counted : job.timeline.clock), counted, pass.orientation,
+                describe_damage(job.timeline, pass)};
+  if (!guess || guess->frames != report.sampling.frames || guess->fps != report.sampling.fps) {
+    const int64_t needed = std::ranges::max(report.sampling.frames) + 1;
+    if (paint_pass(job, report.sampling, needed).frames < needed)
+      fail(SHMT_BAD_MEDIA, "the file changed while it was read (try again)");
+  }
+  return report;
+}
+
+Survey survey_in_order(int fd, const Timeline& timeline) {
+  const Pass pass = decode_pass(fd, timeline, kMaxSourceFrames, [](const AVFrame&, int64_t) {});
+  return {pass.upright, corrected_clock(timeline.clock, pass), describe_damage(timeline, pass)};
+}
+
+}  // namespace shmt::video

@@ -1,0 +1,27 @@
+// The arithmetic that picks frames and their size. It follows the reference libraries to the last rounding.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "features/recipe/video_recipe.hpp"
+#include "features/size.hpp"
+#include "features/video/scan/frame_clock.hpp"
+
+namespace shmt::video {
+
+struct Sampling {
+  std::vector<int64_t> frames;  // the recipe's indices; or ascending, and an even number of them
+  int64_t first = 0;            // the inclusive range that they were chosen from
+  int64_t last = 0;
+  double fps = 0;
+  bool capped = false;  // by max_frames
+};
+
+// Throws InvalidArgument if the recipe asks for frames that the video does not have.
+Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock);
+
+// Throws BadMedia for an aspect ratio over the limit.
+Size output_size(const VideoRecipe& recipe, Size source, int64_t frames);
+
+}  // namespace shmt::video

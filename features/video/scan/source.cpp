@@ -1,0 +1,47 @@
+#include "features/video/scan/source.hpp"
+
+#include "features/ffmpeg/decoder.hpp"
+#include "features/video/headers/bitstream.hpp"
+#include "libshm/base/error.hpp"
+
+namespace shmt::video {
+namespace {
+
+bool is_format(ffmpeg::Input& input, const char* name) {
+  return av_match_name(name, input.format().iformat->name) != 0;
+}
+
+void check_picture_size(const AVCodecParameters& codec) {
+  if (int64_t{codec.width} * codec.height > ffmpeg::kMaxFramePixels) {
+    fail(SHMT_BAD_MEDIA, "the video's frames are {}x{}; the limit is {} pixels (scale the file down)",
+         codec.width, codec.height, ffmpeg::kMaxFramePixels);
+  }
+}
+
+}  // namespace
+
+Source::Source(Track track, Probing probing)
+    : track_(track),
+      input_(track.fd),
+      is_mp4_(is_format(input_, "mp4")),
+      is_matroska_(is_format(input_, "matroska")),
+      is_avi_(is_format(input_, "avi")) {
+  // Probing decodes frames, and tells nothing that these two headers do not.
+  if (is_mp4_ || is_matroska_) {
+    stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track.number);
+    check_picture_size(*stream_->codecpar);
+    // No table says which of MPEG-4's packets hold a picture.
+    const AVCodecID codec = stream_->codecpar->codec_id;
+    if (probing == Probing::kIfNeeded && stream_->avg_frame_rate.num > 0 && Bitstream::is_known(codec) &&
+        codec != AV_CODEC_ID_MPEG4) {
+      has_packet_table_ = is_mp4_;
+      if (has_packet_table_) input_.read_by_table();
+      return;
+    }
+  }
+  input_.probe_streams();
+  if (stream_ == nullptr) stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track.number);
+  check_picture_size(*stream_->codecpar);
+}
+
+}  // namespace shmt::video
