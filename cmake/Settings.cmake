@@ -23,8 +23,9 @@ function(shmt_optimise)
   cmake_parse_arguments(LEVEL "LIGHTLY;FULLY" "" "" ${ARGN})
   foreach(target IN LISTS LEVEL_UNPARSED_ARGUMENTS)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:$<IF:$<BOOL:${LEVEL_FULLY}>,-O3,-O1>>)
-    if(SHMTENSOR_SANITIZE AND LEVEL_LIGHTLY)  # instrumented code takes longer to optimise than to run
-      target_compile_options(${target} PRIVATE -O0)
+    if(SHMTENSOR_SANITIZE AND LEVEL_LIGHTLY)
+      target_compile_options(${target} PRIVATE ${seldom_run_options})
+      target_precompile_headers(${target} REUSE_FROM shmt_headers)
     endif()
   endforeach()
 endfunction()
@@ -42,4 +43,16 @@ endif()
 if(SHMTENSOR_SANITIZE)
   add_compile_options(-fsanitize=${SHMTENSOR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SHMTENSOR_SANITIZE})
+endif()
+
+# Instrumented code that seldom runs takes longer to optimise than to run. With the same options, all of it can
+# share precompiled headers, of which the JSON library is the largest.
+if(SHMTENSOR_SANITIZE)
+  set(seldom_run_options -O0 -fPIC
+    $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess> "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")  # for ccache
+  file(CONFIGURE OUTPUT headers.cpp CONTENT "")
+  add_library(shmt_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+  target_compile_options(shmt_headers PRIVATE ${seldom_run_options})
+  target_precompile_headers(shmt_headers PRIVATE <nlohmann/json.hpp> <atomic> <chrono> <condition_variable> <deque>
+    <fstream> <future> <mutex> <optional> <ranges> <set> <span> <sstream> <thread> <variant>)
 endif()

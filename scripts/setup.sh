@@ -21,9 +21,16 @@ declare -A packages=(
   [bench]="iceoryx libiceoryx-posh-dev linux-perf time ucx-utils"
 )
 
-# need_packages GROUP...
-need_packages() {
-  [ -z "$prebuilt" ] || return 0
+# exclusively LOCK_FILE COMMAND...: several ./dev may run at once, and take turns at what they share.
+exclusively() {
+  mkdir -p "$(dirname "$1")"
+  {
+    flock 9
+    "${@:2}" 9>&-
+  } 9>"$1"
+}
+
+install_packages() {
   local group name missing=() sudo=()
   if ! command -v apt-get >/dev/null; then
     echo "dev: this is not Debian or Ubuntu; scripts/setup.sh lists what has to be installed" >&2
@@ -41,17 +48,40 @@ need_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# need_python GROUP..., each of which is a file scripts/requirements-GROUP.txt
-need_python() {
-  [ -z "$prebuilt" ] || return 0
-  local group list
-  "$python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$venv"
-  for group in "$@"; do
+# need_packages GROUP...
+need_packages() { [ -n "$prebuilt" ] || exclusively "$cache/packages.lock" install_packages "$@"; }
+
+# The installers, which each take --python PATH and then pip's arguments. The environments share uv's cache by
+# hard links.
+pip_install() { "$2" -m pip install -q --no-compile "${@:3}"; }
+uv_install() { "$venv/bin/uv" pip install -q --system-certs --cache-dir "$cache/uv" "$@"; }
+
+install_requirements() {
+  local folder=$cache/$1 installer=$2 group list options=()
+  [ "$installer" = pip_install ] || options=(--without-pip)
+  # Also anew if its Python has gone, or its first installation was cut short.
+  if [ ! -x "$folder/bin/python" ] || ! compgen -G "$folder/*.installed" >/dev/null; then
+    python3 -m venv --clear "${options[@]}" "$folder"
+  fi
+  for group in "${@:3}"; do
     list=$root/scripts/requirements-$group.txt
-    if ! cmp -s "$list" "$venv/$group.installed"; then
+    if ! cmp -s "$list" "$folder/$group.installed"; then
       echo "dev: installing the Python packages of ${list#"$root/"}"
-      "$python" -m pip install -q --no-compile -r "$list"
-      cp "$list" "$venv/$group.installed"
+      "$installer" --python "$folder/bin/python" -r "$list"
+      cp "$list" "$folder/$group.installed"
     fi
   done
+}
+
+# need_environment NAME INSTALLER GROUP..., where each group is a file scripts/requirements-GROUP.txt
+need_environment() { [ -n "$prebuilt" ] || exclusively "$cache/$1.lock" install_requirements "$@"; }
+
+# need_python GROUP...: in the environment that builds, lints and has uv.
+need_python() { need_environment venv pip_install "$@"; }
+
+# use_models [GROUP...] points $python at the reference libraries. They have an environment of their own, so
+# that the other tests run without them, and can run while they are being installed.
+use_models() {
+  need_environment models uv_install base models "$@"
+  [ -n "$prebuilt" ] || python=$cache/models/bin/python
 }

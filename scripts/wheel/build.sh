@@ -1,8 +1,6 @@
 # The portable wheel, and its tests. Sourced by ./dev after setup.sh.
 source "$root/scripts/wheel/libraries.sh"
 
-uv_pip_install() { "$python" -m uv pip install -q --system-certs --cache-dir "$wheel_cache/uv" "$@"; }
-
 need_conda_python() {
   [ -x "$wheel_cache/python$1/bin/python" ] || conda_create "$wheel_cache/python$1" "python=$1" pip
 }
@@ -11,7 +9,7 @@ need_conda_python() {
 plain_wheel() {
   local interpreter=$wheel_cache/python$1/bin/python folder=$root/build/portable/$1
   need_conda_python "$1"
-  uv_pip_install --python "$interpreter" nanobind scikit-build-core -c "$root/scripts/requirements-base.txt"
+  uv_install --python "$interpreter" nanobind scikit-build-core -c "$root/scripts/requirements-base.txt"
   rm -f "$folder"/*.whl
   with_toolchain "$interpreter" -m pip wheel -q "$root" --no-deps --no-build-isolation --wheel-dir "$folder" \
     -Cbuild-dir="$folder" -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache "${@:2}"
@@ -49,7 +47,7 @@ test_wheel() {
   export SHMTENSOR_WHEEL_PYTHONS=
   for version in 3.11 3.12 3.15; do
     need_conda_python "$version"
-    uv_pip_install --python "$wheel_cache/python$version/bin/python" av numpy opencv-python-headless torch torchcodec
+    uv_install --python "$wheel_cache/python$version/bin/python" av numpy opencv-python-headless torch torchcodec
     SHMTENSOR_WHEEL_PYTHONS+=$wheel_cache/python$version/bin/python:
   done
   pytest tests/wheel

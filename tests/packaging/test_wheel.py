@@ -22,13 +22,12 @@ with shmtensor.Daemon("16M") as daemon:
 """
 
 
-def pip(build_name, *args, **settings):
-    # Without isolation, so that no index is needed; and like ./dev's build, so that ccache serves it.
+def pip(*args, **settings):
+    # Without isolation, so that no index is needed; and laid out like ./dev's build, so that ccache serves it.
     cached = {
-        "SKBUILD_BUILD_DIR": str(ROOT / "build" / build_name),
+        "SKBUILD_BUILD_DIR": "build/wheel",
         "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR=" + os.getenv("CI", "OFF"),
     }
-    shutil.rmtree(cached["SKBUILD_BUILD_DIR"], ignore_errors=True)
     command = [sys.executable, "-m", "pip", *map(str, args), "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run(command, check=True, env=ENV | cached | settings)
 
@@ -46,7 +45,8 @@ def build_consumers(folder, env):
 
 
 def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
-    pip("wheel", "wheel", ROOT, "--wheel-dir", tmp_path)
+    shutil.rmtree(ROOT / "build/wheel", ignore_errors=True)
+    pip("wheel", ROOT, "--wheel-dir", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     assert {
         "shmtensor/vllm/video.py",
@@ -54,7 +54,7 @@ def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
         "shmtensor/_native.pyi",
         "shmtensor/include/shmtensor/client.hpp",
     } <= set(zipfile.ZipFile(wheel).namelist())
-    pip("wheel", "install", wheel, "--target", tmp_path / "site")
+    pip("install", wheel, "--target", tmp_path / "site")
     env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{tmp_path / 'site/bin'}:/usr/bin:/bin"}
     use = [sys.executable, "-c", USE, noise_wav(tmp_path / "a.wav")]
     assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True) == "(80, 3000)\n"
@@ -74,14 +74,16 @@ def test_a_build_folder_has_no_cmake_dir():
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_the_client_alone_is_built_from_git_without_ffmpeg(tmp_path, daemon, client):
+    (clones := tmp_path / "clones").mkdir()
     pip(
-        "client-wheel",
         "install",
         f"git+file://{ROOT}",
         "--target",
         tmp_path,
         SHMTENSOR_CLIENT_ONLY="ON",
         PKG_CONFIG_LIBDIR="/nonexistent",
+        TMPDIR=str(clones),
+        CCACHE_BASEDIR=str(clones),
     )
     assert not (tmp_path / "shmtensor/bin").exists()
     client.put("a", {"x": np.ones(3)})
