@@ -1,4 +1,4 @@
-"""Each example that runs a model or a DataLoader does what it claims."""
+"""Each example that runs a model or a DataLoader, today's and as released, does what it claims."""
 
 import hashlib
 import os
@@ -16,8 +16,8 @@ import torch
 import transformers
 
 from audio.sounds import RATE, noise, speech, write_wav
+from compat.editions import editions
 from support.ffmpeg import ffmpeg
-from support.paths import ROOT
 from video.clips import H264
 
 # For the thinker's logits, which reach about 0.4. A resized pixel at a tie may round the other way.
@@ -25,20 +25,21 @@ TOLERANCE = 5e-3
 SAME_PIXELS_TOLERANCE = 1e-4
 
 
-def run(name, *args):
+def run(program, *args):
     """The lines that an example prints as a program."""
-    command = [sys.executable, ROOT / "examples" / name, *args]
+    command = [sys.executable, program, *args]
     output = subprocess.check_output(command, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     return output.splitlines()
 
 
-def load(name):
+def load(program):
     """An example as a module, which spares importing transformers once more."""
-    return SimpleNamespace(**runpy.run_path(str(ROOT / "examples" / name)))
+    return SimpleNamespace(**runpy.run_path(str(program)))
 
 
-def test_hidden_states_arrive_bit_for_bit_and_aborts_leave_nothing():
-    lines = run("hidden_states.py")
+@pytest.mark.parametrize("program", editions("examples/hidden_states.py"))
+def test_hidden_states_arrive_bit_for_bit_and_aborts_leave_nothing(program):
+    lines = run(program)
     said = {tuple(line.split()[:2]): line.split(maxsplit=2)[2:] for line in lines if line.startswith("req/")}
     finished = {(name, verb) for name in ("req/1", "req/3") for verb in ("sent", "received")}
     assert set(said) == finished | {("req/2", "aborted"), ("req/4", "aborted")}
@@ -49,22 +50,24 @@ def test_hidden_states_arrive_bit_for_bit_and_aborts_leave_nothing():
     assert "left: 0 objects, 0 bytes" in lines
 
 
-def test_a_dataloader_computes_each_file_once(tmp_path, client):
+@pytest.mark.parametrize("program", editions("examples/dataloader.py"))
+def test_a_dataloader_computes_each_file_once(program, tmp_path, client):
     paths = [write_wav(tmp_path / f"{seed}.wav", noise(RATE, seed=seed)) for seed in range(5)]
     paths += paths[:3]  # so that both workers ask for the same files
     digest = hashlib.sha256()
     for path in paths:
         digest.update(client.audio(path, "whisper")["input_features"].numpy())
     time.sleep(2.1)  # until then the files are known by their content, under other keys
-    assert run("dataloader.py", *paths) == [
+    assert run(program, *paths) == [
         f"{method}, epoch {epoch}: features {digest.hexdigest()[:16]}, 5 computed"
         for method in ("fork", "spawn")
         for epoch in range(2)
     ]
 
 
-def test_whisper_hears_the_same_as_through_its_processor(tmp_path, capsys):
-    example, path = load("transcribe.py"), tmp_path / "speech.wav"
+@pytest.mark.parametrize("program", editions("examples/transcribe.py"))
+def test_whisper_hears_the_same_as_through_its_processor(program, tmp_path, capsys):
+    example, path = load(program), tmp_path / "speech.wav"
     words = "Hello, how are you today? Thank you very much."
     subprocess.run(["espeak-ng", "-v", "en-us", "-s", "140", "-w", path, words], check=True)
     example.main(str(path))
@@ -78,9 +81,9 @@ def test_whisper_hears_the_same_as_through_its_processor(tmp_path, capsys):
     assert "how are you today" in text.lower()
 
 
-@pytest.fixture(scope="module")
-def omni():
-    return load("qwen_omni.py")
+@pytest.fixture(scope="module", params=editions("examples/qwen_omni.py"))
+def omni(request):
+    return load(request.param)
 
 
 @pytest.fixture(scope="module")

@@ -13,10 +13,10 @@ from PIL import Image
 
 import shmtensor
 from audio.sounds import noise, write_wav
+from compat.editions import editions, sections
 from image.pictures import picture, pixels
 from shmtensor.transformers import FallbackWarning, wrap
 from support.ffmpeg import ffmpeg
-from support.paths import ROOT
 from video.clips import H264, make_clip, remux
 
 pytestmark = pytest.mark.filterwarnings("error::shmtensor.transformers.FallbackWarning")
@@ -117,13 +117,17 @@ def test_a_conversation_with_every_medium(client, tmp_path, name):
     }
 
 
+def last_block(page):
+    return [code for blocks in sections(page).values() for _, code in blocks][-1]
+
+
+@pytest.mark.parametrize("page", editions("docs/models.md", last_block))
 @pytest.mark.parametrize(("name", "preset"), [("Qwen2_5_VL", "qwen2.5-vl"), ("Qwen3VL", "qwen3-vl")])
-def test_the_manual_gives_frames_to_a_processor(client, tmp_path, monkeypatch, name, preset):
+def test_the_manual_gives_frames_to_a_processor(client, tmp_path, monkeypatch, page, name, preset):
     monkeypatch.chdir(tmp_path)
     path, processor = make_clip(tmp_path / "clip.mp4", frames=131), qwen(name)
-    code = (ROOT / "docs/models.md").read_text().rsplit("```python", 1)[1].split("```")[0]
     left = {"client": client, "processor": processor, "prompt": "<|vision_start|><|video_pad|><|vision_end|>"}
-    exec(code.replace("qwen2.5-vl", preset), left)
+    exec(last_block(page).replace("qwen2.5-vl", preset), left)
     inputs, expected = left["inputs"], client.video(path, preset, output="patches")
     assert torch.equal(inputs["pixel_values_videos"], expected["pixel_values_videos"].torch())
     if name == "Qwen3VL":

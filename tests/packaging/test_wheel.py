@@ -23,7 +23,7 @@ with shmtensor.Daemon("16M") as daemon:
 
 
 def pip(*args, **settings):
-    # Without isolation, so that no index is needed; and laid out like ./dev's build, so that ccache serves it.
+    # Without isolation, so that no index is needed; and laid out like ./dev's build, for ccache.
     cached = {
         "SKBUILD_BUILD_DIR": "build/wheel",
         "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR=" + os.getenv("CI", "OFF"),

@@ -1,0 +1,31 @@
+"""Whisper transcribes the first 30 s of a sound or video file, from features that the daemon computed.
+
+python examples/transcribe.py speech.mp3
+"""
+
+import sys
+
+from transformers import WhisperForConditionalGeneration, WhisperTokenizer
+
+import shmtensor
+
+MODEL = "openai/whisper-tiny"
+
+
+def main(path: str) -> None:
+    with (
+        shmtensor.Daemon() as daemon,
+        shmtensor.Client(daemon.socket) as client,
+        client.audio(path, "whisper") as clip,
+    ):
+        features = clip["input_features"].torch()  # float32 [80, 3000]
+        if clip.meta["truncated"]:
+            print("only the first 30 s are used; start= and end= choose others", file=sys.stderr)
+
+    model = WhisperForConditionalGeneration.from_pretrained(MODEL)
+    tokens = model.generate(features[None], language="en", task="transcribe")
+    print(WhisperTokenizer.from_pretrained(MODEL).decode(tokens[0], skip_special_tokens=True))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
