@@ -3,7 +3,7 @@ add_library(shmt_recipe STATIC
   recipe/audio_recipe.cpp recipe/image_processors.cpp recipe/image_recipe.cpp recipe/model_settings.cpp
   recipe/normalisation.cpp recipe/options.cpp recipe/recipe.cpp recipe/source_identity.cpp
   recipe/video_processors.cpp recipe/video_recipe.cpp)
-target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest nlohmann_json::nlohmann_json)
+target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 
 add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
 target_link_libraries(shmt_disk PUBLIC shmt_recipe PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
@@ -51,7 +51,7 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 add_library(shmt_features STATIC
   audio/audio.cpp compute.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE
-  nlohmann_json::nlohmann_json PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
+  PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 
 shmt_optimise(shmt_recipe shmt_disk shmt_ffmpeg shmt_features LIGHTLY)
 shmt_optimise(shmt_audio shmt_pixels FULLY)

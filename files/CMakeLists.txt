@@ -6,7 +6,7 @@ add_library(shmt_torch_file STATIC torch_file.cpp zip.cpp)
 target_link_libraries(shmt_torch_file PUBLIC shmt_format PRIVATE PkgConfig::Zlib)
 
 add_library(shmt_safetensors STATIC safetensors.cpp)
-target_link_libraries(shmt_safetensors PUBLIC shmt_format nlohmann_json::nlohmann_json)
+target_link_libraries(shmt_safetensors PUBLIC shmt_format)
 
 add_library(shmt_tensor_files STATIC npy.cpp png.cpp)
 target_link_libraries(shmt_tensor_files PUBLIC shmt_safetensors PRIVATE PkgConfig::Png)

@@ -5,6 +5,7 @@
 
 #include "files/tensor_file.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -29,7 +30,7 @@ nlohmann::json parse_header(std::string_view literal) {
     if ((letter == ')' || letter == '}') && json.ends_with(',')) json.pop_back();
     json += kPython.find(letter) != std::string_view::npos ? kJson[kPython.find(letter)] : letter;
   }
-  return nlohmann::json::parse(json);
+  return try_parse_json(json);
 }
 
 // From column-major order, or big-endian, or both.

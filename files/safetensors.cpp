@@ -5,15 +5,18 @@
 
 #include "files/tensor_file.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/limits.hpp"
 
 namespace shmt {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;  // the format's own limit
+// Room for the most tensors and the largest metadata that an object can have, in any spelling.
+constexpr JsonRules kHeaderRules{.max_bytes = 16 * kMiB, .max_depth = 16, .max_values = 1 << 18};
 constexpr const char* kMetaName = "__metadata__";
 
 using NamedType = std::pair<std::string_view, shmt_dtype>;
@@ -54,8 +57,14 @@ SafetensorsHeader::Tensor read_tensor(const std::string& name, const Json& field
 
 SafetensorsHeader read_safetensors_header(std::string_view json, uint64_t data_bytes) {
   SafetensorsHeader header;
+  size_t tensors = 0;
+  const auto count_tensors = [&](const JsonItem& item) {
+    if (item.depth == 1 && item.key != kMetaName && ++tensors > kMaxTensors)
+      fail(SHMT_INVALID_ARGUMENT, "an object has up to {} tensors, and the file has more", kMaxTensors);
+    return JsonUse::kKeep;
+  };
   try {
-    const Json parsed = Json::parse(json);
+    const Json parsed = parse_json(json, kHeaderRules, {count_tensors});
     for (const auto& [name, fields] : parsed.get_ref<const Json::object_t&>()) {
       if (name != kMetaName) {
         header.tensors.push_back(read_tensor(name, fields, data_bytes));
@@ -63,6 +72,8 @@ SafetensorsHeader read_safetensors_header(std::string_view json, uint64_t data_b
         header.meta = fields.get<std::map<std::string, std::string>>();
       }
     }
+  } catch (const JsonError& error) {
+    fail(SHMT_INVALID_ARGUMENT, "its header is damaged or too large: {}", error.reason);
   } catch (const Json::exception&) {
     fail(SHMT_INVALID_ARGUMENT, "its header is damaged");
   }
@@ -75,7 +86,7 @@ TensorFile read_safetensors(std::string_view file) {
     std::memcpy(&header_bytes, file.data(), sizeof header_bytes);
     file.remove_prefix(sizeof header_bytes);
   }
-  if (header_bytes > std::min(kMaxSafetensorsHeaderBytes, file.size())) {
+  if (header_bytes > file.size()) {
     fail(SHMT_INVALID_ARGUMENT, "it is not a .safetensors file, or is cut short");
   }
   const std::string_view data = file.substr(header_bytes);
@@ -93,7 +104,7 @@ void order_for_alignment(std::vector<FileTensor>& tensors) {
 
 std::string safetensors_header(const std::vector<FileTensor>& tensors, std::string_view meta) {
   Json header = Json::object();
-  const Json parsed = Json::parse(meta);
+  const Json parsed = parse_json(meta, {});
   for (const auto& [name, value] : parsed.items()) {
     header[kMetaName][name] = value.is_string() ? value.get<std::string>() : value.dump();
   }

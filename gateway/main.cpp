@@ -12,6 +12,7 @@
 #include "gateway/fetching.hpp"
 #include "gateway/serving.hpp"
 #include "libshm/base/system.hpp"
+#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt::gateway {
@@ -97,6 +98,7 @@ int main(int argc, char** argv) {
   using namespace shmt::gateway;
   Settings settings;
   CLI::App app("Lets clients get and take objects of other nodes, over UCX.", "shm-gateway");
+  app.failure_message(shmt::describe_usage_error);
   app.footer(kFooter);
   app.set_version_flag("--version", "shm-gateway " SHMT_VERSION);
   app.add_option("--listen", settings.listen, "An address of the interface to use")

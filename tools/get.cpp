@@ -6,12 +6,12 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <nlohmann/json.hpp>
 #include <shmtensor/client.hpp>
 
 #include "files/atomic_file.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/common/file_format.hpp"
+#include "tools/common/meta_line.hpp"
 #include "tools/common/picture.hpp"
 #include "tools/common/tool.hpp"
 
@@ -115,7 +115,7 @@ void run(const Get& get, const std::string& socket) {
   const shmtensor::Client client(socket);
   const shmtensor::Object object =
       get.node.empty() ? client.get(get.key, get.timeout) : client.get_from(get.node, get.key, get.timeout);
-  if (get.meta) std::cout << nlohmann::ordered_json::parse(object.meta()).dump(-1, ' ', true) << '\n';
+  if (get.meta) std::cout << meta_line(object.meta(), true) << '\n';
   if (get.meta && get.file.empty() && get.png.empty()) return;
   const TensorFile file = contents(object, get.tensor);
   if (!get.png.empty()) write_picture(get.png, file.tensors);

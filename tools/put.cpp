@@ -11,6 +11,9 @@
 #include "files/tensor_file.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/media_limits.hpp"
+#include "libshm/format/meta.hpp"
+#include "libshm/format/record.hpp"
 #include "libshm/format/segment.hpp"
 #include "tools/common/file_format.hpp"
 #include "tools/common/tool.hpp"
@@ -28,10 +31,10 @@ struct Put {
   bool evictable = false, keep = false;
 };
 
-// A regular file is mapped; anything else, such as a pipe, is read.
+// A regular file is mapped; anything else, such as a pipe, is read, up to the limit for its kind of media.
 class Input {
  public:
-  explicit Input(const std::string& given) {
+  explicit Input(const std::string& given, std::string_view kind = "") {
     const UniqueFd file(given == "-" ? dup(STDIN_FILENO) : open(given.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file) fail_errno("cannot open {}", quote(given));
     if (given != "-" && std::filesystem::is_regular_file(given) && file_size(file.get()) > 0) {
@@ -41,6 +44,7 @@ class Input {
     std::array<char, 65536> block;
     while (const ssize_t got = read(file.get(), block.data(), block.size())) {
       if (got < 0) fail_errno("cannot read {}", quote(given));
+      check_file_size(kind, read_.size() + static_cast<size_t>(got));
       read_.append(block.data(), static_cast<size_t>(got));
     }
   }
@@ -73,7 +77,7 @@ TensorFile read_raw(const Put& put, std::string_view bytes) {
   if (!dtype) throw UsageError(text("{} is not a type, such as float32 or bfloat16", quote(put.dtype)));
   TensorSpec spec{"", *dtype, {static_cast<int64_t>(bytes.size() / dtype_size(*dtype))}};
   if (!put.shape.empty()) {
-    const Json shape = Json::parse("[" + put.shape + "]", nullptr, false);
+    const Json shape = try_parse_json("[" + put.shape + "]");
     if (!shape.is_array() || !std::ranges::all_of(shape, &Json::is_number_unsigned)) {
       throw UsageError(text("{} is not a shape, such as 700,3584", quote(put.shape)));
     }
@@ -97,6 +101,8 @@ void put_file(const Put& put, const std::string& socket) {
   if (put.arguments.size() != 2) throw UsageError("give a key and a file");
   if (!put.options.empty() || put.keep || !put.key.empty())
     throw UsageError("--option, --keep and --key are for --audio, --video and --image");
+  check_key(put.arguments[0]);
+  checked_meta(put.meta);
   const Input input(put.arguments[1]);
   const TensorFile file = read_tensors(put, put.arguments[1], input.bytes());
   std::vector<shmtensor::TensorSpec> tensors;
@@ -119,7 +125,8 @@ std::string recipe_of(const Put& put, const std::string& preset) {
     if (equals == std::string::npos)
       throw UsageError(text("--option takes NAME=VALUE, not {}", quote(option)));
     const std::string value = option.substr(equals + 1);
-    recipe[option.substr(0, equals)] = Json::accept(value) ? Json::parse(value) : Json(value);
+    const Json parsed = try_parse_json(value);
+    recipe[option.substr(0, equals)] = parsed.is_discarded() ? Json(value) : parsed;
   }
   if (!put.dtype.empty()) recipe["dtype"] = put.dtype;
   return recipe.dump();
@@ -143,13 +150,13 @@ void compute_features(const Put& put, Tool& tool) {
   const std::string recipe = recipe_of(put, preset);
   const shmtensor::Client client(tool.socket());
   for (const std::string& path : put.arguments) {
-    const auto piped = path == "-" ? std::make_optional<Input>(path) : std::nullopt;
+    const auto piped = path == "-" ? std::make_optional<Input>(path, kind) : std::nullopt;
     const auto media = piped ? shmtensor::Media::bytes(piped->bytes().data(), piped->bytes().size()) : path;
     try {
       const auto object = client.features(kind, media, recipe, options);
       std::cout << object.key() << std::endl;
-      for (const Json& warning : Json::parse(object.meta()).value("warnings", Json::array())) {
-        std::cerr << text("shm-put: {}: warning: {}\n", quote(path), printable(warning.get<std::string>()));
+      for (const Json& warning : parse_meta(object.meta()).value("warnings", Json::array())) {
+        std::cerr << text("shm-put: {}: warning: {}\n", quote(path), abridged(warning.get<std::string>()));
       }
     } catch (const shmtensor::Error& error) {
       if (error.status() == SHMT_UNAVAILABLE) throw;

@@ -9,6 +9,7 @@
 #include "files/torch_file.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/format/meta.hpp"
 
 namespace shmt {
 namespace {
@@ -74,7 +75,7 @@ void CacheFile::save(int fd, const FeatureKind& kind, const std::string& source_
   for (size_t i = 0; i < specs_.size(); ++i)
     items.push_back({specs_[i].name, torchfile::Tensor{specs_[i], buffers_[i]}});
   if (kind.saved_number != nullptr) {
-    items.push_back({kind.saved_number, nlohmann::json::parse(meta).at(kind.saved_number).get<double>()});
+    items.push_back({kind.saved_number, parse_meta(meta).at(kind.saved_number).get<double>()});
   }
   torchfile::write_dict(fd, items);
 }

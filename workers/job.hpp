@@ -4,8 +4,8 @@
 
 #include <string>
 #include <variant>
-
 #include <vector>
+
 #include "features/recipe/source_identity.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/layout.hpp"
@@ -18,7 +18,6 @@ inline constexpr int kWorkerChannelFd = 3;
 // A worker keeps the scans of this many probes, for the requests that follow them.
 inline constexpr size_t kKeptScans = 4;
 
-// 1 was the first release's, whose workers were clients.
 enum class JobCode : uint16_t { kFile = 2, kObject = 3, kVersions = 4 };
 
 // Writes tensors, as lay_out() places them, to the start of a second descriptor: a buffer in memory.

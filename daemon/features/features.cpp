@@ -32,7 +32,7 @@ BufferRules buffer_rules(const Store& store, const WorkerLimits& limits, Executo
 // It can block.
 void identify(Task& task, const Recipe& recipe, std::span<const ProbedSource> probed,
               const std::stop_token& cancelled) {
-  task.job.identity = identify_source(task.source->get(), probed, recipe.kind->is_probe, cancelled);
+  task.job.identity = identify_source(task.source->get(), probed, *recipe.kind, cancelled);
   task.object.key = recipe.cache_key(task.job.identity,
                                      text("{}:{}", static_cast<int>(task.object.placement), task.budget));
   const struct stat status = file_status(task.source->get());

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -58,6 +59,7 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
   std::vector<std::string> pools;
 
   CLI::App app("Owns shared memory for tensors, and computes features of media into it.", "shmtensord");
+  app.failure_message(describe_usage_error);
   app.footer(kFooter);
   app.set_version_flag("--version", "shmtensord " SHMT_VERSION);
   app.option_defaults()->take_last();

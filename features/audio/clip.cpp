@@ -5,6 +5,7 @@
 #include "features/audio/log_mel.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/format/media_limits.hpp"
 
 namespace shmt::audio {
 namespace {
@@ -19,10 +20,7 @@ void check_format(const Source& source, const AudioRecipe& recipe) {
     fail(SHMT_BAD_MEDIA, "the sound has {} channels; from 1 to {} are supported", source.channels,
          kMaxAudioChannels);
   }
-  if (source.rate < kMinRate || source.rate > kMaxRate) {
-    fail(SHMT_BAD_MEDIA, "the sample rate is {} Hz; from {} to {} Hz are supported", source.rate, kMinRate,
-         kMaxRate);
-  }
+  check_sample_rate(source.rate);
   if (recipe.channel && *recipe.channel >= source.channels) {
     fail(SHMT_INVALID_ARGUMENT, "option channel is {}, but the file's channels are numbered 0 to {}",
          *recipe.channel, source.channels - 1);

@@ -11,8 +11,6 @@
 namespace shmt::audio {
 
 // The limits that docs/audio.md lists.
-inline constexpr int kMinRate = 1000;
-inline constexpr int kMaxRate = 768000;
 inline constexpr int64_t kMaxClipSeconds = int64_t{2} * 3600;  // with `spatial`, of all channels together
 
 // The part of a source that a recipe asks for, at 16 kHz.

@@ -37,12 +37,7 @@ void read_exactly(int file, std::span<std::byte> buffer, uint64_t offset) {
 }
 
 std::vector<std::string> parse_order(const std::string& order) {
-  using Json = nlohmann::json;
-  const auto refuse_nesting = [](int depth, Json::parse_event_t event, Json&) {
-    if (depth > 0 && event != Json::parse_event_t::value) throw Damaged("its header is damaged");
-    return true;
-  };
-  return Json::parse(order, refuse_nesting).get<std::vector<std::string>>();
+  return parse_json(order, {.subject = "its order", .max_depth = 1, .max_values = 1 + kMaxTensors});
 }
 
 }  // namespace

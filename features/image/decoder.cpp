@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "features/pixels/sizing.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/packed_media.hpp"
 
 namespace shmt::image {
@@ -53,10 +53,7 @@ const Signature& recognise(int fd, uint64_t offset, uint64_t bytes) {
 
 void Decoder::set_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1) fail_damaged(text("its header gives a size of {}x{}", width, height));
-  if (std::max(height, width) > kMaxImageSide || height * width > kMaxImagePixels) {
-    fail(SHMT_BAD_MEDIA, "the image is {}x{}; the limits are {} pixels, and {} on a side (scale it down)",
-         width, height, kMaxImagePixels, kMaxImageSide);
-  }
+  check_image_size(height, width);
   about.size = {static_cast<int>(height), static_cast<int>(width)};
 }
 
@@ -71,9 +68,7 @@ void Decoder::note_damage(std::string_view sign) {
 
 ImageFile::ImageFile(int fd, uint64_t offset, uint64_t bytes, Background background) {
   const Signature& signature = recognise(fd, offset, bytes);
-  if (bytes > kMaxFileBytes)
-    fail(SHMT_BAD_MEDIA, "the image file has {}; the limit is {}", human_bytes(bytes),
-         human_bytes(kMaxFileBytes));
+  check_file_size("image", bytes);
   content_ = PixelBuffer(bytes);
   const size_t read = read_at(fd, std::as_writable_bytes(std::span(content_.data(), bytes)), offset);
   decoder_ = signature.open({content_.data(), read}, background);

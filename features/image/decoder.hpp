@@ -11,8 +11,6 @@
 
 namespace shmt::image {
 
-inline constexpr uint64_t kMaxFileBytes = uint64_t{1} << 31;
-
 // What the metadata says of the source.
 struct Description {
   const char* format = "";

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "features/recipe/image_recipe.hpp"
+#include "libshm/format/media_limits.hpp"
 
 namespace shmt {
 
-// Over a phone's 200 megapixels.
-inline constexpr int64_t kMaxImagePixels = 210'000'000;
-inline constexpr int kMaxImageSide = 1 << 20;
 inline constexpr int kMaxAspectRatio = 200;
 
-// These throw BadMedia where the result would be empty or over those limits.
+// These throw BadMedia where the result would be empty or over the limits.
 Size checked_size(double height, double width);
 // `block` is the side of a block of patches, for SizeRule::Kind::kArea.
 Size apply_size_rule(const SizeRule& rule, Size source, int block = 1);

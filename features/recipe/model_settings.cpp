@@ -42,7 +42,7 @@ void ModelSettings::fail_value(const std::string& name, std::string_view expecte
 
 void ModelSettings::add_defaults(const char* class_name, std::string_view json) {
   if (class_name_.empty()) class_name_ = class_name;
-  const Setting defaults = Setting::parse(json);
+  const Setting defaults = parse_json(json, {});
   for (const auto& [name, value] : defaults.items()) {
     defaults_.emplace(name, value);
     values_.emplace(name, value);
@@ -55,7 +55,7 @@ void ModelSettings::override_with(Options& options) {
     values_.erase("max_pixels");
   }
   for (const auto& [name, value] : defaults_.items()) {
-    if (const auto given = options.json(name)) values_[name] = Setting::parse(*given);
+    if (const auto given = options.json(name)) values_[name] = parse_json(*given, {});
   }
 }
 

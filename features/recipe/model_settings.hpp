@@ -9,6 +9,7 @@
 
 #include "features/recipe/normalisation.hpp"
 #include "features/recipe/options.hpp"
+#include "libshm/base/json.hpp"
 
 namespace shmt {
 
@@ -16,7 +17,7 @@ namespace shmt {
 // would refuse throws InvalidArgument, and one that only we do not reproduce throws Unsupported.
 class ModelSettings {
  public:
-  explicit ModelSettings(std::string_view json) : values_(nlohmann::json::parse(json)) {}
+  explicit ModelSettings(std::string_view json) : values_(parse_json(json, {})) {}
 
   // The row of `classes` of that name; or with no name, the row whose `model_types` have the settings' one.
   // The settings then get the row's `defaults`.

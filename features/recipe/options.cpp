@@ -4,11 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include <climits>
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/limits.hpp"
 #include "libshm/format/presets.hpp"
@@ -17,15 +18,7 @@
 namespace shmt {
 
 Options::Options(std::string_view json) {
-  if (json.size() > kMaxRecipeBytes) {
-    fail(SHMT_INVALID_ARGUMENT, "the recipe has {} bytes; the limit is {}", json.size(), kMaxRecipeBytes);
-  }
-  const auto within_depth = [](int depth, auto&&...) {
-    if (depth > kMaxRecipeDepth + 1)
-      fail(SHMT_INVALID_ARGUMENT, "the recipe nests deeper than {}", kMaxRecipeDepth);
-    return true;
-  };
-  const auto parsed = nlohmann::json::parse(json, within_depth, false);
+  const auto parsed = parse_json(json, {"the recipe", kMaxRecipeBytes, kMaxSettingsDepth + 1});
   if (!parsed.is_object()) {
     fail(SHMT_INVALID_ARGUMENT, R"(a recipe is a JSON object, such as {{"preset": "qwen2.5-omni"}})");
   }

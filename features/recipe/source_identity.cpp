@@ -9,10 +9,12 @@
 #include <cstring>
 #include <thread>
 
+#include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/segment.hpp"
 
 namespace shmt {
@@ -94,9 +96,10 @@ bool is_sealed(int fd) {
   return seals > 0 && (seals & kImmutable) == kImmutable;
 }
 
-SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, bool for_probe,
+SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, const FeatureKind& kind,
                                const std::stop_token& stop) {
   const struct stat status = status_of(fd);
+  check_file_size(kind.name, static_cast<uint64_t>(status.st_size));
   const bool sealed = is_sealed(fd);
   const std::string status_text = by_status(status);
   for (const ProbedSource& earlier : probed) {
@@ -106,7 +109,7 @@ SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, boo
   }
   const std::chrono::nanoseconds age = time_since_change(status);
   if (!sealed && age > kSettled) return {status_text};
-  if (sealed || !for_probe || status.st_ctim.tv_nsec == 0) return {by_content(fd, stop)};
+  if (sealed || !kind.is_probe || status.st_ctim.tv_nsec == 0) return {by_content(fd, stop)};
   // Once the tick of its last change is over, any write shows in the file's status.
   std::this_thread::sleep_for(std::min(kLongestTick - age, kLongestTick));
   return {by_content(fd, stop), status_text};

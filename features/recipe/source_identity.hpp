@@ -27,10 +27,13 @@ struct ProbedSource {
   std::shared_ptr<const UniqueFd> sealed;  // its bytes, if they cannot change
 };
 
+struct FeatureKind;
+
 bool is_sealed(int fd);
 
-// Throws InvalidArgument unless `fd` is a regular file that is open for reading.
-SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, bool for_probe,
+// Throws InvalidArgument unless `fd` is a regular file that is open for reading, and BadMedia if it is too
+// large for its kind.
+SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, const FeatureKind& kind,
                                const std::stop_token& stop);
 
 // The SHA-256 of the content, if the identity says it. Otherwise empty.

@@ -20,7 +20,7 @@ std::shared_ptr<const Held> cached_result(Client& client, const char* kind, cons
   ComputeRequest request = compute_request(client, kind, recipe, media);
   request.prefetch = timeout_ns == 0;
   request.room_wait_ns = room_wait_ns(timeout);
-  const MediaSource source(media);
+  const MediaSource source(request.kind, media);
   try {
     return client.compute(request, source.fd(), request.prefetch ? kForever : timeout_ns);
   } catch (const Error& error) {

@@ -1,7 +1,7 @@
-add_library(shmt_base STATIC cgroup.cpp error.cpp system.cpp user_text.cpp)
+add_library(shmt_base STATIC cgroup.cpp error.cpp json.cpp system.cpp user_text.cpp)
 target_include_directories(shmt_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(shmt_base SYSTEM PUBLIC ${BOOST_INCLUDE_DIR})
 target_compile_definitions(shmt_base PUBLIC SHMT_VERSION="${PROJECT_VERSION}")
 # Header-only, so that libshmtensor.so needs nothing but the C and C++ runtimes.
-target_link_libraries(shmt_base PRIVATE fmt::fmt-header-only PUBLIC Threads::Threads rt)
+target_link_libraries(shmt_base PRIVATE fmt::fmt-header-only PUBLIC nlohmann_json::nlohmann_json Threads::Threads rt)
 shmt_optimise(shmt_base LIGHTLY)

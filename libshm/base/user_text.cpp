@@ -40,6 +40,16 @@ std::string escape(std::string_view bytes, std::string_view also) {
   return result;
 }
 
+std::string escape_ends(std::string_view bytes, size_t head_bytes, size_t tail_bytes, std::string_view also) {
+  constexpr std::string_view kGap = "...";
+  if (bytes.size() <= head_bytes + kGap.size() + tail_bytes) return escape(bytes, also);
+  size_t head_end = head_bytes, tail_start = bytes.size() - tail_bytes;
+  while (head_end > 0 && Utf8::is_trail(bytes[head_end])) --head_end;
+  while (tail_start < bytes.size() && Utf8::is_trail(bytes[tail_start])) ++tail_start;
+  return text("{}{}{}", escape(bytes.substr(0, head_end), also), kGap,
+              escape(bytes.substr(tail_start), also));
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
@@ -51,16 +61,10 @@ bool is_utf8(std::string_view bytes) {
 
 std::string printable(std::string_view bytes) { return escape(bytes, ""); }
 
-std::string quote(std::string_view bytes) {
-  constexpr size_t kHeadBytes = 50, kTailBytes = 100;  // a path's end tells more than its start
-  constexpr std::string_view kGap = "...", kQuoting = "\"\\";
-  if (bytes.size() <= kHeadBytes + kGap.size() + kTailBytes) return '"' + escape(bytes, kQuoting) + '"';
-  size_t head_end = kHeadBytes, tail_start = bytes.size() - kTailBytes;
-  while (head_end > 0 && Utf8::is_trail(bytes[head_end])) --head_end;
-  while (tail_start < bytes.size() && Utf8::is_trail(bytes[tail_start])) ++tail_start;
-  return text("\"{}{}{}\"", escape(bytes.substr(0, head_end), kQuoting), kGap,
-              escape(bytes.substr(tail_start), kQuoting));
-}
+std::string abridged(std::string_view bytes) { return escape_ends(bytes, 500, 500, ""); }
+
+// A path's end tells more than its start.
+std::string quote(std::string_view bytes) { return '"' + escape_ends(bytes, 50, 100, "\"\\") + '"'; }
 
 uint64_t size_in(std::string_view words, uint64_t most) {
   double number = 0;

@@ -16,6 +16,10 @@ bool is_utf8(std::string_view bytes);
 // bytes become backslash escapes.
 std::string printable(std::string_view bytes);
 
+// printable(), for a message or a path that may be of any length. Of more than a few lines, the middle is
+// left out.
+std::string abridged(std::string_view bytes);
+
 // printable() in double quotes, with quotes and backslashes escaped. Of more than a line, the middle is left
 // out.
 std::string quote(std::string_view bytes);

@@ -13,6 +13,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/packed_media.hpp"
 
 namespace shmt {
@@ -65,6 +66,7 @@ void write_samples(int fd, const shmt_media& media) {
   if (channels > kMaxSampleChannels)
     fail(SHMT_INVALID_ARGUMENT, "the samples have {} channels; the limit is {}", channels,
          kMaxSampleChannels);
+  check_sample_rate(media.rate);
   const uint32_t frame_bytes = channels * sample_bytes;
   if (media.size % frame_bytes != 0)
     fail(SHMT_INVALID_ARGUMENT, "{} bytes are no whole number of samples in {} channels", media.size,
@@ -88,7 +90,7 @@ void write_samples(int fd, const shmt_media& media) {
 }
 
 // These write at `offset`, and return how many bytes.
-uint64_t write_data(int fd, const shmt_media& media, uint64_t offset) {
+uint64_t write_data(int fd, std::string_view kind, const shmt_media& media, uint64_t offset) {
   uint64_t header_bytes = 0;
   if (media.height != 0 || media.width != 0) {
     const uint64_t pixels = uint64_t{media.height} * media.width,
@@ -97,22 +99,25 @@ uint64_t write_data(int fd, const shmt_media& media, uint64_t offset) {
       fail(SHMT_INVALID_ARGUMENT, "{} bytes are not {}x{} pixels of grey, RGB or RGBA", media.size,
            media.width, media.height);
     }
+    check_image_size(media.height, media.width);
     const PackedPixels header{
         .height = media.height, .width = media.width, .channels = static_cast<uint32_t>(channels)};
     header_bytes = sizeof header;
     write_at(fd, {reinterpret_cast<const char*>(&header), header_bytes}, offset);
   }
+  check_file_size(kind, media.size);
   write_at(fd, {static_cast<const char*>(media.data), media.size}, offset + header_bytes);
   return header_bytes + media.size;
 }
 
 uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
   if (image.images != nullptr || image.rate != 0) fail(SHMT_INVALID_ARGUMENT, "a list holds only images");
-  if (image.data != nullptr) return write_data(fd, image, offset);
-  const MediaSource file(image);
+  if (image.data != nullptr) return write_data(fd, "image", image, offset);
+  const MediaSource file("image", image);
   const struct stat status = file_status(file.fd());
   if (!S_ISREG(status.st_mode))
     fail(SHMT_INVALID_ARGUMENT, "an image must be a regular file, not a folder, pipe or device");
+  check_file_size("image", static_cast<uint64_t>(status.st_size));
   std::string block(std::min<uint64_t>(status.st_size, kMiB), '\0');
   uint64_t done = 0;
   while (done < static_cast<uint64_t>(status.st_size)) {
@@ -132,13 +137,18 @@ void write_images(int fd, std::span<const shmt_media* const> images) {
   const PackedImages header{.count = images.size()};
   std::vector<uint64_t> sizes(images.size());
   uint64_t offset = sizeof header + std::span(sizes).size_bytes();
-  for (size_t i = 0; i < images.size(); offset += sizes[i++])
-    sizes[i] = write_image(fd, grown(required(images[i], "an image")), offset);
+  for (size_t i = 0; i < images.size(); offset += sizes[i++]) {
+    try {
+      sizes[i] = write_image(fd, grown(required(images[i], "an image")), offset);
+    } catch (const Error& error) {
+      fail(error.status(), "image {} of the list: {}", i, error.what());
+    }
+  }
   write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
   write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
 }
 
-UniqueFd sealed_memfd(const shmt_media& media) {
+UniqueFd sealed_memfd(std::string_view kind, const shmt_media& media) {
   UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd) fail_errno("cannot make a memfd");
   if (media.images != nullptr) {
@@ -146,7 +156,7 @@ UniqueFd sealed_memfd(const shmt_media& media) {
   } else if (media.rate != 0) {
     write_samples(fd.get(), media);
   } else {
-    write_data(fd.get(), media, 0);
+    write_data(fd.get(), kind, media, 0);
   }
   if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
     fail_errno("cannot seal a memfd");
@@ -156,7 +166,7 @@ UniqueFd sealed_memfd(const shmt_media& media) {
 
 }  // namespace
 
-MediaSource::MediaSource(const shmt_media& media) {
+MediaSource::MediaSource(std::string_view kind, const shmt_media& media) {
   if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) + (media.images != nullptr) !=
       1) {
     fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor, data and images");
@@ -175,7 +185,7 @@ MediaSource::MediaSource(const shmt_media& media) {
     owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (!owned_) fail_errno("cannot open {}", quote(media.path));
   } else {
-    owned_ = sealed_memfd(media);
+    owned_ = sealed_memfd(kind, media);
   }
   fd_ = owned_ ? owned_.get() : *media.fd;
 }

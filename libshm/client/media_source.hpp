@@ -3,13 +3,16 @@
 
 #include <shmtensor/shmtensor.h>
 
+#include <string_view>
+
 #include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 
 class MediaSource {
  public:
-  explicit MediaSource(const shmt_media& media);
+  // What has to be copied is first held against the limits for that kind of feature.
+  MediaSource(std::string_view kind, const shmt_media& media);
   int fd() const { return fd_; }
 
  private:

@@ -2,7 +2,12 @@
 
 #include <string_view>
 
+#include "libshm/base/json.hpp"
+
 namespace shmt {
+
+// Throws JsonError.
+nlohmann::json parse_meta(std::string_view meta, const JsonFilter& filter = {});
 
 // The metadata to store: `meta`, or "{}" for none. Throws InvalidArgument unless it is a JSON object within
 // the limits, so that every reader can parse it.

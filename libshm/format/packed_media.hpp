@@ -1,4 +1,4 @@
-// How a client packs what has no file format, for the worker. The two may be of different releases.
+// How a client packs what has no file format, for the worker.
 #pragma once
 
 #include <array>

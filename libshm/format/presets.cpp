@@ -1,47 +1,96 @@
 #include "libshm/format/presets.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <vector>
 
-#include "libshm/base/error.hpp"
-#include "libshm/base/units.hpp"
+#include "libshm/base/json.hpp"
+#include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/limits.hpp"
 
 namespace shmt {
 namespace {
 
 using Config = nlohmann::json;
+using SharedConfig = std::shared_ptr<const Config>;
 
 constexpr uint64_t kMaxConfigBytes = 16 * kMiB;
 
-bool within_depth(int depth, Config::parse_event_t, Config&) {
-  if (depth > kMaxRecipeDepth)
-    fail(SHMT_INVALID_ARGUMENT, "the settings nest deeper than {}", kMaxRecipeDepth);
-  return true;
+// A model's files are read at every request, so that a change never goes unnoticed, but the same content is
+// parsed only once. A thread that finds the lock taken does without, since after a fork nobody would free it.
+class ParsedConfigs {
+ public:
+  using Key = std::tuple<size_t, size_t, bool>;  // the content's size and hash, and how it was filtered
+
+  SharedConfig find(const Key& key) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    return lock && configs_.contains(key) ? configs_[key] : nullptr;
+  }
+
+  void add(const Key& key, SharedConfig config) {
+    constexpr size_t kMostFiles = 64;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    if (configs_.size() == kMostFiles) configs_.clear();
+    configs_[key] = std::move(config);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, SharedConfig> configs_;
+};
+ParsedConfigs& parsed_configs = *new ParsedConfigs;  // threads may outlive main()
+
+// The filters are large, and transformers computes them anew too.
+JsonUse without_mel_filters(const JsonItem& item) {
+  return item.key == "mel_filters" ? JsonUse::kSkip : JsonUse::kKeep;
+}
+
+JsonUse only_model_type(const JsonItem& item) {
+  return item.depth == 0 || item.key == "model_type" ? JsonUse::kKeep : JsonUse::kSkip;
 }
 
 // Nothing if there is no such file.
-std::optional<Config> read_config(const std::filesystem::path& path) {
+std::optional<std::string> read_config_file(const std::filesystem::path& path) {
   std::error_code absent;
   const uint64_t bytes = std::filesystem::file_size(path, absent);
   if (absent) return std::nullopt;
   if (bytes > kMaxConfigBytes)
     fail(SHMT_INVALID_ARGUMENT, "{} has {}; the limit is {}", quote(path.native()), human_bytes(bytes),
          human_bytes(kMaxConfigBytes));
-  std::ifstream in(path);
-  if (!in) fail_errno("cannot read {}", quote(path.native()));
-  try {
-    if (Config config = Config::parse(in, within_depth); config.is_object()) return config;
-  } catch (const Config::exception& error) {
-    const std::string_view reason = error.what();
-    fail(SHMT_INVALID_ARGUMENT, "{} is not valid JSON in UTF-8: {}", quote(path.native()),
-         printable(reason.substr(0, std::min<size_t>(reason.find("; last read"), 200))));
-  }
-  fail(SHMT_INVALID_ARGUMENT, "{} holds no JSON object", quote(path.native()));
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) fail_errno("cannot read {}", quote(path.native()));
+  std::string content(bytes, '\0');
+  content.resize(read_at(file.get(), std::as_writable_bytes(std::span(content)), 0));
+  return content;
+}
+
+// Null if there is no such file.
+SharedConfig read_config(const std::filesystem::path& path) {
+  const std::optional<std::string> content = read_config_file(path);
+  if (!content) return nullptr;
+  const bool describes_model = path.filename() == "config.json";
+  const ParsedConfigs::Key key{content->size(), std::hash<std::string>()(*content), describes_model};
+  if (SharedConfig known = parsed_configs.find(key)) return known;
+
+  const std::string subject = quote(path.native());
+  const JsonRules rules{.subject = subject,
+                        .max_bytes = kMaxConfigBytes,
+                        .max_depth = kMaxSettingsDepth,
+                        .python_numbers = describes_model};
+  auto config = std::make_shared<const Config>(
+      parse_json(*content, rules, {describes_model ? only_model_type : without_mel_filters}));
+  if (!config->is_object()) fail(SHMT_INVALID_ARGUMENT, "{} holds no JSON object", subject);
+  parsed_configs.add(key, config);
+  return config;
 }
 
 // A whole processor's settings have a part for each kind.
@@ -60,44 +109,57 @@ void inherit(Config& settings, const Config& from, const char* name) {
 }
 
 Config settings_in_folder(std::string_view kind, const std::filesystem::path& folder) {
-  const Config processor = read_config(folder / "processor_config.json").value_or(Config::object());
-  std::optional<Config> settings = part_for(kind, processor);
-  if (!settings && kind == "video") settings = read_config(folder / "video_preprocessor_config.json");
-  if (!settings) settings = read_config(folder / "preprocessor_config.json");
+  const SharedConfig processor = read_config(folder / "processor_config.json");
+  std::optional<Config> settings = processor ? part_for(kind, *processor) : std::nullopt;
+  const auto else_read = [&](const char* name) {
+    if (const SharedConfig own = settings ? nullptr : read_config(folder / name)) settings = *own;
+  };
+  if (kind == "video") else_read("video_preprocessor_config.json");
+  else_read("preprocessor_config.json");
   if (!settings) {
     fail(SHMT_INVALID_ARGUMENT,
          "the folder {} has no preprocessor_config.json, and no processor_config.json with settings for {}",
          quote(folder.native()), kind);
   }
-  inherit(*settings, processor, "processor_class");
+  if (processor) inherit(*settings, *processor, "processor_class");
   try {
-    inherit(*settings, read_config(folder / "config.json").value_or(Config::object()), "model_type");
+    if (const SharedConfig model = read_config(folder / "config.json"))
+      inherit(*settings, *model, "model_type");
   } catch (const Error&) {
-    // It may hold Python's Infinity, and matters only where the settings name no class.
+    // This file matters only where the settings name no class, and that has an error of its own.
   }
   return std::move(*settings);
+}
+
+// Nothing for a built-in name, and for what the daemon will refuse.
+std::optional<Config> settings_of(std::string_view kind, const Config& preset) {
+  if (preset.is_object()) {
+    Config settings = part_for(kind, preset).value_or(preset);
+    inherit(settings, preset, "processor_class");
+    return settings;
+  }
+  const auto* name = preset.get_ptr<const std::string*>();
+  std::error_code absent;
+  if (name == nullptr || std::ranges::count(kBuiltInPresets, *name) > 0 ||
+      !std::filesystem::is_directory(*name, absent))
+    return std::nullopt;
+  return settings_in_folder(kind, *name);
 }
 
 }  // namespace
 
 std::string with_model_settings(std::string_view kind, std::string recipe) {
-  Config parsed = Config::parse(recipe, within_depth, false);
-  if (!parsed.is_object() || !parsed.contains("preset")) return recipe;  // the daemon says what is wrong
-  Config& preset = parsed["preset"];
-  if (preset.is_string()) {
-    const std::string name = preset;
-    std::error_code absent;
-    if (std::ranges::count(kBuiltInPresets, name) > 0 || !std::filesystem::is_directory(name, absent))
-      return recipe;
-    preset = settings_in_folder(kind, name);
-  } else if (!preset.is_object()) {
-    return recipe;
-  } else if (std::optional<Config> part = part_for(kind, preset)) {
-    inherit(*part, preset, "processor_class");
-    preset = std::move(*part);
+  const auto choose = [](const JsonItem& item) {
+    return item.depth > 1 ? without_mel_filters(item) : JsonUse::kKeep;
+  };
+  Config parsed = parse_json(recipe, {"the recipe", kMaxConfigBytes, kMaxSettingsDepth + 1}, {choose});
+  if (auto settings = parsed.contains("preset") ? settings_of(kind, parsed["preset"]) : std::nullopt) {
+    parsed["preset"] = std::move(*settings);
+    recipe = parsed.dump();
   }
-  preset.erase("mel_filters");  // large, and transformers computes them anew too
-  return parsed.dump();
+  if (recipe.size() > kMaxRecipeBytes)
+    fail(SHMT_INVALID_ARGUMENT, "the recipe has {} bytes; the limit is {}", recipe.size(), kMaxRecipeBytes);
+  return recipe;
 }
 
 }  // namespace shmt

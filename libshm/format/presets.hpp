@@ -12,8 +12,8 @@ inline constexpr std::array<std::string_view, 10> kBuiltInPresets{
     "frame-cache", "qwen2-audio", "qwen2-vl", "qwen2.5-omni", "qwen2.5-vl",
     "qwen3-omni",  "qwen3-vl",    "waveform", "whisper",      "whisper-large-v3"};
 
-// How deep a recipe may nest.
-inline constexpr int kMaxRecipeDepth = 16;
+// How deep a model's settings may nest. A recipe that holds them has one level more.
+inline constexpr size_t kMaxSettingsDepth = 16;
 
 // The recipe with a folder replaced by the settings of its processor for this kind, found as transformers
 // finds them. The daemon opens no paths, so its clients do this. Throws InvalidArgument.

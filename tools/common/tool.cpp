@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <shmtensor/error.hpp>
 
+#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -25,9 +26,7 @@ Tool::Tool(const std::string& name, const std::string& description, const std::s
     : app_(std::make_unique<CLI::App>(description, name)) {
   app_->footer(examples + kExitHelp);
   app_->set_version_flag("--version", name + " " SHMT_VERSION);
-  app_->failure_message([](const CLI::App* app, const CLI::Error& error) {
-    return text("{}: {} (see --help)\n", app->get_name(), printable(error.what()));
-  });
+  app_->failure_message(describe_usage_error);
   option("--socket", "PATH", socket_, "Default: SHMTENSOR_SOCKET, else your own\ndaemon, else the service");
 }
 
@@ -53,7 +52,7 @@ void Tool::option(const std::string& names, const std::string& type, std::vector
 }
 
 void Tool::report(shmt_status status, const std::string& message) {
-  std::cerr << app_->get_name() << ": " << printable(message) << '\n';
+  std::cerr << app_->get_name() << ": " << abridged(message) << '\n';
   if (status_ != 0) return;
   status_ = status == SHMT_NOT_FOUND || status == SHMT_TIMEOUT ? kNotFound
             : status == SHMT_UNAVAILABLE                       ? kUnavailable

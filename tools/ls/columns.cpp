@@ -7,6 +7,7 @@
 
 #include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
+#include "tools/common/meta_line.hpp"
 #include "tools/common/tool.hpp"
 
 namespace shmt {
@@ -55,6 +56,8 @@ Json holders(const Row& row) {
 std::string show_plain(const Json& value) {
   return printable(value.is_string() ? value.get<std::string>() : value.dump());
 }
+
+std::string show_meta(const Json& meta) { return printable(meta_line(meta.get<std::string>(), false)); }
 
 std::string show_bytes(const Json& value) { return human_bytes(value.get<uint64_t>()); }
 
@@ -119,8 +122,8 @@ const std::vector<Column> kColumns{
     {"tensors", "TENSORS", Column::kList, "their names, types and shapes", tensors, show_tensor},
     {"queue", "QUEUE", Column::kList, "a queue's depth, oldest_age, claimed and dropped", queue, show_queue},
     {"holders", "HOLDERS", Column::kList, "the processes that hold it", holders, show_holder},
-    {"meta", "META", Column::kText, "its metadata",
-     [](const Row& row) { return Json::parse(row.entry.record().meta()); }, show_plain},
+    {"meta", "META", Column::kJsonText, "its metadata",
+     [](const Row& row) -> Json { return row.entry.record().meta(); }, show_meta},
 };
 
 }  // namespace

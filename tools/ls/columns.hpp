@@ -11,7 +11,7 @@ namespace shmt {
 using Json = nlohmann::ordered_json;
 
 struct Column {
-  enum Style { kText, kNumber, kList };
+  enum Style { kText, kNumber, kList, kJsonText };
 
   const char* name;  // also the JSON field
   const char* heading;

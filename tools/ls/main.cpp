@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "libshm/format/names.hpp"
+#include "tools/common/meta_line.hpp"
 #include "tools/common/tool.hpp"
 #include "tools/ls/summary.hpp"
 #include "tools/ls/table.hpp"
@@ -59,23 +60,30 @@ void sort_rows(std::vector<Row>& rows, const Column& column) {
 }
 
 // In ASCII, so that no key can steer a terminal.
+std::string ascii(const Json& value) { return value.dump(-1, ' ', true, Json::error_handler_t::replace); }
+
+std::string row_as_json(const Row& row, const std::vector<const Column*>& columns) {
+  std::string fields;
+  for (const Column* column : columns) {
+    const Json value = column->value(row);
+    if (column->style == Column::kList && value.is_null()) continue;
+    fields +=
+        text(R"({}"{}":{})", fields.empty() ? "" : ",", column->name,
+             column->style == Column::kJsonText ? meta_line(value.get<std::string>(), true) : ascii(value));
+  }
+  return '{' + fields + '}';
+}
+
 std::string render_json(const Inventory& inventory, const Listing& listing) {
-  const auto dump = [](const Json& value) {
-    return value.dump(-1, ' ', true, Json::error_handler_t::replace);
-  };
   Json stats;
   for (size_t i = 0; i < kCounters.size(); ++i) stats[kCounters[i].name] = inventory.counters[i];
-  Json whole{{"socket", inventory.socket}, {"daemon", name_of(inventory.daemon)}, {"stats", stats}};
-  if (listing.selection.any) whole["objects"] = Json::array();
   const auto columns = chosen_columns(listing);
-  for (const Row& row : inventory.rows) {
-    Json& object = whole["objects"].emplace_back();
-    for (const Column* column : columns) {
-      Json value = column->value(row);
-      if (column->style != Column::kList || !value.is_null()) object[column->name] = std::move(value);
-    }
-  }
-  return dump(whole) + '\n';
+  std::string rows;
+  for (const Row& row : inventory.rows) rows += (rows.empty() ? "" : ",") + row_as_json(row, columns);
+  return text(R"({{"socket":{},"daemon":"{}","stats":{}{}}})"
+              "\n",
+              ascii(inventory.socket), name_of(inventory.daemon), ascii(stats),
+              listing.selection.any ? R"(,"objects":[)" + rows + ']' : "");
 }
 
 size_t terminal_width() {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kGap = 2;
 constexpr size_t kNarrowestFirst = 12;
+// A wider cell pushes the rest of its own line aside, or one object would lengthen every line.
+constexpr size_t kWidestAligned = 64;
 
 using Cell = std::vector<std::string>;  // a list's items, or the one text
 
@@ -35,11 +37,13 @@ Cell cell_of(const Column& column, const Row& row) {
 std::string render_table(const std::vector<Row>& rows, const std::vector<const Column*>& columns,
                          size_t width) {
   std::vector<std::vector<Cell>> lines(rows.size() + 1);
-  std::vector<size_t> widths(columns.size());
+  std::vector<size_t> widths(columns.size()), aligned_widths(columns.size());
   for (size_t line = 0; line < lines.size(); ++line) {
     for (size_t i = 0; i < columns.size(); ++i) {
       lines[line].push_back(line == 0 ? Cell{columns[i]->heading} : cell_of(*columns[i], rows[line - 1]));
-      widths[i] = std::max(widths[i], display_width(joined(lines[line][i])) + kGap);
+      const size_t needed = display_width(joined(lines[line][i]));
+      widths[i] = std::max(widths[i], needed + kGap);
+      if (needed <= kWidestAligned) aligned_widths[i] = std::max(aligned_widths[i], needed + kGap);
     }
   }
 
@@ -48,6 +52,7 @@ std::string render_table(const std::vector<Row>& rows, const std::vector<const C
     return total - std::min(total, width);
   };
   const bool folded = excess() > 0;
+  if (folded || width == SIZE_MAX) widths = aligned_widths;
   const auto is_below = [&](size_t i) { return folded && i > 0 && columns[i]->style == Column::kList; };
   for (size_t i = 0; i < columns.size(); ++i) {
     if (is_below(i)) widths[i] = 0;
@@ -64,9 +69,10 @@ std::string render_table(const std::vector<Row>& rows, const std::vector<const C
         continue;
       }
       std::string shown = joined(cell);
-      if (display_width(shown) + kGap > widths[i]) table += std::exchange(shown, "") + '\n';
+      if (folded && i == 0 && display_width(shown) + kGap > widths[i])
+        table += std::exchange(shown, "") + '\n';
       table += columns[i]->style == Column::kNumber ? fmt::format("{:>{}}  ", shown, widths[i] - kGap)
-                                                    : fmt::format("{:<{}}", shown, widths[i]);
+                                                    : fmt::format("{:<{}}  ", shown, widths[i] - kGap);
     }
     table.erase(table.find_last_not_of(" \n") + 1);
     table += '\n' + below;

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
+#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/precompute/launcher.hpp"
 #include "tools/precompute/paths.hpp"
@@ -120,7 +122,8 @@ void set_option(PresetChoice& preset, const std::string& assignment) {
   if (equals == std::string::npos)
     throw CLI::ValidationError("--option", quote(assignment) + " is not NAME=VALUE");
   const std::string value = assignment.substr(equals + 1);
-  preset.options[assignment.substr(0, equals)] = nlohmann::json::accept(value) ? value : json_string(value);
+  preset.options[assignment.substr(0, equals)] =
+      try_parse_json(value).is_discarded() ? json_string(value) : value;
 }
 
 // Returns the option of the folder.
@@ -201,6 +204,7 @@ std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
 
   CLI::App app("Computes a dataset's audio features, video frames or image tensors into files.",
                "shm-precompute");
+  app.failure_message(describe_usage_error);
   app.footer(kFooter);
   app.set_version_flag("--version", "shm-precompute " SHMT_VERSION);
   app.require_subcommand(1);

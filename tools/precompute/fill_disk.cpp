@@ -31,10 +31,11 @@ class DiskFiller {
  public:
   explicit DiskFiller(SharedWork& shared)
       : shared_(shared),
+        recipe_(parse_recipe(shared.plan.kind, shared.plan.recipe)),
         job_{.kind = shared.plan.kind,
              .recipe = shared.plan.recipe,
              .cores = shared.cores_per_file,
-             .canonical_recipe = parse_recipe(shared.plan.kind, shared.plan.recipe).canonical_text(),
+             .canonical_recipe = recipe_.canonical_text(),
              .capacity = std::min(kLargestResult, shared.folder.settings().capacity),
              .capacity_flag = "--disk-capacity"},
         worker_(shared.limits) {
@@ -67,7 +68,7 @@ class DiskFiller {
  private:
   // Returns the SHA-256 of the content; or nothing, if that is changing.
   std::string identify(int media) {
-    job_.identity = identify_source(media, {}, false, {});
+    job_.identity = identify_source(media, {}, *recipe_.kind, {});
     const std::string content = content_named_by(job_.identity);
     return content.empty() ? hash_content(media, job_.identity, [](uint64_t) {}) : content;
   }
@@ -104,6 +105,7 @@ class DiskFiller {
   }
 
   SharedWork& shared_;
+  Recipe recipe_;
   ObjectJob job_;
   BufferRules buffers_{job_.capacity, kKeptResultBytes,
                        [](UniqueFd buffer) { return std::make_shared<UniqueFd>(std::move(buffer)); }};

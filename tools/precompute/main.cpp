@@ -66,7 +66,7 @@ class Run {
     try {
       parse_recipe(settings_.kind, recipe);
     } catch (const Error& error) {
-      std::fprintf(stderr, "shm-precompute: %s\n", error.what());
+      std::fprintf(stderr, "shm-precompute: %s\n", abridged(error.what()).c_str());
       return kExitUsage;
     }
     report_folder_ = report_folder(settings_, recipe);
@@ -136,7 +136,7 @@ class Run {
     if (outcome_.capped > 0)
       say(text("{} videos were capped, and have fewer frames a second (raise --max-frames, with --overwrite)",
                outcome_.capped));
-    if (!settings_.writes_cache_files()) say(text("recipe: {}", plan_.recipe));
+    if (!settings_.writes_cache_files()) say(text("recipe: {}", printable_json(plan_.recipe)));
     if (disk_ && disk_->has_dropped_any())
       say("the folder is at its capacity, so its longest unused results were dropped (raise "
           "--disk-capacity)");
@@ -195,7 +195,7 @@ int main(int argc, char** argv) {
     if (const auto* code = std::get_if<ExitCode>(&parsed)) return *code;
     return Run(std::get<Settings>(parsed)).execute();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "shm-precompute: %s\n", shmt::printable(error.what()).c_str());
+    std::fprintf(stderr, "shm-precompute: %s\n", shmt::abridged(error.what()).c_str());
     const auto* ours = dynamic_cast<const shmt::Error*>(&error);
     return ours != nullptr && ours->status() == SHMT_INTERRUPTED ? kExitInterrupted : kExitFailed;
   }

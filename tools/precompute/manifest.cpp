@@ -9,6 +9,7 @@
 #include "features/recipe/audio_recipe.hpp"
 #include "files/atomic_file.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/report.hpp"
 
@@ -39,23 +40,24 @@ struct Results {
   }
 };
 
-// Here and below entry by entry: as one JSON value in memory, a large manifest would take several times its
-// size.
+// Manifests are read and written entry by entry: as one JSON value, a large one would take several times its
+// size in memory.
 Entries entries_to_keep(const std::string& folder, const std::string& manifest, const Results& results) {
-  using Json = nlohmann::json;
   Entries kept;
   if (results.failed.empty() && results.plan.bad_records.empty()) return kept;
-  std::string section, source;
-  const auto visit = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (event == Json::parse_event_t::key) (depth == 1 ? section : source) = parsed;
-    const bool is_entry =
-        event == Json::parse_event_t::value && depth == 2 && section == "entries" && parsed.is_string();
-    if (is_entry && !results.has(source) && result_exists(folder + "/" + parsed.get<std::string>()))
-      kept.emplace(source, parsed);
-    return depth < 2;
+  const auto note_entry = [&](const JsonItem& item) {
+    if (item.depth < 2) return item.depth == 0 || item.key == "entries" ? JsonUse::kKeep : JsonUse::kSkip;
+    const std::string source(item.key);
+    const auto* name = item.value.get_ptr<const std::string*>();
+    if (name != nullptr && !results.has(source) && result_exists(folder + "/" + *name))
+      kept.emplace(source, *name);
+    return JsonUse::kSkip;
   };
-  std::ifstream in(manifest);
-  std::ignore = Json::parse(in, visit, false);
+  try {
+    parse_json(*std::ifstream(manifest).rdbuf(), {}, {note_entry});
+  } catch (const JsonError&) {
+    // There is none yet, or it is damaged from here on.
+  }
   return kept;
 }
 

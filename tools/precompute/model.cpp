@@ -6,6 +6,7 @@
 
 #include "features/recipe/recipe.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/presets.hpp"
 #include "tools/precompute/paths.hpp"
@@ -17,8 +18,7 @@ namespace {
 constexpr std::array kMelPresets{"qwen2.5-omni", "whisper-large-v3", "whisper", "qwen2-audio", "qwen3-omni"};
 
 std::string preset_of_folder(const std::string& folder) {
-  auto recipe =
-      nlohmann::json::parse(with_model_settings("audio", nlohmann::json{{"preset", folder + "/"}}.dump()));
+  auto recipe = parse_json(with_model_settings("audio", nlohmann::json{{"preset", folder + "/"}}.dump()), {});
   recipe["preset"].emplace("feature_extractor_type", "WhisperFeatureExtractor");
   const AudioPreset preset = std::get<AudioRecipe>(parse_recipe("audio", recipe.dump()).details).preset;
   if (preset.is_waveform())

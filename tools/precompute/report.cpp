@@ -7,7 +7,9 @@
 #include "files/atomic_file.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/user_text.hpp"
+#include "tools/precompute/lines.hpp"
 #include "tools/precompute/paths.hpp"
 
 namespace shmt::precompute {
@@ -19,12 +21,12 @@ using Json = nlohmann::json;
 bool read_failures(const std::string& path, const std::string& inputs, Survey& survey) {
   std::ifstream in(path);
   std::string line;
-  std::getline(in, line);
-  Json head = Json::parse(line, nullptr, false);
+  read_line(in, line);
+  Json head = try_parse_json(line);
   if (!head.is_object() || head["inputs"] != inputs) return false;
   uint64_t failures = 0;
-  while (std::getline(in, line)) {
-    Json problem = Json::parse(line, nullptr, false);
+  while (read_line(in, line)) {
+    Json problem = try_parse_json(line);
     if (!problem.contains("error") || !problem["path"].is_string()) continue;
     survey.failed.push_back(problem["path"]);
     ++failures;
@@ -37,6 +39,13 @@ bool read_failures(const std::string& path, const std::string& inputs, Survey& s
 
 std::string json_string(const std::string& bytes) {
   return Json(is_utf8(bytes) ? bytes : printable(bytes)).dump();
+}
+
+std::string printable_json(std::string_view json) {
+  // printable() spells the others as JSON does, but would make \x7f of DEL.
+  std::string spelled;
+  for (const char byte : json) spelled += byte == '\x7f' ? "\\u007f" : std::string(1, byte);
+  return printable(spelled);
 }
 
 std::string shard_name(Shard shard) { return text("shard{:03}of{:03}", shard.index, shard.count); }
@@ -60,8 +69,8 @@ void write_report(const std::string& folder, Shard shard, const std::string& inp
                    outcome.failures.size(), outcome.warnings.size(), outcome.did_not_fit));
   const auto add = [&](const char* key, const std::vector<Problem>& problems) {
     for (const Problem& problem : problems) {
-      file.append(text("\n{{\"path\": {}, \"{}\": {}}}", json_string(problem.subject), key,
-                       json_string(problem.reason)));
+      file.append(text("\n{{\"path\": {}, \"{}\": {}}}", printable_json(json_string(problem.subject)), key,
+                       printable_json(json_string(problem.reason))));
     }
   };
   add("error", outcome.failures);

@@ -29,5 +29,7 @@ Survey survey_shards(const std::string& folder, Shard own, const std::string& in
 
 // A JSON string. Bytes that are not UTF-8 appear as escapes.
 std::string json_string(const std::string& bytes);
+// The same one line of JSON, with escapes for the characters that would steer a terminal.
+std::string printable_json(std::string_view json);
 
 }  // namespace shmt::precompute

@@ -4,6 +4,7 @@
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
 
 namespace shmt::precompute {
 
@@ -13,7 +14,7 @@ Tally::Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool h
 }
 
 void Tally::add_warnings(const std::string& source, const std::string& meta) {
-  const auto parsed = nlohmann::json::parse(meta);
+  const auto parsed = parse_meta(meta);
   for (const auto& warning : parsed.at("warnings"))
     add(outcome_.warnings, "warning", {source, warning.get<std::string>()});
 }
@@ -21,7 +22,7 @@ void Tally::add_warnings(const std::string& source, const std::string& meta) {
 void Tally::succeeded(const std::string& source, const std::string& meta) {
   add_warnings(source, meta);
   ++outcome_.succeeded;
-  if (nlohmann::json::parse(meta).value("capped", false)) ++outcome_.capped;
+  if (parse_meta(meta).value("capped", false)) ++outcome_.capped;
   ++done_;
   refresh();
 }
@@ -52,7 +53,7 @@ void Tally::refresh() { progress_.update(done_); }
 void Tally::add(std::vector<Problem>& list, const char* label, const Problem& problem) {
   constexpr size_t kMaxPrinted = 20;
   if (!has_report_ || list.size() < kMaxPrinted) {
-    progress_.print(text("{}: {}: {}", label, printable(problem.subject), printable(problem.reason)));
+    progress_.print(text("{}: {}: {}", label, abridged(problem.subject), abridged(problem.reason)));
   }
   list.push_back(problem);
 }

@@ -6,6 +6,8 @@
 #include "files/atomic_file.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
+#include "tools/precompute/lines.hpp"
 #include "tools/precompute/report.hpp"
 
 namespace shmt::precompute {
@@ -20,8 +22,8 @@ std::string line_of(const std::string& path_as_json, const std::string& warning)
 WarningJournal::WarningJournal(const std::string& folder, Shard shard)
     : path_(text("{}/.precompute-warnings.{}.jsonl", folder, shard_name(shard))) {
   std::ifstream in(path_);
-  for (std::string line; std::getline(in, line);) {
-    auto pair = nlohmann::json::parse(line, nullptr, false);  // a kill may have cut the last line
+  for (std::string line; read_line(in, line);) {
+    auto pair = try_parse_json(line);  // a kill may have cut the last line
     if (pair.is_array() && pair[1].is_string()) earlier_.emplace(pair[0].dump(), pair[1]);
   }
 }
@@ -44,7 +46,7 @@ void WarningJournal::forget(Sources sources) {
 }
 
 void WarningJournal::record(const std::string& source, const std::string& meta) const {
-  const auto parsed = nlohmann::json::parse(meta);
+  const auto parsed = parse_meta(meta);
   for (const auto& warning : parsed.at("warnings")) {
     if (!(std::ofstream(path_, std::ios::app)
           << line_of(json_string(source), warning.get<std::string>()) << std::flush)) {

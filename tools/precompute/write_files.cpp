@@ -8,6 +8,7 @@
 #include "files/atomic_file.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/meta.hpp"
 #include "tools/precompute/work.hpp"
 #include "workers/worker_pool.hpp"
 
@@ -19,7 +20,7 @@ constexpr int kRefreshIntervalMs = 250;
 // Why the cache file of a result with this metadata would be of no use, if it would not.
 std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
   if (!plan.required_channels) return std::nullopt;
-  const int channels = nlohmann::json::parse(meta).at("source_channels");
+  const int channels = parse_meta(meta).at("source_channels");
   if (channels == *plan.required_channels) return std::nullopt;
   return text("spatial_audio needs {} channels, and the file has {} (--no-spatial-cache leaves it out)",
               *plan.required_channels, channels);
