@@ -21,7 +21,7 @@ struct Free {
   void operator()(std::byte* memory) const { std::free(memory); }
 };
 
-// Outlives a file, because fresh pages would cost more than a short clip's features.
+// Reused for the next file, because page faults would cost more than a short clip's features.
 struct Arena {
   std::unique_ptr<std::byte, Free> memory;
   uint64_t size = 0;

@@ -25,7 +25,7 @@ constexpr std::array kAlwaysAllowed{
     // Descriptors that it has. The sanitizers probe addresses by writing them to a pipe.
     "close", "fstat", "lseek", "newfstatat", "pipe", "pipe2", "poll", "ppoll", "pread64", "pwrite64",
     "pwritev", "read", "write", "writev",
-    // Itself.
+    // Calls that concern only this process.
     "clock_gettime", "clock_nanosleep", "exit", "exit_group", "getpid", "getrandom", "gettimeofday",
     "nanosleep", "restart_syscall", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "time"};
 
@@ -69,7 +69,7 @@ void confine() {
   allow("prctl", {argument_is(0, PR_SET_NAME)});
   allow("tgkill", {argument_is(0, getpid())});  // for abort()
   allow("clone", {argument_has(0, CLONE_THREAD, CLONE_THREAD)});
-  // A filter cannot read this one's flags. The C library falls back on clone.
+  // A filter cannot read clone3's flags. When it is refused, the C library uses clone.
   check_rule(seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0, nullptr));
   check_rule(seccomp_load(filter.get()));
 }

@@ -30,7 +30,7 @@ struct ObjectJob {
   std::string canonical_recipe;  // what the key stands for, which an upgraded worker may no longer compute
   uint64_t capacity = 0;         // a larger result could never be stored
   std::string capacity_flag;
-  uint64_t kept_bytes = 0;  // the buffer of a larger result does not come again
+  uint64_t kept_bytes = 0;  // a buffer that held a larger result is not reused
 
   static void fields(auto& self, auto& codec) {
     codec(self.kind, self.recipe, self.cores, self.identity.name, self.identity.probed_status,

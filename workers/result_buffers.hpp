@@ -13,7 +13,7 @@ namespace shmt {
 using SharedFd = std::shared_ptr<const UniqueFd>;
 
 struct BufferRules {
-  uint64_t bytes;       // of addresses; memory is taken as it is written
+  uint64_t bytes;       // address space; memory is taken as it is written
   uint64_t kept_bytes;  // a buffer that has taken more is not used again
   // Closing a large buffer takes a while, so the caller says how that is done.
   std::function<SharedFd(UniqueFd)> share;
@@ -21,7 +21,8 @@ struct BufferRules {
 
 class ResultBuffers {
  public:
-  // One that nobody else holds. A second lets the worker go on while its last result is copied out.
+  // A buffer that nobody else holds. Having a second lets the worker go on while its last result is copied
+  // out.
   SharedFd take(const BufferRules& rules);
   void drop_grown();
 

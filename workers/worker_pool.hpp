@@ -62,8 +62,8 @@ class WorkerPool {
     FrameReader reader;
     Done done;  // set while it has a job
     uint64_t job_number = 0;
-    uint64_t run_ns = 0;                     // of its job, as far as this process has been running too
-    std::deque<std::string> recent_sources;  // of which it may have a scan
+    uint64_t run_ns = 0;                     // its job's time, less any that this process was suspended
+    std::deque<std::string> recent_sources;  // it may still have their scans
     uint64_t counted_until_ns = 0;
     std::optional<uint64_t> unwanted_since_ns;
     ResultBuffers buffers;

@@ -74,7 +74,7 @@ void WorkerProcess::kill() const {
 }
 
 std::string WorkerProcess::reap() {
-  kill();  // in case it closed the channel and lives on; too late to change how a dying one ended
+  kill();  // it may live on without the channel; one that is dying keeps its exit status
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
   if (WIFSIGNALED(status)) return text("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));

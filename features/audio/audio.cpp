@@ -65,7 +65,7 @@ void write_waveform(const audio::Clip& clip, int channels, const AudioRecipe& re
 }
 
 std::vector<std::string> warnings_of(const audio::Source& source, const AudioRecipe& recipe, int64_t length) {
-  // Encoders' delays put the sound of a healthy file off by less.
+  // In a healthy file, an encoder's delay shifts the sound by less than this.
   constexpr double kNotableSeconds = 0.15;
   std::vector<std::string> warnings;
   if (source.damage)
@@ -103,7 +103,7 @@ std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Outpu
 std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output) {
   audio::FileBytes bytes(file.fd);
   audio::Framing framing = audio::inspect_framing(bytes);
-  if (recipe.track > 0) framing.suits_sndfile = false;  // what it reads has one track
+  if (recipe.track > 0) framing.suits_sndfile = false;  // libsndfile's formats have only one track
   try {
     if (const auto source = audio::open_with_sndfile(bytes, framing))
       return compute_from(*source, recipe, output);

@@ -24,7 +24,7 @@ class Clip {
   bool truncated() const { return truncated_; }
 
  private:
-  // Passes its memory on to the thread's next clip, because fresh pages cost more than the transform.
+  // The thread's next clip reuses this memory, because page faults cost more than computing the features.
   struct RecycledTracks {
     RecycledTracks();
     ~RecycledTracks();

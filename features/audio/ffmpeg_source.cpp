@@ -117,8 +117,8 @@ class FfmpegSource : public Source {
     }
   }
 
-  // Frames are joined end to end, so a jump ahead in their timestamps is time that the result lacks, unless
-  // it is aligned.
+  // Frames are joined end to end. Where their timestamps jump ahead, the result lacks that time, unless the
+  // option `align` fills it with silence.
   void check_timestamp() {
     const double length = static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
     slack_ = std::max(slack_, kSlackPackets * length);
@@ -126,7 +126,7 @@ class FfmpegSource : public Source {
       if (expected_time_) *expected_time_ += length;
       return;
     }
-    // A bare stream's timestamps are counted by its parser, in the first rate.
+    // A stream with no container gets its timestamps from the parser, which assumes the first sample rate.
     if (frame_->sample_rate != rate && (input_.format().iformat->flags & AVFMT_GENERIC_INDEX) != 0)
       return expected_time_.reset();
     const double now = seconds(frame_->pts);
@@ -209,9 +209,9 @@ class FfmpegSource : public Source {
   double slack_ = kSlackSeconds;
   std::optional<double> expected_time_;
   double gaps_ = 0;            // added up, since lost packets can each be too short to tell from jitter
-  Block held_;                 // decoded, and behind the silence that is owed
-  int64_t owed_frames_ = 0;    // of silence; below 0, of sound that comes before the video
-  int64_t filled_frames_ = 0;  // of the gaps
+  Block held_;                 // decoded, and waiting until the silence has been given out
+  int64_t owed_frames_ = 0;    // silence still to insert; if negative, early sound still to drop
+  int64_t filled_frames_ = 0;  // silence inserted into gaps so far
   std::vector<int16_t> zeros_;
 };
 

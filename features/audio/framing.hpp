@@ -12,7 +12,7 @@ namespace shmt::audio {
 struct Framing {
   bool suits_sndfile = false;          // WAV, AIFF, FLAC, or intact Ogg with one stream
   std::optional<std::string> damage;   // anywhere in the file
-  std::optional<std::string> bad_end;  // matters only to who reads to the end
+  std::optional<std::string> bad_end;  // matters only if the clip reaches the file's end
 };
 
 Framing inspect_framing(FileBytes& file);

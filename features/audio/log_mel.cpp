@@ -88,7 +88,7 @@ void log_mel_as(std::span<const float> samples, const LogMelShape& shape, std::b
       const V level = to_level(energy);
       batch_loudest = hn::Max(batch_loudest, level);
       if (frame < width) store_first<Dtype>(level, width - frame, out + at);
-      // The rows are too many for the processor to foresee.
+      // The CPU's own prefetcher cannot follow this many rows.
       if (frame + 3 * kLanes < width) __builtin_prefetch(out + at + 3 * kLanes, 1, 2);
       at += width;
     }

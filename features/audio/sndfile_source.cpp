@@ -8,7 +8,7 @@
 namespace shmt::audio {
 namespace {
 
-// Few system calls, and still in the cache when the samples are converted.
+// Large enough for few system calls, and small enough to stay in the CPU's cache until it is converted.
 constexpr int64_t kBlockBytes = 128 * 1024;
 
 class SndfileSource : public Source {

@@ -50,7 +50,7 @@ class Source {
   std::optional<std::string> bad_end_;
 };
 
-// What a libsndfile source throws at a packet that does not decode, because it cannot go on behind one.
+// What a libsndfile source throws at a packet that does not decode, because it cannot read on after one.
 struct DecodingStopped : std::runtime_error {
   using runtime_error::runtime_error;
 };

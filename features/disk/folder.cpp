@@ -18,8 +18,8 @@ namespace {
 
 constexpr size_t kContentDigits = 64;
 
-// Access times are often switched off. This fails on a read-only folder, from which nothing is deleted
-// either.
+// A use sets the modification time, because access times are often switched off. That fails in a read-only
+// folder, which is harmless, since nothing is deleted there.
 void mark_used(int file) { futimens(file, nullptr); }
 
 void share_folder(const std::string& path, gid_t group) {
@@ -117,7 +117,7 @@ void Folder::make_folder(const std::string& path) const {
 void Folder::make_shard(const std::string& path) const {
   make_folder(path);
   struct stat status {};
-  // Its maker may have been killed before it shared it.
+  // The process that made the folder may have been killed before it gave it to the group.
   if (settings_.group && stat(path.c_str(), &status) == 0 && status.st_uid == geteuid() &&
       (status.st_mode & S_IRWXG) == 0)
     share_folder(path, *settings_.group);

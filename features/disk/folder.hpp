@@ -17,7 +17,7 @@ inline constexpr uint64_t kMaxCapacity = uint64_t{1} << 50;
 struct FolderSettings {
   std::string path;
   uint64_t capacity = kMaxCapacity;
-  std::optional<gid_t> group;  // without one, what is made is its owner's alone
+  std::optional<gid_t> group;  // without one, only the owner may use new files
 };
 
 // Any thread may call it, and every call can block. Errors name the file. One that is damaged is deleted.

@@ -20,7 +20,7 @@ std::string checked_name(std::string_view hash, std::string_view suffix) {
   return text("{}{}{}", digits, crc32_text(text("shmtensor{}", digits)), suffix);
 }
 
-// Where the kernel does not say, a memo lasts as long as this process.
+// If the kernel gives no boot id, a random one makes memos last only as long as this process.
 const std::string& this_boot() {
   static const auto* const boot = [] {  // never freed: a thread may use it while the process exits
     auto* id = new std::string(std::to_string(random_u64()));

@@ -1,5 +1,5 @@
-// The names of the files in a folder of results. Each ends in a checksum of itself, by which a file is known
-// for ours without being opened.
+// The names of the files in a folder of results. Each name ends in its own checksum, so that our files can be
+// told from others without opening them.
 #pragma once
 
 #include <string>
@@ -14,7 +14,8 @@ inline constexpr unsigned kShards = 256;
 // `content` is the SHA-256 of the source.
 std::string result_name(std::string_view content, std::string_view canonical_recipe,
                         std::string_view decoders);
-// Of the memo of a source's content. Devices are numbered anew by each node and at each boot, and so is this.
+// The name of the memo that holds a source's SHA-256. It differs on each node and after each boot, because
+// device numbers do.
 std::string memo_name(const SourceIdentity& identity);
 bool is_own_name(std::string_view name);
 

@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::string_view kFormatVersion = "1";
 constexpr uint64_t kMaxHeaderBytes = 4 * kMiB;
-// It stays in a core's cache from its copy to its checksum.
+// A piece of this size stays in a core's cache between being copied and being checksummed.
 constexpr uint64_t kPieceBytes = 256 * kKiB;
 // A quote inside a JSON string is escaped, so no metadata can look like this.
 constexpr std::string_view kBeforeCrc = R"("crc32":")";

@@ -10,7 +10,7 @@
 
 namespace shmt::disk {
 
-// All of a result but its bytes.
+// A result's metadata, and its tensors' names, types and shapes.
 struct Description {
   std::string meta;
   std::vector<TensorSpec> tensors;
@@ -34,10 +34,10 @@ class ResultFile {
   // Reads the header. Throws Damaged; or Unsupported for another version of the format.
   ResultFile(int file, const std::string& name);
 
-  // The checksum covers it, so it is not proved until read() returns.
+  // It may be damaged until read() has verified the checksum, which covers the header too.
   const Description& description() const { return description_; }
-  // Throws Damaged, perhaps after the last piece. The pieces pass through memory of their own, so that a read
-  // that hangs holds none of the sink's.
+  // Throws Damaged, perhaps after the last piece. The pieces are read into a private buffer, so that a read
+  // that hangs can never write into the sink's memory.
   void read(const Sink& sink) const;
 
  private:

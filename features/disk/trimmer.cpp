@@ -16,12 +16,14 @@
 namespace shmt::disk {
 namespace {
 
-// With fewer files, or with one that is much of the share, chance would delete from a folder that has room.
+// A sample needs enough files, and no dominant one. Otherwise it could look full by chance while the folder
+// has room.
 constexpr size_t kLeastSampledFiles = 1024;
 constexpr uint64_t kLeastFilesInShare = 32;
 constexpr uint64_t kLooksPerShare = 25;
 constexpr uint64_t kBlockBytes = 4 * kKiB;
-// A writer adds to its temporary all the time. This allows for the clocks of other nodes.
+// A temporary file that has not changed for this long has lost its writer, even if other nodes' clocks are
+// off.
 constexpr time_t kStaleSeconds = 600;
 
 struct Sample {
@@ -79,7 +81,7 @@ void Trimmer::note_written(uint64_t bytes) {
   bytes_until_look_ -= static_cast<int64_t>(bytes);
   while (bytes_until_look_ <= 0) {
     const std::unique_lock lock(looking_, std::try_to_lock);
-    if (!lock) return;  // whoever has it checks again
+    if (!lock) return;  // the thread that holds the lock checks again
     if (look()) bytes_until_look_ = 0;
   }
 }
@@ -103,8 +105,9 @@ bool Trimmer::look() {
   sample.trim_to(share());
   if (sample.bytes < found_bytes) has_dropped_any_ = true;
   estimate_ = sample.bytes * kShards / shards;
-  // What was written during this look counts towards the next, and so does what a large file passed it by,
-  // unless this one saw every shard. The interval is random so that writers do not fall into step.
+  // Bytes written during this scan count towards the next one. So do those by which a large file overshot the
+  // interval, unless this scan covered every shard. The interval is random so that writers do not fall into
+  // step.
   const auto interval = static_cast<int64_t>(1 + random_u64() % (2 * share() / kLooksPerShare + 1));
   bytes_until_look_ += shards == kShards ? interval - due : interval;
   return shards < kShards && found_bytes - sample.bytes > share() / 5;

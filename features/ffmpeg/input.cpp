@@ -24,7 +24,8 @@ namespace {
 
 constexpr int kBufferBytes = 32 * 1024;
 
-// Formats that only name other files. The list serves the message; forbid_nested_opens() is the guard.
+// Formats that only name other files. This list only gives a clearer error: forbid_nested_opens() is what
+// stops them.
 constexpr const char* kListFormats = "hls,dash,concat,imf,sdp,vobsub,avisynth,vapoursynth";
 
 [[noreturn]] void refuse_list() {
@@ -128,7 +129,8 @@ const AVInputFormat& Input::detect_format() {
 }
 
 void Input::probe_streams() {
-  // Decoders meet their errors again later. The demuxer does not: it keeps the packets that it reads now.
+  // Only the demuxer's errors are noted here. It keeps the packets that it reads now and never reports on
+  // them again, whereas decoders repeat their errors.
   const ErrorLog log(format_.get());
   std::vector<AVDictionary*> options(format_->nb_streams);
   for (AVDictionary*& option : options) av_dict_set_int(&option, "max_pixels", kMaxFramePixels, 0);

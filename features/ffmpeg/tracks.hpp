@@ -13,7 +13,7 @@ inline std::span<AVStream*> streams_of(const AVFormatContext& format) {
   return {format.streams, format.nb_streams};
 }
 
-// The streams of a type, in the file's order. Cover art is none.
+// The streams of a type, in the file's order. Cover art does not count as video.
 std::vector<AVStream*> tracks_of(const AVFormatContext& format, AVMediaType type);
 
 // The track of that number, or else the main one. Throws BadMedia if there is none of the type, and

@@ -18,7 +18,7 @@ class BmpDecoder : public WholeDecoder {
     const auto field = [&](size_t offset, size_t bytes) { return number_at(file, offset, bytes, false); };
     const uint32_t header_bytes = field(14, 4);
     const bool is_old = header_bytes == kOldHeaderBytes;
-    // A negative height is of rows from top to bottom.
+    // A negative height means that the rows are stored from top to bottom.
     set_size(is_old ? field(20, 2) : std::abs(int64_t{static_cast<int32_t>(field(22, 4))}),
              field(18, is_old ? 2 : 4));
     const bool has_alpha = header_bytes >= 56 && field(30, 4) == kBitFields && field(66, 4) != 0;

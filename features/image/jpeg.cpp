@@ -1,7 +1,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-// These two need the above.
+// libjpeg's headers need the standard ones to come first.
 #include <jpeglib.h>
 
 #include <jerror.h>
@@ -38,7 +38,7 @@ class JpegDecoder : public Decoder {
     }
     if (info_.num_components == 1) about.colours = "grey";
     if (info_.num_components == 4) {
-      // As Adobe's programs write it, which Pillow takes for granted too.
+      // CMYK is taken to be inverted, as Adobe's programs write it and Pillow assumes.
       cmyk_ = {.colours = SampleLayout::Colours::kCmyk, .samples = 4, .inverted = true};
       cmyk_->describe(about);
     }

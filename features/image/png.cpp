@@ -1,4 +1,5 @@
-// Not through libpng, whose zlib takes several times as long to inflate as libdeflate does.
+// With libdeflate, this is about twice as fast as libpng and libspng, which inflate through zlib.
+// tests/fuzz/fuzz_png.cpp holds its results against libpng's.
 #include <libdeflate.h>
 
 #include <algorithm>

@@ -12,7 +12,7 @@
 namespace shmt::image {
 namespace {
 
-// libtiff's handlers are the whole process's.
+// libtiff has one error handler for the whole process.
 thread_local std::string first_tiff_message;
 
 void note_tiff_message(const char*, const char* pattern, va_list arguments) {

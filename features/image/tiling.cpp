@@ -52,7 +52,7 @@ Picture resized(Picture picture, Size to, Filter filter) {
   return ExactResizer(picture.size(), to, filter).resize(picture.view());
 }
 
-// The first picture is cut into tiles, and a second is one more.
+// The first picture is cut into tiles. A second one, the thumbnail, becomes one more tile.
 Tiles cut(std::vector<Picture> pictures, Size tile) {
   const Size whole = pictures[0].size();
   Tiles tiles{.size = tile, .grid = {whole.height / tile.height, whole.width / tile.width}};

@@ -84,7 +84,7 @@ void resample_rows(const FourRows& given, int inputs, const ExactFilter& filter,
   alignas(16) static constexpr uint8_t kNextTwo[16]{6, kNone, 9,  kNone, 7,     kNone, 10,    kNone,
                                                     8, kNone, 11, kNone, kNone, kNone, kNone, kNone};
   const auto first_two = hn::LoadDup128(bytes, kFirstTwo), next_two = hn::LoadDup128(bytes, kNextTwo);
-  // Copies, which the stores of bytes below cannot be taken to change.
+  // Local copies, because the compiler must assume that the byte stores below could change the originals.
   const FourRows in = given;
   const std::array<uint8_t*, 4> out = targets;
   const int precision = filter.precision, all_taps = filter.taps;

@@ -22,7 +22,7 @@ class ExactResizer {
 
   // Takes the rows of the input from `top` on, while they are still in the cache.
   void add_rows(RgbImage rows, int top, int count);
-  // Once it has them all. It can then take another picture.
+  // Call it after the last input row. The resizer can then take another picture.
   Picture finish();
 
   Picture resize(RgbImage image) {

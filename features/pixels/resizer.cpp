@@ -17,8 +17,8 @@ namespace shmt::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // The vertical pass comes first: it is the one that sees every input byte, and it needs no shuffle. `count`
-// is a multiple of 64. Hardware does not foresee reads across so many rows, so the next call's are fetched
-// here.
+// is a multiple of 64. The CPU's prefetcher cannot follow so many rows, so this prefetches those of the next
+// call.
 void blend_rows(RgbImage image, const float* weights, int taps, int rows_ahead, size_t count,
                 float* HWY_RESTRICT out) {
   const hn::CappedTag<float, 16> d;

@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// A worker keeps a few scans, and these take some 40 MB each.
+// A worker keeps a few scans, but no longer ones than this, which take about 40 MB each.
 constexpr size_t kMostPacketsKept = 1 << 20;
 
 Json describe_track(const AVStream& stream, size_t number) {

@@ -13,7 +13,7 @@ constexpr int kMaxTiles = 256;
 #define SHMT_CLIP_CROP \
   R"("size": {"shortest_edge": 224}, "default_to_square": false, "do_center_crop": true, "crop_size": 224)"
 
-// What a class leaves unsaid.
+// The defaults that all classes share.
 constexpr std::string_view kImageDefaults = R"({"do_resize": true, "resample": 3, "default_to_square": true,
   "do_rescale": true, "rescale_factor": 0.00392156862745098, "do_normalize": true, "image_mean": 0.5,
   "image_std": 0.5, "do_convert_rgb": null})";

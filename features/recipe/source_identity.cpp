@@ -22,7 +22,7 @@ namespace {
 
 // Time stamps are coarse and inodes are reused, so a file this young may change and keep its identity.
 constexpr std::chrono::seconds kSettled{2};
-// Where they have fractions of a second, they move on at least this often.
+// Time stamps that have fractions of a second advance at least this often.
 constexpr std::chrono::nanoseconds kLongestTick = std::chrono::milliseconds(11);
 constexpr std::string_view kByContent = "sha256:";
 
@@ -73,7 +73,8 @@ std::chrono::nanoseconds time_since_change(const struct stat& status) {
          std::chrono::nanoseconds(status.st_ctim.tv_nsec);
 }
 
-// Of two sealed files, and several times as fast as hashing one. A hole would take memory when it is mapped.
+// Comparing two sealed files is several times as fast as hashing one. Sparse ones are left out, because
+// reading their holes through a mapping would take memory.
 bool have_same_bytes(int one, int other) {
   const uint64_t size = file_size(one);
   const auto is_dense = [&](int fd) {
@@ -134,7 +135,8 @@ bool read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
   if (last_write(after) != last_write(before)) fail_changed();
   if (identity.name.empty() || is_sealed(fd)) return is_hashed;
   if (is_hashed) {
-    // A probe's result is this file's alone. Any other serves all who have the same content.
+    // A probe's result is only used for this file, so its status is proof enough. Other results serve every
+    // file with the same content, so they are hashed again.
     const bool status_vouches = for_probe && identity.probed_status == by_status(after);
     if (!status_vouches && by_content(fd) != identity.name) fail_changed();
   } else if (!identity.name.ends_with(":" + last_write(after))) {

@@ -1,4 +1,4 @@
-// Which content a descriptor has, and that it keeps it. These calls can block.
+// Identifies a file's content, and checks that it does not change while it is read. These calls can block.
 #pragma once
 
 #include <functional>
@@ -12,8 +12,8 @@
 namespace shmt {
 
 struct SourceIdentity {
-  // The device, inode, size and change time; or the SHA-256 of the content, where those could be another
-  // file's too.
+  // The device, inode, size and change time; or the SHA-256 of the content, for a file so new that its status
+  // could stay the same through a change.
   std::string name;
   // Of a probed file that is named by its content: its status when it was hashed.
   std::string probed_status;

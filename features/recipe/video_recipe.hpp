@@ -20,7 +20,7 @@ inline constexpr int64_t kMaxSampledFrames = 65536;
 // The models take frames in pairs.
 inline constexpr int kFramesPerPatch = 2;
 
-// Whose rules choose the frames and their size, and resize them.
+// Which reference library is followed in choosing the frames, sizing and resizing them.
 enum class VideoRules : uint8_t { kQwenUtilities, kQwen2Processor, kQwen3Processor };
 
 // docs/video.md defines each field.

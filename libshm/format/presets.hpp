@@ -7,7 +7,7 @@
 
 namespace shmt {
 
-// Of all kinds. Such a name wins over a folder of the same name.
+// The built-in names of audio, video and images. Such a name wins over a folder of the same name.
 inline constexpr std::array<std::string_view, 10> kBuiltInPresets{
     "frame-cache", "qwen2-audio", "qwen2-vl", "qwen2.5-omni", "qwen2.5-vl",
     "qwen3-omni",  "qwen3-vl",    "waveform", "whisper",      "whisper-large-v3"};

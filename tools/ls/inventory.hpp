@@ -15,7 +15,7 @@ const char* name_of(DaemonState state);
 
 struct Row {
   Snapshot entry;
-  std::vector<TensorSpec> tensors;        // none if only a newer release can read them
+  std::vector<TensorSpec> tensors;        // none for a queue, or if the record is damaged
   std::vector<LeaseTableHeader> holders;  // one for each lease
   double age;
   std::optional<double> expires_in;

@@ -13,7 +13,7 @@
 namespace shmt::precompute {
 namespace {
 
-// Of addresses. Memory is taken as a result is written.
+// Only address space is reserved. Memory is taken as a result is written.
 constexpr uint64_t kLargestResult = 64 * kGiB;
 constexpr uint64_t kKeptResultBytes = 128 * kMiB;
 

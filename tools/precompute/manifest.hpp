@@ -1,5 +1,5 @@
-// The files that map each clip's path to its cache file. A run in which anything fails may have lost sight of
-// good files, so it keeps the earlier entries whose files are still there.
+// The files that map each clip's path to its cache file. After any failure, a run may not know of every good
+// file, so it keeps the earlier entries whose files are still there.
 #pragma once
 
 #include "tools/precompute/tally.hpp"

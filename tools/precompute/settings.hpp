@@ -60,7 +60,7 @@ struct Settings {
   bool keep = false;
   std::string socket;
 
-  // One for each source, for trainers to load. Otherwise the results are for a daemon.
+  // Whether it writes a file for each source, for trainers to load. Otherwise the results are for a daemon.
   bool writes_cache_files() const { return !publish && disk.path.empty(); }
 };
 

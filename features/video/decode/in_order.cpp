@@ -77,7 +77,7 @@ Pass paint_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t
   });
 }
 
-// A guess may be too low for the recipe although the video is not.
+// The guessed number of frames may be too low for the recipe although the true number is enough.
 std::optional<Sampling> sample_guess(const Job& job) {
   try {
     return sample_frames(job.recipe, job.timeline.clock);
@@ -86,7 +86,7 @@ std::optional<Sampling> sample_guess(const Job& job) {
   }
 }
 
-// Of a whole pass. Nothing if it has borne the guess out.
+// The clock that a whole pass has counted, or nothing if that confirms the timeline's guess.
 std::optional<FrameClock> corrected_clock(const FrameClock& guess, const Pass& pass) {
   if (pass.frames == guess.frames()) return std::nullopt;
   const bool has_timestamps = guess.has_timestamps() && std::ssize(pass.timestamps) == pass.frames;

@@ -77,7 +77,7 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
     if (!skip) checker.expect(position);
     if (decoder_->codec_id != AV_CODEC_ID_AV1) {
       decoder_->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
-    } else if (skip) {  // its decoders take no such order
+    } else if (skip) {  // this codec's decoders cannot be told to skip
       av_shrink_packet(packet_.get(), static_cast<int>(traits.needed_bytes));
     }
     packet_->pts = position;
@@ -94,8 +94,8 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
          !is_hidden_reordering_at(position + 1);
 }
 
-// Some muxers stamp packets in the order they come, B-pictures or not. HEVC's need not be out of order, so
-// there the decoder's word counts.
+// Some muxers stamp packets in the order they come, B-pictures or not. In HEVC a B-picture need not be
+// reordered, so there it depends on whether the decoder reports reordering.
 bool RunDecoder::hides_reordering(const PacketTraits& traits) const {
   return timeline_.reorder_depth == 0 &&
          (traits.bidirectional || (decoder_->codec_id == AV_CODEC_ID_HEVC && decoder_->has_b_frames > 0));

@@ -8,7 +8,7 @@
 namespace shmt::video {
 
 // Decodes only what the sampled frames depend on, keyframe intervals side by side. Gives nullopt if the
-// timeline is not trusted, or if the stream turns out to betray it.
+// timeline is not trusted, or if the stream turns out to contradict it.
 std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> source);
 
 // Decodes one frame, and gives nullopt as above. In both, `source` may be null.

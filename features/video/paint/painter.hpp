@@ -9,7 +9,7 @@
 
 namespace shmt::video {
 
-// One thread's way from decoded frames to their slots of the canvas.
+// Converts and resizes decoded frames into their slots of the canvas. Each thread has its own.
 class Painter {
  public:
   explicit Painter(const Canvas& canvas);

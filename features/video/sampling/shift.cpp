@@ -36,7 +36,7 @@ void shift_to_cheaper_frames(Sampling& sampling, const Timeline& timeline, doubl
   const std::vector<int64_t> wanted = sampling.frames;
   std::vector<int64_t>& chosen = sampling.frames;
 
-  // No frame passes the place of a neighbour, so each always has its own place left to choose.
+  // A frame never moves past a neighbour's original position, so staying where it is always remains possible.
   Progress forwards(timeline);
   for (size_t i = 0; i < wanted.size(); ++i) {
     const int64_t low = i == 0 ? sampling.first : std::max(wanted[i - 1], chosen[i - 1]) + 1;
@@ -53,7 +53,7 @@ void shift_to_cheaper_frames(Sampling& sampling, const Timeline& timeline, doubl
     forwards.reach(chosen[i]);
   }
 
-  // Where the decoder passes a frame's own place anyway, on its way to a later one, the shift buys nothing.
+  // A shift saves nothing where the original frame is decoded anyway, on the way to a later one.
   Progress backwards(timeline);
   for (size_t i = wanted.size(); i-- > 0;) {
     if (backwards.extra_packets(wanted[i]) == 0) chosen[i] = wanted[i];

@@ -12,7 +12,7 @@ struct Track {
 // A file's video stream, ready to be read from its first packet.
 class Source {
  public:
-  // Without the hints of a probe, a decoder may drop frames of a stream whose timestamps are wrong.
+  // Unless FFmpeg has probed the stream, a decoder may drop frames of a stream whose timestamps are wrong.
   enum class Probing : uint8_t { kIfNeeded, kAlways };
 
   // Throws BadMedia if there is no such stream, or if its pictures are over the limit.

@@ -49,7 +49,7 @@ double Timing::stated_rate() const {
   constexpr double kFfmpegDefault = 25;
   const AVStream& stream = source_.stream();
   const auto is_rate = [](AVRational rate) { return rate.num > 0 && rate.den > 0; };
-  // To a bare stream FFmpeg gives its default as the average.
+  // For a stream with no container, FFmpeg's average rate is only its default.
   if (const AVRational coded = ffmpeg::coded_frame_rate(stream); source_.is_bare() && is_rate(coded))
     return av_q2d(coded);
   if (is_rate(stream.avg_frame_rate)) return av_q2d(stream.avg_frame_rate);
