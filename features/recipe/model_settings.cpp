@@ -25,8 +25,8 @@ void ModelSettings::refuse_class(const std::string& name, const char* kind) cons
   if (!name.empty())
     fail(SHMT_UNSUPPORTED, "the processor class {} is not reproduced for {}", quote(name), kind);
   if (has("model_type"))
-    fail(SHMT_UNSUPPORTED, "the {} processor of model type {} is not reproduced", kind,
-         quote(text_of("model_type")));
+    fail(SHMT_UNSUPPORTED, "the processor of model type {} is not reproduced for {}",
+         quote(text_of("model_type")), kind);
   fail(SHMT_UNSUPPORTED, "the settings name no processor class for {}, and no model_type", kind);
 }
 

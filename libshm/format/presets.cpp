@@ -108,6 +108,12 @@ void inherit(Config& settings, const Config& from, const char* name) {
   if (!settings.contains(name) && from.contains(name)) settings[name] = from[name];
 }
 
+bool names_class(const Config& settings) {
+  return std::ranges::any_of(std::array{"feature_extractor_type", "image_processor_type",
+                                        "video_processor_type", "processor_class", "model_type"},
+                             [&](const char* name) { return settings.contains(name); });
+}
+
 Config settings_in_folder(std::string_view kind, const std::filesystem::path& folder) {
   const SharedConfig processor = read_config(folder / "processor_config.json");
   std::optional<Config> settings = processor ? part_for(kind, *processor) : std::nullopt;
@@ -126,7 +132,7 @@ Config settings_in_folder(std::string_view kind, const std::filesystem::path& fo
     if (const SharedConfig model = read_config(folder / "config.json"))
       inherit(*settings, *model, "model_type");
   } catch (const Error&) {
-    // This file matters only where the settings name no class, and that has an error of its own.
+    if (!names_class(*settings)) throw;  // otherwise that file is not needed
   }
   return std::move(*settings);
 }

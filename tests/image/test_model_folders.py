@@ -42,6 +42,17 @@ def test_a_change_that_keeps_the_size_and_the_time_is_seen(client, tmp_path):
         side(client, tmp_path)
 
 
+def test_a_damaged_config_matters_only_where_the_settings_name_no_class(client, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "vit",}')
+    (tmp_path / "preprocessor_config.json").write_text('{"size": 40}')
+    with pytest.raises(shmtensor.InvalidArgument, match=r'/config\.json" is not valid JSON'):
+        side(client, tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(
+        '{"size": 40, "image_processor_type": "ViTImageProcessor"}'
+    )
+    assert side(client, tmp_path) == 40
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
