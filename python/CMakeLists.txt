@@ -7,12 +7,12 @@ if(SKBUILD_SABI_COMPONENT)
   set(runtime_suffix -abi3)
 endif()
 nanobind_add_module(_native ${abi} NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  native/arguments.cpp native/client.cpp native/content.cpp native/module.cpp native/queues.cpp
-  native/sources.cpp native/views.cpp native/waiting.cpp)
+  native/arguments.cpp native/arrays.cpp native/client.cpp native/content.cpp native/module.cpp
+  native/queues.cpp native/sources.cpp native/spare_memory.cpp native/views.cpp native/waiting.cpp)
 target_compile_options(nanobind-static${runtime_suffix} PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE shmtensor)
-# A C++ runtime that is linked in must not meet the server's.
+# Exports only the module's entry, so that a C++ runtime linked in here cannot clash with the process's own.
 target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 
 if(SKBUILD)

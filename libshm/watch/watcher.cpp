@@ -20,7 +20,7 @@ namespace {
 
 using Word = const std::atomic<uint32_t>;
 
-constexpr size_t kWordsPerThread = 127;  // and one that tells it of new ones
+constexpr size_t kWordsPerThread = 127;  // futex_waitv takes 128, and one is the shard's `changes`
 constexpr uint64_t kLapseInterval = 250 * kMillisecond;
 constexpr uint64_t kPollInterval = 5 * kMillisecond;
 
@@ -65,7 +65,8 @@ struct Watcher::Shared {
     const uint32_t now = first.arm();
     const bool lapsed = for_lapse && first.has_lapsed();
     const uint64_t winners = first.winners();
-    // Where only some can win, one that was told may have been cancelled since.
+    // A queue's waiters are looked at even with no change: one that was told of a message may have been
+    // cancelled.
     if (std::exchange(group.seen, now) == now && !lapsed && !(for_lapse && winners != UINT64_MAX)) return;
     uint64_t told = 0;
     for (auto watch = group.watches.begin(); watch != group.watches.end() && (lapsed || told < winners);) {
@@ -76,6 +77,7 @@ struct Watcher::Shared {
     }
   }
 
+  // A shard's thread. It ends, with the shard, at the first check for lapses that finds nothing to watch.
   void serve(Shard& shard) {
     std::vector<FutexWaiter> words;
     uint64_t next_lapse_ns = now_ns() + kLapseInterval;
@@ -92,8 +94,12 @@ struct Watcher::Shared {
           ++group;
         }
       }
+      if (for_lapse && shard.groups.empty()) {
+        shards.remove_if([&](const Shard& each) { return &each == &shard; });
+        return;
+      }
       lock.unlock();
-      sleep_on_all(words, words.size() > 1 ? next_lapse_ns : kForever);
+      sleep_on_all(words, next_lapse_ns);
     }
   }
 
@@ -117,7 +123,7 @@ Watcher::Watcher() : shared_(std::make_shared<Shared>()), fork_depth_(fork_depth
 
 Watcher::~Watcher() {
   if (fork_depth_ != fork_depth()) {
-    // Kept for good, since a thread of the parent may have been changing it.
+    // Leaked, because a thread of the parent may have been changing it at the fork.
     new (std::nothrow) std::shared_ptr(shared_);
     return;
   }
@@ -178,7 +184,7 @@ void Watcher::cancel(uint64_t number) {
   watches.erase(number);
   if (!watches.empty()) return;
   shard->groups.erase(word);
-  Shared::wake(*shard);  // or it could take a wake that is meant for one consumer
+  Shared::wake(*shard);  // so that it stops sleeping on this word, where it could use up a consumer's wake
 }
 
 std::optional<shmt_event> Watcher::next_event() {

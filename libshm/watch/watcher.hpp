@@ -1,5 +1,5 @@
 // Waits for many things at once, for event loops. A thread sleeps on up to 127 futexes, and all the keys of
-// an instance share 1,024, so the threads are few however many wait.
+// an instance share 1,024, so the threads are few however many wait. A thread with nothing to watch ends.
 #pragma once
 
 #include <atomic>
@@ -27,7 +27,7 @@ class Watch {
   virtual uint32_t arm() { return word(); }
   // What to report, once it is worth trying again.
   virtual std::optional<shmt_status> outcome() = 0;
-  // Whether something that wakes nobody has ended every wait on this word.
+  // Whether every wait on this word is over for a reason that wakes nobody, such as the daemon's end.
   virtual bool has_lapsed() = 0;
   // How many of the watches on this word can succeed.
   virtual uint64_t winners() const { return UINT64_MAX; }

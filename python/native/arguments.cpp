@@ -1,5 +1,9 @@
 #include "python/native/arguments.hpp"
 
+#include <nanobind/stl/string_view.h>
+
+#include <charconv>
+
 namespace shmtensor::python {
 namespace {
 
@@ -36,5 +40,21 @@ int64_t integer_of(nb::handle value, const char* what) {
 }
 
 bool truth_of(nb::handle value) { return static_cast<bool>(nb::bool_(value)); }
+
+void set_placement(PutOptions& options, nb::handle value) {
+  std::string_view text;
+  nb::try_cast(value, text, false);
+  if (text == "pool") return;
+  options.placement = text == "named" ? SHMT_NAMED : SHMT_CUDA;
+  if (text == "named" || text == "cuda") return;
+  if (text.starts_with("cuda:")) {
+    const auto [end, error] = std::from_chars(text.begin() + 5, text.end(), options.device);
+    if (error == std::errc() && end == text.end() && options.device >= 0) return;
+  }
+  const nb::str shown = nb::steal<nb::str>(PyUnicode_FromFormat("%.40R", value.ptr()));
+  if (!shown.is_valid()) throw nb::python_error();
+  throw InvalidArgument("unknown placement " + std::string(shown.c_str()) +
+                        " (known: pool, named, cuda, cuda:N)");
+}
 
 }  // namespace shmtensor::python

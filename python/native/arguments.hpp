@@ -14,10 +14,11 @@ namespace nb = nanobind;
 // For the binding of a function that takes a user's value, which may be None.
 inline auto any() { return nb::arg().none(); }
 
-// These raise TypeError.
 std::string text_of(nb::handle value, const char* what);
 double seconds_of(nb::handle value, const char* what, double for_none);
 int64_t integer_of(nb::handle value, const char* what);
 bool truth_of(nb::handle value);
+// From "pool", "named", "cuda" or "cuda:N". Only the last sets the device.
+void set_placement(PutOptions& options, nb::handle value);
 
 }  // namespace shmtensor::python

@@ -16,46 +16,44 @@ using Value = nb::handle;
 
 std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-PutOptions to_options(std::string meta, Value ttl, Value timeout, Value evictable, Value placement,
-                      int32_t device = 0) {
-  PutOptions options{std::move(meta), seconds_of(ttl, "ttl", kForever), seconds_of(timeout, "timeout", 0),
-                     truth_of(evictable)};
-  if (!nb::isinstance<nb::str>(placement) || PyUnicode_CompareWithASCIIString(placement.ptr(), "pool") != 0) {
-    const nb::object where =
-        nb::module_::import_("shmtensor._arguments").attr("placement_of")(placement, device);
-    options.placement = static_cast<shmt_placement>(nb::cast<int>(where[0]));
-    options.device = nb::cast<int32_t>(where[1]);
-  }
-  return options;
+PutOptions to_options(std::string meta, Value ttl, Value timeout, Value evictable) {
+  return {std::move(meta), seconds_of(ttl, "ttl", kForever), seconds_of(timeout, "timeout", 0),
+          truth_of(evictable)};
 }
 
-void put(const Client& client, Value key, Value tensors, Value meta, Value ttl, Value timeout,
+// False, with nothing done, if the tensors have to be made a Content first.
+bool put(const Client& client, Value key, Value tensors, std::string meta, Value ttl, Value timeout,
          Value evictable, Value placement, Value overwrite) {
   const std::string name = text_of(key, "the key");
-  Content content(tensors, meta);
-  PutOptions options =
-      to_options(std::move(content.meta), ttl, timeout, evictable, placement, content.device);
-  options.nesting = std::move(content.nesting);
-  options.cuda_stream = content.cuda_stream;
+  Content arrays;
+  const Content* content = arrays.read(tensors);
+  if (content == nullptr) return false;
+  PutOptions options = to_options(std::move(meta), ttl, timeout, evictable);
+  options.device = content->device;
+  set_placement(options, placement);
+  options.nesting = content->nesting;
+  options.cuda_stream = content->cuda_stream;
   options.overwrite = truth_of(overwrite);
-  without_gil([&] { client.put(name, content.tensors, options); });
+  without_gil([&] { client.put(name, content->tensors, options); });
+  return true;
 }
 
-Draft create(const Client& client, Value key, const nb::list& tensors, Value meta, Value ttl, Value timeout,
-             Value evictable, Value placement, Value overwrite) {
+Draft create(const Client& client, Value key, const nb::list& tensors, std::string meta, Value ttl,
+             Value timeout, Value evictable, Value placement, Value overwrite) {
   const std::string name = text_of(key, "the key");
   std::vector<TensorSpec> specs;
   for (const nb::handle tensor : tensors) specs.push_back(to_spec(tensor));
-  PutOptions options = to_options(meta_text(meta), ttl, timeout, evictable, placement);
+  PutOptions options = to_options(std::move(meta), ttl, timeout, evictable);
+  set_placement(options, placement);
   options.overwrite = truth_of(overwrite);
   return without_gil([&] { return client.create(name, specs, options); });
 }
 
 Stream create_stream(const Client& client, Value key, const Shape& row_shape, int dtype, Value max_rows,
-                     Value meta, Value ttl, Value timeout, Value evictable) {
+                     std::string meta, Value ttl, Value timeout, Value evictable) {
   const std::string name = text_of(key, "the key");
   const int64_t rows = integer_of(max_rows, "max_rows");
-  const PutOptions options = to_options(meta_text(meta), ttl, timeout, evictable, nb::str("pool"));
+  const PutOptions options = to_options(std::move(meta), ttl, timeout, evictable);
   return without_gil(
       [&] { return client.create_stream(name, row_shape, static_cast<shmt_dtype>(dtype), rows, options); });
 }
@@ -86,7 +84,8 @@ nb::object compute(const Client& client, Value kind, Value source, const std::st
   const std::string kind_name = text_of(kind, "the kind");
   std::deque<Memory> contents;
   const Media media = to_media(source, contents);
-  const PutOptions put = to_options({}, ttl, nb::none(), nb::bool_(false), placement);
+  PutOptions put{.ttl = seconds_of(ttl, "ttl", kForever)};
+  set_placement(put, placement);
   ComputeOptions options{.timeout = seconds_of(timeout, "timeout", kForever),
                          .keep = truth_of(keep),
                          .placement = put.placement,

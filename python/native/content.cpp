@@ -3,16 +3,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 
+#include "python/native/arrays.hpp"
+
 namespace shmtensor::python {
 namespace {
-
-// Never released, like the module that uses it.
-nb::handle imported(const char* module, const char* name) {
-  return nb::object(nb::module_::import_(module).attr(name)).release();
-}
 
 // From the buffer protocol's code for an aligned element in this machine's byte order.
 std::optional<shmt_dtype> dtype_of_format(std::string_view format) {
@@ -25,19 +23,6 @@ std::optional<shmt_dtype> dtype_of_format(std::string_view format) {
   return index < kTypes.size() ? std::optional(kTypes[index]) : std::nullopt;
 }
 
-struct Helpers {
-  nb::handle array_type = imported("numpy", "ndarray");
-  nb::handle prepare = imported("shmtensor._content", "prepare");
-  nb::handle meta_text = imported("shmtensor._arguments", "meta_text");
-};
-
-// Not a static that is initialised once: an import can give up the GIL to a thread that would wait for that.
-const Helpers& helpers() {
-  static const Helpers* loaded = nullptr;
-  if (loaded == nullptr) loaded = new Helpers;
-  return *loaded;
-}
-
 }  // namespace
 
 TensorSpec to_spec(nb::handle fields) {
@@ -45,17 +30,33 @@ TensorSpec to_spec(nb::handle fields) {
           nb::cast<Shape>(fields[2])};
 }
 
-std::string meta_text(nb::handle meta) {
-  return meta.is_none() ? "" : nb::cast<std::string>(helpers().meta_text(meta));
+Content::Content(nb::handle sources, std::string nesting_json, int32_t ordinal, uintptr_t stream)
+    : nesting(std::move(nesting_json)),
+      device(ordinal),
+      cuda_stream(reinterpret_cast<void*>(stream)),
+      sources_(nb::borrow(sources)) {
+  for (const nb::handle source : sources) {
+    const Memory& memory = memory_.emplace_front(source[3], nb::cast<size_t>(source[4]), Memory::kReadable);
+    TensorSpec& tensor = tensors.emplace_back(to_spec(source));
+    tensor.data = memory.data();
+    tensor.nbytes = memory.size();
+    tensor.on_device = nb::cast<bool>(source[5]);
+  }
 }
 
-Content::Content(nb::handle given, nb::handle given_meta) {
-  if (add_plain_arrays(given)) {
-    meta = meta_text(given_meta);
-  } else {
-    tensors.clear();
-    add_prepared(prepared_ = helpers().prepare(given, given_meta));
+const Content* Content::read(nb::handle given) {
+  if (!PyDict_CheckExact(given.ptr()))
+    return nb::isinstance<Content>(given) ? nb::inst_ptr<Content>(given) : nullptr;
+  for (const auto [name, array] : nb::borrow<nb::dict>(given)) {
+    std::string text;
+    if (!is_plain_array(array) || !nb::try_cast(name, text, false)) return nullptr;
+    const Py_buffer* layout = memory_.emplace_front(array).layout();
+    const auto dtype = layout != nullptr ? dtype_of_format(layout->format) : std::nullopt;
+    if (!dtype) return nullptr;
+    tensors.push_back({std::move(text), *dtype, Shape(layout->shape, layout->shape + layout->ndim),
+                       layout->buf, static_cast<size_t>(layout->len)});
   }
+  return this;
 }
 
 size_t Content::nbytes() const {
@@ -64,33 +65,13 @@ size_t Content::nbytes() const {
   return bytes;
 }
 
-bool Content::add_plain_arrays(nb::handle given) {
-  if (!PyDict_CheckExact(given.ptr())) return false;
-  for (const auto [name, array] : nb::borrow<nb::dict>(given)) {
-    std::string text;
-    if (!array.type().is(helpers().array_type) || !nb::try_cast(name, text, false)) return false;
-    const Py_buffer* layout = memory_.emplace_back(array).layout();
-    const auto dtype = layout != nullptr ? dtype_of_format(layout->format) : std::nullopt;
-    if (!dtype) return false;
-    tensors.push_back({std::move(text), *dtype, Shape(layout->shape, layout->shape + layout->ndim),
-                       layout->buf, static_cast<size_t>(layout->len)});
-  }
-  return true;
-}
-
-// From (sources, meta, nesting, device, stream). A source is (name, dtype, shape, memory, nbytes, on_device).
-void Content::add_prepared(nb::handle prepared) {
-  for (const nb::handle source : prepared[0]) {
-    const Memory& memory = memory_.emplace_back(source[3], nb::cast<size_t>(source[4]), Memory::kReadable);
-    TensorSpec& tensor = tensors.emplace_back(to_spec(source));
-    tensor.data = memory.data();
-    tensor.nbytes = memory.size();
-    tensor.on_device = nb::cast<bool>(source[5]);
-  }
-  meta = nb::cast<std::string>(prepared[1]);
-  nesting = nb::cast<std::string>(prepared[2]);
-  device = nb::cast<int32_t>(prepared[3]);
-  cuda_stream = reinterpret_cast<void*>(nb::cast<uintptr_t>(prepared[4]));
+void bind_content(nb::module_& module) {
+  nb::class_<Content>(module, "Content")
+      .def(nb::init<nb::handle, std::string, int32_t, uintptr_t>())
+      .def_prop_ro("nbytes", &Content::nbytes)
+      .def_prop_ro("on_device", [](const Content& content) {
+        return std::ranges::any_of(content.tensors, &TensorSpec::on_device);
+      });
 }
 
 }  // namespace shmtensor::python

@@ -1,7 +1,7 @@
-// The tensors and the metadata of a put. Plain NumPy arrays are read here; Python prepares anything else.
+// The tensors of a put. A dict of plain NumPy arrays is read here; _content.py prepares anything else.
 #pragma once
 
-#include <deque>
+#include <forward_list>
 
 #include "python/native/arguments.hpp"
 #include "python/native/sources.hpp"
@@ -10,26 +10,30 @@ namespace shmtensor::python {
 
 // From (name, dtype, shape, ...).
 TensorSpec to_spec(nb::handle fields);
-std::string meta_text(nb::handle meta);
 
 class Content {
  public:
-  Content(nb::handle given, nb::handle given_meta);
+  Content() = default;
+  // From a list of _sources.Source.
+  Content(nb::handle sources, std::string nesting_json, int32_t ordinal, uintptr_t stream);
+  Content(const Content&) = delete;
+  Content& operator=(const Content&) = delete;
 
-  // In all.
+  // `given` if it is a Content. Else this one, after it has read a dict of plain arrays. Else null.
+  const Content* read(nb::handle given);
+
   size_t nbytes() const;
 
   std::vector<TensorSpec> tensors;
-  std::string meta, nesting;
+  std::string nesting;
   int32_t device = 0;  // where the first tensor on a device is
   void* cuda_stream = nullptr;
 
  private:
-  bool add_plain_arrays(nb::handle given);
-  void add_prepared(nb::handle prepared);
-
-  nb::object prepared_;  // which owns the memory of tensors that are given by address
-  std::deque<Memory> memory_;
+  nb::object sources_;  // they own the memory of the tensors that are given by address
+  std::forward_list<Memory> memory_;
 };
+
+void bind_content(nb::module_& module);
 
 }  // namespace shmtensor::python

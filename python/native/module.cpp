@@ -1,7 +1,9 @@
 // shmtensor._native: the client library for the Python files beside it, which hold the public API.
 #include <cmath>
 #include "python/native/arguments.hpp"
+#include "python/native/arrays.hpp"
 #include "python/native/client.hpp"
+#include "python/native/content.hpp"
 #include "python/native/queues.hpp"
 #include "python/native/sources.hpp"
 #include "python/native/views.hpp"
@@ -9,14 +11,14 @@
 namespace shmtensor::python {
 namespace {
 
-void translate(const std::exception_ptr& thrown, void* error_for_status) {
+nb::handle error_types;  // by shmt_status; _errors.py sets them
+
+void translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     if (PyErr_Occurred() != nullptr) return;  // a signal handler raised, which is what ended the wait
-    const nb::object type =
-        nb::handle(static_cast<PyObject*>(error_for_status))(static_cast<int>(error.status()));
-    PyErr_Format(type.ptr(), "%s", error.what());
+    PyErr_Format(error_types[static_cast<size_t>(error.status())].ptr(), "%s", error.what());
   }
 }
 
@@ -26,8 +28,8 @@ void translate(const std::exception_ptr& thrown, void* error_for_status) {
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's macro
   using namespace shmtensor::python;
   nb::set_leak_warnings(false);  // arrays that are alive at exit are no fault of the user's
-  nb::object error_for_status = nb::module_::import_("shmtensor._errors").attr("for_status");
-  nb::register_exception_translator(translate, error_for_status.release().ptr());
+  nb::register_exception_translator(translate);
+  module.def("set_error_types", [](const nb::tuple& types) { error_types = types.inc_ref(); });
 
   module.attr("version") = shmt_version();
   nb::dict dtypes;
@@ -38,7 +40,9 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
       .def(nb::init())
       .def("request", [](Cancellation& cancellation) { cancellation.requested = true; })
       .def("run", &Cancellation::run);
+  bind_arrays(module);
   bind_sources(module);
+  bind_content(module);
   bind_views(module);
   bind_client(module);
   bind_queues(module);

@@ -1,5 +1,7 @@
 #include "python/native/queues.hpp"
 
+#include <nanobind/stl/string.h>
+
 #include <shmtensor/watcher.hpp>
 #include "python/native/content.hpp"
 #include "python/native/views.hpp"
@@ -7,19 +9,23 @@
 namespace shmtensor::python {
 namespace {
 
-// An object to Python too, so that it has the same methods.
+// It derives from OwnedObject so that, in Python, a message has an object's methods.
 struct OwnedMessage : OwnedObject {
   explicit OwnedMessage(const Message& claimed) : OwnedObject(claimed, false), message(claimed) {}
 
   Message message;
 };
 
-void put_message(const Queue& queue, nb::handle tensors, nb::handle meta, nb::handle timeout) {
-  Content content(tensors, meta);
-  const MessageOptions options{std::move(content.meta), seconds_of(timeout, "timeout", kForever),
-                               content.cuda_stream, std::move(content.nesting)};
-  without_gil_if(options.timeout != 0 || content.nbytes() >= kSmallCopy,
-                 [&] { queue.put(content.tensors, options); });
+// False, with nothing done, if the tensors have to be made a Content first.
+bool put_message(const Queue& queue, nb::handle tensors, std::string meta, nb::handle timeout) {
+  Content arrays;
+  const Content* content = arrays.read(tensors);
+  if (content == nullptr) return false;
+  const MessageOptions options{std::move(meta), seconds_of(timeout, "timeout", kForever),
+                               content->cuda_stream, content->nesting};
+  without_gil_if(options.timeout != 0 || content->nbytes() >= kSmallCopy,
+                 [&] { queue.put(content->tensors, options); });
+  return true;
 }
 
 OwnedMessage get_message(const Queue& queue, nb::handle timeout) {

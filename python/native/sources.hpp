@@ -20,7 +20,7 @@ class Memory {
   Memory& operator=(const Memory&) = delete;
   ~Memory() { PyBuffer_Release(&buffer_); }
 
-  // Null if the array is not.
+  // Null if the array is not contiguous.
   const Py_buffer* layout() const { return buffer_.obj != nullptr ? &buffer_ : nullptr; }
   void* data() const { return buffer_.buf; }
   size_t size() const { return static_cast<size_t>(buffer_.len); }

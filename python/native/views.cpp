@@ -4,9 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <sys/mman.h>
-#include "libshm/base/newer_kernels.hpp"
 #include "python/native/arguments.hpp"
+#include "python/native/arrays.hpp"
 #include "python/native/sources.hpp"
 
 namespace shmtensor::python {
@@ -36,7 +35,7 @@ const PyType_Slot* buffer_slots() {
   return slots;
 }
 
-// The first use of a pool makes a context, and may ask the daemon.
+// Without the GIL, because the first use of a device pool makes a CUDA context and may ask the daemon.
 DevicePointer device_pointer(const Owned<Tensor>& view) {
   return without_gil([&] { return view->cuda_view(view.stream); });
 }
@@ -67,7 +66,7 @@ nb::ndarray<uint8_t> as_dlpack(const Owned<T>& view) {
           nb::dtype<uint8_t>(), device_type,      where.device};
 }
 
-// With its type and shape. A sealed one is marked read-only, for those who heed that.
+// A DLPack tensor with the view's type and shape. A sealed one is marked read-only.
 template <typename T, typename... Marks>
 nb::ndarray<nb::array_api, Marks...> as_typed_dlpack(const Owned<T>& view, uint8_t code) {
   const nb::ndarray<uint8_t> bytes = as_dlpack(view);
@@ -77,33 +76,13 @@ nb::ndarray<nb::array_api, Marks...> as_typed_dlpack(const Owned<T>& view, uint8
           nullptr,      dtype,        bytes.device_type(), bytes.device_id()};
 }
 
-nb::object array_in_place(nb::handle view, std::span<const int64_t> shape, nb::handle dtype) {
-  static nb::handle array_type;  // set under the GIL, which an import can give up
-  if (!array_type) array_type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  return array_type(as_tuple(shape), dtype, view);
-}
-
 template <typename T>
 nb::object as_array(nb::handle self, nb::handle dtype, bool as_bytes) {
   const T& view = **nb::inst_ptr<Owned<T>>(self);
   if (view.on_device())
     throw InvalidArgument("NumPy cannot see device memory in place: take a copy, or use torch()");
-  return as_bytes ? array_in_place(self, view.byte_shape(), dtype)
-                  : array_in_place(self, view.shape(), dtype);
-}
-
-// Faulting new memory in costs several times the copy, unless its pages are huge. NumPy asks for that itself.
-void expect_writes(uintptr_t address, size_t bytes) {
-  constexpr uintptr_t kPage = 4096, kHugePage = 2 << 20;
-  if (bytes < 2 * kHugePage) return;
-  void* const start = reinterpret_cast<void*>(address / kPage * kPage);
-  without_gil([&] {
-    madvise(start, bytes, MADV_HUGEPAGE);
-    // The two ends have small pages, which are cheaper all at once.
-    const uintptr_t end = address + bytes;
-    madvise(start, -(address / kPage * kPage) % kHugePage, shmt::kPopulateWrite);
-    madvise(reinterpret_cast<void*>(end / kHugePage * kHugePage), end % kHugePage, shmt::kPopulateWrite);
-  });
+  return as_bytes ? array_in_place(self, view.bytes(), view.byte_shape(), dtype)
+                  : array_in_place(self, view.bytes(), view.shape(), dtype);
 }
 
 template <typename T>
@@ -136,6 +115,13 @@ void copy_into(const Owned<Tensor>& view, nb::handle target, size_t capacity, bo
   without_gil_if(view->nbytes() >= kSmallCopy || on_device || view->on_device(), copy);
 }
 
+nb::object copy_as_array(const Owned<Tensor>& view, nb::handle dtype, bool as_bytes) {
+  nb::object array = as_bytes ? empty_array(view->byte_shape(), dtype, view->nbytes())
+                              : empty_array(view->shape(), dtype, view->nbytes());
+  copy_into(view, array, 0, false, 0);
+  return array;
+}
+
 nb::tuple describe(const Owned<Tensor>& view) {
   const shmt_descriptor where = view->descriptor();
   return nb::make_tuple(nb::str(where.shm_name), where.offset,
@@ -154,10 +140,10 @@ nb::tuple as_tuple(std::span<const int64_t> shape) {
 }
 
 void bind_views(nb::module_& module) {
-  module.def("expect_writes", &expect_writes);
   bind_tensor<Tensor>(module, "Tensor")
       .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
       .def("copy_into", &copy_into)
+      .def("copy", &copy_as_array)
       .def("typed_dlpack", &as_typed_dlpack<Tensor, nb::ro>)
       .def("describe", &describe)
       .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });

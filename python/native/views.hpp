@@ -8,7 +8,7 @@
 
 namespace shmtensor::python {
 
-// Releasing device memory calls the driver, which other threads need not wait for.
+// A handle that Python owns. One in device memory is released without the GIL, because that calls the driver.
 template <typename T>
 class Owned {
  public:
@@ -20,8 +20,8 @@ class Owned {
         on_device_(std::exchange(other.on_device_, false)) {}
   ~Owned() {
     if (!on_device_) return;
-    PyThreadState* const state =
-        PyEval_SaveThread();  // not without_gil, which would raise a pending exception
+    // Not without_gil(), which would raise a pending exception.
+    PyThreadState* const state = PyEval_SaveThread();
     value_.reset();
     take_gil(state);
   }
@@ -29,9 +29,10 @@ class Owned {
   const T& operator*() const { return *value_; }
   const T* operator->() const { return &*value_; }
 
-  // Of a tensor on a device: its object or draft, which so goes last, and keeps their streams until then.
+  // For a tensor on a device, its object or draft. That keeps alive the CUDA streams that the release waits
+  // for.
   nb::object parent;
-  void* stream = nullptr;  // that works on it; none stands for the whole device
+  void* stream = nullptr;  // the CUDA stream that works on it; null stands for the whole device
 
  private:
   std::optional<T> value_;

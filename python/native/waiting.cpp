@@ -1,8 +1,9 @@
 #include "python/native/waiting.hpp"
 
-#include <shmtensor/shmtensor.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include <shmtensor/error.hpp>
 
 namespace shmtensor::python {
 namespace {
@@ -19,6 +20,7 @@ int should_stop(void*) {
 }  // namespace
 
 nb::object Cancellation::run(const nb::callable& function) {
+  if (requested) throw Interrupted("the call was cancelled before it began");
   struct Bound {
     ~Bound() { cancellation = nullptr; }
   } const bound;

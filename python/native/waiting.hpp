@@ -30,7 +30,7 @@ auto with_gil(const auto& call) {
   return call();
 }
 
-// A call that has won succeeds although a signal handler has raised meanwhile.
+// A call can succeed although a signal handler raised during its wait. That exception must not be lost.
 inline void raise_pending_signal() {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
 }

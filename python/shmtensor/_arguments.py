@@ -14,7 +14,7 @@ from ._errors import InvalidArgument
 
 PLACEMENTS = ("pool", "named", "cuda")
 DEFAULT_TTL = 600.0
-_MORE_INDICES_THAN_FIT = 1 << 16
+_MOST_LISTED_INDICES = 1 << 16  # more than a recipe can hold, so that a longer range is still refused
 
 Meta: TypeAlias = Mapping[str, Any] | None
 
@@ -35,17 +35,6 @@ def _to_json(what: str, value: Mapping[str, Any]) -> str:
     except (AttributeError, RecursionError, TypeError, ValueError) as error:
         raise InvalidArgument(f"{what} must be a dict that JSON can hold: {error}") from None
     return text
-
-
-def placement_of(placement: str, default_device: int = 0) -> tuple[int, int]:
-    if placement in PLACEMENTS:
-        return PLACEMENTS.index(placement), default_device
-    kind, _, device = str(placement).partition(":")
-    if kind != "cuda" or not (not device or (device.isdecimal() and len(device) < 10)):
-        raise InvalidArgument(
-            f"unknown placement {reprlib.repr(placement)} (known: pool, named, cuda, cuda:N)"
-        )
-    return PLACEMENTS.index(kind), int(device or default_device)
 
 
 def meta_text(meta: Meta) -> str:
@@ -84,7 +73,11 @@ def shape_of(shape: Iterable[int]) -> tuple[int, ...]:
     return dimensions
 
 
-def spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
+def specs_of(tensors: Mapping[str, Any]) -> list[tuple[str, int, tuple[int, ...]]]:
+    return [_spec_of(name, spec) for name, spec in named(tensors)]
+
+
+def _spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
     if not isinstance(spec, tuple | list) or len(spec) != 2:
         raise InvalidArgument(f'{name!r} needs a shape and a type, such as ((700, 3584), "bfloat16")')
     shape = shape_of(spec[0])
@@ -93,7 +86,7 @@ def spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
 
 def _listed(indices: Any) -> Any:
     if isinstance(indices, range):
-        return list(indices[:_MORE_INDICES_THAN_FIT])
+        return list(indices[:_MOST_LISTED_INDICES])
     return indices.tolist() if hasattr(indices, "tolist") else indices
 
 

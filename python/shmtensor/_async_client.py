@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
-import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, cast
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, Literal, TypeVar
 
-from . import _content, _native
-from ._arguments import DEFAULT_TTL, Meta
+from . import _content, _lanes, _native
+from ._arguments import DEFAULT_TTL, Meta, meta_text, shape_of, specs_of
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
-from ._cancellable import commit, run
 from ._client import Address, Client
-from ._errors import Aborted, NotFound, Timeout
+from ._deadline import Deadline
+from ._errors import NotFound
+from ._features import Request
 from ._media import Media
 from ._objects import Draft, Object
 from ._presets import Preset
 from ._queues import Queue
 from ._streams import Follower, Stream
-from ._watching import Watch, deadline_of, watcher
+from ._threads import Threads
+from ._waiting import Waits
+
+_T = TypeVar("_T")
 
 
-async def _features(call: Callable[[], Object], options: dict[str, Any]) -> Object:
-    """With a key it is a put, which others can see."""
-    return await (run(call, Object.release) if options.get("key") is None else commit(call))
+def _drop(result: object) -> None:
+    """The `undo` of a call whose result holds nothing."""
 
 
 class AsyncClient:
@@ -34,6 +36,8 @@ class AsyncClient:
     def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
         self.sync = Client(socket, daemon_timeout=daemon_timeout)
         self.socket = self.sync.socket
+        self._threads = Threads()
+        self._waits = Waits("client", self._threads, self.socket, daemon_timeout or 10)
 
     async def put(
         self,
@@ -47,74 +51,85 @@ class AsyncClient:
         timeout: float | None = None,
         overwrite: bool = False,
     ) -> None:
-        content = _content.prepare(tensors, meta)
-        await commit(
-            lambda: self.sync._native.put(key, content, None, ttl, timeout, evictable, placement, overwrite)
+        content, text = _content.prepare(tensors, meta), meta_text(meta)
+        await self._with_room(
+            lambda left: self.sync._native.put(
+                key, content, text, ttl, left, evictable, placement, overwrite
+            ),
+            timeout,
         )
 
     async def create(
-        self, key: str, tensors: Mapping[str, tuple[Iterable[int], Any]], **options: Any
+        self,
+        key: str,
+        tensors: Mapping[str, tuple[Iterable[int], Any]],
+        *,
+        meta: Meta = None,
+        ttl: float | None = DEFAULT_TTL,
+        evictable: bool = False,
+        placement: str = "pool",
+        timeout: float | None = None,
+        overwrite: bool = False,
+        stream: Any = None,
     ) -> AsyncDraft:
-        draft = await run(lambda: self.sync.create(key, tensors, **options), Draft.abort)
-        return AsyncDraft(draft)
+        specs, text = specs_of(tensors), meta_text(meta)
+
+        def create(left: float | None) -> Draft:
+            return Draft(
+                self.sync._native.create(key, specs, text, ttl, left, evictable, placement, overwrite), stream
+            )
+
+        return AsyncDraft(await self._with_room(create, timeout, Draft.abort), self._waits.of("draft"))
 
     async def get(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
+        deadline = Deadline(timeout or 0)
         if node is not None:
-            return await run(lambda: self.sync.get(key, timeout, node=node), Object.release)
-        deadline = deadline_of(timeout or 0)
-        while timeout:
-            await self._await_key(key, False, deadline, timeout)
-            with contextlib.suppress(NotFound):
-                return self.sync.get(key)
-        return self.sync.get(key)
+            fetch = functools.partial(self.sync.get, key, node=node)
+            return await self._waits.request(_lanes.node(node), fetch, deadline, Object.release)
+
+        async def attempt() -> Object:
+            return self.sync.get(key)
+
+        return await self._with_key(key, attempt, deadline)
 
     async def take(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
         """Cancelled before it has won, it leaves the object there. Cancelled later, it returns the object."""
+        deadline = Deadline(timeout or 0)
         if node is not None:
-            return await commit(lambda: self.sync.take(key, timeout, node=node))
-        deadline = deadline_of(timeout or 0)
-        while True:
-            if timeout:
-                await self._await_key(key, False, deadline, timeout)
-            try:
-                async with watcher().turns:
-                    self.sync.get(key).release()  # so that those who have lost need no thread
-                    return await commit(lambda: self.sync.take(key))
-            except NotFound:
-                if not timeout:
-                    raise
+            fetch = functools.partial(self.sync.take, key, node=node)
+            return await self._waits.request(_lanes.node(node), fetch, deadline)
 
-    async def _await_key(self, key: str, streams_too: bool, deadline: float, timeout: float) -> None:
-        """Returns when the key is worth a look."""
-        client = cast("_native.Client", self.sync._native)
-        if client.contains(key):
-            with contextlib.suppress(NotFound):  # an open stream
-                return None if streams_too else self.sync.get(key).release()
-        with Watch(lambda native: native.key(client, key, streams_too), deadline) as watch:
-            outcome = await watch
-        if outcome == "ready" and time.monotonic() < deadline:
-            return
-        with contextlib.suppress(NotFound):
-            return self.sync.get(key).release()  # which raises the reason of a fail()
-        if outcome == "aborted":
-            raise Aborted(f"the writer of {key!r} died or gave up")
-        if not (streams_too and key in self.sync):
-            raise Timeout(f"no object {key!r} within {timeout} s")
+        def check() -> None:
+            """Of many takers that are woken for one object, most then lose without a thread."""
+            self.sync.get(key).release()
+
+        async def attempt() -> Object:
+            check()
+            return await self._waits.request(
+                _lanes.SHORT, lambda _: self.sync.take(key), deadline, check=check
+            )
+
+        return await self._with_key(key, attempt, deadline)
 
     async def fail(self, key: str, reason: str, ttl: float | None = DEFAULT_TTL) -> None:
-        await commit(lambda: self.sync.fail(key, reason, ttl))
+        await self._waits.short(lambda: self.sync.fail(key, reason, ttl))
 
-    async def queue(self, name: str, capacity: str | int = "64M", **options: Any) -> AsyncQueue:
-        return AsyncQueue(await run(lambda: self.sync.queue(name, capacity, **options), Queue.close))
+    async def queue(
+        self, name: str, capacity: str | int = "64M", *, max_deliveries: int = 3, timeout: float | None = None
+    ) -> AsyncQueue:
+        def open_queue(left: float | None) -> Queue:
+            return self.sync.queue(name, capacity, max_deliveries=max_deliveries, timeout=left)
+
+        return AsyncQueue(await self._with_room(open_queue, timeout, Queue.close), self._waits.of("queue"))
 
     async def remove(self, key: str, *, missing_ok: bool = False) -> None:
-        await commit(lambda: self.sync.remove(key, missing_ok=missing_ok))
+        await self._waits.short(lambda: self.sync.remove(key, missing_ok=missing_ok))
 
     async def touch(self, key: str, ttl: float | None = DEFAULT_TTL) -> None:
-        await commit(lambda: self.sync.touch(key, ttl))
+        await self._waits.short(lambda: self.sync.touch(key, ttl))
 
     async def stats(self) -> dict[str, int]:
-        return await run(self.sync.stats)
+        return await self._waits.short(self.sync.stats, _drop)
 
     def list(self, prefix: str = "") -> builtins.list[str]:
         return self.sync.list(prefix)
@@ -123,51 +138,143 @@ class AsyncClient:
         return key in self.sync
 
     async def create_stream(
-        self, key: str, row_shape: Iterable[int], dtype: Any, max_rows: int, **options: Any
+        self,
+        key: str,
+        row_shape: Iterable[int],
+        dtype: Any,
+        max_rows: int,
+        *,
+        meta: Meta = None,
+        ttl: float | None = DEFAULT_TTL,
+        evictable: bool = False,
+        timeout: float | None = None,
     ) -> AsyncStream:
-        stream = await run(
-            lambda: self.sync.create_stream(key, row_shape, dtype, max_rows, **options), Stream.abort
-        )
-        return AsyncStream(stream)
+        shape = shape_of(row_shape)  # once, because it may be an iterator
+
+        def create(left: float | None) -> Stream:
+            return self.sync.create_stream(
+                key, shape, dtype, max_rows, meta=meta, ttl=ttl, evictable=evictable, timeout=left
+            )
+
+        return AsyncStream(await self._with_room(create, timeout, Stream.abort), self._waits.of("stream"))
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> AsyncFollower:
         """For `async for`. It never spins, whatever `poll` says."""
 
-        async def start() -> Follower:
-            deadline = deadline_of(timeout or 0)
-            while True:
-                if timeout:
-                    await self._await_key(key, True, deadline, timeout)
-                try:
-                    return Follower(self.sync._native.follow(key, 0, False), timeout)
-                except NotFound:
-                    if not timeout:
-                        raise
+        async def attempt() -> Follower:
+            return Follower(self.sync._native.follow(key, 0, False), timeout)
 
-        return AsyncFollower(start)
+        return AsyncFollower(
+            lambda: self._with_key(key, attempt, Deadline(timeout or 0), streams_too=True),
+            self._waits.of("follower"),
+        )
 
-    async def audio(self, source: Any, preset: Preset, **options: Any) -> Object:
-        return await _features(lambda: self.sync.audio(source, preset, **options), options)
+    async def audio(
+        self,
+        source: Any,
+        preset: Preset,
+        *,
+        rate: int | None = None,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Object:
+        request = Request("audio", source, preset, options, rate, placement, keep, key, ttl, overwrite)
+        return await self._compute(request, timeout)
 
-    async def video(self, source: Any, preset: Preset, **options: Any) -> Object:
-        return await _features(lambda: self.sync.video(source, preset, **options), options)
+    async def video(
+        self,
+        source: Any,
+        preset: Preset,
+        *,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Object:
+        request = Request("video", source, preset, options, None, placement, keep, key, ttl, overwrite)
+        return await self._compute(request, timeout)
 
-    async def image(self, source: Any, preset: Preset, **options: Any) -> Object:
-        return await _features(lambda: self.sync.image(source, preset, **options), options)
+    async def image(
+        self,
+        source: Any,
+        preset: Preset,
+        *,
+        timeout: float | None = None,
+        placement: str = "pool",
+        keep: bool = False,
+        key: str | None = None,
+        ttl: float | None = DEFAULT_TTL,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Object:
+        request = Request("image", source, preset, options, None, placement, keep, key, ttl, overwrite)
+        return await self._compute(request, timeout)
 
-    async def probe(self, source: Media, **options: Any) -> dict[str, Any]:
-        return await run(lambda: self.sync.probe(source, **options))
+    async def probe(
+        self, source: Media, *, track: int | None = None, timeout: float | None = None
+    ) -> dict[str, Any]:
+        with await self._compute(Request("probe", source, None, {"track": track}), timeout) as about:
+            return about.meta
 
     async def prefetch(
-        self, kind: Literal["audio", "video", "image"], source: Any, preset: Preset, **options: Any
+        self,
+        kind: Literal["audio", "video", "image"],
+        source: Any,
+        preset: Preset,
+        *,
+        placement: str = "pool",
+        keep: bool = False,
+        **options: Any,
     ) -> None:
-        await run(lambda: self.sync.prefetch(kind, source, preset, **options))
+        def prefetch(_: object) -> None:
+            self.sync.prefetch(kind, source, preset, placement=placement, keep=keep, **options)
+
+        await self._waits.request(_lanes.PREFETCHES, prefetch, Deadline(None), _drop)
+
+    async def _compute(self, request: Request, timeout: float | None) -> Object:
+        deadline = Deadline(timeout)
+        prepared = await self._waits.request(
+            _lanes.MEDIA, lambda _: request.prepare(deadline), deadline, _drop
+        )
+        return await self._waits.request(
+            _lanes.features(request.kind),
+            lambda left: Object(request.send(self.sync._native, prepared, left)),
+            deadline,
+            Object.release if request.key is None else None,  # with a key it is a put, which others can see
+        )
+
+    async def _with_room(
+        self,
+        call: Callable[[float | None], _T],
+        timeout: float | None,
+        undo: Callable[[_T], object] | None = None,
+    ) -> _T:
+        return await self._waits.request(_lanes.ROOM, call, Deadline(timeout or 0), undo)
+
+    async def _with_key(
+        self, key: str, attempt: Callable[[], Awaitable[_T]], deadline: Deadline, streams_too: bool = False
+    ) -> _T:
+        def watch(watcher: _native.Watcher) -> int:
+            return watcher.key(self.sync._native, key, streams_too)
+
+        return await self._waits.until(attempt, NotFound, watch, deadline, f"no object {key!r}")
 
     def pin_pool(self) -> None:
         self.sync.pin_pool()
 
     def close(self) -> None:
+        """Pending calls end with InvalidArgument. Objects, writers, followers and queues stay usable."""
         self.sync.close()
+        self._waits.close()
+        self._threads.close()
 
     async def __aenter__(self) -> AsyncClient:
         return self

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import functools
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import _content
-from ._arguments import Meta
-from ._cancellable import commit
+from . import _content, _lanes
+from ._arguments import Meta, meta_text
+from ._deadline import Deadline
 from ._errors import Full, InvalidArgument, Timeout
 from ._queues import Message, Queue
 from ._streams import Follower
 from ._tensors import Tensor
-from ._watching import Watch, deadline_of, watcher
+from ._waiting import Waits
 
 _MOST_COPIED_ON_LOOP = 1 << 20
 
@@ -24,8 +21,8 @@ _MOST_COPIED_ON_LOOP = 1 << 20
 class AsyncFollower:
     """A Follower for `async for`. After a cancelled wait it raises Aborted, rather than skip rows."""
 
-    def __init__(self, start: Callable[[], Awaitable[Follower]]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[], Awaitable[Follower]], waits: Waits) -> None:
+        self._start, self._waits = start, waits
         self._follower: Follower | None = None
         self._closed = False
 
@@ -33,6 +30,7 @@ class AsyncFollower:
         self._closed = True
         if self._follower is not None:
             self._follower.close()
+        self._waits.close()
 
     async def __aenter__(self) -> AsyncFollower:
         return self
@@ -51,73 +49,61 @@ class AsyncFollower:
         return self
 
     async def __anext__(self) -> Tensor:
-        if self._closed:
-            raise StopAsyncIteration
-        if self._follower is None:
+        if self._follower is None and not self._closed:
             self._follower = await self._start()
-        rows = await self._next(self._follower)
-        if rows is None:
+        if self._follower is None or self._closed or (rows := await self._next(self._follower)) is None:
+            self.close()
             raise StopAsyncIteration
         return rows
 
-    @staticmethod
-    async def _next(follower: Follower) -> Tensor | None:
-        deadline = deadline_of(follower._timeout)
-        while True:
-            with contextlib.suppress(Timeout):
-                return follower._next(0)
-            if time.monotonic() >= deadline:
-                raise Timeout(f"the stream got no row within {follower._timeout} s")
-            try:
-                with Watch(follower._watch, deadline) as news:
-                    await news
-            except asyncio.CancelledError:
-                follower._fail("this follower was cancelled while it waited; follow the stream anew")
-                raise
+    async def _next(self, follower: Follower) -> Tensor | None:
+        async def attempt() -> Tensor | None:
+            return follower._next(0)
+
+        deadline = Deadline(follower._timeout)
+        try:
+            return await self._waits.until(
+                attempt, Timeout, follower._watch, deadline, "the stream got no row"
+            )
+        except asyncio.CancelledError:
+            follower._fail("this follower was cancelled while it waited; follow the stream anew")
+            raise
 
 
 class AsyncQueue:
     """A Queue's methods, to await. One that is cancelled has put or claimed nothing. `sync` is the Queue."""
 
-    def __init__(self, queue: Queue) -> None:
-        self.sync, self.name = queue, queue.name
+    def __init__(self, queue: Queue, waits: Waits) -> None:
+        self.sync, self.name, self._waits = queue, queue.name, waits
 
     async def put(self, tensors: Any = None, *, meta: Meta = None, timeout: float | None = None) -> None:
-        deadline, content = deadline_of(timeout), _content.prepare(tensors, meta)
-        with contextlib.suppress(Full):
-            return await self._put_now(content)
-        while time.monotonic() < deadline:
-            with Watch(lambda native: native.room(self.sync._open()), deadline) as room:
-                with contextlib.suppress(Full):
-                    return await self._put_now(content)
-                await room
-        await self._put_now(content)
+        deadline, content, text = Deadline(timeout), _content.prepare(tensors, meta), meta_text(meta)
 
-    async def _put_now(self, content: _content.Prepared) -> None:
-        put = functools.partial(self.sync.put, content, timeout=0)
-        sources = content.sources
-        if sum(source.nbytes for source in sources) <= _MOST_COPIED_ON_LOOP and not any(
-            s.on_device for s in sources
-        ):
-            return put()
-        async with watcher().turns:
-            await commit(put)
+        def put(_: object = None) -> None:
+            self.sync._open().put(content, text, 0)
+
+        async def attempt() -> None:
+            if content.nbytes <= _MOST_COPIED_ON_LOOP and not content.on_device:
+                return put()
+            await self._waits.request(_lanes.MESSAGES, put, deadline)
+
+        await self._waits.until(attempt, Full, lambda watcher: watcher.room(self.sync._open()), deadline)
 
     async def get(self, timeout: float | None = None) -> Message:
-        deadline = deadline_of(timeout)
-        while True:
-            with contextlib.suppress(Timeout):
-                return self.sync.get(0)
-            if time.monotonic() >= deadline:
-                raise Timeout(f"queue {self.name!r} had no message within {timeout} s")
-            with Watch(lambda native: native.messages(self.sync._open()), deadline) as message:
-                await message
+        async def attempt() -> Message:
+            return self.sync.get(0)
+
+        deadline, missing = Deadline(timeout), f"queue {self.name!r} had no message"
+        return await self._waits.until(
+            attempt, Timeout, lambda watcher: watcher.messages(self.sync._open()), deadline, missing
+        )
 
     def stats(self) -> dict[str, float]:
         return self.sync.stats()
 
     def close(self) -> None:
         self.sync.close()
+        self._waits.close()
 
     async def __aenter__(self) -> AsyncQueue:
         return self

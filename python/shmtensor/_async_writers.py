@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._cancellable import commit
 from ._objects import Draft
 from ._streams import Stream
 from ._tensors import DraftTensor
+from ._waiting import Waits
 
 
 class _AsyncWriter:
-    def __init__(self, writer: Draft | Stream) -> None:
-        self._writer = writer
+    def __init__(self, writer: Draft | Stream, waits: Waits) -> None:
+        self._writer, self._waits = writer, waits
 
     async def _finish(self, finish: Callable[[], None]) -> None:
         try:
-            await commit(finish)
+            await self._waits.short(finish)
         except BaseException:
             self._writer.abort()  # in case the thread never began
             raise

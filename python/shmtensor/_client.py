@@ -4,12 +4,14 @@ import builtins
 import functools
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
-from . import _arguments, _dtypes, _media, _native, _presets
-from ._arguments import DEFAULT_TTL, Meta
+from . import _arguments, _content, _dtypes, _native
+from ._arguments import DEFAULT_TTL, Meta, meta_text
 from ._daemon import Daemon
+from ._deadline import Deadline
 from ._errors import InvalidArgument, NotFound
+from ._features import Request
 from ._media import Media
 from ._objects import Draft, Object
 from ._presets import Preset
@@ -24,17 +26,6 @@ class _Closed:
         raise InvalidArgument("the client has been closed")
 
 
-class _Result(NamedTuple):
-    """How long to wait for features, and where they go; in the native compute's order."""
-
-    timeout: float | None = None
-    keep: bool = False
-    placement: str = "pool"
-    key: str | None = None
-    ttl: float | None = DEFAULT_TTL
-    overwrite: bool = False
-
-
 class Client:
     """A connection to a daemon: thread-safe, fork-safe and picklable. It outlasts the daemon's restarts.
 
@@ -44,7 +35,7 @@ class Client:
 
     def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
         path = socket.socket if isinstance(socket, Daemon) else socket or ""
-        self._native: _native.Client | _Closed = _native.Client(os.fsencode(path), daemon_timeout)
+        self._native = _native.Client(os.fsencode(path), daemon_timeout)
         self._daemon_timeout = daemon_timeout
         self.socket = os.fsdecode(self._native.socket)
 
@@ -65,7 +56,10 @@ class Client:
         It lives for `ttl` seconds, or with None until it is removed. `timeout` is how long to wait for memory
         before raising Full.
         """
-        self._native.put(key, tensors, meta, ttl, timeout, evictable, placement, overwrite)
+        text = "" if meta is None else meta_text(meta)
+        if not self._native.put(key, tensors, text, ttl, timeout, evictable, placement, overwrite):
+            content = _content.prepare(tensors, meta)  # it is no dict of plain arrays
+            self._native.put(key, content, text, ttl, timeout, evictable, placement, overwrite)
 
     def create(
         self,
@@ -84,10 +78,11 @@ class Client:
 
         On a device, the seal waits for the CUDA `stream` that writes it; with none, for all work there.
         """
-        specs = [_arguments.spec_of(name, spec) for name, spec in _arguments.named(tensors)]
-        return Draft(
-            self._native.create(key, specs, meta, ttl, timeout, evictable, placement, overwrite), stream
+        specs = _arguments.specs_of(tensors)
+        draft = self._native.create(
+            key, specs, meta_text(meta), ttl, timeout, evictable, placement, overwrite
         )
+        return Draft(draft, stream)
 
     def get(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
         """Leases a sealed object. With no timeout it raises NotFound at once; math.inf waits for good.
@@ -128,7 +123,9 @@ class Client:
     ) -> Queue:
         """Opens the queue, or creates it with these settings. `timeout` is the wait for its memory."""
         opened = self._native.queue(name, _arguments.bytes_of(capacity), max_deliveries, timeout)
-        return Queue(self, name, opened, {"capacity": capacity, "max_deliveries": max_deliveries})
+        return Queue(
+            name, opened, functools.partial(self.queue, name, capacity, max_deliveries=max_deliveries)
+        )
 
     def list(self, prefix: str = "") -> builtins.list[str]:
         """The sorted keys of sealed objects and open streams."""
@@ -154,7 +151,9 @@ class Client:
     ) -> Stream:
         """Opens a stream, with memory for `max_rows`. Its `ttl` counts from its end."""
         shape, number = _arguments.shape_of(row_shape), _dtypes.number_of(dtype)
-        stream = self._native.create_stream(key, shape, number, max_rows, meta, ttl, timeout, evictable)
+        stream = self._native.create_stream(
+            key, shape, number, max_rows, meta_text(meta), ttl, timeout, evictable
+        )
         return Stream(stream, shape, number)
 
     def follow(self, key: str, timeout: float | None = None, *, poll: bool = False) -> Follower:
@@ -183,15 +182,8 @@ class Client:
         `keep` forbids eviction. With a `key`, a copy is put under it and returned. `timeout` also limits the
         wait for memory. With none, a second in which no room comes raises Full.
         """
-        result = _Result(timeout, keep, placement, key, ttl, overwrite)
-        return Object(
-            self._compute(
-                "audio",
-                _media.sound_of(source, rate),
-                {"preset": _presets.resolve(preset), **options},
-                result,
-            )
-        )
+        request = Request("audio", source, preset, options, rate, placement, keep, key, ttl, overwrite)
+        return self._compute(request, timeout)
 
     def video(
         self,
@@ -207,12 +199,8 @@ class Client:
         **options: Any,
     ) -> Object:
         """Sampled frames of a file or of a list of images, as audio() gives features."""
-        result = _Result(timeout, keep, placement, key, ttl, overwrite)
-        return Object(
-            self._compute(
-                "video", _media.video_of(source), {"preset": _presets.resolve(preset), **options}, result
-            )
-        )
+        request = Request("video", source, preset, options, None, placement, keep, key, ttl, overwrite)
+        return self._compute(request, timeout)
 
     def image(
         self,
@@ -228,17 +216,14 @@ class Client:
         **options: Any,
     ) -> Object:
         """A model's tensors for a file, a PIL image or a uint8 array, as audio() gives features."""
-        recipe = {"preset": _presets.resolve(preset), **options}
-        result = _Result(timeout, keep, placement, key, ttl, overwrite)
-        return Object(self._compute("image", _media.image_of(source), recipe, result))
+        request = Request("image", source, preset, options, None, placement, keep, key, ttl, overwrite)
+        return self._compute(request, timeout)
 
     def probe(
         self, source: Media, *, track: int | None = None, timeout: float | None = None
     ) -> dict[str, Any]:
         """The file's duration and streams, and its video's frames, fps, width and height."""
-        with Object(
-            self._compute("probe", _media.file_of(source), {"track": track}, _Result(timeout))
-        ) as about:
+        with self._compute(Request("probe", source, None, {"track": track}), timeout) as about:
             return about.meta
 
     def prefetch(
@@ -252,24 +237,14 @@ class Client:
         **options: Any,
     ) -> None:
         """Queues the computation, behind those that somebody waits for."""
-        if kind == "audio":
-            media = _media.sound_of(source, options.pop("rate", None))
-        else:
-            media = _media.image_of(source) if kind == "image" else _media.video_of(source)
-        result = _Result(keep=keep, placement=placement, key=options.pop("key", None))
-        self._compute(kind, media, {"preset": _presets.resolve(preset), **options}, result, prefetch=True)
+        rate = options.pop("rate", None) if kind == "audio" else None
+        key = options.pop("key", None)  # which the library refuses, with the reason
+        request = Request(kind, source, preset, options, rate, placement, keep, key)
+        request.send(self._native, request.prepare(Deadline(None)), None, prefetch=True)
 
-    def _compute(
-        self,
-        kind: str,
-        source: _media.Source,
-        recipe: dict[str, Any],
-        result: _Result,
-        prefetch: bool = False,
-    ) -> Any:
-        if result.key is None and (result.ttl not in (None, DEFAULT_TTL) or result.overwrite):
-            raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
-        return self._native.compute(kind, source, _arguments.recipe_of(recipe), prefetch, *result)
+    def _compute(self, request: Request, timeout: float | None) -> Object:
+        deadline = Deadline(timeout)
+        return Object(request.send(self._native, request.prepare(deadline), deadline.timeout_left()))
 
     def pin_pool(self) -> None:
         """Page-locks the pool as this client copies between it and a GPU, for the full speed of the bus."""
@@ -277,7 +252,7 @@ class Client:
 
     def close(self) -> None:
         """Objects and arrays that are still held stay valid."""
-        self._native = _Closed()
+        self._native = cast("_native.Client", _Closed())
 
     def __enter__(self) -> Client:
         return self

@@ -1,40 +1,26 @@
-"""What callers put: a tensor, or dicts, lists and tuples of them. And the way back."""
+"""Flattens a tensor, or dicts, lists and tuples of them, for a put, and rebuilds that from an object."""
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import _arguments, _sources
+from . import _arguments, _native, _sources
 from ._errors import InvalidArgument
 
-_MAX_DEPTH = 60  # the daemon's limit, less the wrapping
+_MAX_DEPTH = 60  # under the daemon's limit for JSON, with room for the object around it
 
 
-class Prepared(NamedTuple):
-    """What the native put reads."""
-
-    sources: list[_sources.Source]
-    meta: str
-    nesting: str
-    device: int
-    stream: int
-
-
-def prepare(tensors: Any, meta: _arguments.Meta) -> Prepared:
+def prepare(tensors: Any, meta: _arguments.Meta) -> _native.Content:
     """It notes the current CUDA stream, so it must run on the thread that made the tensors."""
-    if isinstance(tensors, Prepared):
-        return tensors
     if tensors is None and meta is None:
         raise InvalidArgument("there is nothing to put: give tensors, or meta")
     sources: list[_sources.Source] = []
     tree = {} if tensors is None else _flatten(tensors, (), sources)
     is_flat = isinstance(tree, dict) and all(isinstance(value, str) for value in tree.values())
     nesting = "" if is_flat else json.dumps({"value": tree}, ensure_ascii=False, separators=(",", ":"))
-    queues = [(source.device, source.stream) for source in sources if source.on_device]
-    device, stream = queues[0] if queues else (0, 0)
-    return Prepared(
-        sources, _arguments.meta_text(meta), nesting, device, stream if len(set(queues)) == 1 else 0
-    )
+    streams = [(source.device, source.stream) for source in sources if source.on_device]
+    device, stream = streams[0] if streams else (0, 0)
+    return _native.Content(sources, nesting, device, stream if len(set(streams)) == 1 else 0)
 
 
 def _flatten(value: Any, path: tuple[str, ...], sources: list[_sources.Source]) -> Any:

@@ -9,7 +9,7 @@ _LEGACY_DEFAULT_STREAM = 1  # the library takes 0 for all of the device's work
 
 
 def handle_of(stream: Any) -> int:
-    """Of a stream of torch, CuPy or cuda.core, or of a number that is one already."""
+    """The CUDA handle of a stream of torch, CuPy or cuda.core. A number is taken as a handle."""
     if hasattr(stream, "__cuda_stream__"):
         handle = stream.__cuda_stream__()[1]
     elif isinstance(stream, getattr(sys.modules.get("torch"), "Stream", ())):
@@ -22,7 +22,7 @@ def handle_of(stream: Any) -> int:
 
 
 def owner_of(stream: Any) -> object:
-    """What has to live for the stream to exist. torch never destroys one, and has many objects for each."""
+    """The object that keeps the stream alive. None for a handle, and for torch, which destroys no stream."""
     return None if isinstance(stream, (int, getattr(sys.modules.get("torch"), "Stream", ()))) else stream
 
 

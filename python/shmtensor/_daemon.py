@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from . import _programs
 from ._errors import InvalidArgument, Unavailable
 
-_MAX_FOLDER_BYTES = 64  # what the limit on a socket's path leaves
+_MAX_FOLDER_BYTES = 64  # so that the socket's path stays within the kernel's 108 bytes
 
 
 class Daemon:

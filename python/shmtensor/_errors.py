@@ -1,3 +1,6 @@
+from . import _native
+
+
 class Error(Exception):
     """The base of every error that shmtensor raises."""
 
@@ -45,23 +48,23 @@ class Unavailable(Error):
 
 
 class Unsupported(Error):
-    """This machine, daemon or release cannot do that."""
+    """This machine, daemon or build cannot do that."""
 
 
-# In the order of shmt_status, from 1.
-_BY_STATUS = (
-    NotFound,
-    AlreadyExists,
-    Full,
-    Timeout,
-    Aborted,
-    BadMedia,
-    InvalidArgument,
-    PermissionDenied,
-    Unavailable,
-    Unsupported,
+# By shmt_status. The first stands for SHMT_OK, and the last for SHMT_INTERRUPTED.
+_native.set_error_types(
+    (
+        Error,
+        NotFound,
+        AlreadyExists,
+        Full,
+        Timeout,
+        Aborted,
+        BadMedia,
+        InvalidArgument,
+        PermissionDenied,
+        Unavailable,
+        Unsupported,
+        Error,
+    )
 )
-
-
-def for_status(status: int) -> type[Error]:
-    return _BY_STATUS[status - 1] if status <= len(_BY_STATUS) else Error

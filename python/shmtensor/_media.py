@@ -90,7 +90,7 @@ def video_of(source: Any) -> Source:
 
 
 def _array_of_pil(image: Any) -> Any:
-    """As a file of it would be read."""
+    """The pixels that the daemon would decode from a file of this image."""
     from PIL import ImageOps
 
     try:

@@ -11,12 +11,18 @@ version: str
 dtypes: dict[str, int]
 
 def seconds(timeout: _Seconds, /) -> float: ...
+def set_error_types(by_status: tuple[type[Exception], ...], /) -> None: ...
 def expect_writes(address: int, nbytes: int, /) -> None: ...
 def import_dlpack(tensor: object, /) -> tuple[object, int, int, int, tuple[int, int], _Shape, _Shape]: ...
 
 class Cancellation:
     def request(self) -> None: ...
     def run(self, function: Callable[[], _T], /) -> _T: ...
+
+class Content:
+    nbytes: int
+    on_device: bool
+    def __init__(self, sources: Sequence[object], nesting: str, device: int, stream: int, /) -> None: ...
 
 class _View:
     name: str
@@ -36,6 +42,7 @@ class _View:
 class DraftTensor(_View): ...
 
 class Tensor(_View):
+    def copy(self, dtype: object, as_bytes: bool, /) -> NDArray[Any]: ...
     def copy_into(self, target: object, capacity: int, on_device: bool, stream: int, /) -> None: ...
     def describe(self) -> tuple[str, int, bytes, str, int, int]: ...
     def segment_name(self) -> str: ...
@@ -54,7 +61,7 @@ class Message(Object):
     def give_back(self) -> None: ...
 
 class Queue:
-    def put(self, tensors: object, meta: object, timeout: _Seconds, /) -> None: ...
+    def put(self, tensors: object, meta: str, timeout: _Seconds, /) -> bool: ...
     def get(self, timeout: _Seconds, /) -> Message: ...
     def stats(self) -> dict[str, float]: ...
 
@@ -96,19 +103,19 @@ class Client:
         self,
         key: str,
         tensors: object,
-        meta: object,
+        meta: str,
         ttl: _Seconds,
         timeout: _Seconds,
         evictable: bool,
         placement: str,
         overwrite: bool,
         /,
-    ) -> None: ...
+    ) -> bool: ...
     def create(
         self,
         key: str,
         tensors: list[Any],
-        meta: object,
+        meta: str,
         ttl: _Seconds,
         timeout: _Seconds,
         evictable: bool,
@@ -122,7 +129,7 @@ class Client:
         row_shape: Sequence[int],
         dtype: int,
         max_rows: int,
-        meta: object,
+        meta: str,
         ttl: _Seconds,
         timeout: _Seconds,
         evictable: bool,

@@ -1,12 +1,14 @@
 """A preset is a built-in name, else a model's folder, else a hub id; or a processor's settings."""
 
-import functools
 import os
 import reprlib
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
 from typing import Any, TypeAlias
 
-from ._errors import InvalidArgument, NotFound, Unavailable
+from ._deadline import Deadline
+from ._errors import InvalidArgument, NotFound, Timeout, Unavailable
 
 Preset: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -16,20 +18,40 @@ _FILES = (
     "video_preprocessor_config.json",
     "config.json",
 )
+_folders: dict[str, str] = {}  # by hub id
 
 
-def resolve(preset: Preset) -> object:
+def resolve(preset: object, deadline: Deadline) -> object:
     """A name, a folder or settings. The library reads a folder."""
     if isinstance(preset, os.PathLike):
         return os.path.abspath(preset)
     if isinstance(preset, Mapping):
         return dict(preset)
     if isinstance(preset, str) and "/" in preset and not os.path.isdir(preset):
-        return _download(preset)
+        return _folders.get(preset) or _download_within(preset, deadline)
     return preset
 
 
-@functools.cache
+def _download_within(model: str, deadline: Deadline) -> str:
+    """The hub's client has no limit for a whole download, so a thread makes it, and may outlast the call."""
+    if not deadline.timeout or deadline.timeout >= threading.TIMEOUT_MAX:
+        return _download(model)
+    folder: Future[str] = Future()
+
+    def download() -> None:
+        try:
+            folder.set_result(_download(model))
+        except Exception as error:
+            folder.set_exception(error)
+
+    threading.Thread(target=download, name="shmtensor-download", daemon=True).start()
+    if not wait([folder], deadline.left()).done:
+        raise Timeout(
+            f"the hub did not give the settings of {reprlib.repr(model)} within {deadline.timeout} s"
+        )
+    return folder.result()
+
+
 def _download(model: str) -> str:
     """Gives the folder in the hub's cache that then has the model's settings."""
     name = reprlib.repr(model) if len(model) > 200 else repr(model)
@@ -43,7 +65,7 @@ def _download(model: str) -> str:
     folder = None
     for file in _FILES:
         try:
-            # All of one revision, which names the folder.
+            # The folder's name is the revision, so the later files come from the same one as the first.
             folder = os.path.dirname(
                 hub.hf_hub_download(model, file, revision=folder and os.path.basename(folder))
             )
@@ -59,4 +81,4 @@ def _download(model: str) -> str:
             raise Unavailable(f"cannot get the settings of {name} from the hub") from error
     if folder is None:
         raise NotFound(f"the preset {name} is no folder, and neither the hub nor its cache gave its settings")
-    return str(folder)
+    return _folders.setdefault(model, str(folder))

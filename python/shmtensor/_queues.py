@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable
+from typing import Any, cast
 
-from . import _native
-from ._arguments import Meta
+from . import _content, _native
+from ._arguments import Meta, meta_text
 from ._errors import InvalidArgument
 from ._objects import Object
 
-if TYPE_CHECKING:
-    from ._client import Client
-
 
 class Message(Object):
-    """A claim on a message. Leaving a `with` acknowledges it, unless an exception does the leaving."""
+    """A claim on a message. Leaving a `with` acknowledges it, but an exception there gives it back."""
 
     __slots__ = ()
 
@@ -56,9 +54,9 @@ class Message(Object):
 class Queue:
     """From Client.queue(). Thread-safe, fork-safe and picklable."""
 
-    def __init__(self, client: Client, name: str, queue: _native.Queue, settings: dict[str, Any]) -> None:
+    def __init__(self, name: str, queue: _native.Queue, reopen: Callable[[], Queue]) -> None:
         self.name = name
-        self._client, self._settings = client, settings
+        self._reopen = reopen
         self._queue: _native.Queue | None = queue
 
     def _open(self) -> _native.Queue:
@@ -68,7 +66,9 @@ class Queue:
 
     def put(self, tensors: Any = None, *, meta: Meta = None, timeout: float | None = None) -> None:
         """Copies in what Client.put takes. It waits for room: for good, or until `timeout` raises Full."""
-        (self._queue or self._open()).put(tensors, meta, timeout)
+        queue, text = self._queue or self._open(), "" if meta is None else meta_text(meta)
+        if not queue.put(tensors, text, timeout):  # it is no dict of plain arrays
+            queue.put(_content.prepare(tensors, meta), text, timeout)
 
     def get(self, timeout: float | None = None) -> Message:
         """Claims the oldest message. It waits for one: for good, or until `timeout` raises Timeout."""
@@ -89,11 +89,7 @@ class Queue:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._client, self.name, self._settings)
+        return self._reopen, ()
 
     def __repr__(self) -> str:
         return f"<shmtensor.Queue {self.name!r}>"
-
-
-def _reopen(client: Client, name: str, settings: dict[str, Any]) -> Queue:
-    return client.queue(name, **settings)

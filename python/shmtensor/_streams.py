@@ -7,7 +7,8 @@ import threading
 from typing import Any
 
 from . import _dtypes, _native, _sources
-from ._errors import Aborted, InvalidArgument
+from ._deadline import Deadline
+from ._errors import Aborted, InvalidArgument, Timeout
 from ._tensors import Tensor
 
 
@@ -76,14 +77,20 @@ class Follower:
         self._lock = threading.Lock()
 
     def _next(self, timeout: float) -> Tensor | None:
-        with self._lock:
+        if not self._lock.acquire(blocking=False):
+            deadline = Deadline(timeout)
+            if not self._lock.acquire(timeout=min(timeout, threading.TIMEOUT_MAX)):
+                raise Timeout(f"another thread was reading this follower for all of {timeout} s")
+            timeout = deadline.left()
+        try:
             if self._failure:
                 raise Aborted(self._failure)
-            try:
-                rows = self._follower.next(timeout) if self._follower else None
-            except Aborted as error:
-                self._fail(str(error))
-                raise
+            rows = self._follower.next(timeout) if self._follower else None
+        except Aborted as error:
+            self._fail(str(error))
+            raise
+        finally:
+            self._lock.release()
         if rows is None:
             self.close()
             return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
-from . import _cuda, _dtypes, _native
+from . import _cuda, _dtypes, _native, _torch_memory
 from ._errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Tensor(_TensorBase[_native.Tensor]):
         view = self._view
         dtype = _dtypes.numpy_type(view.dtype)
         if out is None:
-            return self._copy(np.empty(view.shape, dtype)) if copy else view.array(dtype, False)
+            return view.copy(dtype, False) if copy else view.array(dtype, False)
         fits = (
             isinstance(out, np.ndarray)
             and out.dtype == dtype
@@ -114,11 +114,12 @@ class Tensor(_TensorBase[_native.Tensor]):
             and out.flags.writeable
         )
         self._check_out(out, fits, copy)
-        return self._copy(out)
+        view.copy_into(out, 0, False, 0)
+        return out
 
     def uint8(self, *, copy: bool = True) -> NDArray[np.uint8]:
         """The bytes, whatever the type: bfloat16 [n, 3584] is uint8 [n, 7168]."""
-        return self._copy(np.empty(self._view.byte_shape, _UINT8)) if copy else self._view.array(_UINT8, True)
+        return self._view.copy(_UINT8, True) if copy else self._view.array(_UINT8, True)
 
     def torch(
         self,
@@ -149,7 +150,7 @@ class Tensor(_TensorBase[_native.Tensor]):
             home = f"cuda:{self._view.device}" if self._view.on_device else "cpu"
             out = torch.empty(self.shape, dtype=dtype, device=home if device is None else device)
             if out.is_cpu:
-                _native.expect_writes(out.data_ptr(), self.nbytes)
+                _torch_memory.back(out)
         if not (out.is_cpu or _cuda.is_cuda(out)):
             return out.copy_(self.torch(device="cpu"))
         self._view.copy_into(
@@ -208,10 +209,6 @@ class Tensor(_TensorBase[_native.Tensor]):
             raise InvalidArgument(
                 f"out= must be a writable, contiguous {self.dtype}{list(self.shape)}, and is {given}"
             )
-
-    def _copy(self, array: NDArray[Any]) -> NDArray[Any]:
-        self._view.copy_into(array, 0, False, 0)
-        return array
 
 
 class DraftTensor(_TensorBase[_native.DraftTensor]):

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import subprocess
+import threading
 import time
 
 import numpy as np
@@ -117,6 +118,20 @@ def test_a_cancelled_take_leaves_the_object(there, here, writer):
 
     np.testing.assert_equal(asyncio.run(ask()), (noise(9), noise(9)))
     assert "k" not in writer
+
+
+def test_async_takes_share_a_few_threads_and_each_gets_its_object(there, here, writer):
+    async def ask():
+        async with shmtensor.AsyncClient(here.daemon.socket) as client:
+            takes = [asyncio.create_task(client.take(str(i), 200, node=there.name)) for i in range(30)]
+            with pytest.raises(shmtensor.Timeout):
+                await client.get("never", 0.2, node=there.name)
+            assert sum(thread.name == "shmtensor" for thread in threading.enumerate()) <= 12
+            for i in reversed(range(30)):  # those that have no thread come first
+                writer.put(str(i), np.int64(i))
+                assert (await takes[i]).numpy() == i
+
+    asyncio.run(ask())
 
 
 def test_a_take_that_has_no_room_leaves_the_object(there, here, writer, reader):

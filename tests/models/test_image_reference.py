@@ -128,7 +128,7 @@ def test_the_hub_offline(client, monkeypatch):
 
     key = client.audio(np.ones(400), "openai/whisper-tiny", rate=16000).key
     assert key == client.audio(np.ones(400), "whisper", rate=16000).key
-    _presets._download.cache_clear()
+    _presets._folders.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert client.audio(np.ones(400), "openai/whisper-tiny", rate=16000).key == key
     with pytest.raises(shmtensor.NotFound, match="nor its cache"):

@@ -1,4 +1,4 @@
-"""What the parts of a wrapped processor share: the client, and the way back to the original."""
+"""What the parts of a wrapped processor share: the client, and falling back on the original processor."""
 
 import os
 import warnings
@@ -18,7 +18,7 @@ class FallbackWarning(UserWarning):
 
 
 class NotReproduced(Exception):
-    """Its text says what, in a way that is the same for all inputs of the kind."""
+    """The daemon cannot match the processor. The text names no single input, so it is warned of only once."""
 
 
 class Daemon:

@@ -13,7 +13,7 @@ from transformers.image_processing_base import BatchFeature
 from .. import _media
 from ._fallback import Daemon, NotReproduced, is_local, require_own_class, settings_of, side_by_side
 
-# Of files, transformers' decoders give what Pillow gives only for these.
+# The file formats for which transformers' decoders give the same pixels as Pillow and the daemon.
 _ALIKE_FORMATS = ("jpeg", "png", "webp")
 
 

@@ -58,7 +58,7 @@ def through_daemon(original: Any, daemon: Daemon) -> Any:
 
 
 def _log_mel(extractor: Any, daemon: Daemon, waveforms: Any) -> Any:
-    """Of clips that are padded to one length."""
+    """The features of clips that are padded to one length."""
     mels, length = extractor.feature_size, waveforms.shape[-1]
     framing = (extractor.sampling_rate, extractor.hop_length, extractor.n_fft, extractor.dither)
     if (
@@ -70,7 +70,7 @@ def _log_mel(extractor: Any, daemon: Daemon, waveforms: Any) -> Any:
     features = np.empty((len(waveforms), mels, length // _HOP), np.float32)
 
     def compute(index: int) -> None:
-        # Only as much of the padding is sent as gives one silent frame, which the others then equal.
+        # Sends only enough padding for one silent frame. The rest of the padding repeats that frame.
         samples = waveforms[index]
         sounding = length - int(np.argmax(samples[::-1] != 0))
         with daemon.client.audio(

@@ -34,7 +34,7 @@ def through_daemon(original: Any, daemon: Daemon) -> Any:
     def preprocess(videos: Any, **keywords: Any) -> Any:
         def ours() -> Any:
             require_own_class(original)
-            # Known here too, which spares a probe of a video that the original then reads anyway.
+            # Checked first, so that a video which goes to the original anyway is not probed.
             if type(original).__name__ not in _REPRODUCED or not hasattr(original, "backend"):
                 raise NotReproduced(f"{type(original).__name__} is not reproduced")
             settings_of(original, "", {"device": keywords.get("device")})

@@ -8,7 +8,7 @@ from .._client import Client
 from .._errors import Error, Unavailable
 
 SILENCE = 2.0  # seconds after which a daemon counts as away
-_GLANCE = 0.05  # what an engine's step then waits for it
+_GLANCE = 0.05  # seconds that an engine's step waits for a daemon that was away
 _SECONDS_BETWEEN_WARNINGS = 60
 
 _logger = logging.getLogger("vllm.shmtensor")  # under vLLM's, to get its handler

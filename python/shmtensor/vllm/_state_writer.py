@@ -1,7 +1,6 @@
 """Copies finished requests' hidden states out of vLLM's cache, on threads of its own."""
 
 import threading
-import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _cuda
+from .._deadline import Deadline
 from .._errors import AlreadyExists, Error, Timeout
 from . import _streams
 from ._link import SILENCE, Link
@@ -25,7 +25,7 @@ class Save(NamedTuple):
     key: str
     token_ids: list[int]
     block_ids: list[int]
-    error: str | None = None  # why there is only a failure to tell
+    error: str | None = None  # if set, nothing is saved, and readers are told this reason
 
 
 class StateWriter:
@@ -46,7 +46,7 @@ class StateWriter:
         if save.error is not None:
             self._failures.add(save.key, save.error)
             return
-        deadline = time.monotonic() + (self._options.timeout or 0)
+        deadline = Deadline(self._options.timeout or 0)
         written = _streams.mark(self._model_stream)
         self._saves[save.request_id] = self._threads.submit(self._save, save, written, deadline)
 
@@ -61,38 +61,38 @@ class StateWriter:
         self._threads.shutdown()
         self._failures.close()
 
-    def _save(self, save: Save, written: Any, deadline: float) -> None:
+    def _save(self, save: Save, written: Any, deadline: Deadline) -> None:
         try:
-            left = deadline - time.monotonic()
-            if left < -SILENCE:
+            if deadline.left(grace=SILENCE) == 0:
                 raise Timeout("the requests before it took up its timeout")
             with _streams.after(written, self._blocks.device):
-                self._write(save, max(left, 0))
+                self._write(save, deadline)
         except Exception as error:  # also torch's, such as a GPU's lack of memory
             self._link.report(error)
             self._failures.add(save.key, str(error))
 
-    def _write(self, save: Save, timeout: float) -> None:
+    def _write(self, save: Save, deadline: Deadline) -> None:
         client, options = self._link.client(), self._options
         token_ids = torch.tensor(save.token_ids, dtype=torch.int64)
         shape = (len(token_ids), *self._blocks.shape[2:])
         device = self._blocks.device
         own_gpu = f"cuda:{device.index}" if _cuda.is_cuda(self._blocks) else None
         placement = own_gpu if own_gpu and options.placement == "cuda" else options.placement
-        keywords: dict[str, Any] = {"ttl": options.ttl, "placement": placement, "timeout": timeout}
+        keywords: dict[str, Any] = {"ttl": options.ttl, "placement": placement}
         keywords["meta"] = {"request_id": save.request_id}
         if placement == own_gpu or (self._blocks.is_cpu and not placement.startswith("cuda")):
             specs = {"hidden_states": (shape, self._blocks.dtype), "token_ids": (shape[:1], "int64")}
-            stream = _streams.current_stream(self._blocks)  # this thread's, so the seal waits for no step
-            with client.create(save.key, specs, stream=stream, **keywords) as draft:
+            stream = _streams.current_stream(self._blocks)  # this thread's, not the model's
+            with client.create(save.key, specs, stream=stream, timeout=deadline.left(), **keywords) as draft:
                 draft["token_ids"].torch().copy_(token_ids)
                 self._gather(save.block_ids, draft["hidden_states"].torch())
         else:
-            # One transfer, which put makes straight into its draft, in place of one for each block.
+            # Gathered first, so that the put makes one transfer and not one for each block.
             states = self._gather(save.block_ids, self._blocks.new_empty(shape))
             if own_gpu and placement == "pool":
                 client.pin_pool()
-            client.put(save.key, {"hidden_states": states, "token_ids": token_ids}, **keywords)
+            tensors = {"hidden_states": states, "token_ids": token_ids}
+            client.put(save.key, tensors, timeout=deadline.left(), **keywords)
 
     def _gather(self, block_ids: list[int], out: torch.Tensor) -> torch.Tensor:
         size = self._blocks.shape[1]
@@ -105,10 +105,10 @@ class StateWriter:
 
 
 class _Failures:
-    """Tells readers why their key will not come, as soon as a daemon takes the news."""
+    """Tells readers why their key will not come, as soon as a daemon answers."""
 
     def __init__(self, link: Link, ttl: float | None) -> None:
-        self._link, self._ttl = link, ttl or 600  # even where objects stay for good, this must not
+        self._link, self._ttl = link, ttl or 600  # a failure expires even if objects do not
         self._untold: deque[tuple[str, str]] = deque(maxlen=_MOST_UNTOLD_FAILURES)
         self._added, self._closed = threading.Event(), threading.Event()
         threading.Thread(target=self._tell, name="shmtensor-failures", daemon=True).start()

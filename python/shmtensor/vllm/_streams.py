@@ -43,7 +43,7 @@ def after(event: Any, device: torch.device) -> Iterator[None]:
 def copy_of(tensor: Tensor) -> torch.Tensor:
     """Where the tensor is. On a GPU it is only queued behind the model's work, if that is safe."""
     where = tensor.descriptor()
-    # A plain pool may be lost before a queued copy has run, and only one that is waited for notices.
+    # A plain device pool dies with its daemon. Only a copy that is waited for can report that.
     if where["shm_name"] is not None or where["cuda_ipc_handle"] is not None:
         return tensor.torch()
     stream = torch.cuda.current_stream(tensor.__dlpack_device__()[1])

@@ -1,7 +1,6 @@
 """ec_connector="ShmtensorEncoderCache": encoder outputs that engines share, and that outlive them."""
 
 import contextlib
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ from vllm.distributed.ec_transfer.ec_connector.base import (
 from vllm.distributed.parallel_state import get_tensor_model_parallel_rank
 from vllm.multimodal import MULTIMODAL_REGISTRY
 
+from .._deadline import Deadline
 from .._errors import AlreadyExists, Error, NotFound, Unsupported
 from . import _encoder_keys, _streams
 from ._link import SILENCE, Link
@@ -27,7 +27,7 @@ _MOST_UNSAVED_BYTES = 512 << 20
 
 @dataclass
 class Step(ECConnectorMetadata):
-    """By vLLM's identifiers.
+    """What the scheduler tells the workers in one step, by vLLM's identifiers of the items.
 
     The outputs themselves go to the workers, as the encoder's inputs would have. A key could be removed
     on the way, and a worker that misses an output ends the engine.
@@ -151,12 +151,12 @@ class ShmtensorEncoderCache(ECConnectorBase):
             return
         output = encoder_cache[mm_hash]
         computed = _streams.mark(_streams.current_stream(output))
-        deadline = time.monotonic() + (self._options.timeout or 0)
+        deadline = Deadline(self._options.timeout or 0)
         self._unsaved_bytes[self._thread.submit(self._save, key, output, computed, deadline)] = output.nbytes
 
-    def _save(self, key: str, output: torch.Tensor, computed: Any, deadline: float) -> None:
-        left, options = deadline - time.monotonic(), self._options
-        if left < -SILENCE:
+    def _save(self, key: str, output: torch.Tensor, computed: Any, deadline: Deadline) -> None:
+        options = self._options
+        if deadline.left(grace=SILENCE) == 0:
             return
         try:
             with _streams.after(computed, output.device), contextlib.suppress(AlreadyExists):
@@ -166,7 +166,7 @@ class ShmtensorEncoderCache(ECConnectorBase):
                     ttl=options.ttl,
                     evictable=True,
                     placement=options.placement,
-                    timeout=max(left, 0),
+                    timeout=deadline.left(),
                 )
         except Exception as error:
             self._link.report(error)

@@ -15,6 +15,7 @@ from vllm.multimodal.video_decoders import (
 )
 
 from .. import _presets
+from .._deadline import Deadline
 from .._errors import BadMedia, Error, InvalidArgument
 from ._link import Link
 from ._options import Options
@@ -44,7 +45,7 @@ def _recipe_of(resize: Any) -> dict[str, Any]:
     recipe = {"preset": resize} if isinstance(resize, str) else resize
     if not isinstance(recipe, dict) or "preset" not in recipe:
         raise InvalidArgument('shmtensor\'s option resize is a model, or {"preset": a model, ...its options}')
-    return {**recipe, "preset": _presets.resolve(recipe["preset"]), "resized_again": True}
+    return {**recipe, "preset": _presets.resolve(recipe["preset"], Deadline(None)), "resized_again": True}
 
 
 _daemon = functools.cache(_Daemon)
@@ -56,7 +57,7 @@ def register() -> None:
 
 
 class ShmtensorMediaConnector(MediaConnector):
-    """By the time of these calls vLLM has chosen the loader, for the model and by the flags."""
+    """Hooks in here, because by now vLLM has chosen the video loader for the model and the flags."""
 
     def load_from_url(self, url: str, media_io: Any, **keywords: Any) -> Any:
         return super().load_from_url(url, _through_daemon(media_io), **keywords)
@@ -94,7 +95,7 @@ class _Decoder(VideoBackend):
         backend: str = "opencv",
         **keywords: Any,
     ) -> Any:
-        if backend == "opencv":  # any other was asked for by name
+        if backend == "opencv":  # the default; a user who names another back end gets that one
             try:
                 return cls._decode(data, VideoTargetMetadata(num_frames, fps, max_duration), keywords)
             except Error as error:
@@ -106,8 +107,8 @@ class _Decoder(VideoBackend):
     @classmethod
     def _decode(cls, data: bytes, target: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         daemon = _daemon()
-        client, timeout = daemon.link.client(), daemon.options.timeout
-        about = client.probe(data, timeout=timeout)
+        deadline, client = Deadline(daemon.options.timeout), daemon.link.client()
+        about = client.probe(data, timeout=deadline.timeout_left())
         if not about["frames"]:
             raise BadMedia("the file has no video")
         check_frame_pixel_limit(about["width"], about["height"])
@@ -120,6 +121,7 @@ class _Decoder(VideoBackend):
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
         # Versions of transformers disagree on the size of an odd number of frames.
         recipe = _SOURCE_SIZE if len(indices) % 2 else daemon.recipe
+        timeout = deadline.timeout_left()
         with client.video(data, **recipe, indices=indices, channels_last=True, timeout=timeout) as video:
             frames = video["frame_tensor"].numpy(copy=False)
         # vLLM hashes the metadata with the file, so frames of another size must differ in it.

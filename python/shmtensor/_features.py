@@ -1,0 +1,50 @@
+"""A request for features, as the sync and the async client make it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import _arguments, _media, _native, _presets
+from ._arguments import DEFAULT_TTL
+from ._deadline import Deadline
+from ._errors import InvalidArgument
+from ._presets import Preset
+
+
+@dataclass(slots=True)
+class Request:
+    kind: str
+    source: Any
+    preset: Preset | None  # a probe has none
+    options: dict[str, Any]
+    rate: int | None = None
+    placement: str = "pool"
+    keep: bool = False
+    key: str | None = None
+    ttl: float | None = DEFAULT_TTL
+    overwrite: bool = False
+
+    def prepare(self, deadline: Deadline) -> tuple[_media.Source, str]:
+        """The media and the recipe. It may read a stream to its end, so it is done once."""
+        if self.key is None and (self.ttl not in (None, DEFAULT_TTL) or self.overwrite):
+            raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
+        if self.kind == "probe":
+            return _media.file_of(self.source), _arguments.recipe_of(self.options)
+        if self.kind == "audio":
+            media = _media.sound_of(self.source, self.rate)
+        else:
+            media = _media.image_of(self.source) if self.kind == "image" else _media.video_of(self.source)
+        return media, _arguments.recipe_of(
+            {"preset": _presets.resolve(self.preset, deadline), **self.options}
+        )
+
+    def send(
+        self,
+        client: _native.Client,
+        prepared: tuple[_media.Source, str],
+        timeout: float | None,
+        prefetch: bool = False,
+    ) -> Any:
+        """Gives the native object, or for a prefetch nothing."""
+        media, recipe = prepared
+        result = (self.keep, self.placement, self.key, self.ttl, self.overwrite)
+        return client.compute(self.kind, media, recipe, prefetch, timeout, *result)
