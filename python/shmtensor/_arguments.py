@@ -15,6 +15,8 @@ from ._errors import InvalidArgument
 PLACEMENTS = ("pool", "named", "cuda")
 DEFAULT_TTL = 600.0
 _MOST_LISTED_INDICES = 1 << 16  # more than a recipe can hold, so that a longer range is still refused
+_MAX_META_BYTES = 1 << 20
+_MAX_OPTIONS_BYTES = 16 << 20  # with a model's settings, of which not all is sent
 
 Meta: TypeAlias = Mapping[str, Any] | None
 
@@ -28,9 +30,26 @@ def _plain(value: object) -> object:
 _ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=_plain)
 
 
-def _to_json(what: str, value: Mapping[str, Any]) -> str:
+def _check_size(value: dict[str, Any], limit: int) -> None:
+    """Counts a lower bound of the JSON's size, so that a huge value is refused before it is encoded."""
+    pending: list[Any] = [value]
+    room = limit
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            room -= len(item)
+        elif isinstance(item, np.ndarray):
+            room -= 2 * item.size
+        elif isinstance(item, (dict, list, tuple)) and (room := room - 2 * len(item)) >= 0:
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+        if room < 0:
+            raise ValueError(f"it holds itself or is too large; the limit is {limit} bytes")
+
+
+def _to_json(what: str, value: Mapping[str, Any], limit: int) -> str:
     try:
-        text = _ENCODER.encode(dict(value.items()))
+        _check_size(plain := dict(value.items()), limit)
+        text = _ENCODER.encode(plain)
         text.encode()
     except (AttributeError, RecursionError, TypeError, ValueError) as error:
         raise InvalidArgument(f"{what} must be a dict that JSON can hold: {error}") from None
@@ -38,7 +57,7 @@ def _to_json(what: str, value: Mapping[str, Any]) -> str:
 
 
 def meta_text(meta: Meta) -> str:
-    return "" if meta is None else _to_json("meta", meta)
+    return "" if meta is None else _to_json("meta", meta, _MAX_META_BYTES)
 
 
 def bytes_of(size: str | int) -> int:
@@ -85,8 +104,10 @@ def _spec_of(name: str, spec: Any) -> tuple[str, int, tuple[int, ...]]:
 
 
 def _listed(indices: Any) -> Any:
-    if isinstance(indices, range):
+    if isinstance(indices, range | list | tuple):
         return list(indices[:_MOST_LISTED_INDICES])
+    if getattr(indices, "ndim", 0) == 1:
+        indices = indices[:_MOST_LISTED_INDICES]
     return indices.tolist() if hasattr(indices, "tolist") else indices
 
 
@@ -96,4 +117,4 @@ def recipe_of(options: dict[str, Any]) -> str:
         options["indices"] = _listed(indices)
     if options.get("dtype") is not None:
         options["dtype"] = _dtypes.NAMES[_dtypes.number_of(options["dtype"])]
-    return _to_json("the options", options)
+    return _to_json("the options", options, _MAX_OPTIONS_BYTES)

@@ -8,14 +8,17 @@ from . import _arguments, _native, _sources
 from ._errors import InvalidArgument
 
 _MAX_DEPTH = 60  # under the daemon's limit for JSON, with room for the object around it
+_MAX_TENSORS = 1024
+_MAX_NESTING_BYTES = 512 << 10
 
 
 def prepare(tensors: Any, meta: _arguments.Meta) -> _native.Content:
     """It notes the current CUDA stream, so it must run on the thread that made the tensors."""
     if tensors is None and meta is None:
         raise InvalidArgument("there is nothing to put: give tensors, or meta")
-    sources: list[_sources.Source] = []
-    tree = {} if tensors is None else _flatten(tensors, (), sources)
+    leaves = _Leaves()
+    tree = {} if tensors is None else leaves.flatten(tensors, ())
+    sources = [_sources.source_of(name, tensor) for name, tensor in leaves.named]  # this may copy them
     is_flat = isinstance(tree, dict) and all(isinstance(value, str) for value in tree.values())
     nesting = "" if is_flat else json.dumps({"value": tree}, ensure_ascii=False, separators=(",", ":"))
     streams = [(source.device, source.stream) for source in sources if source.on_device]
@@ -23,26 +26,44 @@ def prepare(tensors: Any, meta: _arguments.Meta) -> _native.Content:
     return _native.Content(sources, nesting, device, stream if len(set(streams)) == 1 else 0)
 
 
-def _flatten(value: Any, path: tuple[str, ...], sources: list[_sources.Source]) -> Any:
-    """Returns the value with each tensor replaced by its name, which is its path."""
-    if len(path) > _MAX_DEPTH:
-        raise InvalidArgument(f"{'.'.join(path[:3])!r} nests deeper than {_MAX_DEPTH}, or holds itself")
-    if value is None:
-        return None
-    if isinstance(value, dict | Mapping):
-        items = _arguments.named(value, path)
-        return {
-            name: _flatten(item, (*path, name), sources)
-            for name, item in items
-            if not _is_kv_cache(name, item)
-        }
-    if isinstance(value, list | tuple):
-        return [
-            None if _is_kv_cache("", item) else _flatten(item, (*path, str(index)), sources)
-            for index, item in enumerate(value)
-        ]
-    sources.append(_sources.source_of(".".join(path) if path else "tensor", value))
-    return sources[-1].name
+class _Leaves:
+    """Collects the tensors in a value. It stops at a limit, since shared parts can make a value huge."""
+
+    def __init__(self) -> None:
+        self.named: list[tuple[str, Any]] = []
+        self._least_bytes = 0  # of the nesting as JSON
+
+    def flatten(self, value: Any, path: tuple[str, ...]) -> Any:
+        """Returns the value with each tensor replaced by its name, which is its path."""
+        if len(path) > _MAX_DEPTH:
+            raise InvalidArgument(f"{'.'.join(path[:3])!r} nests deeper than {_MAX_DEPTH}, or holds itself")
+        if value is None:
+            return None
+        if isinstance(value, dict | Mapping):
+            items = _arguments.named(value, path)
+            self._add_nesting(2 * len(value) + sum(map(len, value)))
+            return {
+                name: self.flatten(item, (*path, name))
+                for name, item in items
+                if not _is_kv_cache(name, item)
+            }
+        if isinstance(value, list | tuple):
+            self._add_nesting(2 * len(value))
+            return [
+                None if _is_kv_cache("", item) else self.flatten(item, (*path, str(index)))
+                for index, item in enumerate(value)
+            ]
+        if len(self.named) == _MAX_TENSORS:
+            raise InvalidArgument(f"an object has up to {_MAX_TENSORS} tensors, and there are more")
+        self.named.append((".".join(path) if path else "tensor", value))
+        return self.named[-1][0]
+
+    def _add_nesting(self, least_bytes: int) -> None:
+        self._least_bytes += least_bytes
+        if self._least_bytes > _MAX_NESTING_BYTES:
+            raise InvalidArgument(
+                f"the nesting has more bytes as JSON than the limit of {_MAX_NESTING_BYTES}"
+            )
 
 
 def _is_kv_cache(name: str, value: object) -> bool:

@@ -3,10 +3,10 @@
 import contextlib
 import inspect
 import io
+import math
 import mmap
 import os
 import re
-import shutil
 import stat
 import sys
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -20,6 +20,9 @@ Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[
 _PATHS_AND_BYTES = (str, bytes, os.PathLike)
 CHANNELS = (1, 3, 4)
 _EXIF_ORIENTATION = 0x112
+# The native library checks these too, but only after the conversions and copies here.
+_MAX_PIXELS, _MAX_SIDE, _MAX_IMAGE_BYTES, _MAX_IMAGES = 210_000_000, 1 << 20, 2 << 30, 1 << 16
+_MAX_SAMPLE_CHANNELS, _MAX_SAMPLE_BYTES = 256, 4 << 30
 _URL = re.compile(r"(data|file|https?):|([a-z][a-z0-9+.-]{0,15})://", re.IGNORECASE)
 
 
@@ -34,7 +37,8 @@ class Source(NamedTuple):
     width: int = 0
 
 
-def file_of(source: Any) -> Source:
+def file_of(source: Any, limit: int = sys.maxsize) -> Source:
+    """Of a stream with more than `limit` bytes, it reads only enough to be refused."""
     if isinstance(source, str) and (url := _URL.match(source)) and not os.path.exists(source):
         return Source(_open_url(source, (url[1] or url[2]).lower()))
     if isinstance(source, str | os.PathLike):
@@ -51,7 +55,7 @@ def file_of(source: Any) -> Source:
         return Source(memoryview(source.getvalue()))
     if inspect.iscoroutinefunction(source.read):
         raise InvalidArgument(f"a {type(source).__name__} must be awaited: pass what its read() gives")
-    return Source(_descriptor_of(source) if _is_plain_file(source) else _content_of(source))
+    return Source(_descriptor_of(source) if _is_plain_file(source) else _content_of(source, limit))
 
 
 def sound_of(source: Any, rate: int | None) -> Source:
@@ -74,7 +78,7 @@ def image_of(source: Any) -> Source:
     if isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ())):
         return _pixels_of(_array_of_pil(source), channels_first=False)
     if not _is_array(source):
-        return file_of(source)
+        return file_of(source, _MAX_IMAGE_BYTES)
     if str(source.dtype).removeprefix("torch.") != "uint8":
         raise InvalidArgument(f"pixels are uint8, not {source.dtype}")
     is_numpy = isinstance(source, np.ndarray)
@@ -85,14 +89,25 @@ def image_of(source: Any) -> Source:
 def video_of(source: Any) -> Source:
     """A file, or a list or an array of images."""
     if isinstance(source, list | tuple) or (_is_array(source) and source.ndim == 4):
+        if len(source) > _MAX_IMAGES:
+            raise InvalidArgument(f"the list has {len(source)} images; from 1 to {_MAX_IMAGES} are allowed")
         return Source([image_of(image) for image in source])
     return file_of(source)
+
+
+def _check_image_size(height: int, width: int) -> None:
+    if max(height, width) > _MAX_SIDE or height * width > _MAX_PIXELS:
+        raise BadMedia(
+            f"the image is {width}x{height}; the limits are {_MAX_PIXELS} pixels, "
+            f"and {_MAX_SIDE} on a side (scale it down)"
+        )
 
 
 def _array_of_pil(image: Any) -> Any:
     """The pixels that the daemon would decode from a file of this image."""
     from PIL import ImageOps
 
+    _check_image_size(image.height, image.width)
     try:
         if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
             image = ImageOps.exif_transpose(image)
@@ -110,8 +125,7 @@ def _pixels_of(array: Any, channels_first: bool) -> Source:
         raise InvalidArgument(
             f"pixels are [H, W], [H, W, C] or [C, H, W] with C 1, 3 or 4, not {list(array.shape)}"
         )
-    if max(pixels.shape) >= 2**32:
-        raise InvalidArgument(f"{list(array.shape)} are too many pixels")
+    _check_image_size(*pixels.shape[:2])
     # Stacking the planes is several times as fast as copying the transpose.
     dense = (
         np.stack(list(array), axis=2)
@@ -149,7 +163,7 @@ def _descriptor_of(file: Any) -> int:
     return int(file.fileno())
 
 
-def _content_of(file: Any) -> memoryview:
+def _content_of(file: Any, limit: int) -> memoryview:
     """All of a file that can seek, and else what is left of it."""
     position = None
     # seekable() is often missing or wrong, and each kind of stream refuses with an error of its own.
@@ -160,7 +174,8 @@ def _content_of(file: Any) -> memoryview:
     content = io.BytesIO()
     try:
         if _takes_a_size(file.read):
-            shutil.copyfileobj(file, content)
+            while content.tell() <= limit and (block := file.read(1 << 16)):
+                content.write(block)
         else:
             content.write(file.read())
     except (TypeError, io.UnsupportedOperation):
@@ -194,6 +209,9 @@ def _samples_of(array: Any, rate: Any) -> Source:
     rate = rate.item() if _is_array(rate) or isinstance(rate, np.generic) else rate
     if not isinstance(rate, int | float) or not 0 < rate < 2**31 or rate != int(rate):
         raise InvalidArgument("rate is a whole number of samples a second, such as 16000")
+    sample_bytes = 2 if str(getattr(array, "dtype", "")).endswith("int16") else 4
+    if _is_array(array) and math.prod(array.shape) * sample_bytes > _MAX_SAMPLE_BYTES:
+        raise InvalidArgument(f"there are {math.prod(array.shape)} samples; the limit is 4 GiB (pass a part)")
     if hasattr(array, "is_floating_point"):  # NumPy lacks some of torch's types
         array = (array.float() if array.is_floating_point() else array).numpy(force=True)
     try:
@@ -210,6 +228,8 @@ def _samples_of(array: Any, rate: Any) -> Source:
             f"samples are [channels, L], and {list(samples.shape)} looks like [L, channels], "
             "as soundfile gives them: pass the transpose, samples.T"
         )
+    channels = len(samples) if samples.ndim == 2 else 1
+    if channels > _MAX_SAMPLE_CHANNELS:
+        raise InvalidArgument(f"the samples have {channels} channels; the limit is {_MAX_SAMPLE_CHANNELS}")
     dense = np.ascontiguousarray(samples, np.int16 if is_int16 else np.float32)
-    channels = min(len(samples), 2**31) if samples.ndim == 2 else 1
     return Source(dense.reshape(-1).data, int(rate), channels, is_int16)

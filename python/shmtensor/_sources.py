@@ -12,6 +12,7 @@ from ._errors import InvalidArgument
 
 _DLPACK_HOST = (1, 3)  # plain and page-locked
 _DLPACK_CUDA = (2, 13)  # plain and managed
+_MAX_OBJECT_BYTES = 1 << 40
 
 
 class Source(NamedTuple):
@@ -33,6 +34,7 @@ def source_of(name: str, tensor: Any) -> Source:
         if hasattr(tensor, "mask"):
             raise InvalidArgument(f"{name!r} is a masked array; put its data and its mask as two tensors")
         dtype = tensor.dtype
+        _check_size(name, tensor.nbytes)
         array = np.asarray(tensor, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
         return Source(name, _dtypes.number_of(dtype), array.shape, array, array.nbytes)
     if isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ())):
@@ -48,13 +50,20 @@ def source_of(name: str, tensor: Any) -> Source:
     )
 
 
+def _check_size(name: str, nbytes: int) -> None:
+    """Before a copy: a broadcast tensor can be far larger than its memory."""
+    if nbytes > _MAX_OBJECT_BYTES:
+        raise InvalidArgument(f"{name!r} has {nbytes} bytes; the limit is 1 TiB")
+
+
 def _from_torch(name: str, tensor: Any) -> Source:
     dtype = _dtypes.number_of(tensor.dtype)
     if tensor.layout != sys.modules["torch"].strided:
         raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
+    nbytes = tensor.numel() * tensor.element_size()
+    _check_size(name, nbytes)
     dense = (tensor if _cuda.is_cuda(tensor) else tensor.cpu()).resolve_conj().resolve_neg().contiguous()
     device, stream = (dense.device.index, _cuda.current_stream(dense)) if dense.is_cuda else (0, 0)
-    nbytes = dense.numel() * dense.element_size()
     return Source(
         name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense
     )
@@ -67,6 +76,7 @@ def _from_dlpack(name: str, tensor: Any) -> Source:
         raise InvalidArgument(f"{name!r} is on DLPack device type {device_type}; copy it to the host first")
     on_device, size = device_type in _DLPACK_CUDA, bits // 8
     nbytes = math.prod(shape) * size
+    _check_size(name, nbytes)
     if nbytes == 0 or all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape)):
         return Source(name, dtype, shape, address, nbytes, on_device, device, owner=owner)
     if on_device:
