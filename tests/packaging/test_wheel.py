@@ -26,6 +26,7 @@ def pip(*args, **settings):
     # Without isolation, so that no index is needed; and laid out like ./dev's build, for ccache.
     cached = {
         "SKBUILD_BUILD_DIR": "build/wheel",
+        "CXX": os.getenv("CXX", "c++"),  # as CMake chooses; pip would take Python's, under another name
         "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DSHMTENSOR_WERROR=" + os.getenv("CI", "OFF"),
     }
     command = [sys.executable, "-m", "pip", *map(str, args), "-q", "--no-deps", "--no-build-isolation"]
