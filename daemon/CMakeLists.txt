@@ -6,16 +6,17 @@ add_library(shmt_store STATIC
   placement/pool_placement.cpp
   registry/extents.cpp registry/instance.cpp registry/lease_check.cpp registry/lease_tables.cpp
   registry/memory_check.cpp registry/registry.cpp registry/shm_reserve.cpp
-  store/admission.cpp store/eviction_order.cpp store/eviction_plan.cpp store/grants.cpp store/ledger.cpp
-  store/lifetime.cpp store/lru.cpp store/recovery.cpp store/space.cpp store/store.cpp)
+  store/admission.cpp store/eviction_order.cpp store/eviction_plan.cpp store/key_rules.cpp store/ledger.cpp
+  store/lifetime.cpp store/lru.cpp store/recovery.cpp store/reservations.cpp store/sender.cpp store/space.cpp
+  store/store.cpp)
 target_link_libraries(shmt_store PUBLIC shmt_wire)
 
 add_library(shmt_server STATIC
   devices/device_holder.cpp devices/device_pools.cpp
   disk/disk_cache.cpp disk/watched_work.cpp
   features/disk_results.cpp features/features.cpp features/job_queue.cpp features/media_limits.cpp
-  features/probed_sources.cpp features/results.cpp
-  objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp
+  features/probed_sources.cpp features/tasks.cpp
+  objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp objects/writers.cpp
   server/service.cpp
   sockets/connections.cpp sockets/socket_claim.cpp)
 target_link_libraries(shmt_server

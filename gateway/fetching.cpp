@@ -57,7 +57,7 @@ class Fetching {
 
   void receive(Found found) {
     const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
-    if (layout.bytes <= kMaxContentBytes) {
+    if (layout.bytes <= kMaxInlineBytes) {
       found.content.assign(layout.bytes, '\0');
       link_->receive({std::as_writable_bytes(std::span(found.content))}, attend_client_);
       return finish_copy(found, found);

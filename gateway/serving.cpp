@@ -63,8 +63,7 @@ class Sender {
       tensors.emplace_back(static_cast<std::byte*>(tensor.data), tensor.nbytes);
     }
     link_.control().send(found);
-    if (const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
-        layout.bytes <= kMaxContentBytes) {
+    if (const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors); layout.bytes <= kMaxInlineBytes) {
       // Without what lies between the tensors, which is left from other objects.
       std::vector<std::byte> content(layout.bytes);
       for (size_t i = 0; i < tensors.size(); ++i)

@@ -23,7 +23,7 @@ std::string frame_of(const Job& job) {
 
 JobOutcome outcome_in(const FrameReader& frame) {
   if (frame.header().code == SHMT_OK) return decode<JobResult>(frame.body());
-  return Error(status_from_wire(frame.header().code), decode<Reply>(frame.body()).text);
+  return Error(failure_status(frame.header().code), decode<Reply>(frame.body()).text);
 }
 
 }  // namespace

@@ -137,9 +137,9 @@ void DiskCache::read(const DiskEntry& entry, DraftWriter writer, std::function<v
 void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
   if (bytes > folder_->settings().capacity) return;
   // A buffer keeps the pages of the largest result that it has held.
-  const uint64_t pinned = static_cast<uint64_t>(file_status(buffer->get()).st_blocks) * 512;
+  const uint64_t held = static_cast<uint64_t>(file_status(buffer->get()).st_blocks) * 512;
   const uint64_t limit = std::max(kLeastHeldLimit, registry_.counter(Counter::kCapacityBytes) / 4);
-  if (changes_ >= kMostWaitingWrites || (held_bytes_ > 0 && held_bytes_ + pinned > limit)) {
+  if (changes_ >= kMostWaitingWrites || (held_bytes_ > 0 && held_bytes_ + held > limit)) {
     report(std::make_exception_ptr(Error(
         SHMT_FULL, text("dropped a result, since {} wait to be written already", human_bytes(held_bytes_)))));
     return;
@@ -148,7 +148,7 @@ void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
     folder.write(entry.name(), entry.description.value(), buffer->get());
     if (entry.needs_memo) folder.remember_content(entry.source, entry.content);
   };
-  change_folder(change, pinned);
+  change_folder(change, held);
 }
 
 void DiskCache::change_folder(std::function<void(disk::Folder&)> change, uint64_t held_bytes) {

@@ -24,11 +24,6 @@ void DiskResults::join(const TaskPointer& task, const Requester& requester) {
   (requester.is_prefetch ? prefetched_ : waited_for_).push_back(task);
 }
 
-void DiskResults::look_again(const TaskPointer& task) {
-  task->stage = Task::Stage::kOnDisk;
-  look_up(task);
-}
-
 void DiskResults::dispatch() {
   while (!is_asking_) {
     const bool prefetch_may_start = !prefetched_.empty() && started_.size() < kPrefetchesAtOnce;
@@ -51,10 +46,10 @@ void DiskResults::look_up(const TaskPointer& task) {
   });
 }
 
-Store::Fill DiskResults::fill_for(const Task& task) const {
+Reservations::Fill DiskResults::fill_for(const Task& task) const {
   return [disk = disk_, entry = task.on_disk](DraftWriter writer, const Executor::Done& done) {
     disk->read(entry, std::move(writer),
-               [done](bool is_read) { done(is_read ? nullptr : std::make_exception_ptr(FillWithdrawn())); });
+               [done](bool is_read) { done(is_read ? nullptr : std::make_exception_ptr(NotFilled())); });
   };
 }
 
@@ -74,7 +69,7 @@ void DiskResults::computed(Task& task, const JobResult& result) {
       !task.on_disk.content.empty() && !task.on_disk.is_recalled && result.source_was_as_identified;
   if (!is_named || !(task.kind->is_slow || result.cpu_ns > kFileCostNs + task.result_bytes)) return;
   task.on_disk.decoders = result.decoders;
-  task.on_disk.description = {task.object.meta, task.object.tensors};
+  task.on_disk.description = {task.object.contents.meta, task.object.contents.tensors};
 }
 
 void DiskResults::keep(const Task& task) {

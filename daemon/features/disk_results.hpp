@@ -11,11 +11,10 @@ namespace shmt {
 
 class DiskResults {
  public:
-  using TaskPointer = std::shared_ptr<Task>;
   struct Handlers {
     // The task's entry is filled in, and has a description if the result is there.
     std::function<void(const TaskPointer&)> looked_up;
-    // After any call of that which dispatch() did not make.
+    // Follows each call of looked_up that dispatch() did not make.
     std::function<void()> changed;
   };
 
@@ -28,13 +27,14 @@ class DiskResults {
   bool may_have(const Task& task) const { return disk_ != nullptr && !task.kind->is_probe; }
   // After a requester has joined a task whose stage is kOnDisk.
   void join(const TaskPointer& task, const Requester& requester);
-  // After a memo has led to a result that could not be read. To replace that takes the source's own hash.
-  void look_again(const TaskPointer& task);
+  // At once. Also for a second look, after a memo has led to a result that could not be read: to replace that
+  // takes the source's own hash.
+  void look_up(const TaskPointer& task);
   // Starts the lookups that can start. Prefetches go a few at a time, and last.
   void dispatch();
   size_t queued() const { return waited_for_.size() + prefetched_.size(); }
-  // Reads the result that was found. It fails with FillWithdrawn.
-  Store::Fill fill_for(const Task& task) const;
+  // Reads the result that was found. It fails with NotFilled.
+  Reservations::Fill fill_for(const Task& task) const;
   // The task is over, or will be computed.
   void leave(const Task& task);
 
@@ -44,8 +44,6 @@ class DiskResults {
   void keep(const Task& task);
 
  private:
-  void look_up(const TaskPointer& task);
-
   DiskCache* disk_;
   WorkerPool& workers_;
   Handlers handlers_;

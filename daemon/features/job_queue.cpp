@@ -12,50 +12,24 @@ Task* JobQueue::Turns::next() {
   return turn->second;
 }
 
-void JobQueue::enqueue(Task& task) {
-  task.stage = Task::Stage::kQueued;
-  ++queued_;
-  for (const auto& [number, requester] : task.requesters) add(task, requester);
-}
-
-void JobQueue::join(Task& task, const Requester& requester) {
-  if (task.stage == Task::Stage::kRunning) workers_.set_wanted(task.job_number, true);
-  if (task.stage != Task::Stage::kQueued) return;
-  if (task.requesters.size() == 1) ++queued_;
-  add(task, requester);
-}
-
 void JobQueue::add(Task& task, const Requester& requester) {
   (requester.is_prefetch ? prefetched_ : waited_for_).add(requester, task);
   if (task.is_short() && !requester.is_prefetch) short_[task.kind].waited_for.add(requester, task);
 }
 
-void JobQueue::leave(Task& task, const Requester& requester) {
-  if (task.stage == Task::Stage::kQueued) dequeue(task, requester);
-  if (!task.requesters.empty()) return;
-  if (task.stage == Task::Stage::kQueued) --queued_;
-  if (task.stage == Task::Stage::kRunning) workers_.set_wanted(task.job_number, false);
-}
-
-void JobQueue::dequeue(const Task& task, const Requester& requester) {
+void JobQueue::remove(const Task& task, const Requester& requester) {
   (requester.is_prefetch ? prefetched_ : waited_for_).remove(requester);
   short_[task.kind].waited_for.remove(requester);
 }
 
-void JobQueue::dispatch(uint64_t backlog) {
-  bool changed = std::exchange(lost_a_worker_, false);
-  for (Task* task = next(backlog); task != nullptr; task = next(backlog)) {
-    start(*task);
-    changed = true;
-  }
+void JobQueue::replace_idle_worker() {
   try {
-    if (changed && wants_idle_worker()) workers_.keep_one_idle();
+    if (std::exchange(may_lack_idle_worker_, false) && wants_idle_worker()) workers_.keep_one_idle();
   } catch (const Error&) {
     // The job that needs it reports why it cannot be started.
   }
 }
 
-// Whether the next quick job would otherwise wait for a worker to start.
 bool JobQueue::wants_idle_worker() {
   if (workers_.empty()) return true;
   return workers_.free() == 0 && std::ranges::any_of(feature_kinds(), [&](const FeatureKind& kind) {
@@ -74,17 +48,15 @@ Task* JobQueue::next(uint64_t backlog) {
   return nullptr;
 }
 
-void JobQueue::start(Task& task) {
-  for (const auto& [number, requester] : task.requesters) dequeue(task, requester);
-  --queued_;
-  task.stage = Task::Stage::kRunning;
-  task.job.cores = workers_.spare_cores(queued_);
+void JobQueue::start(Task& task, size_t queued) {
+  may_lack_idle_worker_ = true;
+  task.job.cores = workers_.spare_cores(queued);
   const unsigned short_jobs = task.is_short() ? 1 : 0;
   const auto done = [this, &task, short_jobs](const JobOutcome& outcome) {
     short_[task.kind].running -= short_jobs;
     task.job_number = 0;
     const Error* failure = std::get_if<Error>(&outcome);
-    lost_a_worker_ |= failure != nullptr && failure->status() == SHMT_ABORTED;
+    may_lack_idle_worker_ |= failure != nullptr && failure->status() == SHMT_ABORTED;
     finished_(task, outcome);
   };
   short_[task.kind].running += short_jobs;

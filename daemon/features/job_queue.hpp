@@ -20,15 +20,17 @@ class JobQueue {
         backlog_limit_(backlog_limit),
         finished_(std::move(finished)) {}
 
-  // A task that has requesters already.
-  void enqueue(Task& task);
-  // After the requester was added to the task, or taken out of it.
-  void join(Task& task, const Requester& requester);
-  void leave(Task& task, const Requester& requester);
-  // Starts what can start. `backlog` is the bytes of the results that are not objects yet: at its limit only
-  // short jobs start, and at twice that none.
-  void dispatch(uint64_t backlog);
-  size_t queued() const { return queued_; }
+  // A queued task has a place in line for each of its requesters.
+  void add(Task& task, const Requester& requester);
+  void remove(const Task& task, const Requester& requester);
+
+  // The task that can start now, or null. `backlog` is the bytes of the results that are not objects yet: at
+  // its limit only short jobs start, and at twice that none.
+  Task* next(uint64_t backlog);
+  // `queued` others wait.
+  void start(Task& task, size_t queued);
+  // After jobs have started or ended, starts a worker if the next quick job would otherwise wait for one.
+  void replace_idle_worker();
 
  private:
   // Goes round the clients, and takes each one's tasks in order of arrival.
@@ -49,10 +51,6 @@ class JobQueue {
     unsigned running = 0;
   };
 
-  void add(Task& task, const Requester& requester);
-  void dequeue(const Task& task, const Requester& requester);
-  Task* next(uint64_t backlog);
-  void start(Task& task);
   bool wants_idle_worker();
 
   WorkerPool& workers_;
@@ -61,8 +59,7 @@ class JobQueue {
   Finished finished_;
   Turns waited_for_, prefetched_;
   std::map<const FeatureKind*, ShortJobs> short_;
-  size_t queued_ = 0;
-  bool lost_a_worker_ = false;
+  bool may_lack_idle_worker_ = false;
 };
 
 }  // namespace shmt

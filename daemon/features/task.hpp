@@ -23,18 +23,28 @@ struct Requester {
 };
 
 struct Task {
-  enum class Stage { kOnDisk, kQueued, kRunning, kWaitingForRoom, kCopying, kOver };
+  // Only Tasks::move changes it.
+  enum class Stage {
+    kNew,
+    kOnDisk,  // it is being looked for there
+    kQueued,  // for a worker
+    kRunning,
+    kWaitingForRoom,  // its result is in a worker's buffer or on the disk
+    kCopying,
+    kOver,
+  };
 
   const FeatureKind* kind;
   ObjectJob job;
-  CreateRequest object;  // the tensors and the metadata come with the result
+  NewObject object;  // its contents come with the result
+  Place place;
   Budget budget;
   uid_t owner;
   SharedFd source;
   uint64_t source_bytes = 0;
-  bool source_has_no_name = false;  // so holding it keeps its memory from being freed
+  bool source_has_no_name = false;  // then its memory stays in use for as long as the task holds it
 
-  Stage stage = Stage::kQueued;
+  Stage stage = Stage::kNew;
   // By connection; a prefetch has a number of its own. The task is dropped when there is none.
   std::map<uint64_t, Requester> requesters;
   bool prefetched = false;
@@ -42,9 +52,11 @@ struct Task {
   SharedFd result;
   uint64_t result_bytes = 0;
   DiskEntry on_disk;
-  Store::Fill fill_from_disk;  // instead of a result
+  Reservations::Fill fill_from_disk;  // instead of a result
 
   bool is_short() const { return source_bytes <= kind->short_source_bytes; }
 };
+
+using TaskPointer = std::shared_ptr<Task>;
 
 }  // namespace shmt

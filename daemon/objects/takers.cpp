@@ -46,7 +46,7 @@ void Takers::changed(uint64_t id) {
   if (lines_.empty()) return;
   const Registry& registry = store_.registry();
   const std::string key(registry.record(registry.entry(id)).key());
-  if (registry.state(id) == State::kAborted && !store_.sealed_id(key)) return abort(key);
+  if (registry.state(id) == State::kAborted) return abort(key);
   while (registry.state(id) == State::kSealed && lines_.contains(key)) {
     const uint64_t connection = lines_.lower_bound(key)->second;
     const Sender sender = takers_.at(connection).sender;
@@ -56,7 +56,7 @@ void Takers::changed(uint64_t id) {
 }
 
 void Takers::offer(uint64_t id, uint64_t connection, const Sender& sender) {
-  // A taker may be unable to open any other, and would find that out when the object had ended already.
+  // Opening memory outside the pool can fail, and a taker must learn that before the object ends.
   const Entry& entry = store_.registry().entry(id);
   if (entry.placement != Placement::kPool || entry.kind > Kind::kStream)
     fail(SHMT_NOT_FOUND, "lease the object, and then end it");

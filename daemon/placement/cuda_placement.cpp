@@ -53,16 +53,6 @@ DraftWriter CudaPlacement::writer(uint64_t id) {
              int source, uint64_t offset, uint64_t bytes) { upload(source, start + offset, bytes); };
 }
 
-void CudaPlacement::check_sharing(Placement placement, uint8_t device) const {
-  const bool is_shared_by_fd = rows_.at(device).pool.is_shared_by_fd;
-  if (is_shared_by_fd == (placement == Placement::kCudaByFd)) return;
-  if (!is_shared_by_fd)
-    fail(SHMT_UNSUPPORTED, "the pool on that CUDA device has been replaced by a plain one");
-  fail(SHMT_UNSUPPORTED,
-       "the pool on that CUDA device is shared by descriptor, which this program's shmtensor is too old for "
-       "(upgrade it, or take \",fd\" from --cuda-pool)");
-}
-
 void CudaPlacement::forget_earlier_pools() {
   for (uint32_t row = 0; row < registry_.devices.size(); ++row) registry_.devices[row].epoch = 0;
   for (const std::string& name : instance_.list(instance_.names().device_locks())) remove_segment(name);

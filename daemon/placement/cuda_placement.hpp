@@ -32,8 +32,6 @@ class CudaPlacement : public PlacementMemory {
   void vacate(const Allocation& allocation) override;
   DraftWriter writer(uint64_t id) override;
 
-  // Throws Unsupported if a request has the number of the other way of sharing a pool.
-  void check_sharing(Placement placement, uint8_t device) const;
   void forget_earlier_pools();
   void add_pool(uint8_t row, const DevicePool& pool);
   void drop_pool(uint8_t row);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/mman.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 
@@ -14,14 +15,17 @@ namespace {
 
 constexpr uint64_t kSpanPerCapacity = 4;
 constexpr uint64_t kMaxSpan = 64 * 1024 * kGiB;
-constexpr uint64_t kMaxWarmBytes = 16 * kMiB;
-constexpr uint64_t kCapacityPerWarmByte = 16;
 
 // If the kernel refuses a huge page, the last step backs it with small ones.
 void back_page(int pool, uint64_t offset) {
   commit_range(pool, offset, 1);
   make_huge_page(Mapping(pool, Access::kWrite, offset, kHugePage).data());
   commit_range(pool, offset, kHugePage);
+}
+
+uint64_t free_bytes_beside(int file) {
+  struct statvfs status {};
+  return fstatvfs(file, &status) == 0 ? status.f_bavail * status.f_frsize : 0;
 }
 
 uint64_t bytes_below(uint64_t boundary, uint64_t offset, uint64_t bytes) {
@@ -72,32 +76,35 @@ void HostMemory::start() {
     fail_errno("cannot size the pool");
   }
   header_.pool_span = span_;
-  for (size_t first = warm_up(), end = 0; first < pages_.size(); first = end + 1) {
+  for (size_t first = 0, end = 0; first < pages_.size(); first = end + 1) {
     end = first;
-    while (end < pages_.size() && pages_[end].users == 0 && !pages_[end].backed) ++end;
+    while (end < pages_.size() && pages_[end].users == 0) ++end;
     if (end > first) punch({first, end});
   }
 }
 
-// Backs the pages that the first puts will get, so that those do not wait. Returns where they end.
-size_t HostMemory::warm_up() {
-  const size_t wanted = std::min(kMaxWarmBytes, capacity_ / kCapacityPerWarmByte) / kHugePage;
+// The lowest pages, since those are what a large object gets next.
+std::optional<size_t> HostMemory::next_page_ahead(uint64_t bytes) const {
+  if (bytes == 0 || free_bytes_beside(pool_) < capacity_ + kHugePage) return std::nullopt;
+  if (!pages_[first_stayers_page_].backed) return first_stayers_page_;
+  if ((idle_.size() + 1) * kHugePage > bytes || !within_budget(idle_.size() + 1, 0)) return std::nullopt;
   size_t page = 0;
-  try {
-    for (; page < wanted && within_budget(idle_.size() + 1, 0); ++page) {
-      if (pages_[page].users > 0) continue;
-      back_page(pool_, page * kHugePage);
-      pages_[page].backed = true;
-      idle_.insert(page);
-    }
-    if (wanted > 0) {
-      back_page(pool_, first_stayers_page_ * kHugePage);
-      pages_[first_stayers_page_].backed = true;
-    }
-  } catch (const Error&) {
-    // The first put that needs the page reports why it cannot be had.
-  }
+  while (pages_[page].users > 0 || pages_[page].backed) ++page;
   return page;
+}
+
+bool HostMemory::back_ahead(uint64_t bytes, Executor::Done done) {
+  const auto page = next_page_ahead(bytes);
+  if (!page) return false;
+  if (*page != first_stayers_page_) idle_.insert(*page);
+  backing_.post(
+      [pool = pool_, page] { back_page(pool, *page * kHugePage); },
+      [this, page, shrinks = header_.pool_shrinks.load(), done = std::move(done)](const auto& failure) {
+        // Unless it may have been given back meanwhile.
+        pages_[*page].backed |= !failure && header_.pool_shrinks == shrinks;
+        done(failure);
+      });
+  return true;
 }
 
 bool HostMemory::within_budget(size_t more_pages, uint64_t more_named) const {

@@ -29,8 +29,7 @@ class HostMemory {
   void claim_named(uint64_t bytes) { named_bytes_ += bytes; }
   void release(uint64_t offset, uint64_t bytes);
   void release_named(uint64_t bytes) { named_bytes_ -= bytes; }
-  // Grows the segment to the capacity's needs, backs its first pages, and gives back the other unclaimed
-  // ones.
+  // Grows the segment to the capacity's needs, and gives back the pages that are not claimed.
   void start();
 
   std::optional<uint64_t> find(uint64_t bytes) const;
@@ -45,6 +44,9 @@ class HostMemory {
 
   // True if the reserved range is backed. Otherwise it calls `done` once it is, or could not be.
   bool back(uint64_t offset, uint64_t bytes, Executor::Done done);
+  // Starts to back one more idle page, and later calls `done`. False if `bytes` of them are ready, or the
+  // budget has no room; and if /dev/shm has less than the capacity free, since others may need that.
+  bool back_ahead(uint64_t bytes, Executor::Done done);
 
   Usage usage() const { return {capacity_, reserved(), "--capacity"}; }
   uint64_t reserved() const { return pool_bytes_ + named_bytes_; }
@@ -60,7 +62,7 @@ class HostMemory {
   };
 
   static PageRange pages_of(uint64_t offset, uint64_t bytes);
-  size_t warm_up();
+  std::optional<size_t> next_page_ahead(uint64_t bytes) const;
   bool can_afford(uint64_t offset, uint64_t bytes) const;
   std::optional<uint64_t> find_in(const Extents& part, uint64_t bytes) const;
   bool within_budget(size_t more_pages, uint64_t more_named) const;

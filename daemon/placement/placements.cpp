@@ -3,20 +3,6 @@
 #include "libshm/base/error.hpp"
 
 namespace shmt {
-namespace {
-
-class UnknownPlacement : public PlacementMemory {
- public:
-  Budget budget(uint8_t) const override { return kHostBudget - 1; }
-  Usage usage(uint8_t) const override { fail(SHMT_UNSUPPORTED, "this daemon does not know that placement"); }
-  bool find(Allocation&) const override { return false; }
-  bool occupy(const Allocation&) override { return true; }
-  void vacate(const Allocation&) override {}
-  DraftWriter writer(uint64_t) override { return nullptr; }
-};
-
-}  // namespace
-
 Placements::Placements(const Instance& instance, const Registry& registry, uint64_t capacity,
                        Executor& backing)
     : registry_(registry),
@@ -26,22 +12,28 @@ Placements::Placements(const Instance& instance, const Registry& registry, uint6
       cuda_(instance, registry) {}
 
 PlacementMemory& Placements::operator[](Placement placement) {
-  static UnknownPlacement unknown;
-  const std::array<PlacementMemory*, 4> known{&pool_, &named_, &cuda_, &cuda_};
-  const auto number = static_cast<size_t>(placement);
-  return number < known.size() ? *known[number] : unknown;
-}
-
-void Placements::check_exists(Placement placement, uint8_t device) {
-  PlacementMemory& memory = (*this)[placement];
-  memory.usage(device);
-  if (&memory == &cuda_) cuda_.check_sharing(placement, device);
+  switch (placement) {
+    case Placement::kPool:
+      return pool_;
+    case Placement::kNamed:
+      return named_;
+    case Placement::kCuda:
+      return cuda_;
+  }
+  fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", static_cast<int>(placement));
 }
 
 void Placements::start() {
   host_.start();
   cuda_.forget_earlier_pools();
   publish_counters();
+}
+
+bool Placements::back_ahead(uint64_t bytes, const Executor::Done& done) {
+  return host_.back_ahead(bytes, [this, done](const std::exception_ptr& failure) {
+    publish_counters();
+    done(failure);
+  });
 }
 
 void Placements::reserve(const Allocation& allocation) {

@@ -11,17 +11,16 @@ class Placements {
  public:
   Placements(const Instance& instance, const Registry& registry, uint64_t capacity, Executor& backing);
 
-  // An entry of a newer release may have an unknown one, which takes no memory here and refuses new objects.
   PlacementMemory& operator[](Placement placement);
   Budget budget(const Allocation& allocation) {
     return (*this)[allocation.placement].budget(allocation.device);
   }
-  // For a request. Throws Unsupported.
-  void check_exists(Placement placement, uint8_t device);
   Usage host_usage() const { return host_.usage(); }
 
   // After the entries of an earlier daemon have occupied their memory.
   void start();
+  // As HostMemory::back_ahead.
+  bool back_ahead(uint64_t bytes, const Executor::Done& done);
   // Occupies what find() has found.
   void reserve(const Allocation& allocation);
   void release(const Allocation& allocation);

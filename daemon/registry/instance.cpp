@@ -46,14 +46,14 @@ bool is_in_service(int registry) {
 }
 
 void clear_ephemeral_mark(RegistryHeader& header) {
-  if (header.magic == kRegistryMagic && header.layout_version == kLayoutVersion) header.ephemeral_mark = 0;
+  if (header.magic == kRegistryMagic && header.layout_version == kLayoutVersion) header.is_ephemeral = 0;
 }
 
 bool is_marked_ephemeral(int registry) {
   RegistryHeader header{};
   read_at(registry, std::as_writable_bytes(std::span(&header, 1)), 0);
   return header.magic == kRegistryMagic && header.layout_version == kLayoutVersion &&
-         header.ephemeral_mark != 0 && header.ephemeral_mark - header.heartbeat <= 1;
+         header.is_ephemeral != 0;
 }
 
 bool has_clients(const SegmentNames& names) {
@@ -214,8 +214,7 @@ void Instance::complete(uint32_t entries, uint32_t entries_used) {
 }
 
 void Instance::mark_ephemeral() const {
-  auto& header = *reinterpret_cast<RegistryHeader*>(mapping_.data());
-  header.ephemeral_mark = header.heartbeat + 1;
+  reinterpret_cast<RegistryHeader*>(mapping_.data())->is_ephemeral = 1;
 }
 
 bool Instance::has_all_names() const {

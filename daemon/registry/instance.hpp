@@ -39,7 +39,7 @@ class Instance {
   void renew_access() const;
 
   int counts() const { return counts_.get(); }
-  // Makes the counts and the spare links, which the first release did not have.
+  // Makes the counts and the spare links, unless they are there.
   void complete(uint32_t entries, uint32_t entries_used);
   bool has_all_names() const;
   // Puts back the permanent segments' names. Returns those whose spare link has gone, which only a deliberate

@@ -4,7 +4,7 @@
 
 namespace shmt {
 
-LeaseCheck::LeaseCheck(LeaseTables& tables, const RegistryView& registry, Basis basis)
+LeaseCheck::LeaseCheck(const LeaseTables& tables, const RegistryView& registry, Basis basis)
     : tables_(tables), registry_(registry) {
   std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the one in a client's Lease
   if (basis == Basis::kTables) all_tables();
@@ -21,12 +21,11 @@ bool LeaseCheck::is_leased(uint64_t id) {
   return tables_.shows_held(all_tables(), id, registry_.entry(id));
 }
 
-// The tickets before the count: their holders count the object for a child before they may drop them.
-bool LeaseCheck::may_be_leased(uint64_t id) {
+// The tickets are read before the count, since a holder that forks counts the object before it may drop its
+// ticket.
+bool LeaseCheck::may_be_leased(uint64_t id) const {
   const Entry& entry = registry_.entry(id);
-  if (!uncounted_) uncounted_ = tables_.scan_uncounted();
-  if (tables_.shows_held(*uncounted_, id, entry) || is_in_slot(entry.writer_table, entry.writer_ticket))
-    return true;
+  if (is_in_slot(entry.writer_table, entry.writer_ticket)) return true;
   const auto taker = tables_.taker_of(id);
   return (taker && (*taker == 0 || is_in_slot(*taker, entry.ender_ticket))) || tables_.count_of(id) != 0;
 }

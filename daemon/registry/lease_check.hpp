@@ -14,19 +14,19 @@ class LeaseCheck {
   // A count can be too high for good, so only kTables is sure to find an entry free.
   enum class Basis { kCounts, kTables };
 
-  LeaseCheck(LeaseTables& tables, const RegistryView& registry, Basis basis);
+  LeaseCheck(const LeaseTables& tables, const RegistryView& registry, Basis basis);
 
   bool is_leased(uint64_t id);
   // Says yes, rather than read every table, if the count cannot tell.
-  bool may_be_leased(uint64_t id);
+  bool may_be_leased(uint64_t id) const;
 
  private:
   const LeaseScan& all_tables();
   bool is_in_slot(uint64_t table, uint64_t ticket) const;
 
-  LeaseTables& tables_;
+  const LeaseTables& tables_;
   const RegistryView& registry_;
-  std::optional<LeaseScan> all_, uncounted_;
+  std::optional<LeaseScan> all_;
 };
 
 }  // namespace shmt

@@ -24,13 +24,17 @@ LeaseTables::LeaseTables(const Instance& instance, RegistryHeader& header)
     : instance_(instance), header_(header) {
   const std::string prefix = instance.names().lease_tables();
   for (const std::string& name : instance.list(prefix)) {
-    if (const auto number = number_after(name, prefix)) add(*number, name, 0);
+    if (const auto number = number_after(name, prefix))
+      tables_.emplace(*number, Table{open_segment(name, Access::kRead), 0});
   }
 }
 
-void LeaseTables::add(uint64_t number, const std::string& name, pid_t pid) {
-  tables_.emplace(number, Table{open_segment(name, Access::kRead), pid});
-  uncounted_.insert(number);
+void LeaseTables::find_uncounted() {
+  const uint64_t counts = file_status(instance_.counts()).st_ino;
+  for (const auto& [number, table] : tables_) {
+    if (read_word(table.fd.get(), offsetof(LeaseTableHeader, counted_in)) != counts)
+      uncounted_.insert(number);
+  }
 }
 
 bool LeaseTables::has_room(pid_t pid) const {
@@ -55,9 +59,10 @@ LeaseTables::Attachment LeaseTables::create(pid_t pid, uid_t uid, uint32_t slots
       fail(SHMT_UNAVAILABLE, "another program has locked a new lease table");
     reserve_.commit(attachment.to_map.get(),
                     lease_table_bytes(std::clamp(slots, kFirstLeaseSlots, kMaxLeases)));
-    const LeaseTableHeader owner{static_cast<uint32_t>(pid), uid};
+    const LeaseTableHeader owner{
+        .pid = static_cast<uint32_t>(pid), .uid = uid, .counted_in = file_status(instance_.counts()).st_ino};
     write_at(attachment.to_map.get(), {reinterpret_cast<const char*>(&owner), sizeof owner}, 0);
-    add(number, name, pid);
+    tables_.emplace(number, Table{open_segment(name, Access::kRead), pid});
     return attachment;
   } catch (...) {
     remove_segment(name);
@@ -81,9 +86,9 @@ void LeaseTables::drop_dead() {
 // The owner may have died before or after it counted an id, so its counts cannot be taken back.
 void LeaseTables::distrust_counts(uint64_t number) {
   LeaseScan left;
-  if (left.add_table(number, tables_.at(number).fd.get()).counted_in == 0) return;
+  left.add_table(number, tables_.at(number).fd.get());
   for (const auto& [value, table] : left.all()) {
-    if ((value & kTicketBit) != 0 || count_of(value) == kUnknownCount) continue;
+    if ((value & kTicketBit) != 0 || stored_count(value) == kUnknownCount) continue;
     write_at(instance_.counts(), {reinterpret_cast<const char*>(&kUnknownCount), 1},
              slot_of(value) * sizeof value);
   }
@@ -95,29 +100,19 @@ bool LeaseTables::any_unlinked() const {
   });
 }
 
-void LeaseTables::read(uint64_t number, LeaseScan& scan) {
-  const uint64_t counted_in = scan.add_table(number, tables_.at(number).fd.get()).counted_in;
-  if (counted_in != 0 && !is_counted(number) && counted_in == file_status(instance_.counts()).st_ino)
-    uncounted_.erase(number);
-}
-
-LeaseScan LeaseTables::scan() {
+LeaseScan LeaseTables::scan() const {
   std::atomic_thread_fence(std::memory_order_seq_cst);  // pairs with the one in a client's Lease
   LeaseScan scan;
-  for (const auto& [number, table] : tables_) read(number, scan);
-  scan.sort();
-  return scan;
-}
-
-LeaseScan LeaseTables::scan_uncounted() {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  LeaseScan scan;
-  for (const uint64_t number : std::vector(uncounted_.begin(), uncounted_.end())) read(number, scan);
+  for (const auto& [number, table] : tables_) scan.add_table(number, table.fd.get());
   scan.sort();
   return scan;
 }
 
 uint8_t LeaseTables::count_of(uint64_t id) const {
+  return uncounted_.empty() ? stored_count(id) : kUnknownCount;
+}
+
+uint8_t LeaseTables::stored_count(uint64_t id) const {
   return count_in(read_word(instance_.counts(), slot_of(id) * sizeof id), id);
 }
 
@@ -141,12 +136,7 @@ bool LeaseTables::shows_held(const LeaseScan& scan, uint64_t id, const Entry& en
 }
 
 bool LeaseTables::holds(uint64_t table, uint64_t ticket) const {
-  if ((ticket & kTicketBit) == 0) return false;
-  if (in_slot_of(table, ticket) == ticket) return true;
-  if (is_counted(table)) return false;
-  LeaseScan scan;
-  scan.add_table(table, tables_.at(table).fd.get());
-  return std::ranges::count(scan.all(), ticket, &LeaseScan::Held::value) > 0;
+  return (ticket & kTicketBit) != 0 && in_slot_of(table, ticket) == ticket;
 }
 
 }  // namespace shmt

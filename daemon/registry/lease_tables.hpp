@@ -33,16 +33,15 @@ class LeaseTables {
   // A later daemon would not find such a table, and would reuse what its owner holds.
   bool any_unlinked() const;
 
-  // These see every lease that was taken on an entry before that entry was retired: in any table, or in those
-  // whose owners do not count their leases.
-  LeaseScan scan();
-  LeaseScan scan_uncounted();
-  size_t uncounted() const { return uncounted_.size(); }
-  bool is_counted(uint64_t table) const { return !uncounted_.contains(table); }
-  uint8_t count_of(uint64_t id) const;
+  // Once the counts exist. While a table lives whose owner does not count in them, as one that an earlier
+  // daemon gave out may not, every count is unknown.
+  void find_uncounted();
+  // It sees every lease that was taken on an entry before that entry was retired.
+  LeaseScan scan() const;
 
+  uint8_t count_of(uint64_t id) const;
   bool holds(uint64_t table, uint64_t ticket) const;
-  // What a counted table has in the slot that the ticket names.
+  // What the table has in the slot that the ticket names.
   uint64_t in_slot_of(uint64_t table, uint64_t ticket) const;
 
   // The ticket of a take that waited keeps its object, since the taker learns the id only after the end. Its
@@ -60,14 +59,13 @@ class LeaseTables {
   };
 
   bool has_room(pid_t pid) const;
-  void add(uint64_t number, const std::string& name, pid_t pid);
-  void read(uint64_t number, LeaseScan& scan);
+  uint8_t stored_count(uint64_t id) const;
   void distrust_counts(uint64_t number);
 
   const Instance& instance_;
   RegistryHeader& header_;
   std::map<uint64_t, Table> tables_;
-  std::set<uint64_t> uncounted_;  // until a scan has seen in the header that they are counted
+  std::set<uint64_t> uncounted_;
   std::unordered_map<uint64_t, uint64_t> takers_;  // ids and tables
   ShmReserve reserve_{instance_};
 };

@@ -4,6 +4,9 @@
 #include <bit>
 #include <utility>
 
+#include <cassert>
+
+#include "daemon/registry/transitions.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 
@@ -31,6 +34,12 @@ void place_tables(const RegistryGeometry& geometry, RegistryHeader& header) {
   header.index = next(sizeof(IndexGroup), std::max(geometry.entries / 8, 1U));  // about half full at most
   header.entries = next(sizeof(Entry), geometry.entries);
   header.records = next(kRecordAlignment, geometry.record_units);
+}
+
+// Every change of state is this one store.
+void store_state(Entry& entry, uint64_t id, State state) {
+  assert(is_transition(entry.tag.load().state(), state));
+  entry.tag = Tag::of(id, state);
 }
 
 uint64_t record_offset(uint64_t locator) { return (locator >> 32) * kRecordAlignment; }
@@ -211,27 +220,15 @@ uint64_t Registry::add(std::string_view key, std::span<const std::byte> record,
   entry.kept_bytes.store(0, std::memory_order_relaxed);
   entry.replaces.store(0, std::memory_order_relaxed);
   fill(entry);
-  entry.tag = Tag::of(id, State::kDraft);
+  store_state(entry, id, State::kDraft);
   index_entry(slot);
   return id;
 }
 
-void Registry::replace_record(uint64_t id, std::span<const std::byte> record) {
-  free_record(entry(id).record.exchange(store_record(record)));
-}
-
 void Registry::set_state(uint64_t id, State state) {
-  const uint64_t key_hash = entry(id).key_hash;
-  if (state == State::kAborted)
-    note_abort(key_hash);  // first, or a death here would leave its waiters waiting
-  entry(id).tag = Tag::of(id, state);
+  store_state(entry(id), id, state);
   if (!is_live(state)) unindex_entry(slot_of(id));
-  if (state != State::kRetired) wake(key_hash);
-}
-
-void Registry::announce_abort(uint64_t key_hash) {
-  note_abort(key_hash);
-  wake(key_hash);
+  if (state != State::kRetired) wake(entry(id).key_hash);
 }
 
 void Registry::note_abort(uint64_t key_hash) {
@@ -245,10 +242,9 @@ void Registry::wake(uint64_t key_hash) {
 }
 
 void Registry::free(uint64_t id) {
-  const Tag tag = Tag::of(id, State::kFree);
-  entry(id).tag = tag;
+  store_state(entry(id), id, State::kFree);
   free_record(entry(id).record);
-  if (tag.generation() < kMaxGeneration) free_slots_.push_back(slot_of(id));
+  if (id >> kSlotBits < kMaxGeneration) free_slots_.push_back(slot_of(id));
 }
 
 void Registry::index_entry(uint32_t slot) {

@@ -49,8 +49,9 @@ class Registry : public RegistryView {
   std::optional<uint64_t> published_id(std::string_view key) const;
   // That, or else a draft.
   std::optional<uint64_t> live_id(std::string_view key) const;
-  // Tells those who wait for the key that its writer has given up.
-  void announce_abort(uint64_t key_hash);
+  // Those who wait for the key give up when they next look.
+  void note_abort(uint64_t key_hash);
+  void wake(uint64_t key_hash);
 
   void limit_records(uint64_t bytes) { record_limit_ = std::min(bytes, records.size()); }
   uint64_t record_limit() const { return record_limit_; }
@@ -61,10 +62,7 @@ class Registry : public RegistryView {
   // Needs room. `fill` sets the entry's own fields; then it becomes a draft. Throws Full, with no change.
   uint64_t add(std::string_view key, std::span<const std::byte> record,
                const std::function<void(Entry&)>& fill);
-  // For a draft. Throws Full.
-  void replace_record(uint64_t id, std::span<const std::byte> record);
-
-  // Any move but to kFree. Tells those who wait for the key.
+  // Any move but to kFree. Wakes those who wait for the key.
   void set_state(uint64_t id, State state);
   // For an entry that has ended and has no lease.
   void free(uint64_t id);
@@ -76,8 +74,6 @@ class Registry : public RegistryView {
   uint64_t store_record(std::span<const std::byte> record);
   bool claim_record(uint64_t locator);
   void free_record(uint64_t locator);
-  void note_abort(uint64_t key_hash);
-  void wake(uint64_t key_hash);
   void index_entry(uint32_t slot);
   void unindex_entry(uint32_t slot);
 

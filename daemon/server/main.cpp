@@ -93,7 +93,7 @@ class Daemon {
     static auto* const hashing = new ThreadExecutor(loop_, kFileThreads);
     static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
     Service service(loop_, {*hashing, *closing, copying, disk ? &*disk : nullptr}, store, instance, pools,
-                    settings_.workers);
+                    settings_.workers, settings_.prefault_bytes);
 
     std::optional<ExitWatch> companion;
     if (settings_.stop_with != 0) companion.emplace(loop_, settings_.stop_with, [&] { loop_.stop(); });

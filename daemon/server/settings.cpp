@@ -54,7 +54,7 @@ DevicePoolSetting parse_device_pool(std::string pool) {
 
 std::variant<Settings, int> parse_settings(int argc, char** argv) {
   Settings settings;
-  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group, disk_capacity;
+  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group, disk_capacity, prefault;
   double job_timeout = to_seconds(settings.workers.time_ns);
   std::vector<std::string> pools;
 
@@ -67,6 +67,9 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
                  "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
       ->type_name("PATH");
   app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->capture_default_str();
+  app.add_option("--prefault", prefault,
+                 "Unused memory to keep ready for puts, or 0;\ndefault: half the capacity, up to 512M")
+      ->type_name("SIZE");
   app.add_option("--eviction", eviction, "lru, or epochs for a dataset that is\nlarger than the capacity")
       ->check(CLI::IsMember({"lru", "epochs"}).description(""))
       ->type_name("POLICY")
@@ -102,6 +105,8 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     settings.capacity = parse_size("--capacity", capacity);
+    if (prefault.empty()) settings.prefault_bytes = std::min(settings.capacity / 2, 512 * kMiB);
+    if (!prefault.empty() && prefault != "0") settings.prefault_bytes = parse_size("--prefault", prefault);
     settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
     settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory);
     settings.workers.time_ns = to_ns(job_timeout);

@@ -12,6 +12,7 @@ namespace shmt {
 struct Settings {
   std::string socket;
   uint64_t capacity = kGiB;
+  uint64_t prefault_bytes = 0;
   std::optional<gid_t> group;
   Eviction eviction = Eviction::kLru;
   disk::FolderSettings disk;  // none without a path

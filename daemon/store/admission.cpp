@@ -90,9 +90,9 @@ bool Admission::still_waits(Waiter& waiter, Turn turn) {
     if (turn != Turn::kBehindAnother) {
       if (no_room.lacking < waiter.least_lacking.value_or(0)) waiter.holds_until_ns = now + kHoldTime;
       waiter.least_lacking = std::min(no_room.lacking, waiter.least_lacking.value_or(UINT64_MAX));
-    } else if (is_first_try && no_room.lacking == 0) {
-      // One that would fit outwaits a hold that comes to nothing, whatever its timeout.
-      waiter.request.deadline_ns = std::max(waiter.request.deadline_ns, now + kHoldTime);
+    } else if (is_first_try && no_room.lacking == 0 && waiter.request.deadline_ns <= now) {
+      // One that would fit, and gave no timeout, outwaits a hold that comes to nothing.
+      waiter.request.deadline_ns = now + kHoldTime;
     }
     if (!is_overdue(waiter)) return true;
     waiter.request.refuse(std::current_exception());

@@ -30,7 +30,7 @@ class Ledger {
 
   // Drafts and open streams.
   const Ids& writing() const { return writing_; }
-  // Drafts that nobody is known to write: see Grants.
+  // Drafts that nobody is known to write: see reservations.hpp.
   const Ids& grants() const { return grants_; }
   // Those whose memory waits for the last lease.
   const Ids& ended() const { return ended_; }

@@ -11,8 +11,6 @@ namespace {
 constexpr uint64_t kTableCostNs = 1000;
 constexpr uint64_t kItemCostNs = 100;  // a lease, or an entry that is looked up among them
 constexpr uint64_t kSweepRest = 25;
-constexpr uint64_t kUncountedRest = 4;
-constexpr size_t kFewTables = 16;
 // An ended entry is looked at again after 1, 2, 4 ... rounds, and then left to the sweeps.
 constexpr uint64_t kMaxRoundsBetweenLooks = 32;
 constexpr size_t kFewEnded = 32;
@@ -45,12 +43,10 @@ bool Lifetime::prepare(uint64_t id, Executor::Done done) {
   return ready;
 }
 
-void Lifetime::publish(uint64_t id) {
+void Lifetime::publish(uint64_t id, std::optional<uint64_t> replaced) {
   Entry& entry = registry_.entry(id);
-  if (registry_.record(entry).key().starts_with(kFetchedPrefix)) return withdraw(id);
   placements_[entry.placement].publish(id);
   // The new one first, so that the key is never missing.
-  const auto replaced = registry_.published_id(registry_.record(entry).key());
   entry.replaces = replaced.value_or(0);
   if (entry.kind == Kind::kStream) {
     move(id, State::kOpen);
@@ -91,16 +87,16 @@ void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
 }
 
 void Lifetime::retire(uint64_t id, uint64_t ender) {
-  registry_.entry(id).ender_ticket = ender;  // also if 0: a daemon may have died just after it noted a taker
-  const bool aborts = registry_.state(id) != State::kSealed && !ledger_.grants().contains(id);
-  move(id, aborts ? State::kAborted : State::kRetired);
-  next_looks_.emplace(round_, Look{id, 1});
-  if (aborts) listener_(id);
-}
-
-void Lifetime::withdraw(uint64_t id) {
-  move(id, State::kRetired);
-  next_looks_.emplace(round_, Look{id, 1});
+  Entry& entry = registry_.entry(id);
+  entry.ender_ticket = ender;  // also if 0: a daemon may have died just after it noted a taker
+  if (registry_.state(id) == State::kSealed || ledger_.grants().contains(id)) return retire_quietly(id);
+  // Those who wait for the key go on waiting while it has another writer.
+  const bool is_last =
+      !registry_.find_id(registry_.record(entry).key(), [&](uint64_t other, State) { return other != id; });
+  if (is_last) registry_.note_abort(entry.key_hash);  // first, or a death here would leave them waiting
+  move(id, State::kAborted);
+  registry_.change(Counter::kAborts, 1);
+  if (is_last) listener_(id);
 }
 
 void Lifetime::revoke_grants(uint64_t age_ns) {
@@ -125,7 +121,7 @@ void Lifetime::dissolve(uint64_t id) {
 
 void Lifetime::move(uint64_t id, State state) {
   ledger_.update(id, [&](Entry&) { registry_.set_state(id, state); });
-  if (state == State::kAborted) registry_.change(Counter::kAborts, 1);
+  if (!is_live(state)) next_looks_.emplace(round_, Look{id, 1});
 }
 
 void Lifetime::free(uint64_t id) {
@@ -152,15 +148,7 @@ bool Lifetime::reclaim(std::span<const uint64_t> ids, LeaseCheck::Basis basis) {
   return all;
 }
 
-// Tables that are not counted must still be read in full.
-bool Lifetime::may_check_counts() {
-  if (tables_.uncounted() <= kFewTables) return true;
-  if (clock_() < next_check_ns_) return false;
-  next_check_ns_ = clock_() + (1 + kUncountedRest) * kTableCostNs * tables_.uncounted();
-  return true;
-}
-
-bool Lifetime::free_if_unleased(uint64_t id, LeaseCheck& leases) {
+bool Lifetime::free_if_unleased(uint64_t id, const LeaseCheck& leases) {
   if (!ledger_.ended().contains(id)) return true;
   if (in_work_.contains(id) || leases.may_be_leased(id)) return false;
   free(id);
@@ -168,7 +156,7 @@ bool Lifetime::free_if_unleased(uint64_t id, LeaseCheck& leases) {
 }
 
 void Lifetime::reclaim_recent() {
-  if (next_looks_.empty() || !may_check_counts()) return;
+  if (next_looks_.empty()) return;
   LeaseCheck leases = check_leases(LeaseCheck::Basis::kCounts);
   for (++round_; !next_looks_.empty() && next_looks_.begin()->first <= round_;) {
     const Look look = next_looks_.extract(next_looks_.begin()).mapped();
@@ -181,16 +169,14 @@ void Lifetime::reclaim_for_shortage() {
   revoke_grants();
   if (!needs_sweeps()) return;
   if (clock_() >= next_sweep_ns_) return sweep();
-  if (ledger_.ended().size() > kFewEnded || !may_check_counts()) return;
+  if (ledger_.ended().size() > kFewEnded) return;
   LeaseCheck leases = check_leases(LeaseCheck::Basis::kCounts);
   for (const uint64_t id : std::vector(ledger_.ended().begin(), ledger_.ended().end()))
     free_if_unleased(id, leases);
 }
 
 void Lifetime::beat_and_expire() {
-  RegistryHeader& header = registry_.header();
-  if (header.ephemeral_mark != 0) header.ephemeral_mark = header.heartbeat + 1;
-  ++header.heartbeat;
+  ++registry_.header().heartbeat;
   for (const uint64_t now = clock_(); ledger_.next_expiry_ns() <= now;) {
     retire(ledger_.next_to_expire());
     registry_.change(Counter::kExpirations, 1);

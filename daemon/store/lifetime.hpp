@@ -9,11 +9,9 @@
 
 #include "daemon/registry/lease_check.hpp"
 #include "daemon/store/ledger.hpp"
+#include "daemon/store/sender.hpp"
 
 namespace shmt {
-
-// The writer's table of a draft that the daemon writes itself. No client's table has this number.
-inline constexpr uint64_t kDaemonsTable = 0;
 
 class Lifetime {
  public:
@@ -32,10 +30,10 @@ class Lifetime {
   // In between, the daemon itself works on the entry: it is not abandoned, and its memory is not reused.
   void begin_work(uint64_t id) { in_work_.insert(id); }
   void end_work(uint64_t id) { in_work_.extract(id); }
-  // Hears of each entry that is sealed or aborted, and may end it.
+  // Hears of each entry that is sealed, and may end it; and of an abort that leaves its key with no writer.
   void listen(std::function<void(uint64_t id)> listener) { listener_ = std::move(listener); }
-  // Seals a draft, or opens it if it is a stream, in place of whatever is published under its key.
-  void publish(uint64_t id);
+  // Seals a draft, or opens it if it is a stream, and ends the object that it replaces.
+  void publish(uint64_t id, std::optional<uint64_t> replaced);
   // Seals an open stream if its control block says that it has ended. Followers see that before the writer's
   // request comes, so whatever they may then ask of the stream calls this first.
   bool seal_if_ended(uint64_t id);
@@ -43,11 +41,11 @@ class Lifetime {
   // Ends a live entry. `ender` is the ticket of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 
-  // Ends a draft without telling those who wait for its key that it was aborted.
-  void withdraw(uint64_t id);
+  // The same, but those who wait for the key of a draft go on waiting.
+  void retire_quietly(uint64_t id) { move(id, State::kRetired); }
   // Takes back the grants that are at least this old, as any object is ended: a writer may be in one.
   void revoke_grants(uint64_t age_ns = 0);
-  // Its memory comes free by itself in a moment, if it has been revoked.
+  // Whether the pages of a grant are being backed. If it has been revoked, they come free in a moment.
   bool is_backing_a_grant() const;
   // Frees a grant's entry, but not its memory.
   void dissolve(uint64_t id);
@@ -58,6 +56,8 @@ class Lifetime {
   void attend();
   // Whether a death or a release, of which nobody would tell, could change something.
   bool needs_sweeps() const { return !ledger_.writing().empty() || !ledger_.ended().empty(); }
+
+  bool any_expired() const { return ledger_.next_expiry_ns() <= clock_(); }
 
   LeaseCheck check_leases(LeaseCheck::Basis basis) { return {tables_, registry_, basis}; }
   // Frees those of these ended entries that are not leased. Returns whether that was all of them.
@@ -78,9 +78,8 @@ class Lifetime {
   void free(uint64_t id);
   void beat_and_expire();
   void abort_abandoned(const LeaseScan& leases);
-  bool may_check_counts();
   // False if it is still there.
-  bool free_if_unleased(uint64_t id, LeaseCheck& leases);
+  bool free_if_unleased(uint64_t id, const LeaseCheck& leases);
 
   const Instance& instance_;
   Registry& registry_;
@@ -94,7 +93,6 @@ class Lifetime {
   std::function<void(uint64_t)> listener_ = [](uint64_t) {};
   uint64_t round_ = 0;
   uint64_t next_sweep_ns_ = 0;
-  uint64_t next_check_ns_ = 0;
 };
 
 }  // namespace shmt

@@ -17,7 +17,8 @@ shmt_status start_writing(shmt_client* client, const char* key, const shmt_tenso
                           const shmt_put_options* options, Writer** writer) {
   return guarded(writer, [&] {
     const shmt_put_options whole = grown(options);
-    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
+    const CallTimeout wait(whole.timeout);
+    ReserveRequest request = reserve_request(*REQUIRED(client), key, {tensors, count}, whole, wait);
     auto* started = new Writer(client->session(), std::move(request));
     if (whole.id != nullptr) *whole.id = started->id();
     return started;
@@ -27,8 +28,9 @@ shmt_status start_writing(shmt_client* client, const char* key, const shmt_tenso
 shmt_status fetch(shmt_client* client, const char* node, const char* key, double timeout, bool is_take,
                   shmt_object** object) {
   return guarded(object, [&] {
-    return new shmt_object(Object(
-        REQUIRED(client)->fetch({REQUIRED(node), REQUIRED(key), checked_ns(timeout, "timeout"), is_take})));
+    const CallTimeout wait(timeout);
+    return new shmt_object(
+        Object(REQUIRED(client)->fetch({REQUIRED(node), REQUIRED(key), wait.timeout_ns(), is_take}, wait)));
   });
 }
 
@@ -65,8 +67,9 @@ shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* te
                      const shmt_put_options* options) {
   return guarded([&] {
     const shmt_put_options whole = grown(options);
-    CreateRequest request = create_request(*REQUIRED(client), key, {tensors, count}, whole);
-    check_sources(request, {tensors, count});
+    const CallTimeout wait(whole.timeout);
+    ReserveRequest request = reserve_request(*REQUIRED(client), key, {tensors, count}, whole, wait);
+    check_sources(request.object.contents, {tensors, count});
     const uint64_t id =
         put_object(client->session(), std::move(request), {tensors, count}, whole.cuda_stream);
     if (whole.id != nullptr) *whole.id = id;
@@ -94,14 +97,14 @@ void shmt_draft_release(shmt_draft* draft) { delete draft; }
 
 shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_object** object) {
   return guarded(object, [&] {
-    Wait wait(checked_ns(timeout, "timeout"));
+    CallTimeout wait(timeout);
     return new shmt_object(Object(REQUIRED(client)->get(REQUIRED(key), wait)));
   });
 }
 
 shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object) {
   return guarded(object, [&] {
-    Wait wait(checked_ns(timeout, "timeout"));
+    CallTimeout wait(timeout);
     return new shmt_object(Object(REQUIRED(client)->take(REQUIRED(key), wait)));
   });
 }
@@ -123,8 +126,7 @@ const char* shmt_object_nesting(const shmt_object* object) { return object->held
 size_t shmt_object_tensor_count(const shmt_object* object) { return object->held().record.tensor_count(); }
 
 shmt_placement shmt_object_placement(const shmt_object* object) {
-  const Held& held = object->held();
-  return held.memory->on_device() ? SHMT_CUDA : static_cast<shmt_placement>(held.entry.placement);
+  return static_cast<shmt_placement>(object->held().entry.placement);
 }
 
 shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t* index) {
@@ -194,7 +196,7 @@ shmt_status shmt_stats(shmt_client* client, void (*visit)(void*, const char*, ui
   return guarded([&] {
     REQUIRED(visit);
     const auto session = REQUIRED(client)->session();
-    session->call(SweepRequest{.is_for_counters = true});
+    session->call(SweepRequest{});
     for (size_t i = 0; i < kCounters.size(); ++i)
       visit(context, kCounters[i].name, session->registry().counters[i]);
   });
@@ -218,7 +220,7 @@ void shmt_stream_release(shmt_stream* stream) { delete stream; }
 shmt_status shmt_follow(shmt_client* client, const char* key, double timeout, int poll,
                         shmt_follower** follower) {
   return guarded(follower, [&] {
-    Wait wait(checked_ns(timeout, "timeout"));
+    CallTimeout wait(timeout);
     return new shmt_follower(REQUIRED(client)->get(REQUIRED(key), wait, Client::Accept::kSealedOrOpen),
                              poll != 0);
   });

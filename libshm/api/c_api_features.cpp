@@ -13,40 +13,41 @@ using namespace shmt;
 
 namespace {
 
+// ComputeRequest::room_wait_ns. SHMT_FOREVER waits while room is coming, and INFINITY for good.
+uint64_t room_wait_ns(double timeout, const Wait& wait) {
+  if (wait.timeout_ns() == kForever) return std::isinf(timeout) ? kForever : 0;
+  // A little less, so that the caller hears Full and why, not Timeout.
+  const uint64_t left_ns = wait.left_ns();
+  return left_ns - std::min(left_ns / 2, 50 * kMillisecond);
+}
+
 // Nothing if the timeout is 0 and the result is not there yet.
 std::shared_ptr<const Held> cached_result(Client& client, const char* kind, const shmt_media& media,
-                                          const char* recipe, double timeout) {
-  const uint64_t timeout_ns = checked_ns(timeout, "timeout");
+                                          const char* recipe, double timeout, Wait& wait) {
   ComputeRequest request = compute_request(client, kind, recipe, media);
-  request.prefetch = timeout_ns == 0;
-  request.room_wait_ns = room_wait_ns(timeout);
   const MediaSource source(request.kind, media);
+  request.prefetch = timeout == 0;
+  request.room_wait_ns = room_wait_ns(timeout, wait);
   try {
-    return client.compute(request, source.fd(), request.prefetch ? kForever : timeout_ns);
+    Wait no_limit(kForever);
+    return client.compute(request, source.fd(), request.prefetch ? no_limit : wait);
   } catch (const Error& error) {
     if (media.path == nullptr) throw;
     fail(error.status(), "{}: {}", quote(media.path), error.what());  // the daemon never learns the path
   }
 }
 
-// What is left of a call's timeout for the copy to wait for memory.
-uint64_t remaining_wait_ns(double timeout, uint64_t start_ns) {
-  if (std::isinf(timeout)) return kForever;
-  const uint64_t timeout_ns = to_ns(timeout);
-  return timeout_ns == kForever ? kSecond : timeout_ns - std::min(timeout_ns, now_ns() - start_ns);
-}
-
 std::shared_ptr<const Held> copied_result(Client& client, const char* kind, shmt_media media,
-                                          const char* recipe, double timeout) {
-  const uint64_t start_ns = now_ns();
+                                          const char* recipe, double timeout, Wait& wait) {
   // Before the work, so that a wrong key or ttl costs none.
-  CreateRequest copy = create_request(
+  ReserveRequest copy = reserve_request(
       client, media.key, {},
-      {.ttl = media.ttl, .placement = media.placement, .device = media.device, .overwrite = media.overwrite});
+      {.ttl = media.ttl, .placement = media.placement, .device = media.device, .overwrite = media.overwrite},
+      wait);
   media.placement = SHMT_POOL;
-  const std::shared_ptr<const Held> cached = cached_result(client, kind, media, recipe, timeout);
+  const std::shared_ptr<const Held> cached = cached_result(client, kind, media, recipe, timeout, wait);
   if (!cached) return nullptr;
-  copy.wait_ns = remaining_wait_ns(timeout, start_ns);
+  copy.wait_ns = wait.timeout_ns() == kForever && !std::isinf(timeout) ? kSecond : wait.left_ns();
   return put_copy(client.session(), std::move(copy), Object(cached));
 }
 
@@ -56,8 +57,9 @@ shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_medi
                           double timeout, shmt_object** object) {
   return guarded(object, [&] {
     const shmt_media whole = grown(REQUIRED(media));
-    auto held = whole.key != nullptr ? copied_result(*REQUIRED(client), kind, whole, recipe, timeout)
-                                     : cached_result(*REQUIRED(client), kind, whole, recipe, timeout);
+    CallTimeout wait(timeout);
+    auto held = whole.key != nullptr ? copied_result(*REQUIRED(client), kind, whole, recipe, timeout, wait)
+                                     : cached_result(*REQUIRED(client), kind, whole, recipe, timeout, wait);
     if (!held) fail(SHMT_TIMEOUT, "the {} features are not computed yet", kind);
     return new shmt_object(Object(std::move(held)));
   });
@@ -89,6 +91,7 @@ shmt_status shmt_prefetch(shmt_client* client, const char* kind, const shmt_medi
     const shmt_media whole = grown(REQUIRED(media));
     if (whole.key != nullptr)
       fail(SHMT_INVALID_ARGUMENT, "a prefetch takes no key: it leaves nobody to put the copy");
-    cached_result(*REQUIRED(client), kind, whole, recipe, 0);
+    Wait none(0);
+    cached_result(*REQUIRED(client), kind, whole, recipe, 0, none);
   });
 }

@@ -16,9 +16,10 @@ shmt_status shmt_queue_open(shmt_client* client, const char* name, const shmt_qu
   return guarded(queue, [&] {
     const shmt_queue_options whole = grown(options);
     const QueueSettings settings{whole.capacity != 0 ? whole.capacity : kDefaultQueueCapacity,
-                                 whole.max_deliveries != 0 ? whole.max_deliveries : kDefaultDeliveries,
-                                 checked_ns(whole.timeout, "timeout")};
-    return new shmt_queue{std::make_shared<Queue>(open_queue(*REQUIRED(client), REQUIRED(name), settings))};
+                                 whole.max_deliveries != 0 ? whole.max_deliveries : kDefaultDeliveries};
+    const CallTimeout wait(whole.timeout);
+    return new shmt_queue{
+        std::make_shared<Queue>(open_queue(*REQUIRED(client), REQUIRED(name), settings, wait))};
   });
 }
 
@@ -28,9 +29,10 @@ shmt_status shmt_queue_put(shmt_queue* queue, const shmt_tensor* tensors, size_t
                            const shmt_put_options* options) {
   return guarded([&] {
     const shmt_put_options whole = grown(options);
-    const CreateRequest request = content_request({tensors, count}, whole);
-    check_sources(request, {tensors, count});
-    REQUIRED(queue)->queue->put(request, {tensors, count}, whole.cuda_stream);
+    const Contents contents = checked_contents({tensors, count}, whole);
+    check_sources(contents, {tensors, count});
+    REQUIRED(queue)->queue->put(contents, {tensors, count}, whole.cuda_stream,
+                                checked_ns(whole.timeout, "timeout"));
   });
 }
 

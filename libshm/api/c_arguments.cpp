@@ -10,12 +10,9 @@ namespace {
 
 constexpr double kDefaultTtl = 600;
 
-void set_placement(auto& request, Client& client, uint32_t placement, int32_t device) {
+Place checked_place(Client& client, uint32_t placement, int32_t device) {
   if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
-  const auto place =
-      access_to(placement)->locate(*client.session(), static_cast<Placement>(placement), device);
-  request.placement = place.placement;
-  request.device = place.device;
+  return {static_cast<Placement>(placement), access_to(placement)->device_row(*client.session(), device)};
 }
 
 TensorSpec checked_spec(const shmt_tensor& tensor) {
@@ -32,43 +29,38 @@ uint64_t checked_ttl_ns(double ttl) {
   return ttl_ns == kForever ? 0 : ttl_ns;
 }
 
-uint64_t room_wait_ns(double timeout) {
-  if (std::isinf(timeout)) return kForever;
-  const uint64_t timeout_ns = to_ns(timeout);
-  if (timeout_ns == kForever) return 0;
-  // A little less, so that the caller hears Full and why, not Timeout.
-  return timeout_ns - std::min(timeout_ns / 2, 50 * kMillisecond);
-}
-
-CreateRequest content_request(std::span<const shmt_tensor> tensors, const shmt_put_options& options) {
-  CreateRequest request;
+Contents checked_contents(std::span<const shmt_tensor> tensors, const shmt_put_options& options) {
   if (!tensors.empty()) required(tensors.data(), "tensors");
-  for (const shmt_tensor& tensor : tensors) request.tensors.push_back(checked_spec(tensor));
-  if (options.meta != nullptr) request.meta = options.meta;
-  check_meta_size(request.meta);
-  if (options.nesting != nullptr) request.nesting = options.nesting;
-  if (request.nesting.size() > kMaxNestingBytes)
-    fail(SHMT_INVALID_ARGUMENT, "the nesting has {} bytes; the limit is {}", request.nesting.size(),
+  check_tensor_count(tensors.size());
+  const std::string_view meta = options.meta != nullptr ? options.meta : "";
+  const std::string_view nesting = options.nesting != nullptr ? options.nesting : "";
+  check_meta_size(meta);
+  if (nesting.size() > kMaxNestingBytes)
+    fail(SHMT_INVALID_ARGUMENT, "the nesting has {} bytes; the limit is {}", nesting.size(),
          kMaxNestingBytes);
-  request.wait_ns = checked_ns(options.timeout, "timeout");
-  return request;
+  Contents contents{{}, std::string(meta), std::string(nesting)};
+  for (const shmt_tensor& tensor : tensors) contents.tensors.push_back(checked_spec(tensor));
+  return contents;
 }
 
-CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
-                             const shmt_put_options& options) {
+ReserveRequest reserve_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
+                               const shmt_put_options& options, const Wait& wait) {
   check_key(required(key, "key"));
-  CreateRequest request = content_request(tensors, options);
-  request.key = key;
-  request.evictable = options.evictable != 0;
-  request.overwrite = options.overwrite != 0;
-  request.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
-  set_placement(request, client, options.placement, options.device);
+  // Field by field: GCC 12 destroys a nested aggregate twice if a later initialiser throws.
+  ReserveRequest request;
+  request.object.key = key;
+  request.object.rule = options.overwrite != 0 ? KeyRule::kMayReplace : KeyRule::kMustBeFree;
+  request.object.contents = checked_contents(tensors, options);
+  request.object.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
+  request.object.evictable = options.evictable != 0;
+  request.place = checked_place(client, options.placement, options.device);
+  request.wait_ns = wait.left_ns();
   return request;
 }
 
-void check_sources(const CreateRequest& request, std::span<const shmt_tensor> tensors) {
+void check_sources(const Contents& contents, std::span<const shmt_tensor> tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const TensorSpec& spec = request.tensors[i];
+    const TensorSpec& spec = contents.tensors[i];
     if (tensors[i].nbytes != spec.nbytes()) {
       fail(SHMT_INVALID_ARGUMENT, "tensor {} has {} bytes, but its shape and type make {}", quote(spec.name),
            tensors[i].nbytes, spec.nbytes());
@@ -82,7 +74,7 @@ ComputeRequest compute_request(Client& client, const char* kind, const char* rec
   ComputeRequest request{.kind = required(kind, "kind"), .recipe = required(recipe, "recipe")};
   request.recipe = with_model_settings(request.kind, std::move(request.recipe));
   request.keep = media.keep != 0;
-  set_placement(request, client, media.placement, media.device);
+  request.place = checked_place(client, media.placement, media.device);
   return request;
 }
 

@@ -34,15 +34,11 @@ T grown(const T* given) {
 
 // For the registry, where 0 means none.
 uint64_t checked_ttl_ns(double ttl);
-// ComputeRequest::room_wait_ns for a call with this timeout.
-uint64_t room_wait_ns(double timeout);
-
-// What an object and a message have in common.
-CreateRequest content_request(std::span<const shmt_tensor> tensors, const shmt_put_options& options);
-CreateRequest create_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
-                             const shmt_put_options& options);
+Contents checked_contents(std::span<const shmt_tensor> tensors, const shmt_put_options& options);
+ReserveRequest reserve_request(Client& client, const char* key, std::span<const shmt_tensor> tensors,
+                               const shmt_put_options& options, const Wait& wait);
 // That the tensors of a put have data, and as much as their shapes say.
-void check_sources(const CreateRequest& request, std::span<const shmt_tensor> tensors);
+void check_sources(const Contents& contents, std::span<const shmt_tensor> tensors);
 
 ComputeRequest compute_request(Client& client, const char* kind, const char* recipe, const shmt_media& media);
 

@@ -74,8 +74,6 @@ std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session
   if (reply.body.id == 0) return nullptr;
 
   lease.become(reply.body.id);
-  // The first release's daemon does not know that the ticket keeps the object.
-  if (session->registry().state(reply.body.id) != State::kRetired) return nullptr;
   const Entry& entry = session->registry().entry(reply.body.id);
   auto held = std::make_shared<Held>(std::move(lease), entry, session->registry().record(entry));
   held->ticket.emplace(std::move(ticket));
@@ -84,8 +82,8 @@ std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session
 
 enum class Ending { kByThisCall, kByAnother, kByEither };
 
-// After a broken connection only a lease on the entry keeps the proof. With one, kByEither is another's
-// doing.
+// After a broken connection, the entry says who ended it. If it has been freed, which a lease prevents, that
+// is not known.
 Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
   const Lease ticket = Lease::new_ticket(session);
   ReceivedReply reply;
@@ -104,7 +102,7 @@ Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
 }  // namespace
 
 std::optional<std::string> reason_for_failure(const RegistryView& registry, std::string_view key) {
-  const auto marker = registry.find(std::string(kFailurePrefix).append(key));
+  const auto marker = registry.find(failure_key(key));
   if (!marker || marker->state != State::kSealed) return std::nullopt;
   return std::string(marker->record().note());
 }
@@ -160,11 +158,11 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
 }
 
 std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
-  if (wait.slice() > 0) {
+  if (wait.timeout_ns() > 0) {
     check_key(key);
     const auto attached = session();
     const RegistryView& registry = attached->registry();
-    const TakeRequest request{std::string(key), wait.timeout_ns(), registry.header().abort_count};
+    const TakeRequest request{std::string(key), wait.left_ns(), registry.header().abort_count};
     throw_if_failed(registry, key);
     const auto entry = registry.find(key);
     if (auto held = !entry || entry->state != State::kSealed ? take_at_seal(attached, request) : nullptr)
@@ -181,8 +179,7 @@ bool Client::end(const Held& held) {
   return end_object(held.lease.shared_session(), held.id()) == Ending::kByThisCall;
 }
 
-std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, uint64_t timeout_ns) {
-  Wait wait(timeout_ns);
+std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, Wait& wait) {
   // The ticket keeps the result from eviction, but somebody may still remove it before it is leased.
   while (true) {
     const auto attached = session();

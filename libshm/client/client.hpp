@@ -29,11 +29,11 @@ class Client {
 
   // The second half of a take: whether it was this call that ended the object.
   static bool end(const Held& held);
-  std::shared_ptr<const Held> fetch(gateway::Fetch request) {
-    return fetcher_.fetch(session(), std::move(request));
+  std::shared_ptr<const Held> fetch(gateway::Fetch request, const Wait& wait) {
+    return fetcher_.fetch(session(), std::move(request), wait);
   }
   // Nothing if the request is a prefetch and the result is not there yet.
-  std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, uint64_t timeout_ns);
+  std::shared_ptr<const Held> compute(const ComputeRequest& request, int fd, Wait& wait);
 
   void remove(std::string_view key, std::optional<uint64_t> id = std::nullopt);
   void fail_key(std::string_view key, std::string_view reason, uint64_t ttl_ns);

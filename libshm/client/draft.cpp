@@ -7,29 +7,30 @@
 
 namespace shmt {
 
-Draft::Draft(const std::shared_ptr<Session>& session, CreateRequest request)
+Draft::Draft(const std::shared_ptr<Session>& session, ReserveRequest request)
     : ticket_(Lease::new_ticket(session)),
-      key_(request.key),
-      kind_(request.kind),
-      layout_(lay_out(request.tensors, request.kind)) {
+      key_(request.object.key),
+      rule_(request.object.rule),
+      kind_(request.object.kind),
+      layout_(lay_out(request.object.contents.tensors, kind_)) {
   // Whatever goes wrong from here on, the ticket leaves the table, and the daemon then aborts the draft.
   const auto ask = [&] {
-    Wait wait(request.wait_ns + 60 * kSecond +
-              layout_.bytes * 10);  // 10 ns a byte covers committing the memory
+    Wait wait(request.wait_ns + 60 * kSecond + work_ns_for(layout_.bytes), work_ns_for(layout_.bytes));
     return session->ask(request, {.ticket = ticket_.value(), .wait = &wait});
   };
-  const bool room_is_coming = request.placement >= Placement::kCuda && cuda::has_late_releases();
+  const Placement placement = request.place.placement;
+  const bool room_is_coming =
+      placement == Placement::kCuda && request.wait_ns == 0 && cuda::has_late_releases();
   ReceivedReply reply = ask();
   // What the caller has released is free, as far as the caller knows.
   if (reply.header.code == SHMT_FULL && room_is_coming) {
     cuda::await_late_releases();
-    request.wait_ns = 0;
     reply = ask();
   }
   reply.throw_if_failed();
   id_ = reply.body.id;
-  specs_ = std::move(request.tensors);
-  memory_ = access_to(static_cast<uint32_t>(request.placement))->open_draft(ticket_, id_, key_);
+  specs_ = std::move(request.object.contents.tensors);
+  memory_ = access_to(static_cast<uint32_t>(placement))->open_draft(ticket_, id_, key_);
 }
 
 Draft::~Draft() {
@@ -87,13 +88,11 @@ void Draft::detach() {
 uint64_t Draft::seal(uint64_t next_grant_bytes) {
   check_writable();
   detach();
-  if (id_lease_) ticket_.renew();
+  ticket_.renew();  // an earlier try may have withdrawn it
   ReceivedReply reply;
   try {
-    reply = session().ask(SealRequest{.id = id_, .next_grant_bytes = next_grant_bytes},
-                          {.ticket = ticket_.value()});
+    reply = session().ask(PublishRequest{id_, rule_, next_grant_bytes}, {.ticket = ticket_.value()});
   } catch (const Error&) {
-    if (!id_lease_) id_lease_.emplace(ticket_.shared_session(), id_);
     if (!was_sealed(ticket_, id_)) throw;
     ticket_.renew();  // a stream's writer goes on using it
   }
@@ -104,7 +103,7 @@ uint64_t Draft::seal(uint64_t next_grant_bytes) {
 
 void Draft::end_stream() {
   stage_ = Stage::kSealed;
-  session().call(SealRequest{id_, {}, true}, {.ticket = ticket_.value(), .brief = true});
+  session().call(EndStreamRequest{id_}, {.ticket = ticket_.value(), .brief = true});
 }
 
 void Draft::abort() noexcept {

@@ -12,8 +12,8 @@ namespace shmt {
 
 class Draft {
  public:
-  // Waits for memory as the request says.
-  Draft(const std::shared_ptr<Session>& session, CreateRequest request);
+  // Reserves.
+  Draft(const std::shared_ptr<Session>& session, ReserveRequest request);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -48,10 +48,9 @@ class Draft {
   void detach();
 
   Lease ticket_;
-  // From a failed seal on: the first release's daemon would free a draft whose ticket is withdrawn.
-  std::optional<Lease> id_lease_;
   std::string key_;
   std::vector<TensorSpec> specs_;
+  KeyRule rule_;
   Kind kind_;
   ObjectLayout layout_;
   uint64_t fork_depth_ = fork_depth();

@@ -8,8 +8,7 @@
 namespace shmt {
 namespace {
 
-// For a create that seals its object too.
-ReceivedReply ask_to_publish(const std::shared_ptr<Session>& session, const CreateRequest& request) {
+ReceivedReply ask_to_put(const std::shared_ptr<Session>& session, const auto& request) {
   const Lease ticket = Lease::new_ticket(session);
   Wait wait(kForever);
   try {
@@ -21,19 +20,19 @@ ReceivedReply ask_to_publish(const std::shared_ptr<Session>& session, const Crea
   }
 }
 
-uint64_t put_in_request(const std::shared_ptr<Session>& session, CreateRequest request,
-                        const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
-  request.content.resize(layout.bytes);
+uint64_t put_inline(const std::shared_ptr<Session>& session, ReserveRequest reserve,
+                    const ObjectLayout& layout, std::span<const shmt_tensor> sources) {
+  InlinePutRequest request{std::move(reserve.object), reserve.wait_ns, std::string(layout.bytes, '\0')};
   for (size_t i = 0; i < sources.size(); ++i)
     std::copy_n(static_cast<const char*>(sources[i].data), sources[i].nbytes,
-                &request.content[layout.offsets[i]]);
-  const ReceivedReply reply = ask_to_publish(session, request);
+                &request.bytes[layout.offsets[i]]);
+  const ReceivedReply reply = ask_to_put(session, request);
   reply.throw_if_failed();
   return reply.body.id;
 }
 
-// Nothing if the grant has gone, which a daemon of the first release says with Unsupported.
-std::optional<Reply> put_in_grant(const std::shared_ptr<Session>& session, const CreateRequest& request,
+// Nothing if the grant has gone.
+std::optional<Reply> put_in_grant(const std::shared_ptr<Session>& session, const GrantPutRequest& request,
                                   const ObjectLayout& layout, std::span<const shmt_tensor> sources,
                                   void* cuda_stream) {
   const Lease lease(session, request.grant);
@@ -45,28 +44,26 @@ std::optional<Reply> put_in_grant(const std::shared_ptr<Session>& session, const
       write_to_pool(*session, offset + layout.offsets[i],
                     {source.data, source.nbytes, source.on_device != 0, cuda_stream});
   }
-  ReceivedReply reply = ask_to_publish(session, request);
-  if (reply.header.code == SHMT_NOT_FOUND || reply.header.code == SHMT_UNSUPPORTED) return std::nullopt;
+  ReceivedReply reply = ask_to_put(session, request);
+  if (reply.header.code == SHMT_NOT_FOUND) return std::nullopt;
   reply.throw_if_failed();
   return std::move(reply.body);
 }
 
 }  // namespace
 
-uint64_t put_object(const std::shared_ptr<Session>& session, CreateRequest request,
+uint64_t put_object(const std::shared_ptr<Session>& session, ReserveRequest request,
                     std::span<const shmt_tensor> sources, void* cuda_stream) {
-  const ObjectLayout layout = lay_out(request.tensors, request.kind);
-  const bool in_pool = request.placement == Placement::kPool && layout.bytes > 0;
-  if (in_pool && layout.bytes <= kMaxContentBytes && std::ranges::none_of(sources, &shmt_tensor::on_device))
-    return put_in_request(session, std::move(request), layout, sources);
+  const ObjectLayout layout = lay_out(request.object.contents.tensors, Kind::kTensors);
+  const bool in_pool = request.place.placement == Placement::kPool && layout.bytes > 0;
+  if (in_pool && layout.bytes <= kMaxInlineBytes && std::ranges::none_of(sources, &shmt_tensor::on_device))
+    return put_inline(session, std::move(request), layout, sources);
 
-  const bool for_stayers = !request.evictable && layout.bytes < kHugePage;
+  const bool for_stayers = !request.object.evictable && layout.bytes < kHugePage;
   const auto [grant, next_bytes] =
       in_pool ? session->grants().choose(layout.bytes, for_stayers) : HeldGrants::Choice{};
   if (grant) {
-    CreateRequest granted = request;
-    granted.grant = grant->id;
-    granted.next_grant_bytes = next_bytes;
+    const GrantPutRequest granted{request.object, grant->id, next_bytes};
     if (const auto reply = put_in_grant(session, granted, layout, sources, cuda_stream)) {
       session->grants().add({reply->grant, next_bytes, for_stayers});
       return reply->id;
@@ -80,11 +77,10 @@ uint64_t put_object(const std::shared_ptr<Session>& session, CreateRequest reque
   return draft.id();
 }
 
-std::shared_ptr<const Held> put_copy(const std::shared_ptr<Session>& session, CreateRequest request,
+std::shared_ptr<const Held> put_copy(const std::shared_ptr<Session>& session, ReserveRequest request,
                                      const Object& original) {
   const RecordView& record = original.held().record;
-  request.tensors = record.specs();
-  request.meta = record.meta();
+  request.object.contents = {record.specs(), std::string(record.meta())};
   Draft draft(session, std::move(request));
   for (size_t i = 0; i < record.tensor_count(); ++i) draft.write(i, original.tensor(i).data, false, nullptr);
   Lease lease(session, draft.id());  // now, because a take may be waiting for the seal

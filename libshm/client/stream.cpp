@@ -9,19 +9,19 @@
 namespace shmt {
 namespace {
 
-CreateRequest checked_stream(CreateRequest request) {
-  request.kind = Kind::kStream;
-  lay_out(request.tensors, request.kind);
-  if (request.tensors[0].nbytes() == 0) {
+ReserveRequest checked_stream(ReserveRequest request) {
+  request.object.kind = Kind::kStream;
+  lay_out(request.object.contents.tensors, request.object.kind);
+  if (request.object.contents.tensors[0].nbytes() == 0) {
     fail(SHMT_INVALID_ARGUMENT, "stream {} needs room for a row, and rows that are not empty",
-         quote(request.key));
+         quote(request.object.key));
   }
   return request;
 }
 
 }  // namespace
 
-StreamWriter::StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request)
+StreamWriter::StreamWriter(const std::shared_ptr<Session>& session, ReserveRequest request)
     : draft_(session, checked_stream(std::move(request))),
       control_(control_block(session->writable_pool(), session->registry().entry(draft_.id()))),
       first_row_(reinterpret_cast<std::byte*>(&control_) + kTensorAlignment),

@@ -11,7 +11,7 @@ namespace shmt {
 
 class StreamWriter {
  public:
-  StreamWriter(const std::shared_ptr<Session>& session, CreateRequest request);
+  StreamWriter(const std::shared_ptr<Session>& session, ReserveRequest request);
   ~StreamWriter();
 
   uint64_t id() const { return draft_.id(); }

@@ -31,7 +31,7 @@ std::shared_ptr<ImportedPool> SessionMemory::import(const Entry& entry) {
 
   const DeviceRecord& record = registry_.devices.wrapped(entry.device);
   const PoolIdentity identity{entry.device_epoch, record.bytes, record.uuid, record.ipc_handle,
-                              entry.placement == Placement::kCudaByFd};
+                              record.fd_epoch == entry.device_epoch};
   std::atomic_thread_fence(std::memory_order_acquire);
   if (record.epoch != identity.epoch) return nullptr;
   UniqueFd holder = open_segment(names_.device_lock(identity.epoch), Access::kRead);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "libshm/format/counters.hpp"
@@ -39,9 +40,7 @@ struct RegistryHeader {
   std::atomic<uint64_t> pool_span;     // only grows
   std::atomic<uint64_t> pool_shrinks;  // raised before pool pages go back to the system
   std::array<uint64_t, 9> reserved;
-  // Not 0 under an --ephemeral daemon, which keeps it level with the heartbeat. So it lapses under a daemon
-  // that does not know it.
-  std::atomic<uint64_t> ephemeral_mark;
+  std::atomic<uint64_t> is_ephemeral;  // not 0 under an --ephemeral daemon
   // The daemon writes these often, so they keep off the cache lines that every lookup reads.
   std::atomic<uint64_t> heartbeat;
   std::atomic<uint64_t> abort_count;
@@ -51,17 +50,17 @@ struct RegistryHeader {
 static_assert(sizeof(RegistryHeader) == 288 && offsetof(RegistryHeader, dead) == 12 &&
               offsetof(RegistryHeader, entries) == 48 && offsetof(RegistryHeader, heartbeat) == 256);
 
+// daemon/registry/transitions.hpp has the moves between them.
 enum class State : uint8_t {
   kFree = 0,
   kDraft = 1,
   kOpen = 2,  // a stream that can be followed and still grows
   kSealed = 3,
-  kRetired = 4,  // was sealed; its memory waits for the last lease
-  kAborted = 5,  // never got sealed; likewise
+  kRetired = 4,  // has ended; its memory waits for the last lease
+  kAborted = 5,  // likewise, but its writer died or gave up
 };
 enum class Kind : uint8_t { kTensors = 0, kStream = 1, kQueue = 2 };
-// To users the last is `cuda` too. It has a number of its own so that the first release refuses it.
-enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2, kCudaByFd = 3 };
+enum class Placement : uint8_t { kPool = 0, kNamed = 1, kCuda = 2 };
 
 // Whether an entry in this state owns its key.
 constexpr bool is_live(State state) {
@@ -82,11 +81,12 @@ inline constexpr uint64_t kGrantTicket = kTicketBit;
 
 // The object under this prefix and a key says that the key's writer has failed. Its note is the reason.
 inline constexpr std::string_view kFailurePrefix = "@failed/";
+inline std::string failure_key(std::string_view key) { return std::string(kFailurePrefix).append(key); }
 
-// A draft under this prefix is a copy of another node's object. Its seal ends it, so only its writer has it.
+// An entry under this prefix is a copy of another node's object, which only its writer has.
 inline constexpr std::string_view kFetchedPrefix = "@remote/";
 
-// In a counted lease table, a ticket's low bits are the number of its slot there.
+// A ticket's low bits are the number of its slot in the lease table.
 inline constexpr int kTicketSlotBits = 16;
 constexpr uint32_t table_slot_of(uint64_t ticket) { return ticket & ((1U << kTicketSlotBits) - 1); }
 
@@ -125,7 +125,7 @@ struct Entry {
   uint64_t ttl_ns;                     // counted from the seal; 0 is none
   std::atomic<uint64_t> expires_ns;
   std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
-  std::atomic<uint64_t> replaces;    // the id that gives way to it, for a daemon that dies in the swap
+  std::atomic<uint64_t> replaces;    // the id that it overwrites, which recovery ends if need be
 
   uint64_t occupied_bytes() const {
     const uint64_t kept = kept_bytes;
@@ -149,8 +149,7 @@ struct DeviceRecord {
   uint64_t bytes;
   std::array<uint8_t, 16> uuid;
   std::array<uint8_t, 64> ipc_handle;
-  // The epoch again, if the pool is shared by descriptor. So it lapses under a daemon that does not know it.
-  uint64_t fd_epoch;
+  uint64_t fd_epoch;  // the epoch again, if the pool is shared by descriptor
   std::array<uint64_t, 3> reserved;
 };
 static_assert(sizeof(DeviceRecord) == 128);
@@ -169,7 +168,7 @@ struct LeaseTableHeader {
   uint32_t pid;  // for people to read; nothing is decided by it
   uint32_t uid;
   uint64_t dropped;     // set by the daemon when it has found the lock gone
-  uint64_t counted_in;  // if not 0, the inode of the segment in which the owner counts every id that it holds
+  uint64_t counted_in;  // the inode of the segment in which the owner counts every id that it holds
   std::array<uint64_t, 5> reserved;
 };
 static_assert(sizeof(LeaseTableHeader) == 64);

@@ -37,8 +37,7 @@ struct SegmentNames {
   std::string counts() const { return prefix + ".counts"; }
   // Those four, which an instance has from start to end.
   std::array<std::string, 4> permanent() const { return {registry(), pool(), uses(), counts()}; }
-  // A second link to one of those. It starts with the socket's prefix, so that any release purges it, but not
-  // with the instance's, where the first release would change its mode.
+  // A second link to one of those, from which the daemon restores its name.
   std::string spare_link(const std::string& name) const;
   std::string lease_tables() const { return prefix + ".leases."; }
   std::string lease_table(uint64_t number) const { return lease_tables() + std::to_string(number); }

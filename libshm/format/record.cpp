@@ -88,10 +88,13 @@ void check_meta_size(std::string_view meta) {
   }
 }
 
+void check_tensor_count(size_t count) {
+  if (count > kMaxTensors)
+    fail(SHMT_INVALID_ARGUMENT, "an object has up to {} tensors, not {}", kMaxTensors, count);
+}
+
 ObjectLayout lay_out(std::span<const TensorSpec> tensors, Kind kind) {
-  if (tensors.size() > kMaxTensors) {
-    fail(SHMT_INVALID_ARGUMENT, "an object has up to {} tensors, not {}", kMaxTensors, tensors.size());
-  }
+  check_tensor_count(tensors.size());
   if (kind == Kind::kStream && (tensors.size() != 1 || tensors[0].shape.empty())) {
     fail(SHMT_INVALID_ARGUMENT, "a stream has one tensor, whose first dimension counts rows");
   }

@@ -71,6 +71,7 @@ class RecordView {
 void check_key(std::string_view key);
 void check_reason(std::string_view reason);
 void check_meta_size(std::string_view meta);
+void check_tensor_count(size_t count);
 
 // An empty segment cannot be mapped, so an empty tensor's has one byte.
 constexpr uint64_t named_segment_bytes(uint64_t tensor_bytes) { return tensor_bytes == 0 ? 1 : tensor_bytes; }

@@ -60,16 +60,14 @@ class CudaDraft : public WriteAccess {
 
 class CudaAccess final : public PlacementAccess {
  public:
-  Place locate(Session& session, Placement, int ordinal) const override {
-    // A daemon that is starting has not listed its pools yet. Once it answers, whatever it says, it has.
+  uint8_t device_row(Session& session, int ordinal) const override {
+    // A daemon that is starting has not listed its pools yet. Once it answers, it has.
     if (!session.cuda().find_pool(ordinal)) {
       const cuda::Uuid uuid = cuda::device_uuid(ordinal);
       Wait wait(kForever);
-      session.ask(DevicePoolRequest{{uuid.begin(), uuid.end()}}, {.wait = &wait, .slow = true});
+      session.call(DevicePoolRequest{{uuid.begin(), uuid.end()}}, {.wait = &wait, .slow = true});
     }
-    const uint8_t row = session.cuda().pool_on(ordinal);
-    const DeviceRecord& pool = session.registry().devices[row];
-    return {pool.fd_epoch == pool.epoch ? Placement::kCudaByFd : Placement::kCuda, row};
+    return session.cuda().pool_on(ordinal);
   }
 
   std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,

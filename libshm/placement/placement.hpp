@@ -57,15 +57,8 @@ class WriteAccess {
 
 class PlacementAccess {
  public:
-  struct Place {
-    Placement placement;
-    uint8_t device;  // a row of the registry's device table
-  };
-
-  // For a request, from this process's device. Throws Unsupported if there is no such memory.
-  virtual Place locate(Session& /*session*/, Placement placement, int /*ordinal*/) const {
-    return {placement, 0};
-  }
+  // The row of the registry's device table for this process's device. Throws Unsupported if it has no pool.
+  virtual uint8_t device_row(Session& /*session*/, int /*ordinal*/) const { return 0; }
   virtual std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
                                                   const RecordView& record) const = 0;
   // `ticket` is the writer's, and outlives the result.
@@ -102,7 +95,7 @@ const PlacementAccess& cuda_access();
 
 // Null for a placement that this release does not know.
 inline const PlacementAccess* access_to(uint32_t placement) {
-  constexpr std::array kAll{pool_access, named_access, cuda_access, cuda_access};
+  constexpr std::array kAll{pool_access, named_access, cuda_access};
   return placement < kAll.size() ? &kAll[placement]() : nullptr;
 }
 

@@ -45,17 +45,45 @@ bool comes_soon(const auto& has_come) {
 
 class Wait {
  public:
-  explicit Wait(uint64_t timeout_ns) : timeout_ns_(timeout_ns) {}
+  // `work_ns` is how long the work that it waits for may take, which is no waiting to a CallTimeout.
+  explicit Wait(uint64_t timeout_ns, uint64_t work_ns = 0)
+      : timeout_ns_(timeout_ns),
+        work_ns_(work_ns),
+        start_ns_(timeout_ns != 0 ? now_ns() : 0),
+        checked_ns_(start_ns_) {}
 
-  // How long to sleep before asking again, or 0 when the time is up. The time runs from the first call.
-  // Throws Interrupted.
+  // How long to sleep before asking again, or 0 when the time is up. Throws Interrupted; and Unavailable if
+  // it has outlasted the thread's CallTimeout.
   uint64_t slice();
   uint64_t timeout_ns() const { return timeout_ns_; }
+  // Never 0 unless the timeout is, since 0 means that a call has none.
+  uint64_t left_ns() const;
 
  private:
   uint64_t timeout_ns_;
-  uint64_t start_ns_ = 0;
-  uint64_t checked_ns_ = 0;
+  uint64_t work_ns_;
+  uint64_t start_ns_;
+  uint64_t checked_ns_;
+};
+
+// How long to allow for backing or receiving so many bytes.
+constexpr uint64_t work_ns_for(uint64_t bytes) { return 10 * bytes; }
+
+// The `timeout` of a call of the API. For its scope it bounds every wait of this thread, unless it is 0: one
+// that is still going on at the deadline fails once it has had kAnswerTime.
+class CallTimeout : public Wait {
+ public:
+  // So that a short timeout does not fail a call whose object is there, only because the daemon is busy.
+  static constexpr uint64_t kAnswerTime = 500 * kMillisecond;
+
+  // Throws InvalidArgument.
+  explicit CallTimeout(double seconds);
+  CallTimeout(const CallTimeout&) = delete;
+  CallTimeout& operator=(const CallTimeout&) = delete;
+  ~CallTimeout();
+
+ private:
+  const Wait* outer_;
 };
 
 // How long a daemon may stay silent. Only time spent waiting counts, so that a client which was stopped does
@@ -66,7 +94,7 @@ class SilenceTimer {
 
   // As Wait::slice.
   uint64_t slice();
-  void restart() { waited_ns_ = 0; }
+  void restart() { *this = SilenceTimer(limit_ns_); }
   uint64_t limit_ns() const { return limit_ns_; }
 
  private:

@@ -16,11 +16,10 @@ namespace {
 
 constexpr uint64_t kRepairInterval = 50 * kMillisecond;
 
-void create_queue(Client& client, std::string_view name, const QueueSettings& settings) {
-  Draft draft(client.session(), {.key = std::string(name),
-                                 .tensors = queue_tensors(settings.capacity),
-                                 .kind = Kind::kQueue,
-                                 .wait_ns = settings.timeout_ns});
+void create_queue(Client& client, std::string_view name, const QueueSettings& settings, uint64_t wait_ns) {
+  const NewObject queue{
+      .key = std::string(name), .kind = Kind::kQueue, .contents = {queue_tensors(settings.capacity)}};
+  Draft draft(client.session(), {queue, {}, wait_ns});
   for (size_t part = 0; part < 3; ++part) std::memset(draft.tensor(part).data, 0, draft.tensor(part).nbytes);
   static_cast<QueueControl*>(draft.tensor(0).data)->max_deliveries = settings.max_deliveries;
   draft.seal();
@@ -46,27 +45,32 @@ bool sleep_on(QueueSignal& signal, uint32_t seen, Wait& wait) {
 
 }  // namespace
 
-std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings) {
+std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings,
+                                       const Wait& wait) {
   check_key(name);
   if (settings.capacity > kMaxObjectBytes / 2)
     fail(SHMT_INVALID_ARGUMENT, "a queue's capacity is up to {}", human_bytes(kMaxObjectBytes / 2));
   if (settings.max_deliveries > kMaxDeliveries)
     fail(SHMT_INVALID_ARGUMENT, "max_deliveries is {}; the limit is {}", settings.max_deliveries,
          kMaxDeliveries);
-  while (true) {
+  // Another process that is creating it is waited for as the daemon is.
+  Wait creator(wait.timeout_ns() != 0 ? wait.left_ns() + CallTimeout::kAnswerTime / 2
+                                      : kDefaultDaemonTimeout);
+  while (creator.slice() > 0) {
     const auto entry = client.session()->registry().find(name);
     if (entry && entry->kind != Kind::kQueue)
       fail(SHMT_ALREADY_EXISTS, "{} is an object, not a queue", quote(name));
     try {
-      if (!entry) create_queue(client, name, settings);
-      Wait wait(kRepairInterval);
-      return client.get(name, wait, Client::Accept::kQueue);
+      if (!entry) create_queue(client, name, settings, wait.left_ns());
+      Wait glance(kRepairInterval);
+      return client.get(name, glance, Client::Accept::kQueue);
     } catch (const Error& error) {
       // Somebody else is creating it, or has died doing so.
       const shmt_status status = error.status();
       if (status != SHMT_ALREADY_EXISTS && status != SHMT_TIMEOUT && status != SHMT_ABORTED) throw;
     }
   }
+  fail(SHMT_TIMEOUT, "another process is still creating queue {} (is it stopped?)", quote(name));
 }
 
 Queue::Queue(std::shared_ptr<const Held> held)
@@ -132,12 +136,13 @@ Run Queue::await_room(uint32_t count, uint64_t timeout_ns) {
   }
 }
 
-void Queue::put(const CreateRequest& request, std::span<const shmt_tensor> sources, void* cuda_stream) {
+void Queue::put(const Contents& contents, std::span<const shmt_tensor> sources, void* cuda_stream,
+                uint64_t timeout_ns) {
   Session& session = held_->session();
   session.throw_if_orphaned();
-  const ObjectLayout layout = lay_out(request.tensors, Kind::kTensors);
-  const auto record = encode_record(held_->record.key(), request.tensors, layout, checked_meta(request.meta),
-                                    checked_nesting(request.nesting));
+  const ObjectLayout layout = lay_out(contents.tensors, Kind::kTensors);
+  const auto record = encode_record(held_->record.key(), contents.tensors, layout,
+                                    checked_meta(contents.meta), checked_nesting(contents.nesting));
   const uint64_t data_at = round_up(sizeof(MessageHeader) + record.size(), kTensorAlignment);
   const uint64_t count = round_up(data_at + layout.bytes, view_.block_bytes) / view_.block_bytes;
   if (count > view_.words.size()) {
@@ -146,7 +151,7 @@ void Queue::put(const CreateRequest& request, std::span<const shmt_tensor> sourc
          human_bytes(view_.words.size() * view_.block_bytes));
   }
 
-  const Run run = await_room(static_cast<uint32_t>(count), request.wait_ns);
+  const Run run = await_room(static_cast<uint32_t>(count), timeout_ns);
   try {
     const uint64_t offset = held_->entry.offset + view_.offset_of(run.block);
     std::byte* const start = session.writable_pool().at(offset, data_at + layout.bytes);

@@ -12,11 +12,11 @@ inline constexpr uint32_t kDefaultDeliveries = 3;
 struct QueueSettings {
   uint64_t capacity;
   uint32_t max_deliveries;
-  uint64_t timeout_ns;  // for the pool to have the room
 };
 
 // The queue of that name, which is created if there is none.
-std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings);
+std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings,
+                                       const Wait& wait);
 
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
@@ -25,8 +25,8 @@ class Queue : public std::enable_shared_from_this<Queue> {
   Queue& operator=(const Queue&) = delete;
   ~Queue();
 
-  // Of the request it uses the tensors, the metadata, the nesting and the wait.
-  void put(const CreateRequest& request, std::span<const shmt_tensor> sources, void* cuda_stream);
+  void put(const Contents& contents, std::span<const shmt_tensor> sources, void* cuda_stream,
+           uint64_t timeout_ns);
   // Its memory is a Delivery.
   std::shared_ptr<const Held> get(uint64_t timeout_ns);
   QueueStats stats();

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "libshm/base/user_text.hpp"
-#include "libshm/wire/messages.hpp"
 
 namespace shmt::gateway {
 namespace {
@@ -17,8 +16,7 @@ constexpr uint64_t kLongestGlance = kSecond / 2;
 
 Refusal refusal_in(std::string_view body) {
   const auto failure = decode<Failure>(body);
-  return {failure.status == SHMT_OK ? SHMT_UNAVAILABLE : status_from_wire(failure.status),
-          printable(failure.text)};
+  return {failure_status(failure.status), printable(failure.text)};
 }
 
 }  // namespace
@@ -70,8 +68,10 @@ FrameHeader Conversation::next_header() const {
 std::optional<Op> Conversation::peek() {
   while (received_.size() >= sizeof(FrameHeader)) {
     const FrameHeader header = next_header();
-    if (header.body_bytes > max_body_bytes_ || header.flags != 0)
-      fail(SHMT_UNAVAILABLE, "{} does not speak the protocol of shm-gateway {}", peer_, SHMT_VERSION);
+    if (header.body_bytes > max_body_bytes_ || header.version != kProtocolVersion)
+      fail(SHMT_UNAVAILABLE,
+           "{} does not speak the protocol of shm-gateway {} (restart or upgrade the older one)", peer_,
+           SHMT_VERSION);
     if (received_.size() < sizeof header + header.body_bytes) break;
     if (static_cast<Op>(header.code) != Op::kAlive) return static_cast<Op>(header.code);
     received_.erase(0, sizeof header + header.body_bytes);

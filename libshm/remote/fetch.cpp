@@ -30,17 +30,13 @@ class FetchedObject : public PoolObject {
 class Transfer {
  public:
   Transfer(const std::shared_ptr<Session>& session, gateway::Conversation& gateway,
-           const gateway::Fetch& request)
-      : session_(session), gateway_(gateway), request_(request), start_ns_(now_ns()) {}
+           const gateway::Fetch& request, const Wait& wait)
+      : session_(session), gateway_(gateway), request_(request), wait_(wait) {}
 
   std::shared_ptr<const Held> run() {
     gateway_.send(request_);
     std::shared_ptr<const Held> copy = store_attentively(await<gateway::Found>());
     return !request_.is_take || commit() ? copy : nullptr;
-  }
-
-  uint64_t time_left_ns() const {
-    return request_.wait_ns - std::min(request_.wait_ns, now_ns() - start_ns_);
   }
 
  private:
@@ -52,9 +48,10 @@ class Transfer {
   }
 
   template <typename Message>
-  Message await() {
+  Message await(uint64_t bytes = 0) {
     look_for_answer();
-    return gateway_.await<Message>([&] { interruptible_.slice(); });
+    Wait wait(kForever, work_ns_for(bytes));
+    return gateway_.await<Message>([&] { wait.slice(); });
   }
 
   // The wait for room may be long, and the other node holds its object only for a client that shows life.
@@ -76,14 +73,13 @@ class Transfer {
     const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
     auto record = encode_record(request_.key, found.tensors, layout, checked_meta(found.meta),
                                 checked_nesting(found.nesting));
-    const CreateRequest room{.key = text("{}{:016x}", kFetchedPrefix, random_u64()),
-                             .tensors = std::move(found.tensors),
-                             .wait_ns = time_left_ns(),
-                             .content = std::move(found.content),
-                             .is_fetched = true};
+    NewObject copy{.key = text("{}{:016x}", kFetchedPrefix, random_u64()),
+                   .rule = KeyRule::kPrivate,
+                   .contents = {std::move(found.tensors)}};
     std::optional<Lease> ticket;
-    Lease lease =
-        room.content.empty() ? receive(room, layout) : put(room, ticket.emplace(Lease::new_ticket(session_)));
+    Lease lease = found.content.empty() ? receive({std::move(copy), {}, wait_.left_ns()}, layout)
+                                        : put({std::move(copy), wait_.left_ns(), std::move(found.content)},
+                                              ticket.emplace(Lease::new_ticket(session_)));
     const Entry& entry = session_->registry().entry(lease.value());
     auto memory = std::make_unique<FetchedObject>(*session_, entry, std::move(record));
     const RecordView view(memory->record, entry.bytes);
@@ -93,17 +89,17 @@ class Transfer {
   }
 
   // The object has ended by the time of the reply, and the ticket keeps it.
-  Lease put(const CreateRequest& room, const Lease& ticket) {
+  Lease put(const InlinePutRequest& request, const Lease& ticket) {
     Wait wait(kForever);
-    return {session_, session_->call(room, {.ticket = ticket.value(), .wait = &wait}).id};
+    return {session_, session_->call(request, {.ticket = ticket.value(), .wait = &wait}).id};
   }
 
-  Lease receive(const CreateRequest& room, const ObjectLayout& layout) {
-    Draft draft(session_, room);
+  Lease receive(ReserveRequest request, const ObjectLayout& layout) {
+    Draft draft(session_, std::move(request));
     Lease lease(session_, draft.id());
     if (layout.bytes > 0) {
       gateway_.send(gateway::Receive{session_->registry().header().instance, draft.id()});
-      await<gateway::Whole>();
+      await<gateway::Whole>(layout.bytes);
     }
     draft.seal();
     return lease;
@@ -125,8 +121,7 @@ class Transfer {
   const std::shared_ptr<Session>& session_;
   gateway::Conversation& gateway_;
   const gateway::Fetch& request_;
-  uint64_t start_ns_;
-  Wait interruptible_{kForever};
+  const Wait& wait_;
 };
 
 }  // namespace
@@ -160,7 +155,8 @@ void Fetcher::keep(ProcessFd connection) {
   if (idle_.size() < kMaxIdleGatewayConnections) idle_.push_back(std::move(connection));
 }
 
-std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& session, gateway::Fetch request) {
+std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& session, gateway::Fetch request,
+                                           const Wait& wait) {
   check_key(request.key);
   if (request.node.size() > kMaxNodeBytes)
     fail(SHMT_INVALID_ARGUMENT, "the node's name has over {} bytes", kMaxNodeBytes);
@@ -168,13 +164,11 @@ std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& sessi
     ProcessFd connection = connect();
     gateway::Conversation gateway(connection.get(), kLocalGateway, patience_ns_);
     while (true) {
-      Transfer transfer(session, gateway, request);
-      if (auto held = transfer.run()) {
+      if (auto held = Transfer(session, gateway, request, wait).run()) {
         keep(std::move(connection));
         return held;
       }
-      // Never 0, which would make a Timeout a NotFound.
-      if (request.wait_ns > 0) request.wait_ns = std::max<uint64_t>(transfer.time_left_ns(), 1);
+      request.wait_ns = wait.left_ns();
     }
   } catch (const Error& error) {
     fail(error.status(), "node {}: {}", quote(request.node), error.what());

@@ -13,7 +13,8 @@ class Fetcher {
  public:
   Fetcher(const std::string& daemon_socket, uint64_t daemon_timeout_ns);
 
-  std::shared_ptr<const Held> fetch(const std::shared_ptr<Session>& session, gateway::Fetch request);
+  std::shared_ptr<const Held> fetch(const std::shared_ptr<Session>& session, gateway::Fetch request,
+                                    const Wait& wait);
   // In Prometheus's format.
   std::string metrics();
 

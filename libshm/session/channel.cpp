@@ -59,19 +59,21 @@ void send_frame(int connection, std::string_view frame, int fd, const Channel::N
 // False if the connection broke first.
 bool receive(int connection, bool expect_table, bool spin, const Channel::NextSlice& next_slice,
              ReceivedReply& reply) {
-  if (spin) comes_soon([&] { return becomes_ready(connection, POLLIN, 0); });
   FrameReader reader;
   auto progress = FrameReader::Progress::kPartial;
-  while (progress == FrameReader::Progress::kPartial) {
-    if (!becomes_ready(connection, POLLIN, next_slice())) continue;
-    if (!expect_table || !reader.fds.empty()) {
+  const auto has_come = [&] {
+    if (expect_table && reader.fds.empty()) {
+      reply.table_lock = ProcessFd([&] {
+        progress = reader.read(connection);
+        return reader.fds.size() == 2 ? std::move(reader.fds[1]) : UniqueFd();
+      });
+    } else {
       progress = reader.read(connection);
-      continue;
     }
-    reply.table_lock = ProcessFd([&] {
-      progress = reader.read(connection);
-      return reader.fds.size() == 2 ? std::move(reader.fds[1]) : UniqueFd();
-    });
+    return progress != FrameReader::Progress::kPartial;
+  };
+  if (!spin || !comes_soon(has_come)) {
+    while (!becomes_ready(connection, POLLIN, next_slice()) || !has_come()) continue;
   }
   if (progress == FrameReader::Progress::kClosed) return false;
   reply.header = reader.header();
@@ -84,7 +86,7 @@ bool receive(int connection, bool expect_table, bool spin, const Channel::NextSl
 
 void ReceivedReply::throw_if_failed() const {
   if (header.code == SHMT_OK) return;
-  throw Error(status_from_wire(header.code), body.text);
+  throw Error(failure_status(header.code), body.text);
 }
 
 ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, const NextSlice& next_slice,
@@ -102,7 +104,7 @@ ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, c
         return reply;
       }
       reply.repeated = true;
-      header.flags |= FrameHeader::kRepeated;
+      header.repeated = 1;
       std::memcpy(frame.data(), &header, sizeof header);
     }
     std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(kRetryPause, next_slice())));

@@ -7,15 +7,9 @@ namespace shmt {
 static_assert(kMaxLeases == 1U << kTicketSlotBits);
 
 LeaseCounts::LeaseCounts(const std::string& name, uint32_t entries) {
-  try {
-    const UniqueFd segment = open_segment(name, Access::kWrite);
-    const struct stat status = file_status(segment.get());
-    if (static_cast<uint64_t>(status.st_size) < entries * sizeof(uint64_t)) return;
-    words_ = Mapping(segment.get(), Access::kWrite, 0, entries * sizeof(uint64_t));
-    inode_ = status.st_ino;
-  } catch (const Error&) {
-    // The first release's daemon has no counts, and makes those that it finds read-only.
-  }
+  const UniqueFd segment = open_segment(name, Access::kWrite);
+  words_ = Mapping(segment.get(), Access::kWrite, 0, entries * sizeof(uint64_t));
+  inode_ = file_status(segment.get()).st_ino;
 }
 
 LeaseTable::LeaseTable(ReceivedReply& reply, const LeaseCounts& counts)
@@ -23,8 +17,9 @@ LeaseTable::LeaseTable(ReceivedReply& reply, const LeaseCounts& counts)
       counts_(counts),
       mapping_(reply.fd.get(), Access::kWrite, 0, lease_table_bytes(kMaxLeases)),
       lock_(std::move(reply.table_lock)) {
+  if (header().counted_in != counts.inode())
+    fail(SHMT_UNAVAILABLE, "the daemon's lease counts have been deleted");
   grow(kFirstLeaseSlots);
-  header().counted_in = counts.inode();
 }
 
 void LeaseTable::grow(uint32_t slots_wanted) {

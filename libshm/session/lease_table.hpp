@@ -11,15 +11,14 @@
 
 namespace shmt {
 
-// The instance's lease counts, if it has them.
+// The instance's lease counts.
 class LeaseCounts {
  public:
   LeaseCounts(const std::string& name, uint32_t entries);
 
-  // 0 if this client cannot count. The daemon then reads its table in full.
   uint64_t inode() const { return inode_; }
   void change(uint64_t id, int by) const noexcept {
-    if (inode_ != 0 && (id & kTicketBit) == 0)
+    if ((id & kTicketBit) == 0)
       change_count(reinterpret_cast<std::atomic<uint64_t>*>(words_.data())[slot_of(id)], id, by);
   }
 
@@ -54,7 +53,7 @@ class LeaseTable {
   void hold_ticket(uint32_t slot, uint64_t ticket) noexcept {
     slots()[slot].store(ticket, std::memory_order_relaxed);
   }
-  // Gives it the id of that ticket's draft instead.
+  // Has such a child get a lease on the ticket's draft instead.
   void pass_on_as(uint32_t slot, uint64_t id) { held_[slot].id = id; }
   void release(uint32_t slot) noexcept {
     if (held_[slot].counted) counts_.change(held_[slot].id, -1);

@@ -114,9 +114,10 @@ class Session final : ForkObserver {
   template <typename Request>
   ReceivedReply ask(const Request& request, const CallOptions& options = {}) {
     throw_if_orphaned();
-    FrameHeader header{0, uint16_t(Request::kOp), 0, instance_, table_number_, options.ticket};
-    if constexpr (requires { request.is_extended(); })
-      header.flags = request.is_extended() ? FrameHeader::kExtended : 0;
+    const FrameHeader header{.code = uint16_t(Request::kOp),
+                             .instance = instance_,
+                             .table = table_number_,
+                             .ticket = options.ticket};
     return exchange(encode_frame(header, request), options);
   }
 

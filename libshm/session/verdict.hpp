@@ -11,10 +11,10 @@
 
 namespace shmt {
 
-// `id` is leased, or else an entry that has been freed counts as not ended by this ticket.
+// An entry that has been freed counts as not ended by this ticket, so the caller should have a lease on it.
 bool was_ended(const Lease& ticket, uint64_t id);
 bool was_sealed(const Lease& ticket, uint64_t id);
-// For a create that seals its object too: the id of the object, if it was sealed.
+// For a put in one request: the id of the object, if it was sealed.
 std::optional<uint64_t> was_put(const Lease& ticket);
 // For a take that waited: the id of the object, if it was handed over.
 std::optional<uint64_t> was_handed(const Lease& ticket);

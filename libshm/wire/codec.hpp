@@ -1,5 +1,4 @@
-// Message bodies: fields in order, little-endian, texts and lists after a 32-bit count. A message grows by
-// adding fields at its end: a reader ignores what it does not know, and keeps the default of what is missing.
+// Message bodies: fields in order, little-endian, texts and lists after a 32-bit count.
 #pragma once
 
 #include <cstring>
@@ -30,6 +29,9 @@ class Encoder {
   }
   void write(const TensorSpec& spec) { (*this)(spec.name, static_cast<uint32_t>(spec.dtype), spec.shape); }
 
+  template <typename Part>
+  requires std::is_class_v<Part>
+  void write(const Part& part) { Part::fields(part, *this); }
   template <typename T>
   void write(const std::vector<T>& values) {
     write(static_cast<uint32_t>(values.size()));
@@ -43,13 +45,10 @@ class Encoder {
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
-  void operator()(auto&... fields) { (read_if_present(fields), ...); }
+  void operator()(auto&... fields) { (read(fields), ...); }
+  bool is_at_end() const { return rest_.empty(); }
 
  private:
-  void read_if_present(auto& field) {
-    if (!rest_.empty()) read(field);
-  }
-
   std::string_view take(size_t bytes) {
     if (bytes > rest_.size()) fail(SHMT_INVALID_ARGUMENT, "a message ends inside a field");
     const std::string_view taken = rest_.substr(0, bytes);
@@ -74,11 +73,14 @@ class Decoder {
   void read(TensorSpec& spec) {
     read(spec.name);
     const auto dtype = scalar<uint32_t>();
-    if (dtype_size(dtype) == 0) fail(SHMT_UNSUPPORTED, "this daemon does not know tensor type {}", dtype);
+    if (dtype_size(dtype) == 0) fail(SHMT_INVALID_ARGUMENT, "{} is not a tensor type", dtype);
     spec.dtype = static_cast<shmt_dtype>(dtype);
     read(spec.shape);
   }
 
+  template <typename Part>
+  requires std::is_class_v<Part>
+  void read(Part& part) { Part::fields(part, *this); }
   template <typename T>
   void read(std::vector<T>& values) {
     const auto count = scalar<uint32_t>();
@@ -90,12 +92,13 @@ class Decoder {
   std::string_view rest_;
 };
 
-// A message is a struct with `static void fields(auto& self, auto& codec)`.
+// A message, like each part of one, is a struct with `static void fields(auto& self, auto& codec)`.
 template <typename Message>
 Message decode(std::string_view body) {
   Message message;
   Decoder decoder(body);
   Message::fields(message, decoder);
+  if (!decoder.is_at_end()) fail(SHMT_INVALID_ARGUMENT, "a message goes on after its last field");
   return message;
 }
 

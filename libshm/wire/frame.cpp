@@ -85,6 +85,13 @@ bool FrameReader::await(int socket) {
 FrameReader::Progress FrameReader::feed(std::string_view bytes) {
   bytes_ += bytes;
   if (bytes_.size() < sizeof(FrameHeader)) return Progress::kPartial;
+  if (header().version != kProtocolVersion) {
+    fail(SHMT_UNSUPPORTED,
+         "the client and the daemon are of different releases, with protocols {} and {}: restart or upgrade "
+         "the "
+         "client, or restart the daemon if that is the older one",
+         std::min(header().version, kProtocolVersion), std::max(header().version, kProtocolVersion));
+  }
   const size_t expected = header().body_bytes;
   if (expected > kMaxMessageBytes) {
     fail(SHMT_INVALID_ARGUMENT, "a message has {} bytes; the limit is {}", expected, kMaxMessageBytes);

@@ -14,19 +14,26 @@ struct sockaddr_un;
 
 namespace shmt {
 
+// Raise it with any change to a message, or to what one means.
+inline constexpr uint8_t kProtocolVersion = 1;
+
+// This, and the Reply that refuses a request, stay the same in every version, so that the refusal is
+// understood.
 struct FrameHeader {
-  static constexpr uint16_t kRepeated = 1;  // the request may have been carried out already
-
-  static constexpr uint16_t kExtended = 2;  // a create has fields that the first release would ignore
-
   uint32_t body_bytes = 0;
-  uint16_t code = 0;   // an Op in a request, a shmt_status in a reply
-  uint16_t flags = 0;  // an unknown one is refused, so a later field that must not be ignored comes with one
+  uint16_t code = 0;     // an Op in a request, a shmt_status in a reply
+  uint8_t repeated = 0;  // not 0 if the request may have been carried out already
+  uint8_t version = kProtocolVersion;
   uint64_t instance = 0;
   uint64_t table = 0;   // the sender's lease table,
   uint64_t ticket = 0;  // which holds this ticket for as long as the sender wants the request carried out
 };
 static_assert(sizeof(FrameHeader) == 32);
+
+// The status of a failure that a worker or another node reports, which may be any number.
+constexpr shmt_status failure_status(uint16_t code) {
+  return code != SHMT_OK && code <= SHMT_INTERRUPTED ? static_cast<shmt_status>(code) : SHMT_UNAVAILABLE;
+}
 
 template <typename Message>
 std::string encode_frame(FrameHeader header, const Message& message) {
@@ -48,7 +55,8 @@ class FrameReader {
  public:
   enum class Progress { kPartial, kWhole, kClosed };
 
-  // Never blocks. Throws InvalidArgument on bytes that cannot be one frame.
+  // Never blocks. Throws InvalidArgument on bytes that cannot be one frame, and Unsupported on another
+  // version.
   Progress read(int socket);
   // Blocks until the frame is whole. False if the peer has gone first.
   bool await(int socket);

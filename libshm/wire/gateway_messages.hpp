@@ -63,7 +63,7 @@ struct Fetch {
   static void fields(auto& self, auto& codec) { codec(self.node, self.key, self.wait_ns, self.is_take); }
 };
 
-// An object of up to kMaxContentBytes follows at once, and reaches the client in `content`.
+// An object of up to kMaxInlineBytes follows at once, and reaches the client in `content`.
 struct Found {
   static constexpr Op kOp = Op::kFound;
 

@@ -11,8 +11,8 @@ namespace shmt {
 
 enum class Op : uint16_t {
   kAttach = 1,
-  kCreate = 2,
-  kSeal = 3,
+  kReserve = 2,
+  kPublish = 3,
   kEnd = 4,
   kTouch = 5,
   kCompute = 6,
@@ -20,12 +20,10 @@ enum class Op : uint16_t {
   kTake = 8,
   kFail = 9,
   kDevicePool = 10,
+  kInlinePut = 11,
+  kGrantPut = 12,
+  kEndStream = 13,
 };
-
-// A code that only a newer release knows counts as Unsupported.
-constexpr shmt_status status_from_wire(uint16_t code) {
-  return code <= SHMT_INTERRUPTED ? static_cast<shmt_status>(code) : SHMT_UNSUPPORTED;
-}
 
 struct Reply {
   uint64_t id = 0;
@@ -44,50 +42,90 @@ struct AttachRequest {
   static void fields(auto& self, auto& codec) { codec(self.slots); }
 };
 
-// The reply has the draft's id.
-struct CreateRequest {
-  static constexpr Op kOp = Op::kCreate;
+// What a publish may do with its key. daemon/store/key_rules.cpp applies it.
+enum class KeyRule : uint8_t {
+  kMustBeFree,
+  kMayReplace,  // what is published under the key, unless that is a queue
+  kDaemons,     // the same for the keys that start with @, which only the daemon writes
+  kPrivate,     // nobody finds the object, and it lasts while its writer holds it: a copy from another node
+};
 
-  std::string key;
+// What an object and a queue's message have in common.
+struct Contents {
   std::vector<TensorSpec> tensors;
   std::string meta;
-  Kind kind = Kind::kTensors;
-  Placement placement = Placement::kPool;
-  uint8_t device = 0;  // a row of the registry's device table
-  bool evictable = false;
-  uint64_t ttl_ns = 0;
-  uint64_t wait_ns = 0;  // for space
-  uint64_t unused = 0;
-  std::string content;  // if not empty, the whole object: the daemon writes and seals it
   std::string nesting;
-  bool overwrite = false;
-  uint64_t grant = 0;  // if not 0, the whole object lies in this grant: the daemon seals it
-  uint64_t next_grant_bytes = 0;
-  bool is_fetched = false;  // see kFetchedPrefix
 
-  bool is_extended() const { return !nesting.empty() || overwrite || grant != 0 || is_fetched; }
-  bool is_whole() const { return !content.empty() || grant != 0; }
+  static void fields(auto& self, auto& codec) { codec(self.tensors, self.meta, self.nesting); }
+};
+
+struct NewObject {
+  std::string key;
+  KeyRule rule = KeyRule::kMustBeFree;
+  Kind kind = Kind::kTensors;
+  Contents contents;
+  uint64_t ttl_ns = 0;  // from the seal; 0 is none
+  bool evictable = false;
 
   static void fields(auto& self, auto& codec) {
-    codec(self.key, self.tensors, self.meta, self.kind, self.placement, self.device, self.evictable,
-          self.ttl_ns, self.wait_ns, self.unused, self.content, self.nesting, self.overwrite, self.grant,
-          self.next_grant_bytes, self.is_fetched);
+    codec(self.key, self.rule, self.kind, self.contents, self.ttl_ns, self.evictable);
   }
 };
-inline constexpr size_t kMaxContentBytes = 24 * kKiB;
 
-// Moves a draft on: to sealed, or for a stream to open. With `ended`, moves an open stream on to sealed.
-struct SealRequest {
-  static constexpr Op kOp = Op::kSeal;
+struct Place {
+  Placement placement = Placement::kPool;
+  uint8_t device = 0;  // a row of the registry's device table
 
+  static void fields(auto& self, auto& codec) { codec(self.placement, self.device); }
+};
+
+// Makes a draft, which claims its key. The reply has its id, and comes once its memory can be written.
+struct ReserveRequest {
+  static constexpr Op kOp = Op::kReserve;
+  NewObject object;
+  Place place;
+  uint64_t wait_ns = 0;  // for room
+
+  static void fields(auto& self, auto& codec) { codec(self.object, self.place, self.wait_ns); }
+};
+
+// Seals a draft, or opens it if it is a stream.
+struct PublishRequest {
+  static constexpr Op kOp = Op::kPublish;
   uint64_t id = 0;
-  std::string meta;  // if not empty, replaces the draft's
-  bool ended = false;
+  KeyRule rule = KeyRule::kMustBeFree;
   uint64_t next_grant_bytes = 0;
 
-  static void fields(auto& self, auto& codec) {
-    codec(self.id, self.meta, self.ended, self.next_grant_bytes);
-  }
+  static void fields(auto& self, auto& codec) { codec(self.id, self.rule, self.next_grant_bytes); }
+};
+
+// Both steps at once, for an object in the pool that is small enough to travel in the request.
+struct InlinePutRequest {
+  static constexpr Op kOp = Op::kInlinePut;
+  NewObject object;
+  uint64_t wait_ns = 0;  // for room
+  std::string bytes;     // laid out as in the pool
+
+  static void fields(auto& self, auto& codec) { codec(self.object, self.wait_ns, self.bytes); }
+};
+inline constexpr size_t kMaxInlineBytes = 24 * kKiB;
+
+// Both steps at once, for an object that the sender has written into a grant. NotFound if that has gone.
+struct GrantPutRequest {
+  static constexpr Op kOp = Op::kGrantPut;
+  NewObject object;
+  uint64_t grant = 0;
+  uint64_t next_grant_bytes = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.object, self.grant, self.next_grant_bytes); }
+};
+
+// Seals an open stream, whose writer has marked its end in the control block.
+struct EndStreamRequest {
+  static constexpr Op kOp = Op::kEndStream;
+  uint64_t id = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.id); }
 };
 
 // Remove, take and abort. NotFound tells a taker that it lost.
@@ -134,14 +172,13 @@ struct ComputeRequest {
 
   std::string kind;
   std::string recipe;
-  Placement placement = Placement::kPool;
-  uint8_t device = 0;
+  Place place;
   bool prefetch = false;
   bool keep = false;
   uint64_t room_wait_ns = 0;  // until when the result may wait for memory; 0 is for as long as room is coming
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.placement, self.device, self.prefetch, self.keep, self.room_wait_ns);
+    codec(self.kind, self.recipe, self.place, self.prefetch, self.keep, self.room_wait_ns);
   }
 };
 
@@ -149,10 +186,7 @@ struct ComputeRequest {
 struct SweepRequest {
   static constexpr Op kOp = Op::kSweep;
 
-  // The first release's clients send it without this, to wait for the device pools that are starting.
-  bool is_for_counters = false;
-
-  static void fields(auto& self, auto& codec) { codec(self.is_for_counters); }
+  static void fields(auto&, auto&) {}
 };
 
 // Waits while a device pool that could be this one is starting. The reply has its epoch, or 0 if there is

@@ -1,5 +1,6 @@
 #include "tests/chaos/actor.hpp"
 
+#include <cstring>
 #include <deque>
 #include <random>
 
@@ -71,8 +72,10 @@ class Actor {
     } catch (const Error& error) {
       board_.refused += error.status() == SHMT_FULL ? 1 : 0;
       board_.given_up += error.status() == SHMT_UNAVAILABLE || error.status() == SHMT_INTERRUPTED ? 1 : 0;
-      const bool worker_killed = std::string_view(error.what()).find("signal 9") != std::string_view::npos;
-      if (std::ranges::count(action.excused, error.status()) == 0 && !worker_killed)
+      const auto says = [&](const char* words) { return std::strstr(error.what(), words) != nullptr; };
+      // A worker was killed, or the daemon was away for longer than the call's timeout.
+      const bool has_other_excuse = says("signal 9") || says("within the timeout");
+      if (std::ranges::count(action.excused, error.status()) == 0 && !has_other_excuse)
         board_.fault(error.what());
     } catch (const std::logic_error& wrong_account) {
       board_.fault(wrong_account.what());

@@ -120,3 +120,17 @@ def test_a_daemon_purges_dead_ephemeral_daemons_and_nothing_else():
     with script(ABANDONED, prefix=with_own_shm("1G"), env=env) as process:
         assert process.stdout.read().splitlines() == ["['dead']", "['in use', 'dead']"]
         assert process.wait() == 0
+
+
+@pytest.mark.parametrize(("options", "ready"), [([], 32), (["--prefault", "8M"], 8)])
+def test_an_idle_daemon_keeps_pages_ready_beyond_those_in_use(start_daemon, options, ready):
+    daemon = start_daemon(*options)
+    (pool,) = (path for path in daemon.segments() if path.suffix == ".pool")
+    page_for_small_objects = 2
+
+    def is_backed(mib):
+        return pool.stat().st_blocks * 512 == (mib + page_for_small_objects) << 20
+
+    eventually(lambda: is_backed(ready))
+    daemon.client().put("k", np.zeros(16 << 20, np.uint8))
+    eventually(lambda: is_backed(16 + ready))

@@ -18,7 +18,8 @@ from support.processes import eventually, in_child
 
 GROUP, ALICE, BOB, OUTSIDER = 64100, 64101, 64102, 64103
 ONE = {"x": np.ones(4, np.float32)}
-ATTACH, CREATE, SEAL, END, SWEEP = 1, 2, 3, 4, 7
+ATTACH, RESERVE, PUBLISH, END, SWEEP = 1, 2, 3, 4, 7
+VERSION = 1
 
 
 def as_user(uid, function):
@@ -96,11 +97,9 @@ class RawPeer(socket.socket):
         self.connect(daemon.socket)
         self.instance = int(os.readlink(daemon.socket + ".registry").split(".")[2], 16)
 
-    def frame(self, op, body=b"", size=None):
-        return (
-            struct.pack("<IHHQQQ", len(body) if size is None else size, op, 0, self.instance, 0, 1 << 63)
-            + body
-        )
+    def frame(self, op, body=b"", size=None, version=VERSION):
+        size = len(body) if size is None else size
+        return struct.pack("<IHBBQQQ", size, op, 0, version, self.instance, 0, 1 << 63) + body
 
     def answer(self):
         """(status, text, descriptors), or None if the daemon hung up."""
@@ -120,11 +119,15 @@ def assert_serves(daemon):
 
 def test_malformed_requests_get_a_reason(daemon):
     for request, reason in [
-        (lambda peer: peer.frame(99), "does not know request 99"),
-        (lambda peer: peer.frame(CREATE, size=1 << 31), "the limit is 2097152"),
-        (lambda peer: peer.frame(CREATE, b"\xff\xff\xff\xff"), "ends inside a field"),
-        (lambda peer: peer.frame(CREATE, b"\1\0\0\0k\xff\xff\xff\x7f"), "a list of 2147483647 items"),
-        (lambda peer: peer.frame(SEAL, b"\xff" * 8), "was removed"),
+        (lambda peer: peer.frame(99), "no request 99"),
+        (lambda peer: peer.frame(RESERVE, size=1 << 31), "the limit is 2097152"),
+        (lambda peer: peer.frame(RESERVE, b"\xff\xff\xff\xff"), "ends inside a field"),
+        (lambda peer: peer.frame(RESERVE, b"\1\0\0\0k\0\0\xff\xff\xff\x7f"), "a list of 2147483647 items"),
+        (lambda peer: peer.frame(PUBLISH, b"\xff" * 17), "was removed"),
+        (lambda peer: peer.frame(END, b"\xff" * 9), "after its last field"),
+        (lambda peer: peer.frame(ATTACH, version=0), "restart or upgrade the client"),
+        (lambda peer: peer.frame(END, b"\xff" * 8, version=0), "restart or upgrade the client"),
+        (lambda peer: peer.frame(SWEEP, version=VERSION + 1), "restart or upgrade the client"),
         (lambda peer: peer.frame(END, b"\xff" * 8), "has ended"),
         (lambda peer: peer.frame(SWEEP) * 2, "before the last was answered"),
     ]:
@@ -141,9 +144,9 @@ def test_noise_stray_descriptors_and_peers_that_never_read_harm_nobody_else(daem
     for _ in range(300):
         with RawPeer(daemon) as peer:
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [0] * noise.choice([1, 2, 200])))
-            peer.sendmsg([peer.frame(noise.randrange(9), noise.randbytes(noise.randrange(60)))], [rights])
+            peer.sendmsg([peer.frame(noise.randrange(15), noise.randbytes(noise.randrange(60)))], [rights])
     with RawPeer(daemon) as halfway, RawPeer(daemon) as deaf:
-        halfway.sendall(halfway.frame(CREATE, size=1000))
+        halfway.sendall(halfway.frame(RESERVE, size=1000))
         with contextlib.suppress(ConnectionError):
             for _ in range(100_000):
                 deaf.sendall(deaf.frame(SWEEP))
@@ -158,7 +161,7 @@ def test_a_process_that_floods_with_connections_or_tables_meets_its_own_limit(da
         peers = [RawPeer(daemon) for _ in range(4097)]
         answers = [peers[-1].answer()]
         while len(answers) == 1 or answers[-1][0] == 0:
-            peers[0].sendall(peers[0].frame(ATTACH))
+            peers[0].sendall(peers[0].frame(ATTACH, bytes(4)))
             answers.append(peers[0].answer())
         in_child(lambda: assert_serves(daemon))
         return answers[0][1], len(answers) - 2, answers[-1][1]
@@ -172,7 +175,7 @@ def test_a_scribbled_or_truncated_lease_table_harms_only_its_owner(daemon, clien
     client.put("held", ONE)
     held = client.take("held")["x"].numpy(copy=False)
     with RawPeer(daemon) as peer:
-        peer.sendall(peer.frame(ATTACH))
+        peer.sendall(peer.frame(ATTACH, bytes(4)))
         table, lock = peer.answer()[2]
         for damage in (
             lambda: os.write(table, random.Random(1).randbytes(2 << 20)),

@@ -7,21 +7,21 @@ namespace {
 using namespace shmt;
 
 void fill(SmallStore& small, HandClient& client, HandClient& writer) {
-  CreateRequest request = SmallStore::request("cached", 1000);
-  request.evictable = true;
-  request.ttl_ns = kSecond;
-  request.meta = R"({"a": 1})";
+  ReserveRequest request = SmallStore::request("cached", 1000);
+  request.object.evictable = true;
+  request.object.ttl_ns = kSecond;
+  request.object.contents.meta = R"({"a": 1})";
   small.put(client, request);
-  request.key = "named";
-  request.placement = Placement::kNamed;
+  request.object.key = "named";
+  request.place.placement = Placement::kNamed;
   small.put(client, request);
   const uint64_t ended = small.put(client, SmallStore::request("ended", 300));
   client.hold(1, ended);
   small.store->end(ended, client.sender());
   request = SmallStore::request("stream", 10);
-  request.kind = Kind::kStream;
+  request.object.kind = Kind::kStream;
   const Sender sender = writer.sender();
-  small.store->seal({.id = small.draft(request, sender)}, sender);
+  small.publish(small.draft(request, sender), sender);
 }
 
 void use(SmallStore& small, HandClient& client, HandClient& writer) {
@@ -34,7 +34,7 @@ void use(SmallStore& small, HandClient& client, HandClient& writer) {
   writer.die();
   small.now += 2 * kSecond;
   small.store->sweep();
-  small.store->create(SmallStore::request("large", 8 * kMiB - 1000), client.sender());
+  small.reserve(SmallStore::request("large", 8 * kMiB - 1000), client.sender());
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ class Peer {
     FrameReader reader;
     const auto progress = reader.read(socket_.get());
     if (progress == FrameReader::Progress::kWhole) {
-      if (const uint64_t id = decode<Reply>(reader.body()).id; id >> kSlotBits != 0) latest_id = id;
+      const auto reply = decode<Reply>(reader.body());
+      if (reply.id >> kSlotBits != 0) latest_id = reply.grant != 0 ? reply.grant : reply.id;
     }
     return progress != FrameReader::Progress::kPartial;
   }
@@ -55,15 +56,24 @@ class Peer {
 // A request that is valid but for what the input changes, because random bytes seldom get past the first
 // check.
 std::string body_for(Op operation, std::string_view changes) {
-  CreateRequest create = SmallStore::request("key", 200);
-  create.meta = R"({"a":[1,"b"]})";
-  std::string body = (operation == Op::kCreate ? encode_frame({}, create)
-                      : operation == Op::kCompute
-                          ? encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})
-                      : operation == Op::kTake ? encode_frame({}, TakeRequest{"key"})
-                      : operation == Op::kFail ? encode_frame({}, FailRequest{"key", "why"})
-                                               : encode_frame({}, SealRequest{}))
-                         .substr(sizeof(FrameHeader));
+  ReserveRequest reserve = SmallStore::request("key", 200);
+  reserve.object.contents.meta = R"({"a":[1,"b"]})";
+  const std::map<Op, std::string> frames{
+      {Op::kAttach, encode_frame({}, AttachRequest{})},
+      {Op::kReserve, encode_frame({}, reserve)},
+      {Op::kPublish, encode_frame({}, PublishRequest{})},
+      {Op::kInlinePut,
+       encode_frame({}, InlinePutRequest{reserve.object, 0, std::string(kTensorAlignment, 'x')})},
+      {Op::kGrantPut, encode_frame({}, GrantPutRequest{reserve.object})},
+      {Op::kCompute, encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})},
+      {Op::kTake, encode_frame({}, TakeRequest{"key"})},
+      {Op::kFail, encode_frame({}, FailRequest{"key", "why"})},
+      {Op::kTouch, encode_frame({}, TouchRequest{})},
+      {Op::kSweep, encode_frame({}, SweepRequest{})},
+      {Op::kDevicePool, encode_frame({}, DevicePoolRequest{})}};
+  const auto found = frames.find(operation);
+  std::string body =
+      (found != frames.end() ? found->second : encode_frame({}, EndRequest{})).substr(sizeof(FrameHeader));
   body.resize(std::max(body.size(), changes.size()));
   for (size_t i = 0; i < changes.size(); ++i) body[i] = static_cast<char>(body[i] ^ changes[i]);
   return body;
@@ -83,7 +93,7 @@ void serve(std::string_view input) {
   EventLoop loop;
   DevicePools no_pools(loop, *small.store, *small.instance, {});
   Service service(loop, {small.backing, small.backing, small.backing}, *small.store, *small.instance,
-                  no_pools, {});
+                  no_pools, {}, 0);
   Peer peer(service);
   Sender sender = client.sender();
   const auto settle = [&] {
@@ -99,10 +109,15 @@ void serve(std::string_view input) {
     if ((flags & kSameTicket) == 0) sender = client.sender();
     const auto operation = static_cast<uint16_t>(flags & kOperation);
     std::string body = body_for(static_cast<Op>(operation), piece);
-    if ((flags & kLatestId) != 0) std::memcpy(body.data(), &peer.latest_id, sizeof peer.latest_id);
+    if ((flags & kLatestId) != 0 && body.size() >= sizeof peer.latest_id) {
+      const size_t at =
+          static_cast<Op>(operation) == Op::kGrantPut ? body.size() - 2 * sizeof peer.latest_id : 0;
+      std::memcpy(&body[at], &peer.latest_id, sizeof peer.latest_id);
+    }
     const FrameHeader header{static_cast<uint32_t>(body.size()),
                              operation,
-                             (flags & kRepeated) != 0 ? FrameHeader::kRepeated : uint16_t{0},
+                             static_cast<uint8_t>(flags & kRepeated),
+                             kProtocolVersion,
                              small.registry().header().instance,
                              sender.table,
                              sender.ticket};

@@ -209,3 +209,12 @@ def test_four_takers_under_kills_and_cuts(nodes):
     print(f"tally: {len(taken)} takes, {remote} remote, {len(lost)} lost at the last step, {faults} faults")
     assert len(numbers) == len(set(numbers)) and len(lost) <= len(doubtful) and remote > 0
     eventually(lambda: all(node.holds_nothing() for node in nodes), 40)
+
+
+def test_a_timeout_bounds_the_wait_for_a_gateway_that_is_stopped(there, here, writer):
+    writer.put("k", np.arange(4))
+    patient = here.daemon.client(daemon_timeout=600)
+    for node in there, here:
+        with node.paused_gateway(), pytest.raises(shmtensor.Unavailable, match="within the timeout"):
+            patient.take("k", 0.1, node=there.name)
+    assert patient.take("k", node=there.name).numpy().tolist() == [0, 1, 2, 3]

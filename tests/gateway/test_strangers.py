@@ -15,7 +15,7 @@ DATA = np.arange(100_000)
 FRAMES = """
 import random, socket, struct
 def frame(code, body=b""):
-    return struct.pack("<IHH24x", len(body), code, 0) + body
+    return struct.pack("<IHBB24x", len(body), code, 0, 1) + body
 def text(content):
     return struct.pack("<I", len(content)) + content
 def heard(connection):

@@ -1,4 +1,4 @@
-/* The lease, retire and restart handshake, for one entry and its memory.
+/* The lease, retire and restart handshake, for one entry and its memory. ENDED is retired or aborted.
  *
  * The daemon reuses the entry for one object after another, and may be killed between any two of its steps. A
  * reader leases what it finds, may fork, and may be killed. A writer goes on writing whatever the daemon does.

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support.paths import ROOT
+
 MODELS = sorted(Path(__file__).parent.glob("*.pml"))
 FLAWS = [
     pytest.param(model, flaw, id=f"{model.stem}-{flaw}")
@@ -14,11 +16,22 @@ FLAWS = [
 ]
 
 
+def transitions_header():
+    """The daemon's own table, for the models to assert."""
+    table = (ROOT / "daemon/registry/transitions.hpp").read_text()
+    rows = re.findall(r"{State::k(\w+), State::k(\w+)}", table)
+    states = sorted({state for row in rows for state in row})
+    allowed = " || ".join(f"((from) == {before} && (to) == {after})" for before, after in rows)
+    lines = [f"{state} {number}" for number, state in enumerate(states)]
+    return "".join(f"#define {line}\n" for line in [*lines, f"IS_TRANSITION(from, to) ({allowed})"])
+
+
 def verify(folder, model, *options):
-    subprocess.run(["spin", *options, "-a", model], cwd=folder, check=True, capture_output=True)
+    (folder / "transitions.h").write_text(transitions_header())
+    subprocess.run(["spin", f"-E-I{folder}", *options, "-a", model], cwd=folder, check=True, capture_output=True)
     # -E: the processes may come to rest anywhere; the assertions are what is checked.
     subprocess.run(["cc", "-w", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
-    return subprocess.run(["./pan", "-E", "-w20"], cwd=folder, capture_output=True, text=True).stdout
+    return subprocess.run(["./pan", "-E", "-w20", "-m100000"], cwd=folder, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.stem)

@@ -24,10 +24,10 @@ struct Queue : SmallStore {
   Put& ask(uint64_t mib, uint64_t timeout_ns = kForever, bool waits_while_room_comes = false) {
     Put& asked = puts.emplace_back(*store);
     const Sender sender = asked.client.sender();
-    const CreateRequest wanted = request(std::to_string(puts.size()), mib * kMiB);
+    const ReserveRequest wanted = request(std::to_string(puts.size()), mib * kMiB);
     const auto attempt = [this, &asked, sender, wanted](Turn turn) {
-      asked.id = store->create(wanted, sender, turn);
-      store->seal({.id = asked.id}, sender);
+      asked.id = reserve(wanted, sender, turn);
+      publish(asked.id, sender);
       asked.client.hold(0, 0);
     };
     const auto refuse = [&asked](const std::exception_ptr& failure) {

@@ -16,9 +16,9 @@ struct Cache : SmallStore {
                    policy) {}
 
   uint64_t add(const std::string& key, uint64_t bytes, bool evictable = true, std::string meta = {}) {
-    CreateRequest wanted = request(key, bytes);
-    wanted.evictable = evictable;
-    wanted.meta = std::move(meta);
+    ReserveRequest wanted = request(key, bytes);
+    wanted.object.evictable = evictable;
+    wanted.object.contents.meta = std::move(meta);
     return put(client, wanted);
   }
 

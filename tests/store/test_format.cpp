@@ -68,17 +68,16 @@ TEST_CASE("metadata is a JSON object within the limits") {
 TEST_CASE("a message has the documented bytes") {
   const std::string frame =
       encode_frame({.code = 5, .instance = 1, .table = 2, .ticket = 3}, TouchRequest{4, 6});
-  const std::array<uint64_t, 6> words{uint64_t{5} << 32 | 16, 1, 2, 3, 4, 6};
+  const std::array<uint64_t, 6> words{
+      uint64_t{kProtocolVersion} << 56 | uint64_t{5} << 32 | 16, 1, 2, 3, 4, 6};
   CHECK(frame == std::string(reinterpret_cast<const char*>(words.data()), sizeof words));
 }
 
-TEST_CASE("messages of older and newer releases are read") {
-  const std::string body = encode_frame({}, SealRequest{9, "{}", true}).substr(sizeof(FrameHeader));
-  CHECK(decode<SealRequest>(body + "later fields").ended);
-  const auto older = decode<SealRequest>(body.substr(0, 14));
-  CHECK(older.meta == "{}");
-  CHECK_FALSE(older.ended);
-  CHECK(status_of([&] { decode<SealRequest>(body.substr(0, 13)); }) == SHMT_INVALID_ARGUMENT);
+TEST_CASE("a message has exactly its fields") {
+  const std::string body = encode_frame({}, TouchRequest{9, 7}).substr(sizeof(FrameHeader));
+  CHECK(decode<TouchRequest>(body).ttl_ns == 7);
+  for (const std::string& other : {body + "x", body.substr(0, 8), body.substr(0, 13), ""s})
+    CHECK(status_of([&] { decode<TouchRequest>(other); }) == SHMT_INVALID_ARGUMENT);
 }
 
 TEST_CASE("users' text cannot steer a terminal") {

@@ -37,8 +37,8 @@ TEST_CASE_FIXTURE(SmallStore, "a reused entry has another id") {
 
 TEST_CASE_FIXTURE(SmallStore, "the time to live runs from the seal, and touch sets it anew") {
   HandClient client(*store);
-  CreateRequest wanted = request("a", 1);
-  wanted.ttl_ns = 10 * kSecond;
+  ReserveRequest wanted = request("a", 1);
+  wanted.object.ttl_ns = 10 * kSecond;
   const Sender sender = client.sender();
   const uint64_t id = draft(wanted, sender);
   const auto state_after = [&](uint64_t time) {
@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(SmallStore, "the time to live runs from the seal, and touch se
     return state(id);
   };
   CHECK(state_after(60 * kSecond) == State::kDraft);
-  store->seal({.id = id}, sender);
+  publish(id, sender);
   CHECK(state_after(9 * kSecond) == State::kSealed);
   store->touch({id, 5 * kSecond}, client.sender());
   CHECK(state_after(5 * kSecond - 1) == State::kSealed);
@@ -67,7 +67,7 @@ TEST_CASE_FIXTURE(SmallStore, "a draft ends with its writer, and is not reused w
     store->end(id, other.sender());
     store->sweep();
     CHECK(state(id) == State::kAborted);
-    CHECK(status_of([&] { store->seal({.id = id}, sender); }) == SHMT_ABORTED);
+    CHECK(status_of([&] { publish(id, sender); }) == SHMT_ABORTED);
   }
   SUBCASE("dead") {
     writer.die();
@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(SmallStore, "a request whose reply was lost can be repeated, a
   start();
   sender.repeated = true;
   CHECK(draft(request("a", 1), sender) == id);
-  store->seal({.id = id}, sender);
+  publish(id, sender);
 
   const Sender winner = taker.sender();
   taker.hold(1, id);
@@ -92,7 +92,7 @@ TEST_CASE_FIXTURE(SmallStore, "a request whose reply was lost can be repeated, a
   start();
   CHECK(status_of([&] { store->end(id, winner); }) == SHMT_OK);
   CHECK(status_of([&] { store->end(id, loser.sender()); }) == SHMT_NOT_FOUND);
-  CHECK(status_of([&] { store->seal({.id = id}, sender); }) == SHMT_OK);
+  CHECK(status_of([&] { publish(id, sender); }) == SHMT_OK);
   CHECK(draft(request("a", 1), sender) == id);  // and not a second object for a second taker
   CHECK(count(Counter::kObjects) + count(Counter::kDrafts) == 0);
 }
@@ -108,11 +108,11 @@ TEST_CASE_FIXTURE(SmallStore, "a request that its sender has given up is not car
 
 TEST_CASE_FIXTURE(SmallStore, "a stream that ended while the daemon was away is sealed, not aborted") {
   HandClient writer(*store);
-  CreateRequest wanted = request("s", 10);
-  wanted.kind = Kind::kStream;
+  ReserveRequest wanted = request("s", 10);
+  wanted.object.kind = Kind::kStream;
   const Sender sender = writer.sender();
   const uint64_t id = draft(wanted, sender);
-  store->seal({.id = id}, sender);
+  publish(id, sender);
   const uint64_t progress = 3 | StreamControl::kEnded;
   write_at(instance->pool(), {reinterpret_cast<const char*>(&progress), sizeof progress},
            registry().entry(id).offset);
@@ -121,4 +121,42 @@ TEST_CASE_FIXTURE(SmallStore, "a stream that ended while the daemon was away is 
   start();
   CHECK(state(id) == State::kSealed);
   CHECK(registry().entry(id).rows == 3);
+}
+
+TEST_CASE_FIXTURE(SmallStore,
+                  "a stream obeys its key's rule, and its waiters wait for the stream that replaces it") {
+  HandClient plain(*store), first(*store), second(*store);
+  const auto open_stream = [&](HandClient& writer) {
+    ReserveRequest wanted = request("k", 10, KeyRule::kMayReplace);
+    wanted.object.kind = Kind::kStream;
+    const Sender sender = writer.sender();
+    const uint64_t id = draft(wanted, sender);
+    publish(id, sender, KeyRule::kMayReplace);
+    return id;
+  };
+  const Sender sender = plain.sender();
+  const uint64_t refused = draft(request("k", 1), sender), replaced = open_stream(first);
+  CHECK(status_of([&] { publish(refused, sender); }) == SHMT_ALREADY_EXISTS);
+  const uint64_t last = open_stream(second);
+  CHECK(state(replaced) == State::kAborted);
+  CHECK(registry().header().abort_count == 0);
+  store->end(last, first.sender());
+  CHECK(registry().header().abort_count == 1);
+  CHECK(status_of([&] { publish(refused, sender); }) == SHMT_ABORTED);
+}
+
+TEST_CASE_FIXTURE(SmallStore, "a client cannot publish by a rule that is not for its key") {
+  HandClient client(*store);
+  for (const auto& [key, rule] : {std::pair{"@audio/1", KeyRule::kDaemons},
+                                  {"k", KeyRule::kDaemons},
+                                  {"@audio/1", KeyRule::kMayReplace},
+                                  {"@audio/1", KeyRule::kPrivate},
+                                  {"@remote/1", KeyRule::kMustBeFree}}) {
+    const ReserveRequest wanted = request(key, 1, rule);
+    CHECK(status_of([&] { put(client, wanted); }) == SHMT_PERMISSION_DENIED);
+  }
+  const Sender sender = client.sender();
+  const uint64_t copy = draft(request("@remote/1", 1, KeyRule::kPrivate), sender);
+  CHECK(status_of([&] { publish(copy, sender, KeyRule::kDaemons); }) == SHMT_PERMISSION_DENIED);
+  CHECK(count(Counter::kObjects) == 0);
 }

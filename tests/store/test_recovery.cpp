@@ -106,12 +106,12 @@ TEST_CASE_FIXTURE(Restarted, "a change that was cut between two stores is finish
 }
 
 TEST_CASE_FIXTURE(Restarted, "segments of a freed named object are deleted, and a lost name is restored") {
-  CreateRequest named = request("gone", 100);
-  named.placement = Placement::kNamed;
+  ReserveRequest named = request("gone", 100);
+  named.place.placement = Placement::kNamed;
   const uint64_t gone = put(client, named);
   store->end(gone, client.sender());  // the unlinking is queued, and never runs
   backing.forget();
-  named.key = "kept";
+  named.object.key = "kept";
   const uint64_t id = put(client, named);
   remove_segment(names.tensor(id, 0));
   start();
@@ -129,6 +129,7 @@ TEST_CASE_FIXTURE(Restarted, "what cannot be adopted is refused, and not a byte 
   SUBCASE("a newer layout") { registry().header().layout_version = kLayoutVersion + 1; }
   SUBCASE("a feature that it needs") { registry().header().required_features = 1; }
   SUBCASE("objects that overlap") { registry().entry(id).offset = 0; }
+  SUBCASE("an unknown placement") { registry().entry(id).placement = Placement{4}; }
   SUBCASE("a record outside its table") { registry().entry(id).record = UINT64_MAX; }
   SUBCASE("a smaller capacity") {
     capacity = 3 * kMiB;
@@ -148,6 +149,30 @@ TEST_CASE_FIXTURE(Restarted, "an optional feature or an entry of an unknown kind
   CHECK(state(id) == State::kSealed);
   store->end(id, client.sender());
   CHECK(count(Counter::kReservedBytes) == 0);
+}
+
+TEST_CASE_FIXTURE(Restarted, "an object in a device pool that was shared by descriptor is dropped") {
+  const uint64_t lost = put(client, request("lost", 1)), kept = put(client, request("kept", 1));
+  registry().entry(lost).placement = Placement{3};
+  start();
+  CHECK(state(lost) == State::kFree);
+  CHECK(state(kept) == State::kSealed);
+  CHECK(count(Counter::kReservedBytes) == kTensorAlignment);
+}
+
+TEST_CASE_FIXTURE(Restarted, "a client from before the restart that counts no leases keeps its views") {
+  HandClient old(*store);
+  write_word(old.attachment.to_map.get(), 0, offsetof(LeaseTableHeader, counted_in));
+  start();
+  ReserveRequest cached = request("cached", 8 * kMiB);
+  cached.object.evictable = true;
+  const uint64_t id = put(client, cached);
+  write_word(old.attachment.to_map.get(), id, lease_table_bytes(5));
+  SUBCASE("from eviction") {}
+  SUBCASE("after a remove") { store->end(id, client.sender()); }
+  CHECK(status_of([&] { put(client, request("next", 8 * kMiB)); }) == SHMT_FULL);
+  old.die();
+  CHECK(status_of([&] { put(client, request("next", 8 * kMiB)); }) == SHMT_OK);
 }
 
 TEST_CASE_FIXTURE(Restarted, "an instance that was half made or half purged is replaced") {

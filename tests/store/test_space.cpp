@@ -12,8 +12,8 @@ namespace {
 
 struct Space : SmallStore {
   uint64_t put_evictable(const std::string& key, uint64_t bytes) {
-    CreateRequest wanted = request(key, bytes);
-    wanted.evictable = true;
+    ReserveRequest wanted = request(key, bytes);
+    wanted.object.evictable = true;
     return put(client, wanted);
   }
 
@@ -91,9 +91,9 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold eve
     store->keep(stayers.back());  // too late for it to be placed among other stayers
     cached.push_back(put_evictable(text("cached/{}", page), 2 * kMiB - 256));
   }
-  CreateRequest big = request("big", 5 * kMiB);
+  ReserveRequest big = request("big", 5 * kMiB);
   for (const Placement placement : {Placement::kNamed, Placement::kPool}) {
-    big.placement = placement;
+    big.place.placement = placement;
     CHECK(status_of([&] { put(client, big); }) == SHMT_FULL);
     CHECK(count(Counter::kEvictions) == 0);
     CHECK(count(Counter::kReservedBytes) == 8 * kMiB);
@@ -107,9 +107,9 @@ TEST_CASE_FIXTURE(Space, "nothing is evicted in vain when small objects hold eve
 }
 
 TEST_CASE_FIXTURE(Space, "a draft that is given up stays charged until its pages have been backed") {
-  const uint64_t id = store->create(request("a", 8 * kMiB), client.sender());
-  CHECK_FALSE(store->prepare(id, [](const std::exception_ptr&) {}));
-  CHECK(status_of([&] { store->create(request("b", 1), client.sender()); }) == SHMT_FULL);
+  const uint64_t id = reserve(request("a", 8 * kMiB), client.sender());
+  CHECK_FALSE(store->reservations().prepare(id, [](const std::exception_ptr&) {}));
+  CHECK(status_of([&] { reserve(request("b", 1), client.sender()); }) == SHMT_FULL);
   backing.run();
   CHECK(status_of([&] { put(client, request("b", 1)); }) == SHMT_OK);
 }
@@ -150,27 +150,46 @@ TEST_CASE_FIXTURE(Space, "pool pages are kept for reuse until a named object nee
   const uint64_t id = put(client, request("pool", 8 * kMiB));
   store->end(id, client.sender());
   CHECK(pool_memory() == 8 * kMiB);
-  CreateRequest named = request("named", 5 * kMiB);
-  named.placement = Placement::kNamed;
+  ReserveRequest named = request("named", 5 * kMiB);
+  named.place.placement = Placement::kNamed;
   put(client, named);
   CHECK(pool_memory() == 2 * kMiB);
   CHECK(status_of([&] { put(client, request("pool", 4 * kMiB)); }) == SHMT_FULL);
 }
 
-TEST_CASE_FIXTURE(Space, "a start backs the first pages, and keeps what lies in them") {
-  constexpr uint64_t kPageForPins = kHugePage;
-  const uint64_t id = put_evictable("kept", kMiB);
+TEST_CASE_FIXTURE(Space,
+                  "pages are backed ahead of demand, within the capacity, and what lies in others is kept") {
+  constexpr uint64_t kPageForStayers = kHugePage;
+  const auto back_ahead = [&](uint64_t bytes) {
+    while (store->back_ahead(bytes, [](const std::exception_ptr&) {})) backing.run();
+    return pool_memory();
+  };
+  const uint64_t id = put_evictable("kept", 2 * kMiB);
   const uint64_t offset = registry().entry(id).offset;
   write_at(instance->pool(), "kept", offset);
-  start(64 * kMiB);
-  CHECK(pool_memory() == 4 * kMiB + kPageForPins);
+  start(32 * kMiB);
+  CHECK(back_ahead(0) == 2 * kMiB);
+  CHECK(back_ahead(4 * kMiB) == 6 * kMiB + kPageForStayers);
+  CHECK(back_ahead(48 * kMiB) == 32 * kMiB + kPageForStayers);
+  CHECK(count(Counter::kCommittedBytes) == pool_memory());
   std::string bytes(4, ' ');
   REQUIRE(pread(instance->pool(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == 4);
   CHECK(bytes == "kept");
-  store->end(id, client.sender());
-  start(kGiB);
-  CHECK(pool_memory() == 16 * kMiB + kPageForPins);
   const bool needs_no_wait =
-      store->prepare(store->create(request("first", 16 * kMiB), client.sender()), nullptr);
+      store->reservations().prepare(reserve(request("first", 30 * kMiB), client.sender()), nullptr);
   CHECK(needs_no_wait);
+}
+
+TEST_CASE_FIXTURE(Space, "a page that is given back while it is backed ahead does not count as backed") {
+  REQUIRE(store->back_ahead(8 * kMiB, [](const std::exception_ptr&) {}));  // the page for stayers
+  backing.run();
+  REQUIRE(store->back_ahead(8 * kMiB, [](const std::exception_ptr&) {}));
+  ReserveRequest named = request("named", 8 * kMiB);
+  named.place.placement = Placement::kNamed;
+  const uint64_t id = put(client, named);
+  store->end(id, client.sender());
+  backing.run();
+  CHECK(pool_memory() == kHugePage);
+  CHECK_FALSE(store->reservations().prepare(reserve(request("a", 2 * kMiB), client.sender()),
+                                            [](const std::exception_ptr&) {}));
 }

@@ -19,13 +19,14 @@ DaemonState sweep(const std::string& socket, uint64_t instance, uint64_t daemon_
   SilenceTimer silence(daemon_timeout_ns);
   const FrameHeader header{.code = static_cast<uint16_t>(Op::kSweep), .instance = instance};
   try {
-    const ReceivedReply reply = Channel(socket).exchange(
-        encode_frame(header, SweepRequest{.is_for_counters = true}), -1, Channel::IfAbsent::kFail, [&] {
+    const ReceivedReply reply =
+        Channel(socket).exchange(encode_frame(header, SweepRequest{}), -1, Channel::IfAbsent::kFail, [&] {
           if (const uint64_t slice = silence.slice()) return slice;
           fail(SHMT_UNAVAILABLE, "no answer");
         });
     return reply.header.code == SHMT_UNAVAILABLE ? DaemonState::kDown : DaemonState::kRunning;
   } catch (const Error& error) {
+    if (error.status() == SHMT_UNSUPPORTED) return DaemonState::kRunning;  // but it is of another release
     if (error.status() != SHMT_UNAVAILABLE) throw;
     return DaemonState::kUnresponsive;
   }
