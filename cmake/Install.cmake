@@ -31,7 +31,8 @@ if(SKBUILD)
 endif()
 
 add_subdirectory(systemd)
-install(DIRECTORY docs/ TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(FILES CHANGELOG.md TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The shmtensor maintainers")

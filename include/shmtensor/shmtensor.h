@@ -13,7 +13,7 @@
  * Conventions
  *  - A call that can fail returns a shmt_status, and writes its outputs only on SHMT_OK.
  *  - Text is UTF-8 and ends with a NUL. Sizes are in bytes and times in seconds.
- *  - A timeout of 0 does not wait; SHMT_FOREVER has no limit.
+ *  - A timeout of 0 does not wait; SHMT_FOREVER has no limit. Any other bounds all of the call's waits.
  *  - A client, an object, a queue and a watcher may be used by many threads at once; others by one at a time.
  *  - Pointers that a handle gives out are valid until that handle is released. Releasing NULL does nothing.
  *  - A struct that starts with struct_size can grow: zero it, then set struct_size to its sizeof. Zero is
@@ -146,7 +146,8 @@ shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor*
                         const shmt_put_options* options, shmt_draft** draft);
 shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor);
 /* After a seal or an abort, the draft's host pointers stay valid, but writes no longer reach the object. A
- * seal that fails publishes nothing, then or later. After SHMT_UNAVAILABLE it can be tried again. */
+ * seal that fails publishes nothing, then or later. After SHMT_UNAVAILABLE it can be tried again. Without
+ * `overwrite` it gives SHMT_ALREADY_EXISTS if another writer has published the key meanwhile. */
 shmt_status shmt_draft_seal(shmt_draft* draft);
 void shmt_draft_abort(shmt_draft* draft);
 /* Aborts a draft that is not sealed. */
@@ -155,7 +156,7 @@ void shmt_draft_release(shmt_draft* draft);
 /* ---- Reading ---- */
 
 /* Leases a sealed object; in the pool, with no system call. Fails with SHMT_NOT_FOUND if timeout is 0, else
- * with SHMT_TIMEOUT, or SHMT_ABORTED if the key's writer gives up meanwhile. */
+ * with SHMT_TIMEOUT, or SHMT_ABORTED if the key's last writer gives up meanwhile. */
 shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_object** object);
 /* A get that also ends the object. Of all who try, one succeeds, and one that fails leaves the object there.
  * It needs the right to remove. */

@@ -6,6 +6,7 @@ from support.paths import ROOT
 
 LIBRARIES = ["libshm/base", "libshm/format", "libshm/wire", "libshm", "files", "features", "workers"]
 PROGRAMS = ["daemon", "gateway", "tools", "python"]
+DAEMON = ["loop", "registry", "placement", "store", "disk", "sockets", "objects", "devices", "features", "server"]
 
 
 def layer_of(path):
@@ -20,6 +21,12 @@ def test_no_folder_includes_a_later_one():
         above = LIBRARIES[: LIBRARIES.index(own)] if own in LIBRARIES else LIBRARIES
         included = {layer_of(header) for header in re.findall(r'#include "(.*)"', source.read_text())}
         assert included <= {own, *above}, source
+
+
+def test_no_folder_of_the_daemon_includes_a_later_one():
+    for source in (ROOT / "daemon").rglob("*.[ch]pp"):
+        included = set(re.findall(r'#include "daemon/(\w+)/', source.read_text()))
+        assert included <= set(DAEMON[: DAEMON.index(source.parent.name) + 1]), source
 
 
 def test_benchmarks_and_examples_leave_the_daemons_inside_alone():
