@@ -2,6 +2,9 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdlib>
 
 #include "python/native/spare_memory.hpp"
@@ -14,13 +17,39 @@ namespace {
 // same from 1.22 on, so the build needs no NumPy headers.
 struct NumpyApi {
   PyObject* array_type;
+  PyObject* (*descr_from_type)(int code);
   PyObject* (*new_from_descr)(PyObject* type, PyObject* dtype, int rank, const int64_t* shape,
                               const int64_t* strides, void* data, int flags, PyObject* prototype);
   int (*set_base_object)(PyObject* array, PyObject* base);
   PyObject* (*set_handler)(PyObject* handler);
 } numpy;
 
-constexpr int kWriteable = 0x400;  // NPY_ARRAY_WRITEABLE
+// The first fields of PyArray_Descr and PyArrayObject, which NumPy's own macros read.
+struct DtypeFields {
+  PyObject head;
+  PyObject* scalar_type;
+  char kind, code, byte_order, unused;
+  int number;
+};
+struct ArrayFields {
+  PyObject head;
+  void* data;
+  int rank;
+  const int64_t *shape, *strides;
+  PyObject* base;
+  const DtypeFields* dtype;
+  int flags;
+};
+constexpr int kContiguous = 0x1, kWriteable = 0x400;  // of ArrayFields::flags
+constexpr int kBuiltinTypes = 24;                     // the numbers of other packages' types are higher
+
+// NumPy's one-letter codes.
+constexpr std::string_view kCodes = "?bhilqBHILQefdFD";
+constexpr std::array kTypes{SHMT_BOOL,    SHMT_INT8,    SHMT_INT16,     SHMT_INT32,
+                            SHMT_INT64,   SHMT_INT64,   SHMT_UINT8,     SHMT_UINT16,
+                            SHMT_UINT32,  SHMT_UINT64,  SHMT_UINT64,    SHMT_FLOAT16,
+                            SHMT_FLOAT32, SHMT_FLOAT64, SHMT_COMPLEX64, SHMT_COMPLEX128};
+static_assert(sizeof(long) == 8 && std::endian::native == std::endian::little);
 
 void load_numpy_api() {
   const nb::object version = nb::module_::import_("numpy").attr("__version__");
@@ -28,7 +57,8 @@ void load_numpy_api() {
   const char* module = is_first ? "numpy.core._multiarray_umath" : "numpy._core._multiarray_umath";
   const auto capsule = nb::cast<nb::capsule>(nb::module_::import_(module).attr("_ARRAY_API"));
   void* const* table = static_cast<void**>(capsule.data());
-  numpy = {static_cast<PyObject*>(table[2]), reinterpret_cast<decltype(numpy.new_from_descr)>(table[94]),
+  numpy = {static_cast<PyObject*>(table[2]), reinterpret_cast<decltype(numpy.descr_from_type)>(table[45]),
+           reinterpret_cast<decltype(numpy.new_from_descr)>(table[94]),
            reinterpret_cast<decltype(numpy.set_base_object)>(table[282]),
            reinterpret_cast<decltype(numpy.set_handler)>(table[304])};
 }
@@ -71,7 +101,26 @@ nb::object array_over(nb::handle owner, const std::byte* data, std::span<const i
 
 }  // namespace
 
-bool is_plain_array(nb::handle value) { return value.type().ptr() == numpy.array_type; }
+std::optional<TensorSpec> spec_of_plain_array(nb::handle value) {
+  if (value.type().ptr() != numpy.array_type) return std::nullopt;
+  const auto& array = *reinterpret_cast<const ArrayFields*>(value.ptr());
+  const size_t index = kCodes.find(array.dtype->code);
+  if ((array.flags & kContiguous) == 0 || array.dtype->number >= kBuiltinTypes ||
+      array.dtype->byte_order == '>' || index == std::string_view::npos)
+    return std::nullopt;
+  TensorSpec spec{{},
+                  kTypes[index],
+                  Shape(array.shape, array.shape + array.rank),
+                  array.data,
+                  shmt_dtype_size(kTypes[index])};
+  for (const int64_t dimension : spec.shape) spec.nbytes *= static_cast<size_t>(dimension);
+  return spec;
+}
+
+nb::object builtin_dtype(shmt_dtype dtype) {
+  const auto index = static_cast<size_t>(std::ranges::find(kTypes, dtype) - kTypes.begin());
+  return index < kTypes.size() ? checked(numpy.descr_from_type(kCodes[index])) : nb::object();
+}
 
 nb::object array_in_place(nb::handle owner, std::span<std::byte> bytes, std::span<const int64_t> shape,
                           nb::handle dtype) {

@@ -1,15 +1,21 @@
-// Makes NumPy arrays through NumPy's C API, which takes a fraction of the time of a call of np.ndarray().
+// Reads and makes NumPy arrays through NumPy's C ABI, which takes a fraction of the time of its Python calls.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
-#include <span>
+#include <optional>
+#include <shmtensor/writing.hpp>
 
 namespace shmtensor::python {
 
 namespace nb = nanobind;
 
-bool is_plain_array(nb::handle value);
+// With no name. Nothing unless it is a contiguous np.ndarray of a built-in type, in this machine's byte
+// order.
+std::optional<TensorSpec> spec_of_plain_array(nb::handle value);
+
+// Null for a type that NumPy itself lacks.
+nb::object builtin_dtype(shmt_dtype dtype);
 
 // It keeps `owner` alive. It is read-only if `bytes` are const.
 nb::object array_in_place(nb::handle owner, std::span<std::byte> bytes, std::span<const int64_t> shape,

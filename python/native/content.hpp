@@ -30,7 +30,7 @@ class Content {
   void* cuda_stream = nullptr;
 
  private:
-  nb::object sources_;  // they own the memory of the tensors that are given by address
+  std::vector<nb::object> owners_;  // of the tensors' memory
   std::forward_list<Memory> memory_;
 };
 

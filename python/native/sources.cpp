@@ -33,12 +33,6 @@ Memory::Memory(nb::handle buffer_or_address, size_t nbytes, Need need) {
   }
 }
 
-Memory::Memory(nb::handle array) {
-  if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) return;
-  PyErr_Clear();
-  buffer_.obj = nullptr;
-}
-
 void bind_sources(nb::module_& module) { module.def("import_dlpack", &import_dlpack); }
 
 }  // namespace shmtensor::python

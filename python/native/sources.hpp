@@ -14,14 +14,10 @@ class Memory {
   enum Need { kReadable = PyBUF_SIMPLE, kWritable = PyBUF_WRITABLE };
 
   Memory(nb::handle buffer_or_address, size_t nbytes, Need need);
-  // An array with its layout, if it is contiguous.
-  explicit Memory(nb::handle array);
   Memory(const Memory&) = delete;
   Memory& operator=(const Memory&) = delete;
   ~Memory() { PyBuffer_Release(&buffer_); }
 
-  // Null if the array is not contiguous.
-  const Py_buffer* layout() const { return buffer_.obj != nullptr ? &buffer_ : nullptr; }
   void* data() const { return buffer_.buf; }
   size_t size() const { return static_cast<size_t>(buffer_.len); }
 

@@ -115,6 +115,13 @@ void copy_into(const Owned<Tensor>& view, nb::handle target, size_t capacity, bo
   without_gil_if(view->nbytes() >= kSmallCopy || on_device || view->on_device(), copy);
 }
 
+// The common case of as_array(), which needs no dtype from Python. Else None.
+nb::object as_plain_array(nb::pointer_and_handle<Owned<Tensor>> self) {
+  const Tensor& view = **self.p;
+  const nb::object dtype = builtin_dtype(view.dtype());
+  return dtype && !view.on_device() ? array_in_place(self.h, view.bytes(), view.shape(), dtype) : nb::none();
+}
+
 nb::object copy_as_array(const Owned<Tensor>& view, nb::handle dtype, bool as_bytes) {
   nb::object array = as_bytes ? empty_array(view->byte_shape(), dtype, view->nbytes())
                               : empty_array(view->shape(), dtype, view->nbytes());
@@ -144,6 +151,7 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("device", [](const Owned<Tensor>& view) { return view->descriptor().cuda_device; })
       .def("copy_into", &copy_into)
       .def("copy", &copy_as_array)
+      .def("plain_array", &as_plain_array)
       .def("typed_dlpack", &as_typed_dlpack<Tensor, nb::ro>)
       .def("describe", &describe)
       .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });

@@ -13,7 +13,7 @@ from ._deadline import Deadline
 from ._errors import InvalidArgument, NotFound
 from ._features import Request
 from ._media import Media
-from ._objects import Draft, Object
+from ._objects import Draft, Object, new_instance
 from ._presets import Preset
 from ._queues import Queue
 from ._streams import Follower, Stream
@@ -91,7 +91,9 @@ class Client:
         """
         if node is not None:
             return Object(self._native.fetch(node, key, timeout, False))
-        return Object(self._native.get(key, timeout))
+        found = new_instance(Object)
+        found._held = self._native.get(key, timeout)
+        return found
 
     def take(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
         """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it.
@@ -100,7 +102,9 @@ class Client:
         """
         if node is not None:
             return Object(self._native.fetch(node, key, timeout, True))
-        return Object(self._native.take(key, timeout))
+        taken = new_instance(Object)
+        taken._held = self._native.take(key, timeout)
+        return taken
 
     def remove(self, key: str, *, missing_ok: bool = False) -> None:
         """Hides the key at once. Readers that hold the object keep it."""

@@ -12,6 +12,9 @@ from ._arguments import PLACEMENTS
 from ._errors import InvalidArgument
 from ._tensors import DraftTensor, Tensor
 
+# For the calls of a hand-off, where running an __init__ would be a tenth of their time.
+new_instance = object.__new__
+
 
 class Object(Mapping[str, Tensor]):
     """A lease on a sealed object, and its tensors by name."""
@@ -67,7 +70,9 @@ class Object(Mapping[str, Tensor]):
         raise TypeError("a shmtensor.Object cannot be pickled: send its key, or copies of its tensors")
 
     def __getitem__(self, name: str) -> Tensor:
-        return Tensor((self._held or self._open()).tensor(name))
+        tensor = new_instance(Tensor)
+        tensor._view = (self._held or self._open()).tensor(name)
+        return tensor
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._open().names())

@@ -104,6 +104,8 @@ class Tensor(_TensorBase[_native.Tensor]):
     def numpy(self, *, copy: bool = True, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """A writable copy, in `out` if that is given. With copy=False, a read-only array in place."""
         view = self._view
+        if not copy and out is None and (array := view.plain_array()) is not None:
+            return array
         dtype = _dtypes.numpy_type(view.dtype)
         if out is None:
             return view.copy(dtype, False) if copy else view.array(dtype, False)

@@ -47,6 +47,20 @@ def test_arrays_of_every_type_and_layout_come_back_equal(client, placement):
         assert obj["scalar"].uint8().tobytes() == arrays["scalar"].tobytes()
 
 
+@pytest.mark.parametrize("code", [*"?bhilqBHILQefdFD", ">i4", ">c8"])
+def test_a_dict_of_one_array_comes_back_equal(client, code):
+    """Such a dict is read natively, by the array's own fields."""
+    cube = np.arange(24).reshape(2, 3, 4).astype(code)
+    for array in (cube, pickle.loads(pickle.dumps(cube)), cube.T, cube[:, :0], cube[1, 2, 3, ...]):
+        client.put("a", {"x": array})
+        got = client.take("a")["x"].numpy(copy=False)
+        assert (got.dtype, got.shape, got.tolist()) == (
+            array.dtype.newbyteorder("="),
+            array.shape,
+            array.tolist(),
+        )
+
+
 def test_bfloat16_as_bytes(client):
     with client.create("a", {"hidden": ((700, 3584), "bfloat16")}, meta={"layer": np.int64(-1)}) as draft:
         draft["hidden"].uint8()[:] = 7
