@@ -241,15 +241,15 @@ class AsyncClient:
 
     async def _compute(self, request: Request, timeout: float | None) -> Object:
         deadline = Deadline(timeout)
-        prepared = await self._waits.request(
-            _lanes.MEDIA, lambda _: request.prepare(deadline), deadline, _drop
-        )
-        return await self._waits.request(
-            _lanes.features(request.kind),
-            lambda left: Object(request.send(self.sync._native, prepared, left)),
-            deadline,
-            Object.release if request.key is None else None,  # with a key it is a put, which others can see
-        )
+        prepare = functools.cache(lambda: request.prepare(deadline))
+        if hasattr(request.source, "read"):  # in a lane of its own, because a stream can stall
+            await self._waits.request(_lanes.READS, lambda _: prepare(), deadline, _drop)
+
+        def compute(left: float | None) -> Object:
+            return Object(request.send(self.sync._native, prepare(), left and deadline.timeout_left()))
+
+        undo = Object.release if request.key is None else None  # with a key it is a put, which others can see
+        return await self._waits.request(_lanes.features(request.kind), compute, deadline, undo)
 
     async def _with_room(
         self,

@@ -1,4 +1,4 @@
-"""How coroutines wait. They repeat the sync call, so its checks and errors are theirs too."""
+"""How coroutines wait. They repeat the sync call or run it on a thread, so its checks and errors hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from . import _lanes, _native
 from ._deadline import Deadline
-from ._errors import Aborted, Error, InvalidArgument, NotFound, Timeout, Unavailable
+from ._errors import Aborted, Error, Full, InvalidArgument, NotFound, Timeout, Unavailable
 from ._threads import Threads
 from ._watching import Start, watch
 
@@ -64,9 +64,9 @@ class Waits:
                     raise
             self._check_open()
             with watch(start) as news:
-                # Once more, because a watch for room misses what was freed before it began.
-                with contextlib.suppress(not_yet):
-                    return await attempt()
+                if not_yet is Full:  # only a watch for room misses what came before it began
+                    with contextlib.suppress(Full):
+                        return await attempt()
                 await self._sleep(deadline.left(), news)
             aborted = news.done() and news.result()
 
@@ -125,7 +125,8 @@ class Waits:
             with self._stopped_by(cancellation.request):
                 return await self._threads.run(call, undo, cancellation)
         except Unavailable as error:
-            if time.monotonic() - start >= self._daemon_timeout:
+            is_the_hubs = error.__cause__ is not None
+            if time.monotonic() - start >= self._daemon_timeout and not is_the_hubs:
                 lane.silence = (time.monotonic(), str(error))
             raise
         except Error as error:

@@ -143,6 +143,21 @@ def test_many_features_are_each_computed_once_and_a_stream_is_read_once(daemon, 
     assert all(np.array_equal(clip, expected) for clip in clips[MANY:])
 
 
+def test_the_time_that_media_takes_to_read_counts(full, tmp_path):
+    """The read uses up the timeout, so the daemon is asked as with a timeout of 0."""
+    content = noise_wav(tmp_path / "a.wav", seconds=8).read_bytes()
+
+    class Slow:
+        def read(self):
+            time.sleep(0.3)
+            return content
+
+    with pytest.raises(shmtensor.Timeout, match="not computed yet"):
+        full.client().audio(Slow(), "waveform", timeout=0.2)
+    with pytest.raises(shmtensor.Timeout, match="not computed yet"):
+        asyncio.run(shmtensor.AsyncClient(full.socket).audio(Slow(), "waveform", timeout=0.2))
+
+
 def test_queued_calls_do_not_each_sit_out_a_silent_daemon(daemon):
     """One after the other on a few threads, they would take longer than a test may."""
 

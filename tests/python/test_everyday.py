@@ -1,6 +1,7 @@
 """What people type without reading."""
 
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import shmtensor
+from shmtensor import _presets
 from support.processes import eventually, script
 
 ONE = np.ones(3)
@@ -157,6 +159,21 @@ def test_fail_reaches_those_who_wait_now_and_later(start_daemon):
     for key in ("k", "brief"):
         with pytest.raises(shmtensor.NotFound):
             client.get(key)
+
+
+def test_a_timeout_bounds_the_download_of_a_preset(client, monkeypatch):
+    answer = threading.Event()
+    monkeypatch.setattr(_presets, "_download", lambda model: answer.wait())
+    with pytest.raises(shmtensor.Timeout, match="hub did not give"):
+        client.audio(b"", "silent/hub", timeout=0.05)
+    answer.set()
+
+
+def test_a_timeout_bounds_the_wait_for_another_reader_of_a_follower(client):
+    with client.create_stream("s", (), "int8", 1):
+        follower = client.follow("s", timeout=0.05)
+        with follower._lock, pytest.raises(shmtensor.Timeout, match="another thread"):
+            next(follower)
 
 
 def test_fail_aborts_a_draft(client):
