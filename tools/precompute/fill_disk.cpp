@@ -2,8 +2,6 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include <mutex>
-
 #include "features/disk/names.hpp"
 #include "features/recipe/recipe.hpp"
 #include "libshm/base/user_text.hpp"
@@ -17,28 +15,21 @@ namespace {
 constexpr uint64_t kLargestResult = 64 * kGiB;
 constexpr uint64_t kKeptResultBytes = 128 * kMiB;
 
-struct SharedWork {
-  const Plan& plan;
-  const WorkerLimits& limits;
-  uint32_t cores_per_file;
-  disk::Folder& folder;
-  Tally& tally;
-  std::mutex tally_mutex;
-};
-
 // One thread, which hashes, waits for a worker of its own, and writes.
 class DiskFiller {
  public:
-  explicit DiskFiller(SharedWork& shared)
-      : shared_(shared),
-        recipe_(parse_recipe(shared.plan.kind, shared.plan.recipe)),
-        job_{.kind = shared.plan.kind,
-             .recipe = shared.plan.recipe,
-             .cores = shared.cores_per_file,
+  DiskFiller(const Plan& plan, const WorkerLimits& limits, uint32_t cores, disk::Folder& folder, Tally& tally)
+      : plan_(plan),
+        folder_(folder),
+        tally_(tally),
+        recipe_(parse_recipe(plan.kind, plan.recipe)),
+        job_{.kind = plan.kind,
+             .recipe = plan.recipe,
+             .cores = cores,
              .canonical_recipe = recipe_.canonical_text(),
-             .capacity = std::min(kLargestResult, shared.folder.settings().capacity),
+             .capacity = std::min(kLargestResult, folder.settings().capacity),
              .capacity_flag = "--disk-capacity"},
-        worker_(shared.limits) {
+        worker_(limits) {
     worker_.run(VersionsJob{}, note_outcome());
     decoders_ = await_result().decoders;
   }
@@ -51,18 +42,18 @@ class DiskFiller {
       const UniqueFd media(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
       if (!media) fail_errno("cannot open the file");
       content = identify(media.get());
-      if (const auto kept = shared_.plan.skip_existing ? whole_result(content) : std::nullopt)
-        return count(&Tally::skipped, source, kept->meta);
+      if (const auto kept = plan_.skip_existing ? whole_result(content) : std::nullopt)
+        return tally_.skipped(source, kept->meta);
       buffer = worker_.run(job_, media.get(), buffers_, note_outcome()).buffer;
       result = await_result();
       if (content.empty() || !result.source_was_as_identified)
         fail(SHMT_BAD_MEDIA, "the file changed while it was being read (run again once it is left alone)");
     } catch (const Error& error) {
-      return count(&Tally::failed, source, error.what());
+      return tally_.failed(source, error.what());
     }
     decoders_ = result.decoders;
-    shared_.folder.write(name_for(content), {result.meta, result.tensors}, buffer->get());
-    count(&Tally::succeeded, source, result.meta);
+    folder_.write(name_for(content), {result.meta, result.tensors}, buffer->get());
+    tally_.succeeded(source, result.meta);
   }
 
  private:
@@ -80,8 +71,8 @@ class DiskFiller {
   std::optional<disk::Description> whole_result(const std::string& content) const {
     const std::string name = name_for(content);
     try {
-      auto found = shared_.folder.describe(name);
-      if (found && !shared_.folder.read(name, *found, [](int, uint64_t, uint64_t) {})) found.reset();
+      auto found = folder_.describe(name);
+      if (found && !folder_.read(name, *found, [](int, uint64_t, uint64_t) {})) found.reset();
       return found;
     } catch (const Error&) {
       return std::nullopt;  // if the folder is at fault, writing will say so
@@ -98,13 +89,9 @@ class DiskFiller {
     return std::get<JobResult>(outcome_);
   }
 
-  void count(void (Tally::*outcome)(const std::string&, const std::string&), const std::string& source,
-             const std::string& detail) {
-    const std::scoped_lock lock(shared_.tally_mutex);
-    (shared_.tally.*outcome)(source, detail);
-  }
-
-  SharedWork& shared_;
+  const Plan& plan_;
+  disk::Folder& folder_;
+  Tally& tally_;
   Recipe recipe_;
   ObjectJob job_;
   BufferRules buffers_{job_.capacity, kKeptResultBytes,
@@ -128,8 +115,7 @@ std::unique_ptr<disk::Folder> open_disk(disk::FolderSettings settings) {
 void fill_disk(const Plan& plan, Sources sources, const WorkerLimits& limits, disk::Folder& folder,
                Tally& tally) {
   const uint32_t cores = WorkerPool(limits).spare_cores(std::max<size_t>(sources.size(), 1) - 1);
-  SharedWork shared{plan, limits, cores, folder, tally};
-  share_among_threads(sources, limits.count, [&] { return DiskFiller(shared); });
+  share_among_threads(sources, limits.count, [&] { return DiskFiller(plan, limits, cores, folder, tally); });
 }
 
 }  // namespace shmt::precompute

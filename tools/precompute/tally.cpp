@@ -20,35 +20,41 @@ void Tally::add_warnings(const std::string& source, const std::string& meta) {
 }
 
 void Tally::succeeded(const std::string& source, const std::string& meta) {
+  const std::scoped_lock lock(mutex_);
   add_warnings(source, meta);
   ++outcome_.succeeded;
   if (parse_meta(meta).value("capped", false)) ++outcome_.capped;
-  ++done_;
-  refresh();
+  progress_.update(++done_);
 }
 
 void Tally::skipped(const std::string& source, const std::string& meta) {
+  const std::scoped_lock lock(mutex_);
   add_warnings(source, meta);
   ++outcome_.skipped;
-  ++done_;
-  refresh();
+  progress_.update(++done_);
 }
 
 void Tally::failed(const std::string& source, const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
   add(outcome_.failures, "failed", {source, reason});
-  ++done_;
-  refresh();
+  progress_.update(++done_);
 }
 
 void Tally::did_not_fit() {
+  const std::scoped_lock lock(mutex_);
   ++outcome_.did_not_fit;
-  ++done_;
-  refresh();
+  progress_.update(++done_);
 }
 
-void Tally::bad_record(const Problem& problem) { add(outcome_.failures, "bad record", problem); }
+void Tally::bad_record(const Problem& problem) {
+  const std::scoped_lock lock(mutex_);
+  add(outcome_.failures, "bad record", problem);
+}
 
-void Tally::refresh() { progress_.update(done_); }
+void Tally::refresh() {
+  const std::scoped_lock lock(mutex_);
+  progress_.update(done_);
+}
 
 void Tally::add(std::vector<Problem>& list, const char* label, const Problem& problem) {
   constexpr size_t kMaxPrinted = 20;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Outcome {
   std::vector<Problem> warnings;
 };
 
-// Adds each file's result to an Outcome, and shows it.
+// Adds each file's result to an Outcome, and shows it. Any thread may use it.
 class Tally {
  public:
   // Without a report to hold them, all problems are printed; with one, only the first few.
@@ -35,9 +36,11 @@ class Tally {
   void refresh();
 
  private:
+  // These are called with the mutex held.
   void add_warnings(const std::string& source, const std::string& meta);
   void add(std::vector<Problem>& list, const char* label, const Problem& problem);
 
+  std::mutex mutex_;
   Outcome& outcome_;
   Progress progress_;
   bool has_report_;

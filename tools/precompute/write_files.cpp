@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kRefreshIntervalMs = 250;
 
-// Why the cache file of a result with this metadata would be of no use, if it would not.
+// Why a result with this metadata makes no usable cache file. Nothing if it does.
 std::optional<std::string> objection(const Plan& plan, const std::string& meta) {
   if (!plan.required_channels) return std::nullopt;
   const int channels = parse_meta(meta).at("source_channels");
@@ -85,25 +85,16 @@ class FileWriter {
   }
 
   void keep(const std::string& source, AtomicFile& file, const std::string& meta) {
-    std::optional<std::string> problem = objection(plan_, meta);
-    if (!problem) {
-      journal_.record(source, meta);
-      problem = commit(file);
-    }
-    if (problem) return tally_.failed(source, *problem);
-    tally_.succeeded(source, meta);
-  }
-
-  // A name that is too long, that a folder has, or that is being written by another path to it, concerns this
-  // file alone.
-  static std::optional<std::string> commit(AtomicFile& file) {
+    if (const auto problem = objection(plan_, meta)) return tally_.failed(source, *problem);
+    journal_.record(source, meta);
     try {
       file.commit();
-      return std::nullopt;
     } catch (const Error& error) {
+      // Only this file fails if its name is too long, is a folder's, or is being written by another path.
       if (error.status() != SHMT_INVALID_ARGUMENT && error.status() != SHMT_ALREADY_EXISTS) throw;
-      return error.what();
+      return tally_.failed(source, error.what());
     }
+    tally_.succeeded(source, meta);
   }
 
   const Plan& plan_;
