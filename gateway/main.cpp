@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 #include <systemd/sd-daemon.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <thread>
 
@@ -11,8 +10,8 @@
 #include "gateway/doorway.hpp"
 #include "gateway/fetching.hpp"
 #include "gateway/serving.hpp"
+#include "libshm/base/command_line.hpp"
 #include "libshm/base/system.hpp"
-#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt::gateway {
@@ -98,9 +97,7 @@ int main(int argc, char** argv) {
   using namespace shmt::gateway;
   Settings settings;
   CLI::App app("Lets clients get and take objects of other nodes, over UCX.", "shm-gateway");
-  app.failure_message(shmt::describe_usage_error);
-  app.footer(kFooter);
-  app.set_version_flag("--version", "shm-gateway " SHMT_VERSION);
+  shmt::set_up_program(app, kFooter);
   app.add_option("--listen", settings.listen, "An address of the interface to use")
       ->type_name("ADDRESS:PORT")
       ->required();
@@ -115,11 +112,7 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(1, 4096).description(""))
       ->type_name("N")
       ->capture_default_str();
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  shmt::parse_or_exit(app, [&] { app.parse(argc, argv); });
   setlinebuf(stdout);  // UCX logs there
   spdlog::set_default_logger(spdlog::stderr_color_mt("shm-gateway"));
   spdlog::set_pattern("%T %n %^%l%$: %v");

@@ -83,8 +83,8 @@ class Daemon {
  private:
   void serve(const Instance& instance, Store& store) {
     ThreadExecutor copying(loop_, kCopyThreads);
-    const ScopeExit drain(
-        [&] { copying.drain(); });  // after the pools' holders have gone, which ends any upload
+    // This runs after the pools' holders have gone, which ends any upload.
+    const ScopeExit drain([&] { copying.drain(); });
     std::optional<DiskCache> disk;
     if (!settings_.disk.path.empty()) disk.emplace(loop_, store.registry(), settings_.disk);
     DevicePools pools(loop_, store, instance, settings_.device_pools);
@@ -164,9 +164,7 @@ void run(Settings& settings) {
 
 int main(int argc, char** argv) {
   if (argc > 1 && argv[1] == shmt::kHoldPoolArgument) return shmt::hold_device_pool({argv + 2, argv + argc});
-  auto parsed = shmt::parse_settings(argc, argv);
-  if (const int* status = std::get_if<int>(&parsed)) return *status;
-  auto& settings = std::get<shmt::Settings>(parsed);
+  shmt::Settings settings = shmt::parse_settings(argc, argv);
   shmt::start_logging(settings.log_level);
   try {
     shmt::run(settings);

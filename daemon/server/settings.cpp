@@ -2,9 +2,7 @@
 
 #include <grp.h>
 
-#include <CLI/CLI.hpp>
-
-#include "libshm/base/usage_error.hpp"
+#include "libshm/base/command_line.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -18,14 +16,7 @@ Example:
 Exit status: 0 after SIGTERM, SIGINT or a purge; 1 on an error;
 2 for a wrong command line.)";
 
-uint64_t parse_size(const std::string& option, const std::string& size,
-                    uint64_t most = 16 * kMaxObjectBytes) {
-  try {
-    return size_in(size, most);
-  } catch (const Error& error) {
-    throw CLI::ValidationError(option, error.what());
-  }
-}
+constexpr uint64_t kMaxSize = 16 * kMaxObjectBytes;
 
 bool is_number(const std::string& word) {
   return !word.empty() && word.size() < 10 && word.find_first_not_of("0123456789") == std::string::npos;
@@ -47,21 +38,19 @@ DevicePoolSetting parse_device_pool(std::string pool) {
       !(is_number(device) || device.starts_with("GPU-"))) {
     throw CLI::ValidationError("--cuda-pool", quote(pool) + " is not like 0:2G, 0:2G,fd or GPU-8f3c1a2b:2G");
   }
-  return {printable(device), parse_size("--cuda-pool", pool.substr(colon + 1)), is_shared_by_fd};
+  return {printable(device), parse_size("--cuda-pool", pool.substr(colon + 1), kMaxSize), is_shared_by_fd};
 }
 
 }  // namespace
 
-std::variant<Settings, int> parse_settings(int argc, char** argv) {
+Settings parse_settings(int argc, char** argv) {
   Settings settings;
   std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group, disk_capacity, prefault;
   double job_timeout = to_seconds(settings.workers.time_ns);
   std::vector<std::string> pools;
 
   CLI::App app("Owns shared memory for tensors, and computes features of media into it.", "shmtensord");
-  app.failure_message(describe_usage_error);
-  app.footer(kFooter);
-  app.set_version_flag("--version", "shmtensord " SHMT_VERSION);
+  set_up_program(app, kFooter);
   app.option_defaults()->take_last();
   app.add_option("--socket", settings.socket,
                  "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
@@ -102,13 +91,14 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
       ->check(CLI::IsMember({"info", "warning", "error", "off"}).description(""))
       ->type_name("LEVEL");
 
-  try {
+  parse_or_exit(app, [&] {
     app.parse(argc, argv);
-    settings.capacity = parse_size("--capacity", capacity);
+    settings.capacity = parse_size("--capacity", capacity, kMaxSize);
     if (prefault.empty()) settings.prefault_bytes = std::min(settings.capacity / 2, 512 * kMiB);
-    if (!prefault.empty() && prefault != "0") settings.prefault_bytes = parse_size("--prefault", prefault);
+    if (!prefault.empty() && prefault != "0")
+      settings.prefault_bytes = parse_size("--prefault", prefault, kMaxSize);
     settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
-    settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory);
+    settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory, kMaxSize);
     settings.workers.time_ns = to_ns(job_timeout);
     if (!group.empty()) settings.group = parse_group(group);
     if (!settings.disk.path.empty()) {
@@ -118,9 +108,7 @@ std::variant<Settings, int> parse_settings(int argc, char** argv) {
     }
     if (pools.size() > kMaxDevicePools) throw CLI::ValidationError("--cuda-pool", "too many pools");
     for (const std::string& pool : pools) settings.device_pools.push_back(parse_device_pool(pool));
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  });
   return settings;
 }
 

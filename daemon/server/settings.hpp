@@ -1,8 +1,6 @@
 // shmtensord's command line.
 #pragma once
 
-#include <variant>
-
 #include "daemon/devices/device_pools.hpp"
 #include "features/disk/folder.hpp"
 #include "workers/worker_pool.hpp"
@@ -25,7 +23,7 @@ struct Settings {
   std::string log_level = "info";
 };
 
-// The settings; or the exit status, if the command line was wrong or asked only for help.
-std::variant<Settings, int> parse_settings(int argc, char** argv);
+// Exits after the help, the version or a usage error.
+Settings parse_settings(int argc, char** argv);
 
 }  // namespace shmt

@@ -1,9 +1,8 @@
 #include "tools/common/tool.hpp"
 
-#include <CLI/CLI.hpp>
 #include <shmtensor/error.hpp>
 
-#include "libshm/base/usage_error.hpp"
+#include "libshm/base/command_line.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {
@@ -24,9 +23,7 @@ std::string unshielded(const std::string& word) { return word.substr(0, word.fin
 
 Tool::Tool(const std::string& name, const std::string& description, const std::string& examples)
     : app_(std::make_unique<CLI::App>(description, name)) {
-  app_->footer(examples + kExitHelp);
-  app_->set_version_flag("--version", name + " " SHMT_VERSION);
-  app_->failure_message(describe_usage_error);
+  set_up_program(*app_, examples + kExitHelp);
   option("--socket", "PATH", socket_, "Default: SHMTENSOR_SOCKET, else your own\ndaemon, else the service");
 }
 

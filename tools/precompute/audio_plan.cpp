@@ -4,7 +4,6 @@
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
-#include "tools/precompute/model.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/plan.hpp"
 #include "tools/precompute/records.hpp"
@@ -47,26 +46,17 @@ std::string_view stem(std::string_view path) {
 
 }  // namespace
 
-std::string make_recipe(const AudioSettings& settings) {
-  if (!settings.preset.name.empty()) return make_recipe("audio", settings.preset);
-  return text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
-              preset_of_model(settings.model_id), settings.cache_dtype, kMaxAudioSeconds,
-              !settings.no_spatial_cache);
-}
-
-Plan make_plan(const AudioSettings& settings, const std::string& recipe) {
-  Plan plan;
-  plan.kind = "audio";
-  plan.recipe = recipe;
-  plan.manifest = &settings;
-  plan.skip_existing = settings.skip_existing;
-  if (!settings.no_spatial_cache) plan.required_channels = 4;
-  plan.destination = [folder = absolute_path(settings.cache_dir)](const std::string& source) {
+Plan plan_splits(const Settings& settings, const std::string& recipe) {
+  const AudioSettings& audio = settings.audio;
+  Plan plan{.kind = settings.kind, .recipe = recipe};
+  plan.skip_existing = audio.skip_existing || (!settings.disk.path.empty() && !settings.overwrite);
+  if (!audio.no_spatial_cache) plan.required_channels = 4;
+  plan.destination = [folder = absolute_path(audio.cache_dir)](const std::string& source) {
     return text("{}/{}-{:.16}.pt", folder, stem(source), sha1(source));
   };
 
-  for (const std::string& split : settings.splits) {
-    read_split(find_split(settings.qa_root, split), settings.max_samples_per_split, plan);
+  for (const std::string& split : audio.splits) {
+    read_split(find_split(audio.qa_root, split), audio.max_samples_per_split, plan);
   }
   // Bytes of UTF-8 sort as code points do.
   std::ranges::sort(plan.sources);

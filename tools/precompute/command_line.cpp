@@ -1,11 +1,9 @@
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "libshm/base/error.hpp"
+#include "libshm/base/command_line.hpp"
 #include "libshm/base/json.hpp"
-#include "libshm/base/usage_error.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/precompute/launcher.hpp"
 #include "tools/precompute/paths.hpp"
@@ -45,6 +43,10 @@ std::vector<std::string> respell(int argc, char** argv) {
   return args;
 }
 
+struct ShardFlags {
+  std::optional<int> index, count;
+};
+
 void add_shared_options(CLI::App& app, Settings& settings, ShardFlags& shard) {
   app.add_option("--num-workers", settings.workers.count,
                  "Files to work on at once (default: the usable cores)")
@@ -71,11 +73,7 @@ void add_shared_options(CLI::App& app, Settings& settings, ShardFlags& shard) {
           ->type_name("DIR")
           ->excludes(publish);
   const auto set_capacity = [&](const std::string& size) {
-    try {
-      settings.disk.capacity = size_in(size, disk::kMaxCapacity);
-    } catch (const Error& error) {
-      throw CLI::ValidationError("--disk-capacity", error.what());
-    }
+    settings.disk.capacity = parse_size("--disk-capacity", size, disk::kMaxCapacity);
   };
   app.add_option_function<std::string>("--disk-capacity", set_capacity,
                                        "What it may hold (default: no limit)")
@@ -108,52 +106,53 @@ void add_audio_options(CLI::App& app, AudioSettings& audio) {
 
 // A flag that sets an option of the preset.
 template <typename T>
-CLI::Option* add_preset_option(CLI::App& app, FolderSettings& settings, const char* flag, const char* name,
+CLI::Option* add_preset_option(CLI::App& app, Settings& settings, const char* flag, const char* name,
                                const char* help) {
   return app.add_option_function<T>(
       flag,
-      [&settings, name](const T& value) { settings.preset.options[name] = nlohmann::json(value).dump(); },
+      [&settings, name](const T& value) { settings.preset_options[name] = nlohmann::json(value).dump(); },
       help);
 }
 
 // A value that is no JSON is text.
-void set_option(PresetChoice& preset, const std::string& assignment) {
+void set_option(Settings& settings, const std::string& assignment) {
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos)
     throw CLI::ValidationError("--option", quote(assignment) + " is not NAME=VALUE");
   const std::string value = assignment.substr(equals + 1);
-  preset.options[assignment.substr(0, equals)] =
+  settings.preset_options[assignment.substr(0, equals)] =
       try_parse_json(value).is_discarded() ? json_string(value) : value;
 }
 
-// Returns the option of the folder.
-CLI::Option* add_source_options(CLI::App& app, FolderSettings& settings) {
-  const std::string& kind = settings.kind;
+// Returns the option of the media's folder.
+CLI::Option* add_source_options(CLI::App& app, Settings& settings, const char* default_preset) {
+  const std::string& kind = app.get_name();
+  app.preparse_callback([&settings, default_preset](size_t) { settings.preset = default_preset; });
   CLI::Option* root = app.add_option(text("{}_root,--{}-root", kind, kind), settings.root,
                                      text("The folder with the {} files", kind));
   app.add_option("dataset_path,--dataset-path", settings.dataset_path,
                  text("A JSON list of records with {}_path or {}", kind, kind))
       ->needs(root);
-  app.add_option("--preset", settings.preset.name,
+  app.add_option("--preset", settings.preset,
                  "A name or a model's folder, whose settings the next flags change")
-      ->capture_default_str();
+      ->default_str(default_preset);
   app.add_option("--option", CLI::callback_t(),
                  "Any option of the preset, as client calls take it; repeatable")
       ->type_name("NAME=VALUE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each([&settings](const std::string& assignment) { set_option(settings.preset, assignment); });
+      ->each([&settings](const std::string& assignment) { set_option(settings, assignment); });
   app.add_flag("--overwrite", settings.overwrite, "Compute again the results that exist");
   return root;
 }
 
-void add_folder_options(CLI::App& app, FolderSettings& settings) {
-  add_source_options(app, settings)->required();
+void add_folder_options(CLI::App& app, Settings& settings, const char* default_preset) {
+  add_source_options(app, settings, default_preset)->required();
   app.add_option("--save-dir", settings.save_dir,
-                 text("Where the results go (default: beside each {})", settings.kind));
+                 text("Where the results go (default: beside each {})", app.get_name()));
 }
 
-void add_video_options(CLI::App& app, FolderSettings& video) {
-  add_folder_options(app, video);
+void add_video_options(CLI::App& app, Settings& video) {
+  add_folder_options(app, video, "frame-cache");
   add_preset_option<int64_t>(app, video, "--max-frames", "max_frames",
                              "The most frames to take from one video (default: 120)");
   add_preset_option<double>(app, video, "--target-fps", "fps", "Frames to take from each second (default: 1)")
@@ -168,8 +167,8 @@ void add_video_options(CLI::App& app, FolderSettings& video) {
                              "The greatest area of a frame (default: 200704)");
 }
 
-void add_image_options(CLI::App& app, FolderSettings& image) {
-  add_folder_options(app, image);
+void add_image_options(CLI::App& app, Settings& image) {
+  add_folder_options(app, image, "qwen2.5-vl");
   add_preset_option<int64_t>(app, image, "--min-pixels", "min_pixels", "The least area, for Qwen");
   add_preset_option<int64_t>(app, image, "--max-pixels", "max_pixels", "The greatest area, for Qwen");
   add_preset_option<std::string>(app, image, "--output", "output",
@@ -182,70 +181,47 @@ void add_image_options(CLI::App& app, FolderSettings& image) {
       ->check(CLI::IsMember({"white"}));
 }
 
-// Audio has the .pt files of one recipe; and, for a daemon, any preset and any folder too.
-void check_audio_choice(const AudioSettings& audio, const FolderSettings& folder, const Settings& settings) {
-  const bool has_preset = !folder.preset.name.empty();
-  if (settings.writes_cache_files() && (has_preset || !folder.root.empty() || folder.overwrite))
+// The .pt files have one recipe, and come from splits. Only results for a daemon may have a preset or a
+// folder.
+void check_audio_choice(const Settings& settings) {
+  const AudioSettings& audio = settings.audio;
+  const bool has_preset = !settings.preset.empty();
+  if (settings.writes_cache_files() && (has_preset || !settings.root.empty() || settings.overwrite))
     throw CLI::ValidationError("--preset, --overwrite and a folder of audio files need --disk or --publish");
-  if (audio.qa_root.empty() && folder.root.empty()) throw CLI::RequiredError("--qa-root");
-  if (!has_preset && (!folder.root.empty() || !folder.preset.options.empty()))
+  if (audio.qa_root.empty() && settings.root.empty()) throw CLI::RequiredError("--qa-root");
+  if (!has_preset && (!settings.root.empty() || !settings.preset_options.empty()))
     throw CLI::RequiredError("--preset");
   if (audio.cache_dir.empty() && settings.writes_cache_files()) throw CLI::RequiredError("--cache-dir");
 }
 
 }  // namespace
 
-std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv) {
+Settings parse_command_line(int argc, char** argv) {
   Settings settings;
-  AudioSettings audio;
-  FolderSettings sounds{.kind = "audio"}, video{.kind = "video", .preset = {"frame-cache"}},
-      image{.kind = "image", .preset = {"qwen2.5-vl"}};
   ShardFlags shard;
 
   CLI::App app("Computes a dataset's audio features, video frames or image tensors into files.",
                "shm-precompute");
-  app.failure_message(describe_usage_error);
-  app.footer(kFooter);
-  app.set_version_flag("--version", "shm-precompute " SHMT_VERSION);
+  set_up_program(app, kFooter);
   app.require_subcommand(1);
   CLI::App& audio_command =
       *app.add_subcommand("audio", "Log-mel features of the clips that a dataset lists");
   CLI::App& video_command = *app.add_subcommand("video", "Sampled and resized frames of videos");
   CLI::App& image_command = *app.add_subcommand("image", "A model's tensors for images, as safetensors");
-  add_audio_options(audio_command, audio);
-  add_source_options(audio_command, sounds)->excludes("--qa-root");
+  add_audio_options(audio_command, settings.audio);
+  add_source_options(audio_command, settings, "")->excludes("--qa-root");
   for (const char* flag : {"--cache-dtype", "--model-id", "--no-spatial-cache"})
     audio_command.get_option("--preset")->excludes(flag);
-  add_video_options(video_command, video);
-  add_image_options(image_command, image);
+  add_video_options(video_command, settings);
+  add_image_options(image_command, settings);
   for (CLI::App* command : {&audio_command, &video_command, &image_command})
     add_shared_options(*command, settings, shard);
 
-  const auto choose = [&](const FolderSettings& chosen) {
-    settings.media = chosen;
-    settings.results_dir = chosen.save_dir;
-    settings.fallback_report_dir = chosen.root;
-  };
-  audio_command.callback([&] {
-    check_audio_choice(audio, sounds, settings);
-    if (!sounds.root.empty()) return choose(sounds);
-    audio.preset = sounds.preset;
-    audio.skip_existing |= !settings.disk.path.empty() && !sounds.overwrite;
-    settings.media = audio;
-    settings.results_dir = audio.cache_dir;
-  });
-  video_command.callback([&] { choose(video); });
-  image_command.callback([&] { choose(image); });
-
-  try {
+  parse_or_exit(app, [&] {
     app.parse(respell(argc, argv));
-    settings.shard = resolve_shard(shard);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kExitDone : kExitUsage;
-  } catch (const Error& error) {
-    app.exit(CLI::ValidationError(error.what()));
-    return kExitUsage;
-  }
+    if (audio_command.parsed()) check_audio_choice(settings);
+    settings.shard = resolve_shard(shard.index, shard.count);
+  });
   settings.workers.count = std::max(settings.workers.count, 1U);  // to a DataLoader, 0 means one process
   settings.kind = app.get_subcommands().front()->get_name();
   return settings;

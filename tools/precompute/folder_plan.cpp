@@ -5,11 +5,9 @@
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
-#include "libshm/format/presets.hpp"
 #include "tools/precompute/paths.hpp"
 #include "tools/precompute/plan.hpp"
 #include "tools/precompute/records.hpp"
-#include "tools/precompute/report.hpp"
 
 namespace shmt::precompute {
 namespace {
@@ -90,18 +88,9 @@ void refuse_equal_names(const std::vector<std::string>& sources) {
 
 }  // namespace
 
-std::string make_recipe(const std::string& kind, const PresetChoice& preset) {
-  std::string recipe = R"({"preset": )" + json_string(preset.name);
-  for (const auto& [name, value] : preset.options) recipe += text(", {}: {}", json_string(name), value);
-  return with_model_settings(kind, recipe + "}");
-}
-
-Plan make_plan(const FolderSettings& settings, const std::string& recipe) {
+Plan plan_folder(const Settings& settings, const std::string& recipe) {
   const FolderKind& kind = folder_kind(settings.kind);
-  Plan plan;
-  plan.kind = settings.kind;
-  plan.recipe = recipe;
-  plan.skip_existing = !settings.overwrite;
+  Plan plan{.kind = settings.kind, .recipe = recipe, .skip_existing = !settings.overwrite};
   if (settings.dataset_path.empty()) {
     list_folder(settings.root, kind, plan);
   } else {

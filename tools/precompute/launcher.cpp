@@ -25,16 +25,16 @@ std::optional<int> environment_number(const char* name) {
 }  // namespace
 
 // torchrun goes first, because under Slurm it is each task that starts several ranks.
-Shard resolve_shard(ShardFlags flags) {
-  if (flags.count == 1 && !flags.index) return {};
+Shard resolve_shard(std::optional<int> index, std::optional<int> count) {
+  if (count == 1 && !index) return {};
   // An sbatch script has the tasks' variables too, but is one process until it calls srun.
   const bool batch_script = std::getenv("SLURM_JOB_ID") != nullptr && std::getenv("SLURM_STEP_ID") == nullptr;
   const bool from_torch =
       std::getenv("WORLD_SIZE") != nullptr || std::getenv("SLURM_NTASKS") == nullptr || batch_script;
-  if (!flags.count) flags.count = environment_number(from_torch ? "WORLD_SIZE" : "SLURM_NTASKS");
-  if (!flags.index) flags.index = environment_number(from_torch ? "RANK" : "SLURM_PROCID");
-  if (!flags.index && from_torch) flags.index = environment_number("LOCAL_RANK");
-  const Shard shard{flags.index.value_or(0), flags.count.value_or(1)};
+  if (!count) count = environment_number(from_torch ? "WORLD_SIZE" : "SLURM_NTASKS");
+  if (!index) index = environment_number(from_torch ? "RANK" : "SLURM_PROCID");
+  if (!index && from_torch) index = environment_number("LOCAL_RANK");
+  const Shard shard{index.value_or(0), count.value_or(1)};
   if (shard.index < 0 || shard.index >= shard.count || shard.count > kMaxShards) {
     fail(SHMT_INVALID_ARGUMENT,
          "there is no shard {} of {}: shards count from 0, and there are at most {} (see --shard-index "

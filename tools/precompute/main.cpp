@@ -19,25 +19,23 @@ namespace {
 
 // The folder that the results go to, if they all go to one.
 std::string results_folder(const Settings& settings) {
-  return settings.writes_cache_files() ? settings.results_dir : "";
+  if (!settings.writes_cache_files()) return "";
+  return settings.reads_splits() ? settings.audio.cache_dir : settings.save_dir;
 }
 
-std::string dataset_of(const AudioSettings& audio) {
-  return absolute_path(audio.qa_root) + audio.splits.at(0);
-}
-std::string dataset_of(const FolderSettings& folder) {
-  return absolute_path(folder.root) + folder.dataset_path;
+std::string dataset_of(const Settings& settings) {
+  if (settings.reads_splits()) return absolute_path(settings.audio.qa_root) + settings.audio.splits.at(0);
+  return absolute_path(settings.root) + settings.dataset_path;
 }
 
 // Empty for no report. Different runs may share a disk's folder, so each has a place of its own there.
 std::string report_folder(const Settings& settings, const std::string& recipe) {
   std::string folder = settings.report_dir.empty() ? results_folder(settings) : settings.report_dir;
   if (folder.empty() && !settings.disk.path.empty()) {
-    const std::string dataset =
-        std::visit([](const auto& media) { return dataset_of(media); }, settings.media);
-    folder = text("{}/report-{}-{:.8}", settings.disk.path, settings.kind, sha1(recipe + dataset));
+    folder =
+        text("{}/report-{}-{:.8}", settings.disk.path, settings.kind, sha1(recipe + dataset_of(settings)));
   }
-  if (folder.empty() && !settings.publish) folder = settings.fallback_report_dir;
+  if (folder.empty() && !settings.publish) folder = settings.root;
   return folder.empty() ? "" : absolute_path(folder);
 }
 
@@ -61,8 +59,7 @@ class Run {
         prefix_(shard_.count > 1 ? text("shard {} of {}: ", shard_.index, shard_.count) : "") {}
 
   ExitCode execute() {
-    const std::string recipe =
-        std::visit([](const auto& media) { return make_recipe(media); }, settings_.media);
+    const std::string recipe = make_recipe(settings_);
     try {
       parse_recipe(settings_.kind, recipe);
     } catch (const Error& error) {
@@ -77,7 +74,7 @@ class Run {
     }
     // Before planning, so that no other shard takes the report of an earlier run for this one's.
     if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
-    plan_ = std::visit([&](const auto& media) { return make_plan(media, recipe); }, settings_.media);
+    plan_ = settings_.reads_splits() ? plan_splits(settings_, recipe) : plan_folder(settings_, recipe);
     for (const std::string& note : plan_.notes) say(note);
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
       fail(SHMT_NOT_FOUND, "found no {} files to work on", plan_.kind);
@@ -146,8 +143,8 @@ class Run {
   ExitCode conclude() {
     const ExitCode own = outcome_.failures.empty() && outcome_.did_not_fit == 0 ? kExitDone : kExitFailed;
     if (report_folder_.empty()) return own;
-    const AudioSettings* manifest = settings_.writes_cache_files() ? plan_.manifest : nullptr;
-    if (manifest != nullptr) write_shard_manifest(*manifest, plan_, shard_, outcome_);
+    const bool has_manifest = settings_.writes_cache_files() && settings_.reads_splits();
+    if (has_manifest) write_shard_manifest(settings_.audio, plan_, shard_, outcome_);
 
     // Each shard writes before it looks, so of two that end together at least one sees the other.
     const std::string inputs =
@@ -158,9 +155,9 @@ class Run {
     const Survey survey = survey_shards(report_folder_, shard_, inputs, outcome_);
     if (!survey.missing.empty()) {
       say(text("shards still missing: {}{}", ranges_text(survey.missing),
-               manifest != nullptr ? " (the last to finish writes manifest.json)" : ""));
-    } else if (manifest != nullptr) {
-      const WrittenManifest written = write_manifest(*manifest, plan_, shard_, survey.failed);
+               has_manifest ? " (the last to finish writes manifest.json)" : ""));
+    } else if (has_manifest) {
+      const WrittenManifest written = write_manifest(settings_.audio, plan_, shard_, survey.failed);
       say(text("manifest: {}", printable(written.path)));
       if (written.kept > 0)
         say(text("since some failed, it keeps {} entries from an earlier run", written.kept));
@@ -191,9 +188,7 @@ int main(int argc, char** argv) {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { _exit(kExitInterrupted); });
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
-    const auto parsed = parse_command_line(argc, argv);
-    if (const auto* code = std::get_if<ExitCode>(&parsed)) return *code;
-    return Run(std::get<Settings>(parsed)).execute();
+    return Run(parse_command_line(argc, argv)).execute();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "shm-precompute: %s\n", shmt::abridged(error.what()).c_str());
     const auto* ours = dynamic_cast<const shmt::Error*>(&error);

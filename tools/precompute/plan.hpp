@@ -24,7 +24,6 @@ struct Plan {
   std::function<std::string(const std::string& source)> destination;
   bool skip_existing = false;
   std::optional<int> required_channels;
-  const AudioSettings* manifest = nullptr;  // what the manifests say, if the results have any
   std::vector<Problem> bad_records;
   std::vector<std::string> notes;  // for the user, on what was passed over
 };
@@ -34,12 +33,8 @@ using Sources = std::span<const std::string* const>;
 
 inline constexpr int kMaxAudioSeconds = 20;
 
-std::string make_recipe(const std::string& kind, const PresetChoice& preset);
-std::string make_recipe(const AudioSettings& settings);
-inline std::string make_recipe(const FolderSettings& settings) {
-  return make_recipe(settings.kind, settings.preset);
-}
-Plan make_plan(const AudioSettings& settings, const std::string& recipe);
-Plan make_plan(const FolderSettings& settings, const std::string& recipe);
+std::string make_recipe(const Settings& settings);
+Plan plan_splits(const Settings& settings, const std::string& recipe);
+Plan plan_folder(const Settings& settings, const std::string& recipe);
 
 }  // namespace shmt::precompute

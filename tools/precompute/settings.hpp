@@ -3,9 +3,7 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "features/disk/folder.hpp"
@@ -20,13 +18,8 @@ struct Shard {
   int count = 1;
 };
 
-struct PresetChoice {
-  std::string name;
-  std::map<std::string, std::string> options;  // as JSON
-};
-
+// For audio that is listed in a dataset's splits.
 struct AudioSettings {
-  PresetChoice preset;  // without a name, the recipe is that of the .pt files
   std::string qa_root;
   std::vector<std::string> splits{"train", "valid"};
   uint64_t max_samples_per_split = UINT64_MAX;
@@ -37,21 +30,15 @@ struct AudioSettings {
   bool no_spatial_cache = false;
 };
 
-// Of the commands that take a folder's files, or those of a list, and write a result for each.
-struct FolderSettings {
-  std::string kind;
-  std::string root;
-  std::string dataset_path;
-  std::string save_dir;
-  PresetChoice preset;
-  bool overwrite = false;
-};
-
 struct Settings {
   std::string kind;  // the command
-  std::variant<AudioSettings, FolderSettings> media;
-  std::string results_dir;  // empty if each result goes beside its source
-  std::string fallback_report_dir;
+  std::string root;  // the folder with the media
+  std::string dataset_path;
+  AudioSettings audio;
+  std::string preset;                                 // for audio, none means the recipe of the .pt files
+  std::map<std::string, std::string> preset_options;  // the values as JSON
+  std::string save_dir;                               // empty if each result goes beside its source
+  bool overwrite = false;
   Shard shard;
   WorkerLimits workers;
   std::string report_dir;
@@ -60,11 +47,13 @@ struct Settings {
   bool keep = false;
   std::string socket;
 
+  // Whether the sources come from the splits of `audio`, and not from `root`.
+  bool reads_splits() const { return kind == "audio" && root.empty(); }
   // Whether it writes a file for each source, for trainers to load. Otherwise the results are for a daemon.
   bool writes_cache_files() const { return !publish && disk.path.empty(); }
 };
 
-// Prints the help, the version or a usage error, and then gives the exit code instead.
-std::variant<Settings, ExitCode> parse_command_line(int argc, char** argv);
+// Exits after the help, the version or a usage error.
+Settings parse_command_line(int argc, char** argv);
 
 }  // namespace shmt::precompute

@@ -1,5 +1,4 @@
-#include "tools/precompute/model.hpp"
-
+// The recipe that the command line asks for.
 #include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -10,6 +9,8 @@
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/presets.hpp"
 #include "tools/precompute/paths.hpp"
+#include "tools/precompute/plan.hpp"
+#include "tools/precompute/report.hpp"
 
 namespace shmt::precompute {
 namespace {
@@ -26,8 +27,7 @@ std::string preset_of_folder(const std::string& folder) {
   return preset.name;
 }
 
-}  // namespace
-
+// `model_id` is a folder that holds a preprocessor_config.json, or a known model's name.
 std::string preset_of_model(const std::string& model_id) {
   if (std::filesystem::is_directory(model_id)) return preset_of_folder(model_id);
   const std::string name = lower_case(base_name(absolute_path(model_id)));
@@ -38,6 +38,21 @@ std::string preset_of_model(const std::string& model_id) {
        "--model-id {} is neither a folder with a preprocessor_config.json, nor the name of a Qwen2.5-Omni, "
        "Qwen3-Omni, Qwen2-Audio or Whisper model",
        quote(model_id));
+}
+
+}  // namespace
+
+std::string make_recipe(const Settings& settings) {
+  if (settings.reads_splits() && settings.preset.empty()) {
+    const AudioSettings& audio = settings.audio;
+    return text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
+                preset_of_model(audio.model_id), audio.cache_dtype, kMaxAudioSeconds,
+                !audio.no_spatial_cache);
+  }
+  std::string recipe = R"({"preset": )" + json_string(settings.preset);
+  for (const auto& [name, value] : settings.preset_options)
+    recipe += text(", {}: {}", json_string(name), value);
+  return with_model_settings(settings.kind, recipe + "}");
 }
 
 }  // namespace shmt::precompute
