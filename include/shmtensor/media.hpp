@@ -22,8 +22,8 @@ class Media {
   }
   static Media bytes(const void* data, size_t size) {
     Media media;
-    media.data_ = size > 0 ? data : "";
-    media.size_ = size;
+    media.plain_.data = size > 0 ? data : "";
+    media.plain_.size = size;
     return media;
   }
   // One channel after the other.
@@ -37,8 +37,8 @@ class Media {
   static Media pixels(std::span<const uint8_t> values, uint32_t height, uint32_t width) {
     if (height == 0 || width == 0) throw InvalidArgument("pixels need a height and a width above 0");
     Media media = bytes(values.data(), values.size());
-    media.height_ = height;
-    media.width_ = width;
+    media.plain_.height = height;
+    media.plain_.width = width;
     return media;
   }
   // A video.
@@ -57,21 +57,15 @@ class Media {
                        uint32_t channels) {
     if (rate == 0) throw InvalidArgument("samples need a rate above 0");
     Media media = bytes(values.data(), values.size());
-    media.rate_ = rate;
-    media.channels_ = channels;
-    media.sample_dtype_ = dtype;
+    media.plain_.rate = rate;
+    media.plain_.channels = channels;
+    media.plain_.sample_dtype = dtype;
     return media;
   }
 
   std::optional<std::string> path_;
   std::optional<int> fd_;
-  const void* data_ = nullptr;
-  size_t size_ = 0;
-  uint32_t rate_ = 0;
-  uint32_t channels_ = 0;
-  uint32_t sample_dtype_ = 0;
-  uint32_t height_ = 0;
-  uint32_t width_ = 0;
+  shmt_media plain_{};  // the fields that do not point into this object
   std::vector<Media> images_;
 };
 
@@ -110,17 +104,10 @@ class PlainMedia {
 
  private:
   static shmt_media source_of(const Media& media) {
-    shmt_media plain{};
+    shmt_media plain = media.plain_;
     plain.struct_size = sizeof plain;
     plain.path = media.path_ ? c_text(*media.path_) : nullptr;
     plain.fd = media.fd_ ? &*media.fd_ : nullptr;
-    plain.data = media.data_;
-    plain.size = media.size_;
-    plain.rate = media.rate_;
-    plain.channels = media.channels_;
-    plain.sample_dtype = media.sample_dtype_;
-    plain.height = media.height_;
-    plain.width = media.width_;
     return plain;
   }
 
