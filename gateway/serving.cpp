@@ -12,75 +12,67 @@ constexpr int kIdleLinkMs = 60'000;
 
 void do_nothing() {}
 
-class Sender {
- public:
-  Sender(Gateway& gateway, Link& link) : gateway_(gateway), link_(link) {}
-
-  void serve(const Fetch& request) {
-    const std::optional<Object> object = answering([&] { return find(request); });
-    if (!object) return;
-    send(*object);
-    if (!request.is_take) return;
-    link_.await<Commit>(do_nothing);
-    // By the lease, and not by the key, which may have passed to a newer object.
-    if (const auto has_won = answering([&] { return Client::end(object->held()); }))
-      link_.control().send(Verdict{*has_won});
+// Nothing if the step has failed, which the peer is then told. The link stays good.
+template <typename Step>
+std::optional<std::invoke_result_t<Step>> answering(Gateway& gateway, Link& link, const Step& step) {
+  try {
+    const WhileWaiting attending([&] { link.attend(); });
+    return step();
+  } catch (const Error& error) {
+    if (error.status() == SHMT_INTERRUPTED) fail(SHMT_UNAVAILABLE, "it has gone, or is silent");
+    if (is_fault(error.status())) ++gateway.figures.failed_transfers;
+    link.control().send_failure(error);
+    return std::nullopt;
   }
+}
 
- private:
-  // Nothing if the step has failed, which the peer is then told. The link stays good.
-  template <typename Step>
-  std::optional<std::invoke_result_t<Step>> answering(const Step& step) {
-    try {
-      const WhileWaiting attending([&] { link_.attend(); });
-      return step();
-    } catch (const Error& error) {
-      if (error.status() == SHMT_INTERRUPTED) fail(SHMT_UNAVAILABLE, "it has gone, or is silent");
-      if (is_fault(error.status())) ++gateway_.figures.failed_transfers;
-      link_.control().send_failure(error);
-      return std::nullopt;
-    }
+Object find_object(Gateway& gateway, const Fetch& request) {
+  if (!request.key.starts_with(gateway.prefix))
+    fail(SHMT_PERMISSION_DENIED, "its gateway serves only keys that start with {}", quote(gateway.prefix));
+  Wait wait(std::min(request.wait_ns, kForever));
+  Object object(gateway.daemon.get(request.key, wait));
+  if (object.held().memory->on_device())
+    fail(SHMT_UNSUPPORTED, "object {} is in device memory (put it in the pool for other nodes)",
+         quote(request.key));
+  return object;
+}
+
+void send_object(Gateway& gateway, Link& link, const Object& object) {
+  Found found{.meta = object.held().meta(), .nesting = object.held().nesting()};
+  Buffers tensors;
+  for (size_t i = 0; i < object.held().record.tensor_count(); ++i) {
+    const shmt_tensor tensor = object.tensor(i);
+    found.tensors.push_back(
+        {tensor.name, static_cast<shmt_dtype>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank}});
+    tensors.emplace_back(static_cast<std::byte*>(tensor.data), tensor.nbytes);
   }
-
-  Object find(const Fetch& request) const {
-    if (!request.key.starts_with(gateway_.prefix))
-      fail(SHMT_PERMISSION_DENIED, "its gateway serves only keys that start with {}", quote(gateway_.prefix));
-    Wait wait(std::min(request.wait_ns, kForever));
-    Object object(gateway_.daemon.get(request.key, wait));
-    if (object.held().memory->on_device())
-      fail(SHMT_UNSUPPORTED, "object {} is in device memory (put it in the pool for other nodes)",
-           quote(request.key));
-    return object;
+  link.control().send(found);
+  if (const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors); layout.bytes <= kMaxInlineBytes) {
+    // Without what lies between the tensors, which is left from other objects.
+    std::vector<std::byte> content(layout.bytes);
+    for (size_t i = 0; i < tensors.size(); ++i)
+      std::ranges::copy(tensors[i], content.data() + layout.offsets[i]);
+    link.send({content}, do_nothing);
+  } else {
+    link.await<Receive>(do_nothing);
+    link.send(tensors, do_nothing);
+    link.control().send(Whole{});
   }
+  ++gateway.figures.sent_transfers;
+  gateway.figures.sent_bytes += bytes_of(found.tensors);
+}
 
-  void send(const Object& object) {
-    Found found{.meta = object.held().meta(), .nesting = object.held().nesting()};
-    Buffers tensors;
-    for (size_t i = 0; i < object.held().record.tensor_count(); ++i) {
-      const shmt_tensor tensor = object.tensor(i);
-      found.tensors.push_back(
-          {tensor.name, static_cast<shmt_dtype>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank}});
-      tensors.emplace_back(static_cast<std::byte*>(tensor.data), tensor.nbytes);
-    }
-    link_.control().send(found);
-    if (const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors); layout.bytes <= kMaxInlineBytes) {
-      // Without what lies between the tensors, which is left from other objects.
-      std::vector<std::byte> content(layout.bytes);
-      for (size_t i = 0; i < tensors.size(); ++i)
-        std::ranges::copy(tensors[i], content.data() + layout.offsets[i]);
-      link_.send({content}, do_nothing);
-    } else {
-      link_.await<Receive>(do_nothing);
-      link_.send(tensors, do_nothing);
-      link_.control().send(Whole{});
-    }
-    ++gateway_.figures.sent_transfers;
-    gateway_.figures.sent_bytes += bytes_of(found.tensors);
-  }
-
-  Gateway& gateway_;
-  Link& link_;
-};
+void serve(Gateway& gateway, Link& link, const Fetch& request) {
+  const std::optional<Object> object =
+      answering(gateway, link, [&] { return find_object(gateway, request); });
+  if (!object) return;
+  send_object(gateway, link, *object);
+  if (!request.is_take) return;
+  link.await<Commit>(do_nothing);
+  // By the lease, and not by the key, which may have passed to a newer object.
+  if (const auto has_won = answering(gateway, link, [&] { return Client::end(object->held()); }))
+    link.control().send(Verdict{*has_won});
+}
 
 }  // namespace
 
@@ -91,8 +83,7 @@ void serve_peer(Gateway& gateway, Link& link) noexcept {
     slot.emplace(gateway.figures.peers, gateway.max_transfers,
                  "links from other nodes (see --max-transfers)");
     link.open(gateway.ucx, Side::kListener, do_nothing);
-    while (link.control().await_request(kIdleLinkMs))
-      Sender(gateway, link).serve(link.control().take<Fetch>());
+    while (link.control().await_request(kIdleLinkMs)) serve(gateway, link, link.control().take<Fetch>());
   } catch (const std::exception& error) {
     ++gateway.figures.failed_transfers;
     warn(text("a transfer to {} failed: {}", peer, error.what()));
