@@ -60,7 +60,7 @@ class Pickle {
     return *this;
   }
 
-  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(bytes_)); }
+  std::string_view bytes() const { return bytes_; }
 
  private:
   void put(uint64_t value, int width) {
@@ -109,10 +109,10 @@ void write_dict(int fd, std::span<const Item> items, uint64_t zip64_from) {
   pickle.op(Pickle::kEmptyDict).op(Pickle::kMark);
   for (const Item& item : items) {
     pickle.string(item.key);
-    if (const auto* tensor = std::get_if<Tensor>(&item.value)) {
+    if (const auto* tensor = std::get_if<FileTensor>(&item.value)) {
       const std::string storage_key = std::to_string(members.size() - 1);
       add_tensor(pickle, tensor->spec, storage_key);
-      members.push_back({"archive/data/" + storage_key, {tensor->data, tensor->spec.nbytes()}});
+      members.push_back({"archive/data/" + storage_key, tensor->bytes});
     } else if (const auto* number = std::get_if<double>(&item.value)) {
       pickle.real(*number);
     } else {
@@ -121,7 +121,7 @@ void write_dict(int fd, std::span<const Item> items, uint64_t zip64_from) {
   }
   members.front().data = pickle.op(Pickle::kSetItems).op(Pickle::kStop).bytes();
   // There is no .format_version: given one, torch may work out offsets as its own writer would lay them.
-  members.push_back({"archive/version", std::as_bytes(std::span("3\n", 2))});
+  members.push_back({"archive/version", "3\n"});
   write_zip(fd, members, zip64_from);
 }
 

@@ -5,19 +5,14 @@
 #include <string>
 #include <variant>
 
+#include "files/tensor_file.hpp"
 #include "files/zip.hpp"
-#include "libshm/format/tensor_spec.hpp"
 
 namespace shmt::torchfile {
 
-struct Tensor {
-  TensorSpec spec;  // its name is not used
-  const std::byte* data;
-};
-
 struct Item {
   std::string key;
-  std::variant<std::string, double, Tensor> value;
+  std::variant<std::string, double, FileTensor> value;  // a tensor's own name is not used
 };
 
 // Texts must be UTF-8. Throws Unsupported for a type that no recipe gives.

@@ -115,7 +115,7 @@ void write_zip(int fd, std::span<const ZipMember> members, uint64_t zip64_from) 
     const Entry entry{member, offset, crc, std::max<uint64_t>(offset, size) >= zip64_from};
     std::string& header = headers.emplace_back(local_header(entry));
     pieces.push_back({header.data(), header.size()});
-    pieces.push_back({const_cast<std::byte*>(member.data.data()), size});
+    pieces.push_back({const_cast<char*>(member.data.data()), size});
     add_to_directory(entry, directory);
     offset += header.size() + size;
   }

@@ -9,7 +9,7 @@ namespace shmt::torchfile {
 
 struct ZipMember {
   std::string name;
-  std::span<const std::byte> data;
+  std::string_view data;
 };
 
 inline constexpr uint64_t kZip64From = 0xffffffff;

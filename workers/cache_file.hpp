@@ -1,10 +1,10 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "features/output.hpp"
 #include "features/recipe/recipe.hpp"
+#include "files/tensor_file.hpp"
 
 namespace shmt {
 
@@ -24,11 +24,8 @@ class CacheFile : public Output {
   void save(int fd, const FeatureKind& kind, const std::string& source_path, const std::string& meta) const;
 
  private:
-  void save_safetensors(int fd, const std::string& meta) const;
-
   int cores_;
-  std::vector<TensorSpec> specs_;
-  std::vector<std::byte*> buffers_;
+  std::vector<FileTensor> tensors_;
 };
 
 }  // namespace shmt

@@ -8,14 +8,14 @@
 #include "files/torch_file.hpp"
 
 int main(int, char** argv) {
+  using shmt::FileTensor;
   using shmt::torchfile::Item;
-  using shmt::torchfile::Tensor;
   std::array<uint8_t, 240> counting{};
   std::iota(counting.begin(), counting.end(), 0);
-  const auto* data = reinterpret_cast<const std::byte*>(counting.data());
+  const auto* data = reinterpret_cast<const char*>(counting.data());
   const std::array items{Item{"text", "caf\xc3\xa9"}, Item{"number", -0.1},
-                         Item{"bytes", Tensor{{"", SHMT_UINT8, {2, 3, 40}}, data}},
-                         Item{"scalar", Tensor{{"", SHMT_INT64, {}}, data}},
-                         Item{"empty", Tensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, data}}};
+                         Item{"bytes", FileTensor{{"", SHMT_UINT8, {2, 3, 40}}, {data, 240}}},
+                         Item{"scalar", FileTensor{{"", SHMT_INT64, {}}, {data, 8}}},
+                         Item{"empty", FileTensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, {data, 0}}}};
   shmt::torchfile::write_dict(STDOUT_FILENO, items, std::stoull(argv[1]));
 }
