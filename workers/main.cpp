@@ -1,6 +1,7 @@
 // shmtensor-worker: decodes media for shmtensord and shm-precompute, one job at a time.
 #include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -8,7 +9,6 @@
 #include <deque>
 #include <fstream>
 
-#include <unistd.h>
 #include "features/compute.hpp"
 #include "features/decoders.hpp"
 #include "files/digest.hpp"

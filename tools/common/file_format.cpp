@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include <filesystem>
-
 #include <iostream>
+
 #include "libshm/base/user_text.hpp"
 #include "tools/common/tool.hpp"
 

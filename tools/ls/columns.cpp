@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <fstream>
+#include <map>
 
 #include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"

@@ -1,7 +1,6 @@
 // What an instance holds, read from its segments. It needs no daemon and takes no lease.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 

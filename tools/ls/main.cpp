@@ -98,7 +98,7 @@ void list_once(const std::string& socket, const Listing& listing) {
   try {
     inventory = take_inventory(socket, listing.selection);
   } catch (const shmtensor::Unavailable&) {
-    if (!listing.metrics) throw;  // an alert needs its 0
+    if (!listing.metrics) throw;  // metrics report a missing daemon as up = 0
   }
   sort_rows(inventory.rows, order);
   if (listing.output.empty() &&

@@ -4,7 +4,6 @@
 
 #include "features/disk/names.hpp"
 #include "features/recipe/recipe.hpp"
-#include "libshm/base/user_text.hpp"
 #include "tools/precompute/threads.hpp"
 #include "tools/precompute/work.hpp"
 

@@ -1,11 +1,10 @@
 #include "tools/precompute/paths.hpp"
 
-#include <algorithm>
-#include <array>
-#include <filesystem>
-#include <memory>
-
 #include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
 

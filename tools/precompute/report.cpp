@@ -10,7 +10,6 @@
 #include "libshm/base/json.hpp"
 #include "libshm/base/user_text.hpp"
 #include "tools/precompute/lines.hpp"
-#include "tools/precompute/paths.hpp"
 
 namespace shmt::precompute {
 namespace {
