@@ -12,7 +12,8 @@ constexpr double kDefaultTtl = 600;
 
 Place checked_place(Client& client, uint32_t placement, int32_t device) {
   if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
-  return {static_cast<Placement>(placement), access_to(placement)->device_row(*client.session(), device)};
+  return {static_cast<Placement>(placement),
+          placement == SHMT_CUDA ? device_row(*client.session(), device) : uint8_t{0}};
 }
 
 TensorSpec checked_spec(const shmt_tensor& tensor) {

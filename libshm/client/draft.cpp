@@ -18,9 +18,8 @@ Draft::Draft(const std::shared_ptr<Session>& session, ReserveRequest request)
     Wait wait(request.wait_ns + 60 * kSecond + work_ns_for(layout_.bytes), work_ns_for(layout_.bytes));
     return session->ask(request, {.ticket = ticket_.value(), .wait = &wait});
   };
-  const Placement placement = request.place.placement;
   const bool room_is_coming =
-      placement == Placement::kCuda && request.wait_ns == 0 && cuda::has_late_releases();
+      request.place.placement == Placement::kCuda && request.wait_ns == 0 && cuda::has_late_releases();
   ReceivedReply reply = ask();
   // What the caller has released is free, as far as the caller knows.
   if (reply.header.code == SHMT_FULL && room_is_coming) {
@@ -30,7 +29,7 @@ Draft::Draft(const std::shared_ptr<Session>& session, ReserveRequest request)
   reply.throw_if_failed();
   id_ = reply.body.id;
   specs_ = std::move(request.object.contents.tensors);
-  memory_ = access_to(static_cast<uint32_t>(placement))->open_draft(ticket_, id_, key_);
+  memory_ = open_draft(ticket_, id_, key_);
 }
 
 Draft::~Draft() {

@@ -9,15 +9,10 @@ uint64_t row_bytes(shmt_dtype dtype, std::span<const int64_t> shape) {
 }
 
 Held::Held(Lease held_lease, const Entry& held_entry, const RecordView& held_record)
-    : lease(std::move(held_lease)), entry(held_entry), record(held_record) {
-  const bool known_kind =
-      entry.kind == Kind::kTensors || (entry.kind <= Kind::kQueue && entry.placement == Placement::kPool);
-  const PlacementAccess* access = access_to(static_cast<uint32_t>(entry.placement));
-  if (!known_kind || access == nullptr) {
-    fail(SHMT_UNSUPPORTED, "object {} is of a kind that only a newer shmtensor knows", quote(record.key()));
-  }
-  memory = access->open_object(session(), id(), record);
-}
+    : lease(std::move(held_lease)),
+      entry(held_entry),
+      record(held_record),
+      memory(open_object(session(), id(), record)) {}
 
 Held::Held(Lease mark, const Entry& queue, const RecordView& held_record,
            std::unique_ptr<const ReadAccess> message)

@@ -58,33 +58,24 @@ class CudaDraft : public WriteAccess {
   std::unique_ptr<cuda::Use> use_;
 };
 
-class CudaAccess final : public PlacementAccess {
- public:
-  uint8_t device_row(Session& session, int ordinal) const override {
-    // A daemon that is starting has not listed its pools yet. Once it answers, it has.
-    if (!session.cuda().find_pool(ordinal)) {
-      const cuda::Uuid uuid = cuda::device_uuid(ordinal);
-      Wait wait(kForever);
-      session.call(DevicePoolRequest{{uuid.begin(), uuid.end()}}, {.wait = &wait, .slow = true});
-    }
-    return session.cuda().pool_on(ordinal);
-  }
-
-  std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
-                                          const RecordView& record) const override {
-    return std::make_unique<CudaObject>(session, session.registry().entry(id), record.key());
-  }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id,
-                                          std::string_view key) const override {
-    return std::make_unique<CudaDraft>(ticket.session(), ticket.session().registry().entry(id), key);
-  }
-};
-
 }  // namespace
 
-const PlacementAccess& cuda_access() {
-  static const CudaAccess access;
-  return access;
+uint8_t device_row(Session& session, int ordinal) {
+  // A daemon that is starting has not listed its pools yet. Once it answers, it has.
+  if (!session.cuda().find_pool(ordinal)) {
+    const cuda::Uuid uuid = cuda::device_uuid(ordinal);
+    Wait wait(kForever);
+    session.call(DevicePoolRequest{{uuid.begin(), uuid.end()}}, {.wait = &wait, .slow = true});
+  }
+  return session.cuda().pool_on(ordinal);
+}
+
+std::unique_ptr<ReadAccess> open_cuda_object(Session& session, const Entry& entry, std::string_view key) {
+  return std::make_unique<CudaObject>(session, entry, key);
+}
+
+std::unique_ptr<WriteAccess> open_cuda_draft(Session& session, const Entry& entry, std::string_view key) {
+  return std::make_unique<CudaDraft>(session, entry, key);
 }
 
 }  // namespace shmt

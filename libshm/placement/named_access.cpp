@@ -74,22 +74,14 @@ class NamedDraft : public WriteAccess {
   std::map<size_t, ExportedMapping> exported_;
 };
 
-class NamedAccess final : public PlacementAccess {
- public:
-  std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
-                                          const RecordView& record) const override {
-    return std::make_unique<NamedObject>(session, id, record);
-  }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view) const override {
-    return std::make_unique<NamedDraft>(ticket, id);
-  }
-};
-
 }  // namespace
 
-const PlacementAccess& named_access() {
-  static const NamedAccess access;
-  return access;
+std::unique_ptr<ReadAccess> open_named_object(Session& session, uint64_t id, const RecordView& record) {
+  return std::make_unique<NamedObject>(session, id, record);
+}
+
+std::unique_ptr<WriteAccess> open_named_draft(const Lease& ticket, uint64_t id) {
+  return std::make_unique<NamedDraft>(ticket, id);
 }
 
 }  // namespace shmt

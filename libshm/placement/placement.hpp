@@ -55,20 +55,6 @@ class WriteAccess {
   virtual void keep_while_busy(Lease& /*ticket*/) noexcept {}
 };
 
-class PlacementAccess {
- public:
-  // The row of the registry's device table for this process's device. Throws Unsupported if it has no pool.
-  virtual uint8_t device_row(Session& /*session*/, int /*ordinal*/) const { return 0; }
-  virtual std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id,
-                                                  const RecordView& record) const = 0;
-  // `ticket` is the writer's, and outlives the result.
-  virtual std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id,
-                                                  std::string_view key) const = 0;
-
- protected:
-  ~PlacementAccess() = default;  // trivial, because other threads may use a client during exit
-};
-
 // Objects that lie at an offset in the pool.
 class PoolObject : public ReadAccess {
  public:
@@ -89,14 +75,17 @@ class PoolObject : public ReadAccess {
 
 void write_to_pool(Session& session, uint64_t offset, const cuda::Buffer& source);
 
-const PlacementAccess& pool_access();
-const PlacementAccess& named_access();
-const PlacementAccess& cuda_access();
+// For an entry that is leased. Throws Unsupported for a placement that this release does not know.
+std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id, const RecordView& record);
+std::unique_ptr<ReadAccess> open_named_object(Session& session, uint64_t id, const RecordView& record);
+std::unique_ptr<ReadAccess> open_cuda_object(Session& session, const Entry& entry, std::string_view key);
 
-// Null for a placement that this release does not know.
-inline const PlacementAccess* access_to(uint32_t placement) {
-  constexpr std::array kAll{pool_access, named_access, cuda_access};
-  return placement < kAll.size() ? &kAll[placement]() : nullptr;
-}
+// `ticket` is the writer's, and outlives the result.
+std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view key);
+std::unique_ptr<WriteAccess> open_named_draft(const Lease& ticket, uint64_t id);
+std::unique_ptr<WriteAccess> open_cuda_draft(Session& session, const Entry& entry, std::string_view key);
+
+// The row of the registry's device table for this process's device. Throws Unsupported if it has no pool.
+uint8_t device_row(Session& session, int ordinal);
 
 }  // namespace shmt

@@ -1,4 +1,6 @@
-// The `pool` placement: slices of the one large segment, which the session has mapped.
+// The `pool` placement, which is slices of the one segment that the session has mapped; and the way to the
+// others.
+#include "libshm/base/user_text.hpp"
 #include "libshm/placement/bulk_copy.hpp"
 #include "libshm/placement/placement.hpp"
 #include "libshm/session/session.hpp"
@@ -35,17 +37,6 @@ class PoolDraft : public WriteAccess {
   std::optional<ExportedMapping> exported_;
 };
 
-class PoolAccess final : public PlacementAccess {
- public:
-  std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id, const RecordView&) const override {
-    const Entry& entry = session.registry().entry(id);
-    return std::make_unique<PoolObject>(session, entry.offset, entry.bytes);
-  }
-  std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view) const override {
-    return std::make_unique<PoolDraft>(ticket, id, ticket.session().registry().entry(id));
-  }
-};
-
 }  // namespace
 
 void PoolObject::locate(uint64_t offset, uint64_t bytes) {
@@ -76,9 +67,21 @@ void write_to_pool(Session& session, uint64_t offset, const cuda::Buffer& source
   }
 }
 
-const PlacementAccess& pool_access() {
-  static const PoolAccess access;
-  return access;
+std::unique_ptr<ReadAccess> open_object(Session& session, uint64_t id, const RecordView& record) {
+  const Entry& entry = session.registry().entry(id);
+  if (entry.placement == Placement::kPool && entry.kind <= Kind::kQueue)
+    return std::make_unique<PoolObject>(session, entry.offset, entry.bytes);
+  if (entry.kind != Kind::kTensors || entry.placement > Placement::kCuda)
+    fail(SHMT_UNSUPPORTED, "object {} is of a kind that only a newer shmtensor knows", quote(record.key()));
+  return entry.placement == Placement::kNamed ? open_named_object(session, id, record)
+                                              : open_cuda_object(session, entry, record.key());
+}
+
+std::unique_ptr<WriteAccess> open_draft(const Lease& ticket, uint64_t id, std::string_view key) {
+  const Entry& entry = ticket.session().registry().entry(id);
+  if (entry.placement == Placement::kPool) return std::make_unique<PoolDraft>(ticket, id, entry);
+  return entry.placement == Placement::kNamed ? open_named_draft(ticket, id)
+                                              : open_cuda_draft(ticket.session(), entry, key);
 }
 
 }  // namespace shmt

@@ -15,7 +15,6 @@ from . import _native
 
 _T = TypeVar("_T")
 _IDLE_SECONDS = 1.0  # after which a thread ends
-_NEVER = 1e9  # seconds
 
 
 class _Outcome(asyncio.Future[Any]):
@@ -76,16 +75,21 @@ class Threads:
                 self._idle.pop().put(None)
 
     async def run(
-        self, call: Callable[[], _T], undo: Callable[[_T], object] | None, cancellation: _native.Cancellation
+        self,
+        call: Callable[[], _T],
+        undo: Callable[[_T], object] | None,
+        cancellation: _native.Cancellation,
+        limit: float,
     ) -> _T:
         """If the task is cancelled, the call is stopped. If it is too late, `undo` takes back the result.
 
         A call that others can see has no `undo`. It then returns, and the task's next await is cancelled.
+        After `limit` seconds the call is stopped too, and raises its own error.
         """
         outcome = self._start(call, cancellation)
-        # This timer keeps the task alive, and the thread does not. So a task whose loop was closed under it
-        # is collected, which stops the call.
-        keeper = outcome.get_loop().call_later(_NEVER, outcome.done)
+        # This timer also keeps the task alive, which the thread does not. So a task whose loop was closed
+        # under it is collected, which stops the call.
+        keeper = outcome.get_loop().call_later(limit, outcome.cancel)
         try:
             return cast("_T", await outcome)
         except asyncio.CancelledError:

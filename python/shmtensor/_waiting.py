@@ -17,6 +17,7 @@ from ._watching import Start, watch
 
 _T = TypeVar("_T")
 _GRACE = 0.25  # seconds that a call's last try may queue for a thread after its timeout
+_ANSWER_TIME = 0.5  # seconds that the daemon gets for its answer after a timeout, as in the library
 _LONGEST_TIMER = 1e9
 
 
@@ -90,7 +91,10 @@ class Waits:
 
         async def run(timeout: float | None) -> _T:
             check()
-            return await self._run(lambda: call(timeout), undo, lane, arrival)
+            # The library bounds only a call that is given a timeout.
+            is_unbounded = deadline.timeout and (not timeout or kind is _lanes.SHORT)
+            limit = deadline.left() + _ANSWER_TIME if is_unbounded else _LONGEST_TIMER
+            return await self._run(lambda: call(timeout), undo, lane, arrival, min(limit, _LONGEST_TIMER))
 
         try:
             with lane.waits.claim() as place:
@@ -115,7 +119,12 @@ class Waits:
             raise
 
     async def _run(
-        self, call: Callable[[], _T], undo: Callable[[_T], object] | None, lane: _lanes.Lane, arrival: float
+        self,
+        call: Callable[[], _T],
+        undo: Callable[[_T], object] | None,
+        lane: _lanes.Lane,
+        arrival: float,
+        limit: float,
     ) -> _T:
         # The calls that were queued fail with the one that met the silence, or each would sit it out in turn.
         if lane.silence[0] > arrival:
@@ -123,7 +132,7 @@ class Waits:
         cancellation, start = _native.Cancellation(), time.monotonic()
         try:
             with self._stopped_by(cancellation.request):
-                return await self._threads.run(call, undo, cancellation)
+                return await self._threads.run(call, undo, cancellation, limit)
         except Unavailable as error:
             is_the_hubs = error.__cause__ is not None
             if time.monotonic() - start >= self._daemon_timeout and not is_the_hubs:
@@ -132,6 +141,9 @@ class Waits:
         except Error as error:
             if type(error) is Error:  # what an interrupted wait raises
                 self._check_open()
+                raise Unavailable(
+                    "no answer came within the timeout (the daemon is stopped or busy)"
+                ) from None
             raise
 
     def _check_open(self) -> None:

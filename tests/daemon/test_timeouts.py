@@ -1,5 +1,6 @@
 """A timeout bounds its whole call. Each call here would otherwise wait for ten minutes, or for good."""
 
+import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +36,19 @@ def test_a_call_gives_up_on_a_daemon_that_is_away_and_has_not_happened(daemon, d
         assert isinstance(error, shmtensor.Unavailable) and "within the timeout" in str(error), name
     if daemon_is == "dead":
         daemon.start()
+    assert client.stats()["drafts"] == 0 and client.list() == ["there"]
+
+
+def test_a_coroutine_gives_up_on_a_stopped_daemon_too(daemon, client):
+    async def main():
+        async with shmtensor.AsyncClient(daemon.socket, daemon_timeout=600) as waiting:
+            with daemon.paused():
+                calls = [call(waiting) for call in CALLS.values() for _ in range(4)]  # more than have threads
+                return await asyncio.gather(*calls, return_exceptions=True)
+
+    client.put("there", np.zeros(4))
+    errors = asyncio.run(main())
+    assert all(isinstance(error, shmtensor.Unavailable | shmtensor.Full) for error in errors), errors
     assert client.stats()["drafts"] == 0 and client.list() == ["there"]
 
 

@@ -6,7 +6,18 @@ from support.paths import ROOT
 
 LIBRARIES = ["libshm/base", "libshm/format", "libshm/wire", "libshm", "files", "features", "workers"]
 PROGRAMS = ["daemon", "gateway", "tools", "python"]
-DAEMON = ["loop", "registry", "placement", "store", "disk", "sockets", "objects", "devices", "features", "server"]
+DAEMON = [
+    "loop",
+    "registry",
+    "placement",
+    "store",
+    "disk",
+    "sockets",
+    "objects",
+    "devices",
+    "features",
+    "server",
+]
 
 
 def layer_of(path):

@@ -28,10 +28,14 @@ def transitions_header():
 
 def verify(folder, model, *options):
     (folder / "transitions.h").write_text(transitions_header())
-    subprocess.run(["spin", f"-E-I{folder}", *options, "-a", model], cwd=folder, check=True, capture_output=True)
+    subprocess.run(
+        ["spin", f"-E-I{folder}", *options, "-a", model], cwd=folder, check=True, capture_output=True
+    )
     # -E: the processes may come to rest anywhere; the assertions are what is checked.
     subprocess.run(["cc", "-w", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
-    return subprocess.run(["./pan", "-E", "-w20", "-m100000"], cwd=folder, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["./pan", "-E", "-w20", "-m100000"], cwd=folder, capture_output=True, text=True
+    ).stdout
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.stem)
