@@ -2,11 +2,11 @@
 
 #include <soxr.h>
 
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "features/audio/track.hpp"
+#include "libshm/base/owned.hpp"
 
 namespace shmt::audio {
 
@@ -23,16 +23,12 @@ class Resampler {
   void finish(std::span<Track> out);
 
  private:
-  struct Delete {
-    void operator()(soxr_t handle) const { soxr_delete(handle); }
-  };
-
   void process(const float* const* in, int64_t frames, std::span<Track> out);
 
   int rate_;
   int64_t frames_fed_ = 0;
   std::vector<Track> inputs_;
-  std::unique_ptr<soxr, Delete> handle_;
+  Owned<soxr, soxr_delete> handle_;
 };
 
 // How many samples at 16 kHz stand for `frames` at `rate`.

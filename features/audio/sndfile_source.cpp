@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "features/audio/source.hpp"
+#include "libshm/base/owned.hpp"
 
 namespace shmt::audio {
 namespace {
@@ -58,10 +59,6 @@ class SndfileSource : public Source {
   }
 
  private:
-  struct Close {
-    void operator()(SNDFILE* handle) const { sf_close(handle); }
-  };
-
   int container() const { return info_.format & SF_FORMAT_TYPEMASK; }
   int encoding() const { return info_.format & SF_FORMAT_SUBMASK; }
 
@@ -96,7 +93,7 @@ class SndfileSource : public Source {
   int64_t offset_ = 0;    // bytes
   int64_t position_ = 0;  // frames
   SF_INFO info_{};
-  std::unique_ptr<SNDFILE, Close> handle_;
+  Owned<SNDFILE, sf_close> handle_;
 };
 
 }  // namespace

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
 #include <new>
 #include <span>
+
+#include "libshm/base/owned.hpp"
 
 namespace shmt::audio {
 
@@ -32,11 +33,7 @@ class Track {
   void resize(int64_t size) { size_ = size; }
 
  private:
-  struct Free {
-    void operator()(float* data) const { std::free(data); }
-  };
-
-  std::unique_ptr<float, Free> data_;
+  Owned<float, std::free> data_;
   int64_t size_ = 0;
   int64_t capacity_ = 0;
 };

@@ -7,22 +7,20 @@ extern "C" {
 #include <libavutil/avstring.h>
 }
 
-#include <memory>
 #include <new>
+
+#include "libshm/base/owned.hpp"
 
 namespace shmt::ffmpeg {
 
 // Most of FFmpeg's destructors take the pointer's address.
-template <auto Free>
-struct FreeByAddress {
-  template <typename T>
-  void operator()(T* handle) const {
-    Free(&handle);
-  }
-};
+template <typename T, auto kFree>
+void free_by_address(T* handle) {
+  kFree(&handle);
+}
 
-template <typename T, auto Free>
-using Owned = std::unique_ptr<T, FreeByAddress<Free>>;
+template <typename T, auto kFree>
+using Owned = shmt::Owned<T, free_by_address<T, kFree>>;
 
 using CodecParameters = Owned<AVCodecParameters, avcodec_parameters_free>;
 using Decoder = Owned<AVCodecContext, avcodec_free_context>;

@@ -60,7 +60,7 @@ int64_t end_of_id3_tags(int fd) {
 
 }  // namespace
 
-void Input::FreeIo::operator()(AVIOContext* io) const {
+void Input::free_io(AVIOContext* io) {
   av_free(io->buffer);
   avio_context_free(&io);
 }

@@ -39,10 +39,7 @@ class Input {
   const std::optional<std::string>& damage() const { return damage_; }
 
  private:
-  struct FreeIo {
-    void operator()(AVIOContext* io) const;
-  };
-
+  static void free_io(AVIOContext* io);
   static int read_bytes(void* self, uint8_t* buffer, int size);
   static int64_t seek_bytes(void* self, int64_t offset, int whence);
   void read_from(int64_t offset);
@@ -61,7 +58,7 @@ class Input {
   int packets_listed_ = 0;
   std::optional<AVIndexEntry> unwanted_payload_;
   std::optional<std::string> damage_;
-  std::unique_ptr<AVIOContext, FreeIo> io_;
+  shmt::Owned<AVIOContext, free_io> io_;
   Owned<AVFormatContext, avformat_close_input> format_;
 };
 

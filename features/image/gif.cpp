@@ -34,9 +34,7 @@ class GifDecoder : public WholeDecoder {
   }
 
  private:
-  struct Close {
-    void operator()(GifFileType* gif) const { DGifCloseFile(gif, nullptr); }
-  };
+  static void close(GifFileType* gif) { DGifCloseFile(gif, nullptr); }
 
   static const char* text_of(int error) {
     return GifErrorString(error) != nullptr ? GifErrorString(error) : "it cannot be read";
@@ -92,7 +90,7 @@ class GifDecoder : public WholeDecoder {
   }
 
   Bytes rest_;
-  std::unique_ptr<GifFileType, Close> gif_;
+  Owned<GifFileType, close> gif_;
   int transparent_ = NO_TRANSPARENT_COLOR;
   std::vector<uint8_t> indices_;
 };

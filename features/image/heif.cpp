@@ -26,13 +26,6 @@ class HeifDecoder : public WholeDecoder {
   }
 
  private:
-  template <auto kFree>
-  struct Free {
-    void operator()(auto* handle) const { kFree(handle); }
-  };
-  template <typename T, auto kFree>
-  using Owned = std::unique_ptr<T, Free<kFree>>;
-
   void check(const heif_error& error) const {
     if (error.code == heif_error_Unsupported_feature || error.code == heif_error_Unsupported_filetype)
       fail(SHMT_BAD_MEDIA, "the installed libheif cannot read this {} image: {}", about.format,

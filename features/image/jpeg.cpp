@@ -13,15 +13,11 @@ namespace {
 
 class JpegDecoder : public Decoder {
  public:
-  JpegDecoder() : Decoder("jpeg") {
+  explicit JpegDecoder(Bytes file) : Decoder("jpeg") {
     info_.err = jpeg_std_error(&errors_);
     errors_.error_exit = on_error;
     errors_.emit_message = on_message;
     info_.client_data = this;
-  }
-  ~JpegDecoder() override { jpeg_destroy_decompress(&info_); }
-
-  void read_header(Bytes file) {
     guarded([&] {
       jpeg_create_decompress(&info_);
       jpeg_mem_src(&info_, file.data(), file.size());
@@ -106,6 +102,7 @@ class JpegDecoder : public Decoder {
 
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  Owned<jpeg_decompress_struct, jpeg_destroy_decompress> info_owner_{&info_};
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
   bool has_ended_ = false;
@@ -114,10 +111,6 @@ class JpegDecoder : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> open_jpeg(Bytes file, Background) {
-  auto decoder = std::make_unique<JpegDecoder>();
-  decoder->read_header(file);
-  return decoder;
-}
+std::unique_ptr<Decoder> open_jpeg(Bytes file, Background) { return std::make_unique<JpegDecoder>(file); }
 
 }  // namespace shmt::image

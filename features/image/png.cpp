@@ -28,8 +28,8 @@ constexpr std::array<Pass, 7> kAdam7{
 
 // How many bytes came out, or nothing if the stream is broken or `out` is too small.
 std::optional<size_t> inflate_into(Bytes stream, std::span<uint8_t> out) {
-  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
-      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  const Owned<libdeflate_decompressor, libdeflate_free_decompressor> inflater(
+      libdeflate_alloc_decompressor());
   if (!inflater) throw std::bad_alloc();
   size_t used = 0, bytes = 0;
   const auto result = libdeflate_zlib_decompress_ex(inflater.get(), stream.data(), stream.size(), out.data(),

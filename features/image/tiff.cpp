@@ -7,6 +7,7 @@
 
 #include "features/image/samples.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/base/owned.hpp"
 #include "libshm/base/units.hpp"
 
 namespace shmt::image {
@@ -42,10 +43,6 @@ class TiffDecoder : public WholeDecoder {
   }
 
  private:
-  struct Close {
-    void operator()(TIFF* tiff) const { TIFFClose(tiff); }
-  };
-
   static tmsize_t read_bytes(thandle_t handle, void* out, tmsize_t wanted) {
     auto& self = *static_cast<TiffDecoder*>(handle);
     const Bytes rest = self.file_.subspan(std::min<uint64_t>(self.offset_, self.file_.size()));
@@ -185,7 +182,7 @@ class TiffDecoder : public WholeDecoder {
 
   Bytes file_;
   uint64_t offset_ = 0;
-  std::unique_ptr<TIFF, Close> tiff_;
+  Owned<TIFF, TIFFClose> tiff_;
   bool is_planar_ = false;
   bool is_converted_by_libtiff_ = false;  // YCbCr and rarer kinds
   std::vector<uint8_t> pixels_;

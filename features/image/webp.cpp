@@ -12,7 +12,7 @@ class WebpDecoder : public WholeDecoder {
  public:
   WebpDecoder(Bytes file, Background background) : WholeDecoder("webp", background) {
     const WebPData data{file.data(), file.size()};
-    const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> demuxer(WebPDemux(&data), WebPDemuxDelete);
+    const Owned<WebPDemuxer, WebPDemuxDelete> demuxer(WebPDemux(&data));
     if (!demuxer || WebPDemuxGetFrame(demuxer.get(), 1, &frame_) == 0)
       fail_damaged("its chunks are incomplete");
     set_size(WebPDemuxGetI(demuxer.get(), WEBP_FF_CANVAS_HEIGHT),

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
 
 #include "features/size.hpp"
+#include "libshm/base/owned.hpp"
 
 namespace shmt {
 
@@ -26,11 +26,7 @@ class PixelBuffer {
   uint8_t* data() const { return data_.get(); }
 
  private:
-  struct Free {
-    void operator()(uint8_t* data) const { std::free(data); }
-  };
-
-  std::unique_ptr<uint8_t, Free> data_;
+  Owned<uint8_t, std::free> data_;
 };
 
 // An RgbImage with its memory.

@@ -3,7 +3,6 @@
 extern "C" {
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
-#include <libswscale/swscale.h>
 }
 
 #include "features/ffmpeg/error_log.hpp"
@@ -27,8 +26,6 @@ void reshape(AVFrame& frame, int format, Size size) {
 }
 
 }  // namespace
-
-void RgbConverter::FreeScaler::operator()(SwsContext* scaler) const { sws_freeContext(scaler); }
 
 // Turning comes first where it can, because swscale treats the rows and the columns of chroma differently.
 const AVFrame& RgbConverter::convert(const AVFrame& frame) {

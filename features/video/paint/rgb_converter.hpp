@@ -1,11 +1,12 @@
 #pragma once
 
-#include <memory>
+extern "C" {
+#include <libswscale/swscale.h>
+}
 
 #include "features/ffmpeg/handles.hpp"
 #include "features/video/scan/orientation.hpp"
-
-struct SwsContext;
+#include "libshm/base/owned.hpp"
 
 namespace shmt::video {
 
@@ -18,10 +19,6 @@ class RgbConverter {
   const AVFrame& convert(const AVFrame& frame);
 
  private:
-  struct FreeScaler {
-    void operator()(SwsContext* scaler) const;
-  };
-
   struct Conversion {
     Size from;
     Size to;
@@ -39,7 +36,7 @@ class RgbConverter {
   Orientation orientation_;
   Size upright_;
   Conversion prepared_;
-  std::unique_ptr<SwsContext, FreeScaler> scaler_;
+  Owned<SwsContext, sws_freeContext> scaler_;
   ffmpeg::Frame turned_ = ffmpeg::make_frame();
   ffmpeg::Frame rgb_ = ffmpeg::make_frame();
 };

@@ -2,11 +2,11 @@
 // the pictures themselves.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "features/video/headers/bitstream.hpp"
 #include "features/video/scan/source.hpp"
+#include "libshm/base/owned.hpp"
 
 namespace shmt::video {
 
@@ -28,17 +28,13 @@ class AviOrder {
   CodedPicture place(const AVPacket& packet, Bitstream& bitstream);
 
  private:
-  struct CloseParser {
-    void operator()(AVCodecParserContext* parser) const { av_parser_close(parser); }
-  };
-
   bool is_whole_chunk(const AVPacket& packet) const;
   int64_t place_h264(const AVPacket& packet, const PacketTraits& traits);
   std::optional<CodedPicture> unpack_mpeg4(const AVPacket& packet, CodedPicture first, Bitstream& bitstream);
   int64_t place_mpeg4(const PacketTraits& traits);
 
   int fd_;
-  std::unique_ptr<AVCodecParserContext, CloseParser> parser_;  // for H.264
+  Owned<AVCodecParserContext, av_parser_close> parser_;  // for H.264
   ffmpeg::Decoder parser_context_;
   int64_t periods_ = 0;                  // IDR pictures of H.264; reference pictures of MPEG-4
   int64_t b_pictures_ = 0;               // since the last of those
