@@ -49,7 +49,7 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.
 add_library(shmt_features STATIC
-  audio/audio.cpp compute.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
+  audio/audio.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE
   PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 

@@ -1,12 +1,10 @@
-#include "features/audio/audio.hpp"
-
 #include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "features/audio/clip.hpp"
 #include "features/audio/log_mel.hpp"
-#include "features/audio/waveform.hpp"
-#include "features/rounded_seconds.hpp"
+#include "features/audio/samples.hpp"
+#include "features/compute.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt {

@@ -30,4 +30,7 @@ bool draw_channel(const Block& block, std::optional<int> channel, float* out);
 // Copies finite samples as float32, float16 or bfloat16.
 void store_samples(std::span<const float> samples, shmt_dtype dtype, std::byte* out);
 
+// Stores the samples with a mean of 0 and a variance of 1, as transformers' Wav2Vec2FeatureExtractor does.
+void store_normalized(std::span<const float> samples, shmt_dtype dtype, std::byte* out);
+
 }  // namespace shmt::audio

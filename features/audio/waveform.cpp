@@ -1,5 +1,3 @@
-#include "features/audio/waveform.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,8 +1,7 @@
-#include "features/image/image.hpp"
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "features/compute.hpp"
 #include "features/image/tiling.hpp"
 #include "features/pixels/patches.hpp"
 #include "libshm/base/system.hpp"

@@ -1,12 +1,9 @@
-#include "features/probe/probe.hpp"
-
 #include <nlohmann/json.hpp>
 
+#include "features/compute.hpp"
 #include "features/ffmpeg/tracks.hpp"
 #include "features/ffmpeg/versions.hpp"
-#include "features/rounded_seconds.hpp"
-#include "features/video/decode/in_order.hpp"
-#include "features/video/decode/skipping.hpp"
+#include "features/video/decode/job.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt {

@@ -1,5 +1,4 @@
-#include "features/recipe/image_processors.hpp"
-
+#include "features/recipe/image_recipe.hpp"
 #include "features/recipe/model_settings.hpp"
 
 namespace shmt {

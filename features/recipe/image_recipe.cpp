@@ -1,6 +1,5 @@
 #include "features/recipe/image_recipe.hpp"
 
-#include "features/recipe/image_processors.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt {

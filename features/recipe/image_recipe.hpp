@@ -64,4 +64,7 @@ struct ImageRecipe {
 
 ImageRecipe parse_image_recipe(Options& options);
 
+// What the image processor with these settings does. Options with the names of its settings replace them.
+ImageRecipe read_image_processor(std::string_view settings, Options& options);
+
 }  // namespace shmt

@@ -1,6 +1,5 @@
-#include "features/recipe/video_processors.hpp"
-
 #include "features/recipe/model_settings.hpp"
+#include "features/recipe/video_recipe.hpp"
 
 namespace shmt {
 namespace {

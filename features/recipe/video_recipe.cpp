@@ -8,7 +8,6 @@
 #include <string_view>
 #include <tuple>
 
-#include "features/recipe/video_processors.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/tensor_spec.hpp"

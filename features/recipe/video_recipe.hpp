@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-
 #include <vector>
+
 #include "features/recipe/image_recipe.hpp"
 #include "features/recipe/options.hpp"
 #include "features/size.hpp"
@@ -66,5 +66,9 @@ inline int64_t least_pixel_budget(int64_t min_pixels) {
 }
 
 VideoRecipe parse_video_recipe(Options& options);
+
+// Fills in the number of frames, their size and their patches, as the video processor with these settings has
+// them. The options for those replace its settings.
+void read_video_processor(std::string_view settings, Options& options, VideoRecipe& recipe);
 
 }  // namespace shmt

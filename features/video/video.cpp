@@ -1,11 +1,13 @@
-#include "features/video/video.hpp"
-
+// A video's way to tensors, by folder. Each builds on those before it:
+//   headers/   what a packet's first bytes say about its picture
+//   scan/      the stream's packets and the time of each frame, found without decoding
+//   sampling/  which frames to take, and at which size
+//   paint/     from a decoded frame to its place in the result
+//   decode/    the ways to get those frames: skipping what is not needed, in order, or from a list of images
 #include <nlohmann/json.hpp>
 
-#include "features/rounded_seconds.hpp"
-#include "features/video/decode/image_list.hpp"
-#include "features/video/decode/in_order.hpp"
-#include "features/video/decode/skipping.hpp"
+#include "features/compute.hpp"
+#include "features/video/decode/job.hpp"
 #include "libshm/format/limits.hpp"
 
 namespace shmt {

@@ -1,5 +1,5 @@
 // What the tests in Python cannot see, because each of their computations has a process to itself.
-#include "features/audio/audio.hpp"
+#include "features/compute.hpp"
 
 #include <doctest/doctest.h>
 #include <sys/mman.h>

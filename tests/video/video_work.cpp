@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <fstream>
 
+#include "features/compute.hpp"
 #include "features/ffmpeg/handles.hpp"
-#include "features/video/video.hpp"
 #include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
 

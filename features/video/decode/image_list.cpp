@@ -1,8 +1,8 @@
-#include "features/video/decode/image_list.hpp"
-
+// A list of images as a video.
 #include <algorithm>
 
 #include "features/image/decoder.hpp"
+#include "features/video/decode/job.hpp"
 #include "features/video/paint/painter.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"

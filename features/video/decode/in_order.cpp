@@ -1,9 +1,8 @@
-#include "features/video/decode/in_order.hpp"
-
 #include <algorithm>
 
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
+#include "features/video/decode/job.hpp"
 #include "features/video/headers/bitstream.hpp"
 #include "features/video/limits.hpp"
 #include "features/video/paint/painter.hpp"

@@ -1,6 +1,8 @@
-// What both ways of decoding start from, and what they report.
+// The ways to get a video's frames: what they start from, and what they report.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,5 +33,24 @@ struct Report {
   Orientation orientation;
   std::vector<std::string> warnings;
 };
+
+// Decodes every packet from front to back, and numbers the frames as they come out. This defines the result,
+// and works for any stream. Throws BadMedia if no frame decodes.
+Report decode_in_order(const Job& job);
+
+// The same pass, with nothing painted.
+Survey survey_in_order(int fd, const Timeline& timeline);
+
+// Decodes only what the sampled frames depend on, keyframe intervals side by side. Gives nullopt if the
+// timeline is not trusted, or if the stream turns out to contradict it.
+std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> source);
+
+// Decodes one frame, and gives nullopt as above. In both, `source` may be null.
+std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::unique_ptr<Source> source);
+
+bool is_image_list(int fd);
+// The images are taken to follow each other at the recipe's rate, so all are used unless it limits their
+// number. The report has their clock.
+Report paint_image_list(int fd, const VideoRecipe& recipe, Output& output);
 
 }  // namespace shmt::video

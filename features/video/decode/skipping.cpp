@@ -1,10 +1,9 @@
-#include "features/video/decode/skipping.hpp"
-
 #include <algorithm>
 #include <atomic>
 #include <future>
 #include <system_error>
 
+#include "features/video/decode/job.hpp"
 #include "features/video/decode/run_decoder.hpp"
 #include "features/video/paint/painter.hpp"
 #include "features/video/sampling/shift.hpp"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 #include <span>
-
 #include <utility>
 #include <vector>
+
 #include "features/output.hpp"
 #include "features/pixels/patches.hpp"
 #include "features/video/sampling/sampling.hpp"

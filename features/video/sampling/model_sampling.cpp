@@ -1,10 +1,10 @@
-#include "features/video/sampling/model_sampling.hpp"
-
+// The frames and the size that transformers' video processors choose.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "features/pixels/sizing.hpp"
+#include "features/video/sampling/sampling.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
 

@@ -5,7 +5,6 @@
 
 #include "features/pixels/sizing.hpp"
 #include "features/video/limits.hpp"
-#include "features/video/sampling/model_sampling.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt::video {

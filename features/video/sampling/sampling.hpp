@@ -24,4 +24,8 @@ Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock);
 // Throws BadMedia for an aspect ratio over the limit.
 Size output_size(const VideoRecipe& recipe, Size source, int64_t frames);
 
+// As sample_frames() and output_size(), for a recipe with a processor's rules.
+Sampling sample_as_processor(const VideoRecipe& recipe, const FrameClock& clock, FrameClock::Range range);
+Size size_as_processor(const VideoRecipe& recipe, Size source, int64_t frames);
+
 }  // namespace shmt::video

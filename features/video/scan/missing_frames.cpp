@@ -1,7 +1,6 @@
-#include "features/video/scan/missing_frames.hpp"
-
 #include <algorithm>
 
+#include "features/video/scan/source.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt::video {

@@ -8,7 +8,7 @@
 #include "features/video/headers/bitstream.hpp"
 #include "features/video/limits.hpp"
 #include "features/video/scan/avi_order.hpp"
-#include "features/video/scan/missing_frames.hpp"
+#include "features/video/scan/source.hpp"
 #include "features/video/scan/timing.hpp"
 #include "libshm/base/error.hpp"
 
