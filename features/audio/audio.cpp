@@ -99,7 +99,7 @@ std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Outpu
 }  // namespace
 
 std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output) {
-  audio::FileBytes bytes(file.fd);
+  FileBytes bytes(file.fd);
   audio::Framing framing = audio::inspect_framing(bytes);
   if (recipe.track > 0) framing.suits_sndfile = false;  // libsndfile's formats have only one track
   try {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "features/audio/file_bytes.hpp"
+#include "features/file_bytes.hpp"
 
 namespace shmt::audio {
 

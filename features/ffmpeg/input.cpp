@@ -4,10 +4,6 @@ extern "C" {
 #include <libavutil/opt.h>
 }
 
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <span>
@@ -42,12 +38,12 @@ void forbid_nested_opens(AVFormatContext& format) {
 }
 
 // Where the ID3v2 tags at the start of the file end.
-int64_t end_of_id3_tags(int fd) {
+int64_t end_of_id3_tags(FileBytes& file) {
   constexpr int kMaxTags = 16;
   std::array<uint8_t, 10> header{};
   int64_t end = 0;
   for (int tags = 0; tags < kMaxTags; ++tags) {
-    if (pread(fd, header.data(), header.size(), end) != std::ssize(header) ||
+    if (file.read(end, header.data(), header.size()) != std::ssize(header) ||
         std::memcmp(header.data(), "ID3", 3) != 0)
       break;
     int64_t size = 0;
@@ -65,11 +61,8 @@ void Input::free_io(AVIOContext* io) {
   avio_context_free(&io);
 }
 
-Input::Input(int fd) : fd_(fd) {
-  struct stat status {};
-  if (fstat(fd, &status) != 0) fail_errno("cannot read the file");
-  size_ = status.st_size;
-  if (size_ == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
+Input::Input(int fd) : file_(fd) {
+  if (file_.size() == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
 
   const ErrorLog log;
   const AVInputFormat& container = detect_format();
@@ -81,7 +74,7 @@ Input::Input(int fd) : fd_(fd) {
   AVFormatContext* opened = format_.release();  // a failed open frees it
   const int code = avformat_open_input(&opened, "", &container, nullptr);
   format_.reset(opened);
-  throw_if_unreadable();
+  file_.throw_if_unreadable();
   if (code < 0) {
     fail(SHMT_BAD_MEDIA, "the file is damaged or is not media: as {}, {}", container.name,
          log.first().value_or(error_text(code)));
@@ -100,20 +93,18 @@ const AVInputFormat* Input::recognise_from(int64_t offset) {
   read_from(offset);
   const AVInputFormat* container = nullptr;
   const int code = av_probe_input_buffer(io_.get(), &container, "", nullptr, 0, 0);
-  throw_if_unreadable();
+  file_.throw_if_unreadable();
   return code >= 0 ? container : nullptr;
 }
 
 const AVInputFormat& Input::detect_format() {
-  std::array<char, 512> buffer{};
-  const std::string_view head(buffer.data(),
-                              std::max<ssize_t>(pread(fd_, buffer.data(), buffer.size(), 0), 0));
+  const std::string_view head = file_.head().substr(0, 512);
   // FFmpeg recognises an M3U playlist only by its file name, and a descriptor has none.
   if (head.starts_with("#EXTM3U")) refuse_list();
 
   // FFmpeg looks at 1 MiB, and takes a file whose tags fill that for MP3. Its demuxers skip any tag.
   constexpr int64_t kLargeTags = 512 * 1024;
-  const int64_t tags = end_of_id3_tags(fd_);
+  const int64_t tags = end_of_id3_tags(file_);
   const AVInputFormat* container = tags > kLargeTags ? recognise_from(tags) : nullptr;
   if (container != nullptr) {
     read_from(0);
@@ -137,7 +128,7 @@ void Input::probe_streams() {
   const int code = avformat_find_stream_info(format_.get(), options.empty() ? nullptr : options.data());
   for (AVDictionary*& option : options) av_dict_free(&option);
   if (!damage_) damage_ = log.first();
-  throw_if_unreadable();
+  file_.throw_if_unreadable();
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 }
 
@@ -156,7 +147,7 @@ bool Input::read(AVPacket& packet) {
     av_packet_unref(&packet);
     code = av_read_frame(format_.get(), &packet);
   } while (code == AVERROR(EAGAIN) || (code >= 0 && packet.stream_index != selected_));
-  throw_if_unreadable();
+  file_.throw_if_unreadable();
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 
   if (!damage_) damage_ = log.first();
@@ -180,12 +171,12 @@ bool Input::is_incomplete(const AVPacket& packet) const {
 std::optional<std::string> Input::describe_cut() const {
   for (AVStream* stream : streams_of(*format_)) {
     const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
-    if (last != nullptr && last->size > 0 && last->pos > size_ - last->size)
+    if (last != nullptr && last->size > 0 && last->pos > file_.size() - last->size)
       return "its index lists packets past its end";
   }
   int64_t unit = 0;
   if (av_opt_get_int(format_.get(), "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &unit) >= 0 && unit > 0 &&
-      size_ % unit != 0) {
+      file_.size() % unit != 0) {
     return "it stops inside a transport packet";
   }
   return std::nullopt;
@@ -199,14 +190,10 @@ void Input::read_by_table() {
 // FFmpeg publishes an MP4's table without the presentation times, so only its packets tell them.
 bool Input::read_without_payload(AVPacket& packet) {
   const AVIndexEntry* entry = avformat_index_get_entry(format_->streams[selected_], packets_listed_++);
-  if (entry != nullptr && entry->pos <= size_ - entry->size) unwanted_payload_ = *entry;
+  if (entry != nullptr && entry->pos <= file_.size() - entry->size) unwanted_payload_ = *entry;
   const bool more = read(packet);
   unwanted_payload_.reset();
   return more;
-}
-
-void Input::throw_if_unreadable() const {
-  if (read_errno_ != 0) throw_system_error(read_errno_, "cannot read the file");
 }
 
 int Input::read_bytes(void* self, uint8_t* buffer, int size) {
@@ -216,11 +203,8 @@ int Input::read_bytes(void* self, uint8_t* buffer, int size) {
     input.offset_ += size;
     return size;
   }
-  ssize_t count = 0;
-  do {
-    count = pread(input.fd_, buffer, size, input.offset_);
-  } while (count < 0 && errno == EINTR);
-  if (count < 0) return AVERROR(input.read_errno_ = errno);
+  const int64_t count = input.file_.read(input.offset_, buffer, size);
+  if (input.file_.error() != 0) return AVERROR(input.file_.error());
   input.offset_ += count;
   return count == 0 ? AVERROR_EOF : static_cast<int>(count);
 }
@@ -228,7 +212,7 @@ int Input::read_bytes(void* self, uint8_t* buffer, int size) {
 // AVIO turns every seek into SEEK_SET, apart from the question for the size.
 int64_t Input::seek_bytes(void* self, int64_t offset, int whence) {
   Input& input = *static_cast<Input*>(self);
-  if ((whence & AVSEEK_SIZE) != 0) return input.size_;
+  if ((whence & AVSEEK_SIZE) != 0) return input.file_.size();
   if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > INT64_MAX / 2) return AVERROR(EINVAL);
   return input.offset_ = offset;
 }

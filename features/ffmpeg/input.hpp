@@ -5,6 +5,7 @@
 #include <string>
 
 #include "features/ffmpeg/handles.hpp"
+#include "features/file_bytes.hpp"
 
 namespace shmt::ffmpeg {
 
@@ -48,12 +49,9 @@ class Input {
   const AVInputFormat& detect_format();
   bool is_incomplete(const AVPacket& packet) const;
   std::optional<std::string> describe_cut() const;
-  void throw_if_unreadable() const;
 
-  int fd_;
-  int64_t size_ = 0;
+  FileBytes file_;
   int64_t offset_ = 0;
-  int read_errno_ = 0;
   int selected_ = -1;
   int packets_listed_ = 0;
   std::optional<AVIndexEntry> unwanted_payload_;

@@ -10,7 +10,7 @@
 
 #include "libshm/base/error.hpp"
 
-namespace shmt::audio {
+namespace shmt {
 
 // Reads a file by position. Its first bytes are kept, because parsers fetch a header a few bytes at a time.
 class FileBytes {
@@ -35,8 +35,8 @@ class FileBytes {
     }
     int64_t done = 0;
     while (done < count && offset + done < size_) {
-      const ssize_t got = pread(fd_, static_cast<char*>(out) + done, count - done, offset + done);
-      if (got < 0 && errno == EINTR) continue;
+      const ssize_t got =
+          TEMP_FAILURE_RETRY(pread(fd_, static_cast<char*>(out) + done, count - done, offset + done));
       if (got < 0) errno_ = errno;
       if (got <= 0) break;
       done += got;
@@ -44,6 +44,7 @@ class FileBytes {
     return done;
   }
 
+  int error() const { return errno_; }
   void throw_if_unreadable() const {
     if (errno_ != 0) throw_system_error(errno_, "cannot read the file");
   }
@@ -56,4 +57,4 @@ class FileBytes {
   std::array<char, 4096> head_;
 };
 
-}  // namespace shmt::audio
+}  // namespace shmt
