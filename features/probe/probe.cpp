@@ -62,7 +62,7 @@ double duration_of_sound(ffmpeg::Input& input) {
 }
 
 Json describe_video(MediaFile& file, std::optional<int> track) {
-  auto source = std::make_unique<video::Source>(video::Track{file.fd, track});
+  auto source = std::make_unique<video::Source>(file.fd, track);
   const auto timeline = std::make_shared<video::Timeline>(scan(*source));
   std::optional<video::Survey> survey = survey_first_frame(file.fd, *timeline, std::move(source));
   if (!survey) {

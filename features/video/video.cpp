@@ -45,7 +45,7 @@ std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& ou
   std::unique_ptr<Source> source;
   std::shared_ptr<const Timeline> timeline = file.scan;
   if (!timeline || timeline->track != recipe.track) {
-    source = std::make_unique<Source>(video::Track{file.fd, recipe.track});
+    source = std::make_unique<Source>(file.fd, recipe.track);
     timeline = std::make_shared<Timeline>(scan(*source));
   }
   const video::Job job{file.fd, recipe, *timeline, output};

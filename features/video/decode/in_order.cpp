@@ -27,7 +27,7 @@ using Paint = std::function<void(const AVFrame& frame, int64_t index)>;
 
 // Stops once it has `enough` frames. Throws BadMedia if it finds none.
 Pass decode_pass(int fd, const Timeline& timeline, int64_t enough, const Paint& paint) {
-  Source source({fd, timeline.track}, Source::Probing::kAlways);
+  Source source(fd, timeline.track, Source::Probing::kAlways);
   AVCodecParameters& codec = *source.stream().codecpar;
   codec.video_delay = std::max(codec.video_delay, timeline.codec->video_delay);
   const ffmpeg::Decoder decoder = ffmpeg::open_decoder(source.stream());

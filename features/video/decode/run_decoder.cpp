@@ -7,51 +7,10 @@
 #include "features/ffmpeg/error_log.hpp"
 
 namespace shmt::video {
-namespace {
 
-// Checks that a run's frames come out whole, in the order of their timestamps, and none missing.
-class Checker {
- public:
-  Checker(const Timeline& timeline, const Run& run, const RunDecoder::Take& take)
-      : timeline_(timeline), awaited_(run.frames), take_(take), entry_pts_(timeline.entries[run.entry].pts) {}
-
-  void expect(int64_t packet) { outstanding_ += counts(packet) ? 1 : 0; }
-
-  // A frame's timestamp is the number of its packet.
-  void receive(const AVFrame& frame) {
-    const int64_t packet = frame.pts;
-    if (packet < 0 || packet >= std::ssize(timeline_.pts)) sound_ = false;
-    if (!sound_ || !counts(packet)) return;
-    sound_ = timeline_.pts[packet] > last_pts_ && !ffmpeg::is_damaged(frame);
-    last_pts_ = timeline_.pts[packet];
-    --outstanding_;
-    if (sound_ && !awaited_.empty() && packet == timeline_.packets[awaited_.front()]) {
-      take_(frame, awaited_.front());
-      awaited_ = awaited_.subspan(1);
-    }
-  }
-
-  // What is shown before the entry may refer to pictures from before it.
-  bool counts(int64_t packet) const { return timeline_.shown[packet] && timeline_.pts[packet] >= entry_pts_; }
-
-  bool is_sound() const { return sound_; }
-  bool is_complete() const { return sound_ && outstanding_ == 0 && awaited_.empty(); }
-
- private:
-  const Timeline& timeline_;
-  std::span<const int64_t> awaited_;
-  const RunDecoder::Take& take_;
-  int64_t entry_pts_;
-  int64_t last_pts_ = INT64_MIN;
-  int64_t outstanding_ = 0;
-  bool sound_ = true;
-};
-
-}  // namespace
-
-RunDecoder::RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> reader)
+RunDecoder::RunDecoder(int fd, const Timeline& timeline, std::unique_ptr<Source> scanned)
     : timeline_(timeline),
-      reader_(std::move(reader)),
+      reader_(fd, timeline, std::move(scanned)),
       bitstream_(*timeline.codec),
       decoder_(ffmpeg::open_decoder(*timeline.codec, timeline.time_base)) {
   // Until it has put out a recovery point, this decoder doubts the frames after it, and a drain drops them.
@@ -61,20 +20,40 @@ RunDecoder::RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> r
 bool RunDecoder::decode(const Run& run, const Take& take) {
   if (!std::exchange(has_decoded_, true) && run.entry > 0 && !learn_headers()) return false;
   int64_t position = timeline_.entries[run.entry].packet;
-  if (!reader_->read(position, *packet_)) return false;
+  if (!reader_.read(position, *packet_)) return false;
   const PacketTraits entry = bitstream_.inspect(*packet_);
 
   std::vector<int64_t> wanted(run.frames.size());
   std::ranges::transform(run.frames, wanted.begin(), [&](int64_t frame) { return timeline_.packets[frame]; });
   std::ranges::sort(wanted);
 
-  Checker checker(timeline_, run, take);
-  const std::function receive = [&](const AVFrame& frame) { checker.receive(frame); };
+  // What is shown before the entry may refer to pictures from before it.
+  const auto counts = [&](int64_t packet) {
+    return timeline_.shown[packet] && timeline_.pts[packet] >= timeline_.entries[run.entry].pts;
+  };
+  // The frames must come out whole, in the order of their timestamps, and none missing.
+  std::span<const int64_t> awaited = run.frames;
+  int64_t last_pts = INT64_MIN;
+  int64_t outstanding = 0;
+  bool is_sound = true;
+  const std::function receive = [&](const AVFrame& frame) {
+    const int64_t packet = frame.pts;  // its number, as set below
+    if (packet < 0 || packet >= std::ssize(timeline_.pts)) is_sound = false;
+    if (!is_sound || !counts(packet)) return;
+    is_sound = timeline_.pts[packet] > last_pts && !ffmpeg::is_damaged(frame);
+    last_pts = timeline_.pts[packet];
+    --outstanding;
+    if (is_sound && !awaited.empty() && packet == timeline_.packets[awaited.front()]) {
+      take(frame, awaited.front());
+      awaited = awaited.subspan(1);
+    }
+  };
+
   const ffmpeg::ErrorLog log;
   while (true) {
     const PacketTraits traits = bitstream_.inspect(*packet_);
     const bool skip = traits.disposable && !std::ranges::binary_search(wanted, position);
-    if (!skip) checker.expect(position);
+    if (!skip && counts(position)) ++outstanding;
     if (decoder_->codec_id != AV_CODEC_ID_AV1) {
       decoder_->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     } else if (skip) {  // this codec's decoders cannot be told to skip
@@ -82,16 +61,16 @@ bool RunDecoder::decode(const Run& run, const Take& take) {
     }
     packet_->pts = position;
     const bool failed = ffmpeg::decode(*decoder_, packet_.get(), *frame_, receive) < 0;
-    const bool excused = entry.noisy_entry && !checker.counts(position);
-    if ((failed && !excused) || !checker.is_sound() || hides_reordering(traits)) return false;
+    const bool excused = entry.noisy_entry && !counts(position);
+    if ((failed && !excused) || !is_sound || hides_reordering(traits)) return false;
     if (position == wanted.back()) break;
-    if (!reader_->read(++position, *packet_)) return false;
+    if (!reader_.read(++position, *packet_)) return false;
   }
   const bool drained = ffmpeg::decode(*decoder_, nullptr, *frame_, receive) >= 0;
   av_frame_unref(frame_.get());
   avcodec_flush_buffers(decoder_.get());
-  return drained && checker.is_complete() && (entry.noisy_entry || !log.first()) &&
-         !is_hidden_reordering_at(position + 1);
+  const bool is_complete = drained && is_sound && outstanding == 0 && awaited.empty();
+  return is_complete && (entry.noisy_entry || !log.first()) && !is_hidden_reordering_at(position + 1);
 }
 
 // Some muxers stamp packets in the order they come, B-pictures or not. In HEVC a B-picture need not be
@@ -107,13 +86,13 @@ bool RunDecoder::is_hidden_reordering_at(int64_t packet) {
       std::ranges::binary_search(timeline_.entries, packet, {}, &Timeline::Entry::packet)) {
     return false;
   }
-  return !reader_->read(packet, *packet_) || hides_reordering(bitstream_.inspect(*packet_));
+  return !reader_.read(packet, *packet_) || hides_reordering(bitstream_.inspect(*packet_));
 }
 
 // The first packet may be the only one with the parameter sets, or with the encoder's version, by which
 // FFmpeg works around that encoder's faults.
 bool RunDecoder::learn_headers() {
-  if (!reader_->read(0, *packet_)) return false;
+  if (!reader_.read(0, *packet_)) return false;
   bitstream_.inspect(*packet_);
   decoder_->skip_frame = AVDISCARD_ALL;
   const auto drop = [](const AVFrame&) {};

@@ -20,7 +20,8 @@ class RunDecoder {
  public:
   using Take = std::function<void(const AVFrame& frame, int64_t index)>;
 
-  RunDecoder(const Timeline& timeline, std::unique_ptr<PacketReader> reader);
+  // `scanned` is as for PacketReader.
+  RunDecoder(int fd, const Timeline& timeline, std::unique_ptr<Source> scanned = nullptr);
 
   // Hands `take` the run's frames. False if the stream is not as the timeline says, or is damaged; what was
   // taken may then be wrong.
@@ -32,7 +33,7 @@ class RunDecoder {
   bool is_hidden_reordering_at(int64_t packet);
 
   const Timeline& timeline_;
-  std::unique_ptr<PacketReader> reader_;
+  PacketReader reader_;
   Bitstream bitstream_;
   ffmpeg::Decoder decoder_;
   ffmpeg::Packet packet_ = ffmpeg::make_packet();

@@ -42,8 +42,8 @@ class Team {
 
   ~Team() { abandoned_ = true; }
 
-  std::optional<Orientation> decode(std::unique_ptr<PacketReader> reader) {
-    RunDecoder decoder(job_.timeline, std::move(reader));
+  std::optional<Orientation> decode(std::unique_ptr<Source> source) {
+    RunDecoder decoder(job_.fd, job_.timeline, std::move(source));
     std::optional<Painter> painter;
     work(decoder, [&](const AVFrame& frame, int64_t index) {
       if (!painter) {
@@ -67,7 +67,7 @@ class Team {
   }
 
   void help(const Canvas& canvas) {
-    RunDecoder decoder(job_.timeline, open_packet_reader(job_.fd, job_.timeline, nullptr));
+    RunDecoder decoder(job_.fd, job_.timeline);
     Painter painter(canvas);
     work(decoder, [&](const AVFrame& frame, int64_t index) { painter.paint(frame, index); });
   }
@@ -101,8 +101,7 @@ std::optional<Report> decode_skipping(const Job& job, std::unique_ptr<Source> so
   if (!timeline.trusted) return std::nullopt;
   Sampling sampling = sample_frames(job.recipe, timeline.clock);
   if (job.recipe.max_shift > 0) shift_to_cheaper_frames(sampling, timeline, job.recipe.max_shift);
-  auto reader = open_packet_reader(job.fd, timeline, std::move(source));
-  const std::optional<Orientation> orientation = Team(job, sampling).decode(std::move(reader));
+  const std::optional<Orientation> orientation = Team(job, sampling).decode(std::move(source));
   if (!orientation) return std::nullopt;
   return Report{std::move(sampling), std::nullopt, *orientation, {}};
 }
@@ -114,7 +113,7 @@ std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::
   const auto measure = [&](const AVFrame& frame, int64_t) {
     survey.upright = upright_size(frame, timeline.orientation);
   };
-  RunDecoder decoder(timeline, open_packet_reader(fd, timeline, std::move(source)));
+  RunDecoder decoder(fd, timeline, std::move(source));
   return decoder.decode({timeline.entry_for(0), kFirst}, measure) ? std::optional(survey) : std::nullopt;
 }
 

@@ -1,9 +1,13 @@
 #include "features/video/paint/rgb_converter.hpp"
 
 extern "C" {
+#include <libavutil/imgutils.h>
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
 }
+
+#include <algorithm>
+#include <array>
 
 #include "features/ffmpeg/error_log.hpp"
 #include "libshm/base/error.hpp"
@@ -23,6 +27,31 @@ void reshape(AVFrame& frame, int format, Size size) {
   frame.width = static_cast<int>(round_up(size.width, 64));
   if (av_frame_get_buffer(&frame, 64) < 0) throw std::bad_alloc();
   frame.width = size.width;
+}
+
+bool can_reorient(AVPixelFormat format, Orientation orientation) {
+  if (format == AV_PIX_FMT_RGB24) return true;
+  const AVPixFmtDescriptor& layout = *av_pix_fmt_desc_get(format);
+  return (layout.flags & AV_PIX_FMT_FLAG_PLANAR) != 0 &&
+         std::all_of(layout.comp, layout.comp + layout.nb_components,
+                     [](const auto& part) { return part.step <= 2; }) &&
+         (!orientation.transpose || layout.log2_chroma_w == layout.log2_chroma_h);
+}
+
+// `to` has the format of `from`, and the turned size.
+void reorient(const AVFrame& from, AVFrame& to, Orientation orientation) {
+  const auto format = static_cast<AVPixelFormat>(from.format);
+  const AVPixFmtDescriptor& layout = *av_pix_fmt_desc_get(format);
+  std::array<int, 4> pixel_bytes{};
+  av_image_fill_max_pixsteps(pixel_bytes.data(), nullptr, &layout);
+
+  for (int plane = 0; plane < av_pix_fmt_count_planes(format); ++plane) {
+    const bool chroma = plane == 1 || plane == 2;
+    const Size size{AV_CEIL_RSHIFT(to.height, chroma ? layout.log2_chroma_h : 0),
+                    AV_CEIL_RSHIFT(to.width, chroma ? layout.log2_chroma_w : 0)};
+    reorient_plane(from.data[plane], from.linesize[plane], to.data[plane], to.linesize[plane], size,
+                   pixel_bytes[plane], orientation);
+  }
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ bool AviOrder::is_needed(Source& source) {
   return source.is_avi() && (codec == AV_CODEC_ID_H264 || codec == AV_CODEC_ID_MPEG4);
 }
 
-AviOrder::AviOrder(Source& source) : fd_(source.track().fd) {
+AviOrder::AviOrder(Source& source) : fd_(source.fd()) {
   const AVCodecParameters& codec = *source.stream().codecpar;
   if (codec.codec_id != AV_CODEC_ID_H264) return;
   parser_.reset(ffmpeg::allocated(av_parser_init(codec.codec_id)));

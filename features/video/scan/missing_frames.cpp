@@ -37,8 +37,7 @@ std::optional<std::string> describe_missing_frames(Source& source, int64_t packe
   const double least = promised - std::max(0.05, 1.5 / rate);  // headers round
   if (found >= least) return std::nullopt;
   // A duration is that of the whole file, whose sound may outlast the video.
-  if (!is_avi && format.nb_streams > 1 && end_of_longest_stream(source.track().fd) >= least)
-    return std::nullopt;
+  if (!is_avi && format.nb_streams > 1 && end_of_longest_stream(source.fd()) >= least) return std::nullopt;
   return text("its header promises {:.2f} s, and the video stops at {:.2f} s", promised, found);
 }
 

@@ -16,10 +16,4 @@ inline Size upright_size(const AVFrame& frame, Orientation container) {
   return orientation_of(frame, container).apply({frame.height, frame.width});
 }
 
-// Whether reorient() can turn this pixel format.
-bool can_reorient(AVPixelFormat format, Orientation orientation);
-
-// `to` has the format of `from`, and the turned size.
-void reorient(const AVFrame& from, AVFrame& to, Orientation orientation);
-
 }  // namespace shmt::video

@@ -20,15 +20,16 @@ void check_picture_size(const AVCodecParameters& codec) {
 
 }  // namespace
 
-Source::Source(Track track, Probing probing)
-    : track_(track),
-      input_(track.fd),
+Source::Source(int fd, std::optional<int> track, Probing probing)
+    : fd_(fd),
+      track_(track),
+      input_(fd),
       is_mp4_(is_format(input_, "mp4")),
       is_matroska_(is_format(input_, "matroska")),
       is_avi_(is_format(input_, "avi")) {
   // Probing decodes frames, and tells nothing that these two headers do not.
   if (is_mp4_ || is_matroska_) {
-    stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track.number);
+    stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
     check_picture_size(*stream_->codecpar);
     // No table says which of MPEG-4's packets hold a picture.
     const AVCodecID codec = stream_->codecpar->codec_id;
@@ -40,7 +41,7 @@ Source::Source(Track track, Probing probing)
     }
   }
   input_.probe_streams();
-  if (stream_ == nullptr) stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track.number);
+  if (stream_ == nullptr) stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
   check_picture_size(*stream_->codecpar);
 }
 

@@ -4,21 +4,17 @@
 
 namespace shmt::video {
 
-struct Track {
-  int fd;
-  std::optional<int> number;  // the main one if absent
-};
-
 // A file's video stream, ready to be read from its first packet.
 class Source {
  public:
   // Unless FFmpeg has probed the stream, a decoder may drop frames of a stream whose timestamps are wrong.
   enum class Probing : uint8_t { kIfNeeded, kAlways };
 
-  // Throws BadMedia if there is no such stream, or if its pictures are over the limit.
-  explicit Source(Track track, Probing probing = Probing::kIfNeeded);
+  // Without a track, takes the main one. Throws BadMedia if there is none, or if its pictures are too large.
+  Source(int fd, std::optional<int> track, Probing probing = Probing::kIfNeeded);
 
-  Track track() const { return track_; }
+  int fd() const { return fd_; }
+  std::optional<int> track() const { return track_; }
   ffmpeg::Input& input() { return input_; }
   AVStream& stream() { return *stream_; }
 
@@ -33,7 +29,8 @@ class Source {
   bool reports_truncation() const { return is_mp4_ || is_matroska_; }
 
  private:
-  Track track_;
+  int fd_;
+  std::optional<int> track_;
   ffmpeg::Input input_;
   AVStream* stream_ = nullptr;
   bool is_mp4_;

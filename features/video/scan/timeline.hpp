@@ -41,8 +41,6 @@ struct Timeline {
   int reorder_depth = 0;  // the most packets that precede one and are shown after it
   std::optional<std::string> damage;
 
-  int64_t frame_pts(int64_t frame) const { return pts[packets[frame]]; }
-
   // The last entry from which `frame` can be decoded.
   size_t entry_for(int64_t frame) const;
 };
