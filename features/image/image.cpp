@@ -67,13 +67,9 @@ void write_tensors(const FittedTiles&, const Tiles& tiles, const Normalisation& 
 }
 
 void write_frames(const Tiles& tiles, bool channels_last, Output& output) {
-  std::vector<int64_t> shape{std::ssize(tiles.views), tiles.size.height, tiles.size.width};
-  shape.insert(channels_last ? shape.end() : shape.begin() + 1, 3);
-  std::byte* out = output.allocate({{"frame_tensor", SHMT_UINT8, shape}})[0];
-  const Levels levels = plain_levels();
-  for (const RgbImage tile : tiles.views)
-    out = channels_last ? write_interleaved(tile, tiles.size, out)
-                        : write_planes(tile, tiles.size, levels, out);
+  std::byte* out = output.allocate({frame_tensor(std::ssize(tiles.views), tiles.size, channels_last)})[0];
+  for (size_t i = 0; i < tiles.views.size(); ++i)
+    write_frame(tiles.views[i], tiles.size, channels_last, out + i * 3 * tiles.size.pixels());
 }
 
 std::string describe_image(const image::Description& about, const Tiles& tiles) {

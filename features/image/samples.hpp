@@ -47,7 +47,6 @@ class WholeDecoder : public Decoder {
   };
   // Called once, at the first read.
   virtual Rows decode() = 0;
-  Background background() const { return background_; }
 
   SampleLayout layout_;
 

@@ -17,14 +17,6 @@ double radius_of(Filter filter) {
   return filter == Filter::kBicubic ? 2 : 3;
 }
 
-double weight_at(Filter filter, double x) {
-  x = std::abs(x);
-  if (x >= radius_of(filter)) return 0;
-  if (filter == Filter::kBilinear) return 1 - x;
-  if (filter == Filter::kLanczos) return sinc(x) * sinc(x / 3);
-  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((-0.5 * x + 2.5) * x - 4) * x + 2;  // Keys' cubic, a = -0.5
-}
-
 // Fills `weights` for one output, and returns its first input.
 int weigh(Filter filter, int inputs, double scale, int output, std::vector<double>& weights) {
   const double support = radius_of(filter) * std::max(scale, 1.0), shrink = 1 / std::max(scale, 1.0);
@@ -39,6 +31,14 @@ int weigh(Filter filter, int inputs, double scale, int output, std::vector<doubl
 }
 
 }  // namespace
+
+double weight_at(Filter filter, double x) {
+  x = std::abs(x);
+  if (x >= radius_of(filter)) return 0;
+  if (filter == Filter::kBilinear) return 1 - x;
+  if (filter == Filter::kLanczos) return sinc(x) * sinc(x / 3);
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((-0.5 * x + 2.5) * x - 4) * x + 2;  // Keys' cubic, a = -0.5
+}
 
 ExactFilter::ExactFilter(Filter filter, int inputs, int outputs, int start, int count)
     : is_identity(inputs == outputs), first(count) {

@@ -7,6 +7,9 @@
 
 namespace shmt {
 
+// The filter's weight at a distance of `x` inputs.
+double weight_at(Filter filter, double x);
+
 // One axis of torch's antialiased resize of uint8: for each output position, 16-bit weights of the inputs
 // from `first` on.
 struct ExactFilter {

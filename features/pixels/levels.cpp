@@ -27,12 +27,6 @@ Levels normalised_levels(const Normalisation& normalisation) {
   return level_table(normalisation, normalisation.dtype == SHMT_FLOAT16 ? to_float16 : to_bfloat16);
 }
 
-Levels plain_levels() {
-  LevelTable<uint8_t> table{};
-  for (auto& channel : table) std::iota(channel.begin(), channel.end(), 0);
-  return table;
-}
-
 std::byte* write_planes(RgbImage image, Size size, const Levels& levels, std::byte* out) {
   const auto write = [&]<typename T>(const LevelTable<T>& table) {
     auto* planes = reinterpret_cast<T*>(out);
@@ -50,10 +44,20 @@ std::byte* write_planes(RgbImage image, Size size, const Levels& levels, std::by
   return std::visit(write, levels);
 }
 
-std::byte* write_interleaved(RgbImage image, Size size, std::byte* out) {
-  const size_t row_bytes = size_t{3} * size.width;
-  for (int y = 0; y < size.height; ++y, out += row_bytes) std::memcpy(out, image.from(y).data, row_bytes);
-  return out;
+TensorSpec frame_tensor(int64_t frames, Size size, bool channels_last) {
+  if (channels_last) return {"frame_tensor", SHMT_UINT8, {frames, size.height, size.width, 3}};
+  return {"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}};
+}
+
+void write_frame(RgbImage image, Size size, bool channels_last, std::byte* out) {
+  if (channels_last) {
+    const size_t row_bytes = size_t{3} * size.width;
+    for (int y = 0; y < size.height; ++y) std::memcpy(out + y * row_bytes, image.from(y).data, row_bytes);
+    return;
+  }
+  LevelTable<uint8_t> unchanged{};
+  for (auto& channel : unchanged) std::iota(channel.begin(), channel.end(), 0);
+  write_planes(image, size, unchanged, out);
 }
 
 }  // namespace shmt

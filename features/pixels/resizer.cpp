@@ -4,6 +4,8 @@
 #include <cmath>
 #include <memory>
 
+#include "features/pixels/exact_filter.hpp"
+#include "features/pixels/levels.hpp"
 #include "libshm/base/units.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -125,13 +127,6 @@ constexpr int kRowsAtOnce = 4;
 constexpr size_t kLineBytes = 64;
 constexpr size_t kLineFloats = kLineBytes / sizeof(float);
 
-// Keys' cubic with a = -0.5.
-double cubic(double x) {
-  x = std::abs(x);
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
-}
-
 size_t row_values(Size size) { return round_up(3 * size.width, 64); }
 
 // One more cache line holds the spare lane of the last pixel, and keeps the rows out of one cache set.
@@ -149,7 +144,9 @@ CubicFilter::CubicFilter(int inputs, int outputs) : first(outputs) {
     first[i] = taps == 1
                    ? std::min(i, inputs - 1)
                    : std::clamp(static_cast<int>(std::floor(centre - 2 * stretch)) + 1, 0, inputs - taps);
-    const auto weight = [&](int tap) { return cubic((first[i] + tap - centre) / stretch); };
+    const auto weight = [&](int tap) {
+      return weight_at(Filter::kBicubic, (first[i] + tap - centre) / stretch);
+    };
     double sum = 0;
     for (int tap = 0; tap < taps; ++tap) sum += weight(tap);
     for (int tap = 0; tap < taps; ++tap) weights[i * taps + tap] = static_cast<float>(weight(tap) / sum);
@@ -176,11 +173,7 @@ void Resizer::resize_rows(RgbImage image, int top, int bottom, Planes planes) {
 
 void Resizer::resize_interleaved(RgbImage image, uint8_t* rgb) {
   const ptrdiff_t row_bytes = 3 * to_.width;
-  if (from_ == to_) {
-    for (int y = 0; y < to_.height; ++y)
-      std::copy_n(image.data + y * image.stride, row_bytes, rgb + y * row_bytes);
-    return;
-  }
+  if (from_ == to_) return write_frame(image, to_, true, reinterpret_cast<std::byte*>(rgb));
   for (int y = 0; y < to_.height; y += kRowsAtOnce) {
     const int rows = std::min(kRowsAtOnce, to_.height - y);
     blend(image, y, rows);

@@ -61,10 +61,8 @@ Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, 
     patches.emplace(recipe.patches, *recipe.normalisation, size);
     pixels =
         allocate_patches(recipe.patches, recipe.normalisation->dtype, frames, sampling.fps, size, output);
-  } else if (channels_last) {
-    pixels = output.allocate({{"frame_tensor", SHMT_UINT8, {frames, size.height, size.width, 3}}})[0];
   } else {
-    pixels = output.allocate({{"frame_tensor", SHMT_UINT8, {frames, 3, size.height, size.width}}})[0];
+    pixels = output.allocate({frame_tensor(frames, size, channels_last)})[0];
   }
 }
 

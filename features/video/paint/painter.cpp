@@ -29,12 +29,7 @@ void Painter::paint(RgbImage image, Size size, int64_t index) {
 
 void Painter::place_resized(RgbImage image, int64_t slot) const {
   if (canvas_.patches) return canvas_.patches->write(image, slot, 1, canvas_.pixels);
-  std::byte* pixels = canvas_.pixels + slot * 3 * canvas_.size.pixels();
-  if (canvas_.channels_last) {
-    write_interleaved(image, canvas_.size, pixels);
-  } else {
-    write_planes(image, canvas_.size, plain_levels(), pixels);
-  }
+  write_frame(image, canvas_.size, canvas_.channels_last, canvas_.pixels + slot * 3 * canvas_.size.pixels());
 }
 
 void Painter::paint_slot(RgbImage image, int64_t slot) {
