@@ -29,35 +29,35 @@ struct MelFraming {
 
 // Returns the buffers of `specs`. The spatial tensors follow them, and are written here.
 std::vector<std::byte*> allocate_with_spatial(std::vector<TensorSpec> specs, const audio::Clip& clip,
-                                              int channels, const AudioRecipe& recipe, Output& output) {
+                                              const AudioRecipe& recipe, Output& output) {
   if (!recipe.spatial) return output.allocate(specs);
   const int64_t length = std::ssize(clip.mono());
   const size_t first = specs.size();
-  specs.push_back({"spatial_audio", recipe.dtype, {channels, length}});
+  specs.push_back({"spatial_audio", recipe.dtype, {clip.channels(), length}});
   specs.push_back({"spatial_audio_length", SHMT_INT64, {}});
   std::vector<std::byte*> buffers = output.allocate(specs);
   const size_t row_bytes = length * dtype_size(recipe.dtype);
-  for (int channel = 0; channel < channels; ++channel)
+  for (int channel = 0; channel < clip.channels(); ++channel)
     audio::store_samples(clip.channel(channel), recipe.dtype, buffers[first] + channel * row_bytes);
   put_scalar(length, buffers[first + 1]);
   return buffers;
 }
 
-void write_log_mel(const audio::Clip& clip, int channels, const AudioRecipe& recipe, Output& output) {
+void write_log_mel(const audio::Clip& clip, const AudioRecipe& recipe, Output& output) {
   const MelFraming framing(recipe.preset, std::ssize(clip.mono()));
   const std::vector<std::byte*> buffers =
       allocate_with_spatial({{"input_features", recipe.dtype, {framing.shape.mels, framing.shape.width}},
                              {"feature_length", SHMT_INT64, {}},
                              {"audio_token_length", SHMT_INT64, {}}},
-                            clip, channels, recipe, output);
+                            clip, recipe, output);
   audio::log_mel(clip.mono(), framing.shape, recipe.dtype, buffers[0]);
   put_scalar(framing.frames, buffers[1]);
   put_scalar(framing.tokens, buffers[2]);
 }
 
-void write_waveform(const audio::Clip& clip, int channels, const AudioRecipe& recipe, Output& output) {
+void write_waveform(const audio::Clip& clip, const AudioRecipe& recipe, Output& output) {
   std::byte* values = allocate_with_spatial({{"input_values", recipe.dtype, {std::ssize(clip.mono())}}}, clip,
-                                            channels, recipe, output)[0];
+                                            recipe, output)[0];
   if (recipe.normalize) return audio::store_normalized(clip.mono(), recipe.dtype, values);
   audio::store_samples(clip.mono(), recipe.dtype, values);
 }
@@ -84,9 +84,9 @@ std::vector<std::string> warnings_of(const audio::Source& source, const AudioRec
 std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Output& output) {
   const audio::Clip clip(source, recipe);
   if (recipe.preset.is_waveform()) {
-    write_waveform(clip, source.channels, recipe, output);
+    write_waveform(clip, recipe, output);
   } else {
-    write_log_mel(clip, source.channels, recipe, output);
+    write_log_mel(clip, recipe, output);
   }
   return nlohmann::json{{"truncated", clip.truncated()},
                         {"warnings", warnings_of(source, recipe, std::ssize(clip.mono()))},

@@ -29,18 +29,17 @@ void check_format(const Source& source, const AudioRecipe& recipe) {
 
 }  // namespace
 
-Clip::RecycledTracks::RecycledTracks() : list(std::exchange(recycled, {})) {}
-
-Clip::RecycledTracks::~RecycledTracks() {
+Clip::~Clip() {
   uint64_t bytes = 0;
-  for (Track& track : list) {
+  for (Track& track : tracks_) {
     track.resize(0);
     bytes += track.capacity() * sizeof(float);
   }
-  if (bytes <= kMaxRecycledBytes) recycled = std::move(list);
+  if (bytes <= kMaxRecycledBytes) recycled = std::move(tracks_);
 }
 
-Clip::Clip(Source& source, const AudioRecipe& recipe) : recipe_(recipe), channels_(source.channels) {
+Clip::Clip(Source& source, const AudioRecipe& recipe)
+    : recipe_(recipe), channels_(source.channels), tracks_(std::exchange(recycled, {})) {
   check_format(source, recipe);
   for (int index = 0; recipe.spatial && index < channels_; ++index) picks_.emplace_back(index);
   if (recipe.spatial && (recipe.channel || channels_ == 1)) {
@@ -49,7 +48,7 @@ Clip::Clip(Source& source, const AudioRecipe& recipe) : recipe_(recipe), channel
     mono_track_ = picks_.size();
     picks_.push_back(recipe.channel);
   }
-  if (tracks_.list.size() < picks_.size()) tracks_.list.resize(picks_.size());
+  if (tracks_.size() < picks_.size()) tracks_.resize(picks_.size());
 
   // Both are rounded down, as librosa.load does with its offset and duration.
   const auto first = static_cast<int64_t>(recipe.start * source.rate);
@@ -70,7 +69,7 @@ void Clip::check_length(int64_t samples) const {
 }
 
 void Clip::decode(Source& source, int64_t first, int64_t count) {
-  const std::span tracks(tracks_.list.data(), picks_.size());
+  const std::span tracks(tracks_.data(), picks_.size());
   const int64_t max_samples = recipe_.max_samples.value_or(kEndless);
   if (source.rate != kAudioRate) resampler_.emplace(source.rate, tracks.size());
 
@@ -105,7 +104,7 @@ void Clip::decode(Source& source, int64_t first, int64_t count) {
 
 void Clip::append(const Block& block) {
   for (size_t i = 0; i < picks_.size(); ++i) {
-    Track& track = tracks_.list[i];
+    Track& track = tracks_[i];
     float* out = resampler_ ? resampler_->input(i, block.frames) : track.room_for(block.frames);
     if (!draw_channel(block, picks_[i], out)) {
       fail(SHMT_BAD_MEDIA, "the sound has samples that are NaN, infinite or beyond {:g} (repair the file)",
@@ -113,7 +112,7 @@ void Clip::append(const Block& block) {
     }
     if (!resampler_) track.resize(track.size() + block.frames);
   }
-  if (resampler_) resampler_->feed(block.frames, std::span(tracks_.list.data(), picks_.size()));
+  if (resampler_) resampler_->feed(block.frames, std::span(tracks_.data(), picks_.size()));
 }
 
 }  // namespace shmt::audio

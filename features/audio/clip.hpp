@@ -18,19 +18,15 @@ class Clip {
  public:
   // Decodes it. Throws BadMedia, or InvalidArgument where the recipe does not fit the file.
   Clip(Source& source, const AudioRecipe& recipe);
+  // The thread's next clip reuses the memory, because page faults cost more than computing the features.
+  ~Clip();
 
-  std::span<const float> mono() const { return tracks_.list[mono_track_].samples(); }
-  std::span<const float> channel(int index) const { return tracks_.list[index].samples(); }  // with `spatial`
+  std::span<const float> mono() const { return tracks_[mono_track_].samples(); }
+  std::span<const float> channel(int index) const { return tracks_[index].samples(); }  // with `spatial`
+  int channels() const { return channels_; }                                            // of the source
   bool truncated() const { return truncated_; }
 
  private:
-  // The thread's next clip reuses this memory, because page faults cost more than computing the features.
-  struct RecycledTracks {
-    RecycledTracks();
-    ~RecycledTracks();
-    std::vector<Track> list;
-  };
-
   void check_length(int64_t samples) const;
   void decode(Source& source, int64_t first, int64_t count);
   void append(const Block& block);
@@ -39,7 +35,7 @@ class Clip {
   int channels_;
   std::vector<std::optional<int>> picks_;  // each track's channel, or nullopt for the mean
   size_t mono_track_ = 0;
-  RecycledTracks tracks_;
+  std::vector<Track> tracks_;
   std::optional<Resampler> resampler_;
   bool truncated_ = false;
 };

@@ -20,34 +20,30 @@ double to_hertz(double mel) {
   return mel < kKneeMel ? mel * kKneeHertz / kKneeMel : kKneeHertz * std::exp(log_step() * (mel - kKneeMel));
 }
 
-MelBank build(int mels) {
+}  // namespace
+
+MelBank::MelBank(int mels) {
   const double top_mel = kKneeMel + std::log(kAudioRate / 2.0 / kKneeHertz) / log_step();
   const auto edge = [&](int index) { return to_hertz(top_mel * index / (mels + 1)); };
-  MelBank bank;
   for (int mel = 0; mel < mels; ++mel) {
     const double low = edge(mel);
     const double peak = edge(mel + 1);
     const double high = edge(mel + 2);
-    MelBank::Band band{0, 0};
+    Band band{0, 0};
     for (int bin = 0; bin < kBins; ++bin) {
       const double hertz = static_cast<double>(bin) * kAudioRate / kFrameSamples;
       const double height = std::min((hertz - low) / (peak - low), (high - hertz) / (high - peak));
       if (height <= 0) continue;
       if (band.bins++ == 0) band.first_bin = bin;
-      bank.weights.push_back(static_cast<float>(height * 2 / (high - low)));
+      weights.push_back(static_cast<float>(height * 2 / (high - low)));
     }
-    bank.bands.push_back(band);
+    bands.push_back(band);
   }
-  return bank;
 }
-
-}  // namespace
 
 const MelBank& mel_bank(int mels) {
   thread_local std::map<int, MelBank> banks;
-  auto found = banks.find(mels);
-  if (found == banks.end()) found = banks.emplace(mels, build(mels)).first;
-  return found->second;
+  return banks.try_emplace(mels, mels).first->second;
 }
 
 }  // namespace shmt::audio

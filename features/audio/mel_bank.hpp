@@ -12,6 +12,8 @@ struct MelBank {
     int bins;
   };
 
+  explicit MelBank(int mels);
+
   std::vector<Band> bands;
   std::vector<float> weights;  // band after band
 };
