@@ -18,8 +18,6 @@ Resampler::Resampler(int rate, size_t tracks) : rate_(rate), inputs_(tracks) {
   if (error != nullptr) fail(SHMT_BAD_MEDIA, "cannot resample from {} Hz: {}", rate, error);
 }
 
-float* Resampler::input(size_t track, int64_t frames) { return inputs_[track].room_for(frames); }
-
 void Resampler::feed(int64_t frames, std::span<Track> out) {
   std::vector<const float*> in(inputs_.size());
   std::ranges::transform(inputs_, in.begin(), [](const Track& track) { return track.samples().data(); });

@@ -16,7 +16,7 @@ class Resampler {
   Resampler(int rate, size_t tracks);
 
   // Where to put the next `frames` of one track, for feed().
-  float* input(size_t track, int64_t frames);
+  float* input(size_t track, int64_t frames) { return inputs_[track].room_for(frames); }
   void feed(int64_t frames, std::span<Track> out);
 
   // Appends what the filter still holds.

@@ -1,7 +1,6 @@
 #include "features/audio/samples.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "features/audio/log_mel.hpp"
 

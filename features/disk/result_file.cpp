@@ -2,7 +2,6 @@
 
 #include <libdeflate.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
 
 #include "features/image/png_filters.hpp"
 #include "features/image/samples.hpp"

@@ -135,7 +135,7 @@ std::string image_class_of(const ModelSettings& settings) {
 ImageRecipe read_image_processor(std::string_view json, Options& options) {
   ModelSettings settings(json);
   const ImageClass& chosen = settings.choose_class(kImageClasses, image_class_of(settings), "images");
-  settings.add_defaults(chosen.name, kImageDefaults);
+  settings.add_defaults(kImageDefaults);
   settings.override_with(options);
   settings.refuse_other_steps();
   ImageRecipe recipe{.filter = settings.filter(), .normalisation = settings.normalisation()};

@@ -40,8 +40,7 @@ void ModelSettings::fail_value(const std::string& name, std::string_view expecte
        printable(values_.value(name, Setting()).dump().substr(0, 120)));
 }
 
-void ModelSettings::add_defaults(const char* class_name, std::string_view json) {
-  if (class_name_.empty()) class_name_ = class_name;
+void ModelSettings::add_defaults(std::string_view json) {
   const Setting defaults = parse_json(json, {});
   for (const auto& [name, value] : defaults.items()) {
     defaults_.emplace(name, value);

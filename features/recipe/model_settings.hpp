@@ -2,8 +2,6 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,13 +23,14 @@ class ModelSettings {
   const auto& choose_class(const Classes& classes, const std::string& name, const char* kind) {
     for (const auto& row : classes) {
       if (name.empty() ? has_word(row.model_types, text_of("model_type")) : name == row.name) {
-        add_defaults(row.name, row.defaults);
+        class_name_ = row.name;
+        add_defaults(row.defaults);
         return row;
       }
     }
     refuse_class(name, kind);
   }
-  void add_defaults(const char* class_name, std::string_view json);
+  void add_defaults(std::string_view json);
   // Each option that has the name of a setting of the class replaces it.
   void override_with(Options& options);
   // Throws if a step is switched on that the class's defaults do not list.

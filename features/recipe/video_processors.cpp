@@ -61,7 +61,7 @@ void read_frame_count(const ModelSettings& settings, Options& options, VideoReci
 void read_video_processor(std::string_view json, Options& options, VideoRecipe& recipe) {
   ModelSettings settings(json);
   const VideoClass& chosen = settings.choose_class(kVideoClasses, video_class_of(settings), "video");
-  settings.add_defaults(chosen.name, kVideoDefaults);
+  settings.add_defaults(kVideoDefaults);
   settings.override_with(options);
   settings.refuse_other_steps();
 

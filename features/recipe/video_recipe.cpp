@@ -10,7 +10,6 @@
 
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
-#include "libshm/format/tensor_spec.hpp"
 
 namespace shmt {
 namespace {
@@ -68,11 +67,6 @@ void parse_frame_count(Options& options, const Preset& preset, VideoRecipe& reci
   recipe.fps = fps.value_or(preset.fps);
   recipe.min_frames = (min_frames.value_or(4) + 1) / 2 * 2;
   recipe.max_frames = max_frames.value_or(preset.max_frames) / 2 * 2;
-}
-
-void parse_times(Options& options, VideoRecipe& recipe) {
-  std::tie(recipe.start, recipe.end) = options.time_range();
-  recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
 }
 
 void parse_fixed_size(Options& options, VideoRecipe& recipe) {
@@ -171,7 +165,8 @@ VideoRecipe parse_video_recipe(Options& options) {
   VideoRecipe recipe;
   recipe.track = options.track();
   parse_indices(options, recipe);
-  parse_times(options, recipe);
+  std::tie(recipe.start, recipe.end) = options.time_range();
+  recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
   parse_fixed_size(options, recipe);
   if (const auto settings = options.model_settings()) {
     read_video_processor(*settings, options, recipe);

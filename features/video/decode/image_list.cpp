@@ -63,7 +63,9 @@ Report paint_image_list(int fd, const VideoRecipe& recipe, Output& output) {
     if (canvas && canvas->slots_for(index).empty()) continue;
     try {
       image::ImageFile file(fd, bounds[index], bounds[index + 1] - bounds[index], recipe.background);
-      if (!canvas) painter.emplace(canvas.emplace(recipe, report.sampling, file.about().upright(), output));
+      if (!canvas)
+        painter.emplace(
+            canvas.emplace(recipe, report.sampling, file.about().upright(), Orientation(), output));
       const Picture picture = file.read_upright();
       if (painter) painter->paint(picture.view(), picture.size(), index);
       if (report.warnings.empty() && !file.about().warnings.empty())

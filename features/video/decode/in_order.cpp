@@ -40,7 +40,7 @@ Pass decode_pass(int fd, const Timeline& timeline, int64_t enough, const Paint& 
     if (!pass.error && ffmpeg::is_damaged(frame)) pass.error = "a frame is incomplete";
     if (pass.frames == 0) {
       pass.orientation = orientation_of(frame, timeline.orientation);
-      pass.upright = pass.orientation.apply({frame.height, frame.width});
+      pass.upright = pass.orientation.apply(size_of(frame));
     }
     if (const int64_t ticks = source.is_avi() ? frame.best_effort_timestamp : frame.pts;
         ticks != AV_NOPTS_VALUE)
@@ -71,7 +71,8 @@ Pass paint_pass(const Job& job, const std::optional<Sampling>& sampling, int64_t
   std::optional<Painter> painter;
   return decode_pass(job.fd, job.timeline, enough, [&](const AVFrame& frame, int64_t index) {
     if (sampling && !canvas)
-      painter.emplace(canvas.emplace(job.recipe, *sampling, frame, job.timeline.orientation, job.output));
+      painter.emplace(canvas.emplace(job.recipe, *sampling, size_of(frame),
+                                     orientation_of(frame, job.timeline.orientation), job.output));
     if (painter) painter->paint(frame, index);
   });
 }

@@ -47,8 +47,8 @@ class Team {
     std::optional<Painter> painter;
     work(decoder, [&](const AVFrame& frame, int64_t index) {
       if (!painter) {
-        const Canvas& canvas =
-            canvas_.emplace(job_.recipe, sampling_, frame, job_.timeline.orientation, job_.output);
+        const Canvas& canvas = canvas_.emplace(job_.recipe, sampling_, size_of(frame),
+                                               orientation_of(frame, job_.timeline.orientation), job_.output);
         start_helpers(canvas);
         painter.emplace(canvas);
       }
@@ -111,7 +111,7 @@ std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::
   constexpr std::array<int64_t, 1> kFirst{0};
   Survey survey;
   const auto measure = [&](const AVFrame& frame, int64_t) {
-    survey.upright = upright_size(frame, timeline.orientation);
+    survey.upright = orientation_of(frame, timeline.orientation).apply(size_of(frame));
   };
   RunDecoder decoder(fd, timeline, std::move(source));
   return decoder.decode({timeline.entry_for(0), kFirst}, measure) ? std::optional(survey) : std::nullopt;

@@ -2,9 +2,6 @@
 // by.
 #pragma once
 
-#include <cstdint>
-#include <span>
-
 #include "features/ffmpeg/handles.hpp"
 #include "features/video/headers/av1.hpp"
 #include "features/video/headers/mpeg4.hpp"

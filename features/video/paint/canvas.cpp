@@ -48,10 +48,12 @@ std::vector<std::pair<int64_t, int64_t>> slots_of(const std::vector<int64_t>& fr
 
 }  // namespace
 
-Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Output& output)
+Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Orientation turn,
+               Output& output)
     : slots(slots_of(sampling.frames, recipe.normalisation.has_value())),
       channels_last(recipe.channels_last),
-      upright(first),
+      orientation(turn),
+      upright(turn.apply(first)),
       size(output_size(recipe, upright, std::ssize(sampling.frames))) {
   const int64_t frames = std::ssize(slots);
   check_output_size(frames, size, recipe.normalisation ? recipe.normalisation->dtype : SHMT_UINT8);
@@ -64,12 +66,6 @@ Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, 
   } else {
     pixels = output.allocate({frame_tensor(frames, size, channels_last)})[0];
   }
-}
-
-Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, const AVFrame& first_frame,
-               Orientation container, Output& output)
-    : Canvas(recipe, sampling, upright_size(first_frame, container), output) {
-  orientation = orientation_of(first_frame, container);
 }
 
 }  // namespace shmt::video

@@ -17,9 +17,7 @@ namespace shmt::video {
 // first frame to lay them out. After that it does not change, and threads share it.
 struct Canvas {
   // Throws if the result is over the limit, before it takes any memory.
-  Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Output& output);
-  Canvas(const VideoRecipe& recipe, const Sampling& sampling, const AVFrame& first_frame,
-         Orientation container, Output& output);
+  Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Orientation turn, Output& output);
 
   std::span<const std::pair<int64_t, int64_t>> slots_for(int64_t frame) const {
     return {std::lower_bound(slots.begin(), slots.end(), std::pair(frame, int64_t{0})),

@@ -16,8 +16,6 @@ extern "C" {
 namespace shmt::video {
 namespace {
 
-Size size_of(const AVFrame& frame) { return {frame.height, frame.width}; }
-
 // Without padding, swscale's SIMD code leaves the last columns of a row unwritten, or writes past it.
 void reshape(AVFrame& frame, int format, Size size) {
   if (frame.format == format && size_of(frame) == size) return;

@@ -1,7 +1,6 @@
 // The frames and the size that transformers' video processors choose.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "features/pixels/sizing.hpp"
 #include "features/video/sampling/sampling.hpp"

@@ -12,8 +12,6 @@ Orientation orientation_of(const int32_t* matrix);
 // The frame's own, if it has one.
 Orientation orientation_of(const AVFrame& frame, Orientation container);
 
-inline Size upright_size(const AVFrame& frame, Orientation container) {
-  return orientation_of(frame, container).apply({frame.height, frame.width});
-}
+inline Size size_of(const AVFrame& frame) { return {frame.height, frame.width}; }
 
 }  // namespace shmt::video

@@ -24,18 +24,17 @@ Source::Source(int fd, std::optional<int> track, Probing probing)
     : fd_(fd),
       track_(track),
       input_(fd),
-      is_mp4_(is_format(input_, "mp4")),
-      is_matroska_(is_format(input_, "matroska")),
+      is_mp4_or_matroska_(is_format(input_, "mp4") || is_format(input_, "matroska")),
       is_avi_(is_format(input_, "avi")) {
   // Probing decodes frames, and tells nothing that these two headers do not.
-  if (is_mp4_ || is_matroska_) {
+  if (is_mp4_or_matroska_) {
     stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
     check_picture_size(*stream_->codecpar);
     // No table says which of MPEG-4's packets hold a picture.
     const AVCodecID codec = stream_->codecpar->codec_id;
     if (probing == Probing::kIfNeeded && stream_->avg_frame_rate.num > 0 && Bitstream::is_known(codec) &&
         codec != AV_CODEC_ID_MPEG4) {
-      has_packet_table_ = is_mp4_;
+      has_packet_table_ = is_format(input_, "mp4");
       if (has_packet_table_) input_.read_by_table();
       return;
     }

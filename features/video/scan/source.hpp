@@ -26,15 +26,14 @@ class Source {
   bool is_bare() const { return (input_.format().iformat->flags & AVFMT_NOTIMESTAMPS) != 0; }
 
   // Whether the demuxer itself notices every file that is cut short.
-  bool reports_truncation() const { return is_mp4_ || is_matroska_; }
+  bool reports_truncation() const { return is_mp4_or_matroska_; }
 
  private:
   int fd_;
   std::optional<int> track_;
   ffmpeg::Input input_;
   AVStream* stream_ = nullptr;
-  bool is_mp4_;
-  bool is_matroska_;
+  bool is_mp4_or_matroska_;
   bool is_avi_;
   bool has_packet_table_ = false;
 };
