@@ -77,8 +77,7 @@ const AudioPreset& mel_preset_of(const ModelSettings& settings) {
                       : "feature_size");
 }
 
-void read_feature_extractor(std::string_view json, AudioRecipe& recipe) {
-  ModelSettings settings(json);
+void read_feature_extractor(ModelSettings settings, AudioRecipe& recipe) {
   const ExtractorClass& chosen =
       settings.choose_class(kExtractorClasses, settings.text_of("feature_extractor_type"), "audio");
   settings.refuse_other_steps();
@@ -95,7 +94,7 @@ void read_feature_extractor(std::string_view json, AudioRecipe& recipe) {
 }
 
 std::optional<int> parse_channel(Options& options) {
-  if (options.is_text("channel")) {
+  if (options.json("channel").is_string()) {
     options.choice("channel", {"mean"});
     return std::nullopt;
   }
@@ -124,8 +123,8 @@ std::string AudioRecipe::canonical_text() const {
 
 AudioRecipe parse_audio_recipe(Options& options) {
   AudioRecipe recipe;
-  if (const auto settings = options.model_settings()) {
-    read_feature_extractor(*settings, recipe);
+  if (options.has_model_settings()) {
+    read_feature_extractor(ModelSettings(options.json("preset")), recipe);
   } else {
     recipe.preset = options.preset(kAudioPresets);
   }

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <shmtensor/shmtensor.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "features/recipe/options.hpp"
-
 namespace shmt {
+
+class Options;
 
 inline constexpr int kAudioRate = 16000;
 inline constexpr int kMaxAudioChannels = 256;

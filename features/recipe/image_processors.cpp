@@ -132,8 +132,7 @@ std::string image_class_of(const ModelSettings& settings) {
 
 }  // namespace
 
-ImageRecipe read_image_processor(std::string_view json, Options& options) {
-  ModelSettings settings(json);
+ImageRecipe read_image_processor(ModelSettings& settings, Options& options) {
   const ImageClass& chosen = settings.choose_class(kImageClasses, image_class_of(settings), "images");
   settings.add_defaults(kImageDefaults);
   settings.override_with(options);

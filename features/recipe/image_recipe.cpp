@@ -1,5 +1,6 @@
 #include "features/recipe/image_recipe.hpp"
 
+#include "features/recipe/model_settings.hpp"
 #include "libshm/base/error.hpp"
 
 namespace shmt {
@@ -49,8 +50,10 @@ std::string ImageRecipe::canonical_text() const {
 }
 
 ImageRecipe parse_image_recipe(Options& options) {
-  const std::optional<std::string> model = options.model_settings();
-  ImageRecipe recipe = read_image_processor(model ? *model : options.preset(kImagePresets).settings, options);
+  ModelSettings settings(options.has_model_settings()
+                             ? options.json("preset")
+                             : parse_json(options.preset(kImagePresets).settings, {}));
+  ImageRecipe recipe = read_image_processor(settings, options);
   if (options.choice("background", {"white"})) recipe.background = Background::kWhite;
   recipe.channels_last = options.flag("channels_last").value_or(false);
   const std::optional<shmt_dtype> dtype = options.float_dtype("dtype");

@@ -6,9 +6,11 @@
 #include <variant>
 
 #include "features/recipe/normalisation.hpp"
-#include "features/recipe/options.hpp"
 
 namespace shmt {
+
+class ModelSettings;
+class Options;
 
 enum class Background : uint8_t { kNone, kWhite };  // with none, alpha is dropped
 
@@ -65,6 +67,6 @@ struct ImageRecipe {
 ImageRecipe parse_image_recipe(Options& options);
 
 // What the image processor with these settings does. Options with the names of its settings replace them.
-ImageRecipe read_image_processor(std::string_view settings, Options& options);
+ImageRecipe read_image_processor(ModelSettings& settings, Options& options);
 
 }  // namespace shmt

@@ -49,12 +49,12 @@ void ModelSettings::add_defaults(std::string_view json) {
 }
 
 void ModelSettings::override_with(Options& options) {
-  if (options.json("size")) {  // which the older settings would overrule
+  if (options.has("size")) {  // which the older settings would overrule
     values_.erase("min_pixels");
     values_.erase("max_pixels");
   }
   for (const auto& [name, value] : defaults_.items()) {
-    if (const auto given = options.json(name)) values_[name] = parse_json(*given, {});
+    if (const Setting given = options.json(name); !given.is_null()) values_[name] = given;
   }
 }
 

@@ -15,7 +15,7 @@ namespace shmt {
 // would refuse throws InvalidArgument, and one that only we do not reproduce throws Unsupported.
 class ModelSettings {
  public:
-  explicit ModelSettings(std::string_view json) : values_(parse_json(json, {})) {}
+  explicit ModelSettings(nlohmann::json values) : values_(std::move(values)) {}
 
   // The row of `classes` of that name; or with no name, the row whose `model_types` have the settings' one.
   // The settings then get the row's `defaults`.

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/json.hpp"
@@ -23,36 +22,38 @@ Options::Options(std::string_view json) {
     fail(SHMT_INVALID_ARGUMENT, R"(a recipe is a JSON object, such as {{"preset": "qwen2.5-omni"}})");
   }
   for (const auto& [name, value] : parsed.items()) {
-    if (value.is_boolean()) {
-      values_[name] = value.get<bool>();
-    } else if (value.is_number()) {
+    if (value.is_number()) {
       values_[name] = value.get<double>();
-    } else if (value.is_string()) {
-      values_[name] = value.get<std::string>();
     } else if (value.is_array() && std::ranges::all_of(value, &nlohmann::json::is_number)) {
       values_[name] = value.get<std::vector<double>>();
-    } else if (value.is_object()) {
-      values_[name] = Object{value.dump()};
-    } else if (!value.is_null()) {
+    } else if (value.is_array()) {
       fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a list of numbers, a text, true or false",
            quote(name));
+    } else if (!value.is_null()) {
+      values_[name] = value;
     }
   }
 }
 
-template <typename T>
-std::optional<T> Options::take(const std::string& name, const char* expected) {
+nlohmann::json Options::json(const std::string& name) {
   known_.insert(name);
-  const auto found = values_.find(name);
-  if (found == values_.end()) return std::nullopt;
-  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  return values_.value(name, nlohmann::json());
+}
+
+template <typename T>
+std::optional<T> Options::take(const std::string& name, IsType is_type, const char* expected) {
+  const nlohmann::json value = json(name);
+  if (value.is_null()) return std::nullopt;
+  if ((value.*is_type)()) return value.get<T>();
   fail(SHMT_INVALID_ARGUMENT, "option {} must be {}", name, expected);
 }
 
-std::optional<bool> Options::flag(const std::string& name) { return take<bool>(name, "true or false"); }
+std::optional<bool> Options::flag(const std::string& name) {
+  return take<bool>(name, &nlohmann::json::is_boolean, "true or false");
+}
 
 std::optional<double> Options::number(const std::string& name, double min, double max) {
-  const auto value = take<double>(name, "a number");
+  const auto value = take<double>(name, &nlohmann::json::is_number, "a number");
   if (value && (*value < min || *value > max)) {
     fail(SHMT_INVALID_ARGUMENT, "option {} is {}, but must be from {} to {}", name, *value, min, max);
   }
@@ -67,7 +68,7 @@ std::optional<int64_t> Options::integer(const std::string& name, int64_t min, in
 }
 
 std::optional<std::vector<int64_t>> Options::integers(const std::string& name, int64_t min, int64_t max) {
-  const auto values = take<std::vector<double>>(name, "a list of whole numbers");
+  const auto values = take<std::vector<double>>(name, &nlohmann::json::is_array, "a list of whole numbers");
   if (!values) return std::nullopt;
   for (const double value : *values) {
     if (value != std::floor(value) || value < static_cast<double>(min) || value > static_cast<double>(max))
@@ -79,7 +80,7 @@ std::optional<std::vector<int64_t>> Options::integers(const std::string& name, i
 
 std::optional<std::string> Options::choice(const std::string& name,
                                            const std::vector<std::string_view>& choices) {
-  auto value = take<std::string>(name, "a text");
+  auto value = take<std::string>(name, &nlohmann::json::is_string, "a text");
   if (value && std::ranges::find(choices, *value) == choices.end()) {
     fail(SHMT_INVALID_ARGUMENT, "unknown {} {} (known: {})", name, quote(*value),
          fmt::format("{}", fmt::join(choices, ", ")));
@@ -92,34 +93,9 @@ std::optional<shmt_dtype> Options::float_dtype(const std::string& name) {
   return value ? parse_dtype(*value) : std::nullopt;
 }
 
-bool Options::is_text(const std::string& name) const {
-  const auto found = values_.find(name);
-  return found != values_.end() && std::holds_alternative<std::string>(found->second);
-}
-
-std::optional<std::string> Options::model_settings() {
-  const auto found = values_.find("preset");
-  return found != values_.end() && std::holds_alternative<Object>(found->second) ? json("preset")
-                                                                                 : std::nullopt;
-}
-
-std::optional<std::string> Options::json(const std::string& name) {
-  known_.insert(name);
-  const auto found = values_.find(name);
-  if (found == values_.end()) return std::nullopt;
-  const auto as_json = []<typename T>(const T& value) {
-    if constexpr (std::is_same_v<T, Object>) {
-      return value.json;
-    } else {
-      return nlohmann::json(value).dump();
-    }
-  };
-  return std::visit(as_json, found->second);
-}
-
 void Options::exclude(const std::string& name, std::initializer_list<const char*> others) const {
   for (const char* other : others) {
-    if (values_.contains(name) && values_.contains(other))
+    if (has(name) && has(other))
       fail(SHMT_INVALID_ARGUMENT, "option {} leaves nothing for {} to decide: drop one of them", name, other);
   }
 }
@@ -140,7 +116,7 @@ std::pair<double, std::optional<double>> Options::time_range() {
 std::optional<int> Options::track() { return integer("track", 0, INT_MAX); }
 
 void Options::reject_unknown() const {
-  for (const auto& [name, value] : values_) {
+  for (const auto& [name, value] : values_.items()) {
     if (!known_.contains(name)) {
       fail(SHMT_INVALID_ARGUMENT, "unknown option {} (known: {})", quote(name),
            fmt::format("{}", fmt::join(known_, ", ")));

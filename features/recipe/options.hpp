@@ -4,12 +4,11 @@
 #include <shmtensor/shmtensor.h>
 
 #include <cstdint>
-#include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 namespace shmt {
@@ -28,14 +27,14 @@ class Options {
   std::optional<double> number(const std::string& name, double min, double max);
   std::optional<std::string> choice(const std::string& name, const std::vector<std::string_view>& choices);
   std::optional<shmt_dtype> float_dtype(const std::string& name);
-  bool is_text(const std::string& name) const;
   // Throws if the option `name` was given with one of the `others`.
   void exclude(const std::string& name, std::initializer_list<const char*> others) const;
 
-  // The option "preset" as JSON, if it is a model's settings and no name.
-  std::optional<std::string> model_settings();
-  // Any option as JSON.
-  std::optional<std::string> json(const std::string& name);
+  // Null if absent.
+  nlohmann::json json(const std::string& name);
+  // Whether the option "preset" is a model's settings, and no name.
+  bool has_model_settings() { return json("preset").is_object(); }
+  bool has(const std::string& name) const { return values_.contains(name); }
   // The row of `presets` that the option "preset" names. It must be given.
   const auto& preset(const auto& presets) {
     std::vector<std::string_view> names;
@@ -52,17 +51,14 @@ class Options {
   void reject_unknown() const;
 
  private:
-  struct Object {
-    std::string json;
-  };
-  using Value = std::variant<bool, double, std::string, std::vector<double>, Object>;
+  using IsType = bool (nlohmann::json::*)() const;
 
   template <typename T>
-  std::optional<T> take(const std::string& name, const char* expected);
+  std::optional<T> take(const std::string& name, IsType is_type, const char* expected);
 
   size_t preset_number(const std::vector<std::string_view>& names);
 
-  std::map<std::string, Value> values_;
+  nlohmann::json values_ = nlohmann::json::object();
   std::set<std::string> known_;
 };
 

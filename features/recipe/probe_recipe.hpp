@@ -17,6 +17,4 @@ struct ProbeRecipe {
   }
 };
 
-inline ProbeRecipe parse_probe_recipe(Options& options) { return {options.track()}; }
-
 }  // namespace shmt

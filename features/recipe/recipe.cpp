@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "features/recipe/options.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
@@ -9,6 +10,8 @@
 
 namespace shmt {
 namespace {
+
+ProbeRecipe parse_probe_recipe(Options& options) { return {options.track()}; }
 
 template <auto kParse>
 RecipeDetails parsed_by(Options& options) {

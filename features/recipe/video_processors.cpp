@@ -44,8 +44,8 @@ void read_frame_count(const ModelSettings& settings, Options& options, VideoReci
   recipe.min_frames = settings.integer("min_frames", 1, kMaxSampledFrames);
   recipe.max_frames = settings.integer("max_frames", 1, kMaxSampledFrames);
   recipe.nframes = options.integer("nframes", 1, kMaxSampledFrames);
-  const bool asks_rate = options.json("fps").has_value();
-  if (recipe.nframes || !(asks_rate || options.json("num_frames") || settings.flag("do_sample_frames")))
+  const bool asks_rate = options.has("fps");
+  if (recipe.nframes || !(asks_rate || options.has("num_frames") || settings.flag("do_sample_frames")))
     return;
   if (!asks_rate && settings.has("num_frames")) {
     recipe.nframes = settings.integer("num_frames", 1, kMaxSampledFrames);
@@ -58,8 +58,8 @@ void read_frame_count(const ModelSettings& settings, Options& options, VideoReci
 
 }  // namespace
 
-void read_video_processor(std::string_view json, Options& options, VideoRecipe& recipe) {
-  ModelSettings settings(json);
+void read_video_processor(Options& options, VideoRecipe& recipe) {
+  ModelSettings settings(options.json("preset"));
   const VideoClass& chosen = settings.choose_class(kVideoClasses, video_class_of(settings), "video");
   settings.add_defaults(kVideoDefaults);
   settings.override_with(options);

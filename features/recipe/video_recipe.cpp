@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "features/recipe/options.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 
@@ -71,8 +72,8 @@ void parse_frame_count(Options& options, const Preset& preset, VideoRecipe& reci
 
 void parse_fixed_size(Options& options, VideoRecipe& recipe) {
   options.exclude("size", {"image_factor", "min_pixels", "max_pixels", "total_pixels"});
-  if (options.model_settings() && options.json("size").value_or("").starts_with("{")) return;  // a setting
-  if (options.is_text("size")) {
+  if (options.has_model_settings() && options.json("size").is_object()) return;  // a setting
+  if (options.json("size").is_string()) {
     recipe.keeps_source_size = options.choice("size", {"source"}).has_value();
   } else if (const auto sides = options.integers("size", 1, kMaxOptionSide)) {
     if (sides->size() != 2) fail(SHMT_INVALID_ARGUMENT, R"(option size is (height, width), or "source")");
@@ -168,8 +169,8 @@ VideoRecipe parse_video_recipe(Options& options) {
   std::tie(recipe.start, recipe.end) = options.time_range();
   recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
   parse_fixed_size(options, recipe);
-  if (const auto settings = options.model_settings()) {
-    read_video_processor(*settings, options, recipe);
+  if (options.has_model_settings()) {
+    read_video_processor(options, recipe);
   } else {
     parse_named_preset(options, recipe);
   }

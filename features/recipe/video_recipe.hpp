@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "features/recipe/image_recipe.hpp"
-#include "features/recipe/options.hpp"
 #include "features/size.hpp"
 
 namespace shmt {
@@ -66,8 +65,8 @@ inline int64_t least_pixel_budget(int64_t min_pixels) {
 
 VideoRecipe parse_video_recipe(Options& options);
 
-// Fills in the number of frames, their size and their patches, as the video processor with these settings has
-// them. The options for those replace its settings.
-void read_video_processor(std::string_view settings, Options& options, VideoRecipe& recipe);
+// Fills in the number of frames, their size and their patches, as the video processor in the option "preset"
+// has them. The options for those replace its settings.
+void read_video_processor(Options& options, VideoRecipe& recipe);
 
 }  // namespace shmt

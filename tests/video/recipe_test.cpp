@@ -1,4 +1,5 @@
 #include "features/recipe/recipe.hpp"
+#include "features/recipe/options.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,5 @@
 #include "features/video/sampling/sampling.hpp"
+#include "features/recipe/options.hpp"
 
 #include <doctest/doctest.h>
 

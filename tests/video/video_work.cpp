@@ -8,6 +8,7 @@
 
 #include "features/compute.hpp"
 #include "features/ffmpeg/handles.hpp"
+#include "features/recipe/options.hpp"
 #include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
 
