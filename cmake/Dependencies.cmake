@@ -38,7 +38,11 @@ if(NOT SHMTENSOR_CLIENT_ONLY)
   need_module(libssl-dev Crypto libcrypto)
   need_module(libdeflate-dev Deflate libdeflate)
   need_module("libavformat-dev libavcodec-dev libswscale-dev libswresample-dev libavutil-dev"
-    FFmpeg libavformat libavcodec libswscale libswresample libavutil)
+    FFmpeg libavformat>=59.27 libavcodec>=59.37 libswscale>=6.7 libswresample>=4.7 libavutil>=57.28)
+  if(PkgConfig_FOUND AND NOT FFmpeg_FOUND)
+    message(WARNING "Found no FFmpeg of version 5.1 or later. Where the system's is older, put the pkgconfig folder "
+      "of a newer one on PKG_CONFIG_PATH.")
+  endif()
   need_module(libhwy-dev Highway libhwy)
   need_module(libjpeg-dev Jpeg libjpeg)
   need_module(libpng-dev Png libpng)
