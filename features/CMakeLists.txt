@@ -1,7 +1,7 @@
 # What the daemon needs, which links no codec.
 add_library(shmt_recipe STATIC
   recipe/audio_recipe.cpp recipe/image_processors.cpp recipe/image_recipe.cpp recipe/model_settings.cpp
-  recipe/normalisation.cpp recipe/options.cpp recipe/recipe.cpp recipe/source_identity.cpp
+  recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp recipe/source_identity.cpp
   recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 

@@ -19,6 +19,7 @@ struct MediaFile {
   int fd;
   // A probe leaves its scan here, and a video request that finds one needs none of its own.
   std::shared_ptr<const video::Timeline> scan{};
+  Damaged damaged = Damaged::kRefuse;  // the recipe's
 };
 
   // These decode the file into `output`, and return the metadata as a JSON object. They throw BadMedia or
@@ -29,6 +30,7 @@ struct MediaFile {
   std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output);  // which has no tensors
 
   inline std::string compute(MediaFile& file, const Recipe& recipe, Output& output) {
+    file.damaged = recipe.damaged;
     return std::visit([&](const auto& details) { return compute(file, details, output); }, recipe.details);
   }
 

@@ -30,6 +30,7 @@ void Features::request(const Request& request, const ComputeRequest& compute) {
 
   const auto task =
       std::make_shared<Task>(Task{.kind = recipe.kind,
+                                  .recipe = recipe,
                                   .job = {.kind = compute.kind,
                                           .recipe = compute.recipe,
                                           .canonical_recipe = recipe.canonical_text(),

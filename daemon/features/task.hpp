@@ -35,6 +35,7 @@ struct Task {
   };
 
   const FeatureKind* kind;
+  Recipe recipe;
   ObjectJob job;
   NewObject object;  // its contents come with the result
   Place place;

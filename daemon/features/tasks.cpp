@@ -30,6 +30,13 @@ BufferRules buffer_rules(const Store& store, const WorkerLimits& limits, Executo
       }};
 }
 
+// Such a result stays until a new one replaces it.
+bool is_stored_outdated(const Store& store, const Task& task) {
+  const Registry& registry = store.registry();
+  const auto id = store.sealed_id(task.object.key);
+  return id && !task.recipe.accepts(registry.record(registry.entry(*id)).meta());
+}
+
 // The worker has read a stranger's file, so nothing that it says is believed.
 void accept_result(Task& task, const JobResult& result) {
   try {
@@ -69,7 +76,7 @@ void Tasks::warm_up() {
 
 void Tasks::request(uint64_t connection, const Requester& requester, const TaskPointer& wanted) {
   const std::string& key = wanted->object.key;
-  if (const auto id = cached(*wanted)) {
+  if (const auto id = is_stored_outdated(store_, *wanted) ? std::nullopt : cached(*wanted)) {
     store_.registry().change(Counter::kCacheHits, 1);
     return answer(connection, requester, key, id);
   }
@@ -154,6 +161,11 @@ void Tasks::dispatch() {
 
 void Tasks::looked_up(const TaskPointer& task) {
   const auto& found = task->on_disk.description;
+  if (found && !task->recipe.accepts(found->meta)) {
+    task->on_disk.description.reset();
+    // To write a new one in its place takes the source's own hash, and no memo.
+    return task->on_disk.is_recalled ? disk_.look_up(task) : compute(*task);
+  }
   // One that is too large goes to a worker too, which says so.
   if (!found || lay_out(found->tensors, Kind::kTensors).bytes > task->job.capacity) return compute(*task);
   task->object.contents = {found->tensors, found->meta};

@@ -47,7 +47,8 @@ constexpr std::array kFeatureKinds{
 std::span<const FeatureKind> feature_kinds() { return kFeatureKinds; }
 
 std::string Recipe::canonical_text() const {
-  return std::visit([](const auto& chosen) { return chosen.canonical_text(); }, details);
+  return std::visit([](const auto& chosen) { return chosen.canonical_text(); }, details) +
+         (damaged == Damaged::kUse ? " damaged=use" : "");
 }
 
 std::string Recipe::cache_key(const SourceIdentity& source, std::string_view variant) const {
@@ -61,6 +62,7 @@ Recipe parse_recipe(std::string_view kind, std::string_view json) {
   if (row == kFeatureKinds.end()) fail(SHMT_UNSUPPORTED, "unknown kind of media {}", quote(kind));
   Options options(json);
   Recipe recipe{row, row->parse(options)};
+  if (!row->is_probe && options.choice("damaged", {"refuse", "use"}) == "use") recipe.damaged = Damaged::kUse;
   options.reject_unknown();
   return recipe;
 }

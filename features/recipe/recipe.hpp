@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "features/recipe/audio_recipe.hpp"
+#include "features/recipe/damage.hpp"
 #include "features/recipe/image_recipe.hpp"
 #include "features/recipe/probe_recipe.hpp"
 #include "features/recipe/source_identity.hpp"
@@ -41,12 +42,15 @@ std::span<const FeatureKind> feature_kinds();
 struct Recipe {
   const FeatureKind* kind;
   RecipeDetails details;
+  Damaged damaged = Damaged::kRefuse;
 
   // Equal for two recipes only if they compute the same. Spelling and defaults play no part. It holds the
   // algorithm's version.
   std::string canonical_text() const;
   // Of the result, under "@". `variant` tells apart results that are stored in different places.
   std::string cache_key(const SourceIdentity& source, std::string_view variant) const;
+  // Whether a stored result with this recipe's key and this metadata is what the recipe gives today.
+  bool accepts(std::string_view meta) const;
 };
 
 // `json` is {"preset": NAME or SETTINGS, OPTION: VALUE, ...}. Throws InvalidArgument; or Unsupported for an

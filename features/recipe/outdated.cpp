@@ -1,0 +1,38 @@
+// Earlier releases used damaged files, cut long sound and moved late sound without being asked to. They
+// stored such results under the keys that the default recipes still have, and only the metadata tells them
+// apart.
+#include <algorithm>
+
+#include "features/recipe/recipe.hpp"
+
+namespace shmt {
+namespace {
+
+// Every hit comes through here, so the metadata is not parsed.
+bool says_any(std::string_view meta, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases,
+                             [&](std::string_view phrase) { return meta.find(phrase) != meta.npos; });
+}
+
+bool is_outdated(const AudioRecipe&, std::string_view meta) {
+  return says_any(meta, {"the file is damaged"});
+}
+
+bool is_outdated(const VideoRecipe&, std::string_view meta) {
+  return says_any(meta, {"is damaged", "met damaged data", "frames can be decoded"});
+}
+
+bool is_outdated(const ImageRecipe&, std::string_view meta) {
+  return says_any(meta, {"the image is damaged"});
+}
+
+bool is_outdated(const ProbeRecipe&, std::string_view) { return false; }
+
+}  // namespace
+
+bool Recipe::accepts(std::string_view meta) const {
+  if (damaged == Damaged::kUse) return true;  // no such release had its key
+  return !std::visit([&](const auto& chosen) { return is_outdated(chosen, meta); }, details);
+}
+
+}  // namespace shmt
