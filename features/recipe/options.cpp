@@ -29,7 +29,9 @@ Options::Options(std::string_view json) {
     } else if (value.is_array()) {
       fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a list of numbers, a text, true or false",
            quote(name));
-    } else if (!value.is_null()) {
+    } else if (value.is_null()) {
+      nulls_.insert(name);
+    } else {
       values_[name] = value;
     }
   }

@@ -35,6 +35,8 @@ class Options {
   // Whether the option "preset" is a model's settings, and no name.
   bool has_model_settings() { return json("preset").is_object(); }
   bool has(const std::string& name) const { return values_.contains(name); }
+  // Whether it was given as null, which the getters take for absent.
+  bool is_null(const std::string& name) const { return nulls_.contains(name); }
   // The row of `presets` that the option "preset" names. It must be given.
   const auto& preset(const auto& presets) {
     std::vector<std::string_view> names;
@@ -59,6 +61,7 @@ class Options {
   size_t preset_number(const std::vector<std::string_view>& names);
 
   nlohmann::json values_ = nlohmann::json::object();
+  std::set<std::string> nulls_;
   std::set<std::string> known_;
 };
 
