@@ -7,12 +7,12 @@ from support.paths import ROOT
 FEATURES = ROOT / "features"
 VIDEO = ["video/headers", "video/scan", "video/sampling", "video/paint", "video/decode", "video"]
 FOLDERS = ["recipe", "disk", "ffmpeg", "pixels", "audio", "image", *VIDEO, "probe", "."]
-SHARED = ["media_file.hpp", "narrow.hpp", "output.hpp", "rounded_seconds.hpp", "size.hpp", "video/limits.hpp"]
+SHARED = ["compute.hpp", "file_bytes.hpp", "narrow.hpp", "output.hpp", "size.hpp", "video/limits.hpp"]
 
 
 def rank_of(path):
     name = path.relative_to(FEATURES)
-    return -1 if str(name) in SHARED else FOLDERS.index(str(name.parent))
+    return 0 if str(name) in SHARED else FOLDERS.index(str(name.parent))
 
 
 def test_no_folder_of_features_includes_a_later_one():
