@@ -106,7 +106,7 @@ def least_hit_rate(times_capacity: float, shuffled: bool) -> float:
                     client.get(key)
                     hits += 1
                 except shmtensor.NotFound:
-                    client.create(key, {"x": ((dataset[key],), "uint8")}, evictable=True).seal()
+                    client.create(key, {"x": ((dataset[key],), "uint8")}, evictable=True, zero=False).seal()
             rates.append(hits / len(order))
     return min(rates[1:]) * sum(dataset.values()) / (256 << 20)
 

@@ -46,9 +46,11 @@ def step(model: Any, ids: list[int]) -> tuple[torch.Tensor, int]:
 async def generate(client: shmtensor.AsyncClient, model: Any, name: str, ids: list[int], count: int) -> None:
     hidden, token = await asyncio.to_thread(step, model, ids)
     sent = [hidden]
-    await client.put(f"{name}/prompt", {"hidden": hidden})
+    await client.put(f"{name}/prompt", {"hidden": hidden}, ttl=600)
     try:
-        stream = await client.create_stream(f"{name}/tokens", hidden.shape[1:], hidden.dtype, max_rows=count)
+        stream = await client.create_stream(
+            f"{name}/tokens", hidden.shape[1:], hidden.dtype, max_rows=count, ttl=600
+        )
         async with stream:  # ended on exit, or aborted by a cancellation
             for _ in range(count):
                 ids.append(token)

@@ -26,7 +26,7 @@ segment.close()
 def main() -> None:
     with shmtensor.Daemon(capacity="16M") as daemon:
         client = shmtensor.Client(daemon.socket)
-        client.put("req/42", {"hidden": np.ones((700, 64), np.float32)}, placement="named")
+        client.put("req/42", {"hidden": np.ones((700, 64), np.float32)}, placement="named", ttl=60)
         descriptor = json.dumps(client.get("req/42")["hidden"].descriptor())
         for reader in ("first", "second"):
             total = subprocess.run(

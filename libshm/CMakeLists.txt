@@ -9,8 +9,8 @@ add_library(shmt_client STATIC
   cuda/copy.cpp cuda/device_mapping.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/late_releases.cpp
   cuda/pinned_pool.cpp cuda/session_memory.cpp cuda/use.cpp
   placement/bulk_copy.cpp placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp
-  process/fork.cpp process/wait.cpp
-  queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp
+  process/fork.cpp process/wait.cpp process/writer_lock.cpp
+  queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp queue/turn.cpp
   remote/conversation.cpp remote/fetch.cpp
   session/channel.cpp session/held_grants.cpp session/lease_table.cpp session/pool_view.cpp session/session.cpp
   session/verdict.cpp

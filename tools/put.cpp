@@ -27,7 +27,8 @@ struct Put {
   std::vector<std::string> arguments, options;
   std::map<std::string, std::string> presets;  // by kind of feature; empty where none is given
   std::string key, format, name = "data", dtype, shape, meta, placement = "pool";
-  double ttl = 600, timeout = -1;
+  std::optional<double> ttl;
+  double timeout = -1;
   bool evictable = false, keep = false;
 };
 
@@ -139,8 +140,7 @@ void compute_features(const Put& put, Tool& tool) {
   if (put.name != Put().name || put.evictable || !(put.meta + put.shape + put.format).empty()) {
     throw UsageError("--evictable, --meta, --name, --shape and --format are not for features");
   }
-  if (put.key.empty() && put.ttl != Put().ttl)
-    throw UsageError("--ttl is not for features, unless they get a --key");
+  if (put.key.empty() && put.ttl) throw UsageError("--ttl is not for features, unless they get a --key");
   if (!put.key.empty() && put.arguments.size() > 1) throw UsageError("--key is for one file");
   shmtensor::ComputeOptions options{put.timeout < 0 ? shmtensor::kForever : put.timeout, put.keep};
   if (!put.key.empty()) options.key = put.key;
@@ -190,7 +190,8 @@ int main(int argc, char** argv) {
   tool.option("--dtype", "TYPE", put.dtype, "Of raw bytes (default: uint8), or of features");
   tool.option("--shape", "N,N", put.shape, "Of raw bytes; default: one dimension");
   tool.option("--meta", "JSON", put.meta, "The object's metadata");
-  tool.option("--ttl", "SECONDS", put.ttl, "Default: 600; inf for none");
+  tool.option("--ttl", "SECONDS", put.ttl,
+              "Delete it then; inf for never. Default:\nit becomes evictable after ten minutes");
   tool.flag("--evictable", put.evictable, "Let the daemon drop it to make room");
   tool.option("--placement", "PLACE", put.placement, "pool (default), named, cuda or cuda:N");
   tool.option("--timeout", "SECONDS", put.timeout, "Wait this long for memory, or for features");

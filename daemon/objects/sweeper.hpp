@@ -21,12 +21,14 @@ class Sweeper {
 
  private:
   void attend();
+  void warn_of_idle_objects();
   void schedule(uint64_t interval_ns);
 
   Store& store_;
   const Connections& connections_;
   uint64_t interval_ns_;
   uint64_t next_retry_ns_ = 0;
+  uint64_t next_warning_ns_ = 0;
   Timer timer_;
 };
 

@@ -194,6 +194,14 @@ Registry::Backing Instance::registry_backing() const {
 
 uint64_t Instance::last_use(uint32_t slot) const { return read_word(uses_.get(), slot * sizeof(uint64_t)); }
 
+std::vector<uint64_t> Instance::last_uses(uint32_t slots) const {
+  std::vector<uint64_t> times(slots);
+  read_at(uses_.get(), std::as_writable_bytes(std::span(times)), 0);
+  return times;
+}
+
+bool Instance::writer_lives(uint64_t number) const { return is_byte_locked(writers_.get(), number); }
+
 UniqueFd Instance::create(const std::string& name, Access access) const {
   UniqueFd segment = create_segment(name);
   share_segment(segment.get(), group_, access);
@@ -203,8 +211,14 @@ UniqueFd Instance::create(const std::string& name, Access access) const {
 std::vector<std::string> Instance::list(const std::string& prefix) const { return owned_segments(prefix); }
 
 void Instance::complete(uint32_t entries, uint32_t entries_used) {
-  counts_ = list(names_.counts()).empty() ? create(names_.counts(), Access::kWrite)
-                                          : open_segment(names_.counts(), Access::kWrite);
+  const auto open_or_create = [&](const std::string& name, Access for_group) {
+    return list(name).empty() ? create(name, for_group) : open_segment(name, Access::kWrite);
+  };
+  writers_ = open_or_create(names_.writers(), Access::kRead);
+  const UniqueFd losses = open_or_create(names_.losses(), Access::kRead);
+  commit_range(losses.get(), 0, Losses::kBytes);
+  losses_ = Losses(losses.get(), Access::kWrite);
+  counts_ = open_or_create(names_.counts(), Access::kWrite);
   resize(counts_.get(), entries * sizeof(uint64_t));
   if (entries_used > 0) commit_range(counts_.get(), 0, entries_used * sizeof(uint64_t));
   for (const std::string& name : names_.permanent()) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "daemon/registry/registry.hpp"
+#include "libshm/format/losses.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/segment.hpp"
 
@@ -30,6 +31,10 @@ class Instance {
   int pool() const { return pool_.get(); }
   // When a client last leased the slot's object. Any member can write this, so it is only advice.
   uint64_t last_use(uint32_t slot) const;
+  // The same for the first slots, all at once.
+  std::vector<uint64_t> last_uses(uint32_t slots) const;
+  bool writer_lives(uint64_t number) const;
+  const Losses& losses() const { return losses_; }
 
   // With `access` for the group.
   UniqueFd create(const std::string& name, Access access) const;
@@ -39,7 +44,7 @@ class Instance {
   void renew_access() const;
 
   int counts() const { return counts_.get(); }
-  // Makes the counts and the spare links, unless they are there.
+  // Makes the counts, the writers, the losses and the spare links, unless they are there.
   void complete(uint32_t entries, uint32_t entries_used);
   bool has_all_names() const;
   // Puts back the permanent segments' names. Returns those whose spare link has gone, which only a deliberate
@@ -55,8 +60,9 @@ class Instance {
   std::optional<gid_t> group_;
   SegmentNames names_;
   UniqueFd lock_;  // on the registry, and never mapped
-  UniqueFd registry_, pool_, uses_, counts_;
+  UniqueFd registry_, pool_, uses_, counts_, writers_;
   Mapping mapping_;
+  Losses losses_;
   bool adopted_;
 };
 

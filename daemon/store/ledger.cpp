@@ -9,6 +9,7 @@ void Ledger::add(uint64_t id) {
   count(entry, 1);
   if (state == State::kSealed) {
     if (entry.expires_ns != 0) expiries_.emplace(entry.expires_ns, id);
+    if (const auto dependent = as_dependent(id)) dependents_.insert(*dependent);
     if (entry.evictable != 0)
       evictable(placements_.budget(memory)).add(id, entry, placements_[memory.placement].has_offsets());
   } else if (is_live(state)) {
@@ -25,12 +26,20 @@ void Ledger::remove(uint64_t id) {
   count(entry, -1);
   if (state == State::kSealed) {
     expiries_.erase({entry.expires_ns, id});
+    if (const auto dependent = as_dependent(id)) dependents_.erase(*dependent);
     if (entry.evictable != 0) evictable(placements_.budget(memory)).remove(id, entry);
   } else if (is_live(state)) {
     (entry.writer_ticket == kGrantTicket ? grants_ : writing_).erase(id);
   } else {
     ended_.erase(id);
   }
+}
+
+std::optional<Ledger::Dependent> Ledger::as_dependent(uint64_t id) const {
+  const Entry& entry = registry_.entry(id);
+  if (!entry.follows_writer() || entry.evictable != 0) return std::nullopt;
+  return Dependent{entry.expires_ns != 0 ? 0 : entry.ttl_ns & kMaxWriter,
+                   placements_.budget(Allocation::of(entry)), entry.created_ns, id};
 }
 
 void Ledger::note_freed(Budget budget, uint64_t created_ns) {

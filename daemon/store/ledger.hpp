@@ -14,6 +14,15 @@ namespace shmt {
 class Ledger {
  public:
   using Ids = std::unordered_set<uint64_t>;
+  // A sealed object that was given no time to live, and is not evictable yet.
+  struct Dependent {
+    uint64_t writer;  // 0 once that is known to have gone
+    Budget budget;
+    uint64_t created_ns;
+    uint64_t id;
+
+    auto operator<=>(const Dependent&) const = default;
+  };
 
   // Each budget starts with a copy of `no_evictables`.
   Ledger(const Registry& registry, Placements& placements, EvictionOrder no_evictables)
@@ -34,6 +43,7 @@ class Ledger {
   const Ids& grants() const { return grants_; }
   // Those whose memory waits for the last lease.
   const Ids& ended() const { return ended_; }
+  const std::set<Dependent>& dependents() const { return dependents_; }
   EvictionOrder& evictable(Budget budget) {
     return evictable_.try_emplace(budget, no_evictables_).first->second;
   }
@@ -48,12 +58,14 @@ class Ledger {
  private:
   // Adds `objects`, which is 1 or -1, of this entry to the counters of its state.
   void count(const Entry& entry, int64_t objects);
+  std::optional<Dependent> as_dependent(uint64_t id) const;
 
   const Registry& registry_;
   Placements& placements_;
   Ids writing_;
   Ids grants_;
   Ids ended_;
+  std::set<Dependent> dependents_;
   std::set<std::pair<uint64_t, uint64_t>> expiries_;  // times and ids
   EvictionOrder no_evictables_;
   std::map<Budget, EvictionOrder> evictable_;

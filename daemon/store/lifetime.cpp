@@ -10,6 +10,7 @@ namespace {
 // times when the daemon did not run.
 constexpr uint64_t kTableCostNs = 1000;
 constexpr uint64_t kItemCostNs = 100;  // a lease, or an entry that is looked up among them
+constexpr uint64_t kLockCostNs = 5;    // the kernel finds a lock by walking the list of all
 constexpr uint64_t kSweepRest = 25;
 // An ended entry is looked at again after 1, 2, 4 ... rounds, and then left to the sweeps.
 constexpr uint64_t kMaxRoundsBetweenLooks = 32;
@@ -46,6 +47,7 @@ bool Lifetime::prepare(uint64_t id, Executor::Done done) {
 void Lifetime::publish(uint64_t id, std::optional<uint64_t> replaced) {
   Entry& entry = registry_.entry(id);
   placements_[entry.placement].publish(id);
+  instance_.losses().forget(entry.key_hash);
   // The new one first, so that the key is never missing.
   entry.replaces = replaced.value_or(0);
   if (entry.kind == Kind::kStream) {
@@ -59,7 +61,7 @@ void Lifetime::publish(uint64_t id, std::optional<uint64_t> replaced) {
 
 void Lifetime::seal(uint64_t id) {
   Entry& entry = registry_.entry(id);
-  entry.expires_ns = expiry_time(clock_(), entry.ttl_ns);
+  if (!entry.follows_writer()) entry.expires_ns = expiry_time(clock_(), entry.ttl_ns);
   move(id, State::kSealed);
 }
 
@@ -83,7 +85,18 @@ bool Lifetime::seal_if_ended(uint64_t id) {
 }
 
 void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
-  ledger_.update(id, [&](Entry& entry) { entry.expires_ns = expiry_time(clock_(), ttl_ns); });
+  ledger_.update(id, [&](Entry& entry) {
+    // In this order, the daemon's death in between does not end the object at its writer's deadline.
+    entry.expires_ns = expiry_time(clock_(), ttl_ns);
+    if (entry.follows_writer()) entry.evictable = 0;
+    entry.ttl_ns = 0;
+  });
+}
+
+void Lifetime::lose(uint64_t id, Loss loss) {
+  instance_.losses().note(registry_.entry(id).key_hash, loss);  // first, so that a miss finds it
+  retire(id);
+  registry_.change(loss == Loss::kExpired ? Counter::kExpirations : Counter::kEvictions, 1);
 }
 
 void Lifetime::retire(uint64_t id, uint64_t ender) {
@@ -178,8 +191,15 @@ void Lifetime::reclaim_for_shortage() {
 void Lifetime::beat_and_expire() {
   ++registry_.header().heartbeat;
   for (const uint64_t now = clock_(); ledger_.next_expiry_ns() <= now;) {
-    retire(ledger_.next_to_expire());
-    registry_.change(Counter::kExpirations, 1);
+    const uint64_t id = ledger_.next_to_expire();
+    if (registry_.entry(id).follows_writer()) {
+      ledger_.update(id, [](Entry& entry) {
+        entry.evictable = 1;
+        entry.expires_ns = 0;
+      });
+    } else {
+      lose(id, Loss::kExpired);
+    }
   }
 }
 
@@ -195,6 +215,8 @@ void Lifetime::sweep() {
   beat_and_expire();
   revoke_grants(kGrantLife);
   uint64_t cost_ns = kTableCostNs * tables_.size() + kItemCostNs * ledger_.grants().size();
+  dependents_.count_idle();
+  const size_t writers = dependents_.notice_ended_writers();
   if (needs_sweeps()) {
     const LeaseScan leases = tables_.scan();
     cost_ns +=
@@ -205,6 +227,7 @@ void Lifetime::sweep() {
     abort_abandoned(leases);
   }
   std::erase_if(next_looks_, [&](const auto& look) { return !ledger_.ended().contains(look.second.id); });
+  cost_ns += writers * (kTableCostNs + kLockCostNs * writers);
   next_sweep_ns_ = clock_() + kSweepRest * cost_ns;
 }
 

@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "daemon/registry/lease_check.hpp"
-#include "daemon/store/ledger.hpp"
+#include "daemon/store/dependents.hpp"
 #include "daemon/store/sender.hpp"
 
 namespace shmt {
@@ -41,7 +41,9 @@ class Lifetime {
   // Ends a live entry. `ender` is the ticket of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 
-  // The same, but those who wait for the key of a draft go on waiting.
+  // Ends a sealed object that nobody asked to end, and notes why for those who will miss it.
+  void lose(uint64_t id, Loss loss);
+  // The same as retire(), but those who wait for the key of a draft go on waiting.
   void retire_quietly(uint64_t id) { move(id, State::kRetired); }
   // Takes back the grants that are at least this old, as any object is ended: a writer may be in one.
   void revoke_grants(uint64_t age_ns = 0);
@@ -57,6 +59,7 @@ class Lifetime {
   // Whether a death or a release, of which nobody would tell, could change something.
   bool needs_sweeps() const { return !ledger_.writing().empty() || !ledger_.ended().empty(); }
 
+  const Dependents& dependents() const { return dependents_; }
   bool any_expired() const { return ledger_.next_expiry_ns() <= clock_(); }
 
   LeaseCheck check_leases(LeaseCheck::Basis basis) { return {tables_, registry_, basis}; }
@@ -87,6 +90,7 @@ class Lifetime {
   Ledger& ledger_;
   LeaseTables& tables_;
   const Clock& clock_;
+  Dependents dependents_{instance_, registry_, ledger_, clock_};
   // Their memory stays charged until the backing thread is done with it, which bounds that thread's queue.
   std::unordered_multiset<uint64_t> in_work_;
   std::multimap<uint64_t, Look> next_looks_;  // by the round of reclaim_recent()

@@ -72,6 +72,8 @@ uint64_t Reservations::make_draft(const NewObject& object, Place place, const Se
                                   const FindMemory& find) {
   check_key_fits_rule(object.key, object.rule, writer);
   if (object.kind > Kind::kQueue) fail(SHMT_INVALID_ARGUMENT, "there is no such kind of object");
+  if (object.follows_writer && (object.writer == 0 || object.writer > kMaxWriter))
+    fail(SHMT_INVALID_ARGUMENT, "there is no such writer");
   if (object.kind != Kind::kTensors && place.placement != Placement::kPool)
     fail(SHMT_UNSUPPORTED, "a stream or a queue can only be in the pool");
   const auto& [tensors, meta, nesting] = object.contents;
@@ -118,7 +120,9 @@ uint64_t Reservations::add_entry(const NewObject& object, std::span<const std::b
       entry.writer_ticket = writer.ticket;
       entry.writer_table = writer.table;
       entry.created_ns = clock_();
-      entry.ttl_ns = object.ttl_ns;
+      entry.ttl_ns.store(
+          object.follows_writer ? kWriterBit | object.writer : std::min(object.ttl_ns, kForever),
+          std::memory_order_relaxed);
     });
     ledger_.add(id);
     return id;

@@ -56,8 +56,7 @@ bool Space::make_room(Demand& demand, LeaseCheck::Basis basis) {
   while (!fits(demand, demand.allocation.is_stayer)) {
     const auto plan = plan_room(demand, basis);
     if (!plan) return false;
-    for (const uint64_t id : plan->victims) lifetime_.retire(id);
-    registry_.change(Counter::kEvictions, static_cast<int64_t>(plan->victims.size()));
+    for (const uint64_t id : plan->victims) lifetime_.lose(id, Loss::kEvicted);
     // A reader may have leased a victim since the plan was made, which then needs making again.
     if (lifetime_.reclaim(plan->victims, basis)) {
       demand.allocation = plan->allocation;
@@ -104,13 +103,15 @@ void Space::drop_spent_shields() {
 }
 
 std::string Space::why_full(const Allocation& allocation, size_t record_bytes) const {
+  const Budget budget = placements_.budget(allocation);
+  std::string oldest = lifetime_.dependents().describe_oldest(budget);
+  if (!oldest.empty()) oldest.insert(0, "; ");
   if (!registry_.has_room(record_bytes)) {
     return text(
         "the registry is at its limit of {} objects or {} of keys and metadata (remove objects, or raise "
-        "--capacity)",
-        registry_.entries.size(), human_bytes(registry_.record_limit()));
+        "--capacity){}",
+        registry_.entries.size(), human_bytes(registry_.record_limit()), oldest);
   }
-  const Budget budget = placements_.budget(allocation);
   const Usage usage = placements_[allocation.placement].usage(allocation.device);
   const auto bytes_of = [&](const std::unordered_set<uint64_t>& ids) {
     uint64_t bytes = 0;
@@ -125,10 +126,10 @@ std::string Space::why_full(const Allocation& allocation, size_t record_bytes) c
                  free = capacity - reserved;
   return text(
       "of {}, {} is sealed ({} evictable), {} in drafts, {} ended but still leased, and {} free{} (remove or "
-      "release objects, wait with a timeout, or raise {})",
+      "release objects, wait with a timeout, or raise {}){}",
       human_bytes(capacity), human_bytes(reserved - std::min(reserved, drafts + ended)),
       human_bytes(ledger_.evictable(budget).bytes()), human_bytes(drafts), human_bytes(ended),
-      human_bytes(free), free >= allocation.bytes ? " in fragments" : "", usage.flag);
+      human_bytes(free), free >= allocation.bytes ? " in fragments" : "", usage.flag, oldest);
 }
 
 }  // namespace shmt

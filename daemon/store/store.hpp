@@ -56,6 +56,7 @@ class Store {
   // Sweeps, and takes every grant back, so that the counters show only objects. Then, or later, calls `done`.
   void settle_counters(const std::function<void()>& done);
   bool needs_sweeps() const { return lifetime_.needs_sweeps(); }
+  const Dependents& dependents() const { return lifetime_.dependents(); }
   uint64_t next_expiry_ns() const { return ledger_.next_expiry_ns(); }
 
  private:

@@ -76,7 +76,7 @@ struct ComputeOptions {
   int32_t device = 0;
   // With a key, a copy of the result is put under it, and returned.
   std::optional<std::string> key{};
-  double ttl = 600;
+  std::optional<double> ttl{};
   bool overwrite = false;
 };
 

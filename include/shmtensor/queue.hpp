@@ -5,9 +5,10 @@
 
 namespace shmtensor {
 
+// A setting of 0 stands for the queue's own. A new queue has 64 MiB, and no limit on deliveries.
 struct QueueOptions {
-  uint64_t capacity = uint64_t{64} << 20;
-  uint32_t max_deliveries = 3;
+  uint64_t capacity = 0;
+  uint32_t max_deliveries = 0;
   double timeout = 0;  // for the pool to have the room
 };
 

@@ -122,7 +122,7 @@ const char* shmt_client_socket(const shmt_client* client);
 typedef struct shmt_put_options {
   size_t struct_size;
   const char* meta;   /* a JSON object */
-  double ttl;         /* from the seal; 600 by default, SHMT_FOREVER for none */
+  double ttl;         /* from the seal; SHMT_FOREVER for none; see below for the default */
   double timeout;     /* how long to wait for memory before SHMT_FULL */
   void* cuda_stream;  /* the stream that produces on_device tensors; NULL waits for the whole device */
   uint64_t* id;       /* if not NULL, a put or a create stores here a number for shmt_remove_exactly */
@@ -135,13 +135,17 @@ typedef struct shmt_put_options {
   const char* nesting;
   uint64_t
       overwrite; /* 1 replaces the key's object at the seal, with no moment in which the key is missing */
+  uint64_t skip_zeroing; /* 1 leaves the bytes of earlier objects in a draft: write all of it */
 } shmt_put_options;
+
+/* With no ttl an object stays while the process that made it lives, also after shmt_disconnect. Ten minutes
+ * after that process has ended, it becomes evictable. */
 
 /* Copies the tensors, of which there may be none, into a new object and seals it. */
 shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                      const shmt_put_options* options);
 
-/* Reserves an object to write in place. Its memory holds old data until it is written. */
+/* Reserves an object to write in place. It starts as zeros. */
 shmt_status shmt_create(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                         const shmt_put_options* options, shmt_draft** draft);
 shmt_status shmt_draft_tensor(shmt_draft* draft, size_t index, shmt_tensor* tensor);
@@ -291,14 +295,14 @@ void shmt_follower_release(shmt_follower* follower);
 
 typedef struct shmt_queue_options {
   size_t struct_size;
-  uint64_t capacity;       /* reserved at once; 64 MiB by default */
+  uint64_t capacity;       /* reserved at once; a new queue has 64 MiB by default */
   double timeout;          /* how long to wait for that memory */
-  uint32_t max_deliveries; /* 3 by default, and at most 255 */
+  uint32_t max_deliveries; /* at most 255; a new queue has no limit by default */
   uint32_t reserved;
 } shmt_queue_options;
 
-/* Opens the queue, or creates it with these options. Its name is a key: shmt_remove ends it, and its users
- * then get SHMT_ABORTED. The child of a fork can use it. */
+/* Opens the queue, or creates it. SHMT_ALREADY_EXISTS if it has other settings than those that are not 0. Its
+ * name is a key: shmt_remove ends it, and its users then get SHMT_ABORTED. The child of a fork can use it. */
 shmt_status shmt_queue_open(shmt_client* client, const char* name, const shmt_queue_options* options,
                             shmt_queue** queue);
 void shmt_queue_release(shmt_queue* queue);
@@ -307,7 +311,8 @@ void shmt_queue_release(shmt_queue* queue);
 shmt_status shmt_queue_put(shmt_queue* queue, const shmt_tensor* tensors, size_t count,
                            const shmt_put_options* options);
 /* Claims the oldest message, or fails with SHMT_TIMEOUT. It is read as an object is. If it is released with
- * no acknowledgement, or this process dies, it is delivered again; after max_deliveries it is dropped. */
+ * no acknowledgement, or this process dies, it is delivered again, after a pause if it keeps failing.
+ * It is dropped only after a max_deliveries. */
 shmt_status shmt_queue_get(shmt_queue* queue, double timeout, shmt_object** message);
 /* After either, the bytes stay valid until the release. A message that a child inherits stays the parent's.
  */
@@ -322,6 +327,7 @@ typedef struct shmt_queue_figures {
   uint64_t claimed;
   uint64_t dropped;
   double oldest_age; /* of those that wait or are claimed; 0 if there is none */
+  uint64_t failing;  /* those of them that have been given back, or whose consumer has died */
 } shmt_queue_figures;
 shmt_status shmt_queue_stats(shmt_queue* queue, shmt_queue_figures* figures);
 
@@ -347,7 +353,8 @@ shmt_status shmt_watch_key(shmt_watcher* watcher, shmt_client* client, const cha
                            uint64_t* watch);
 shmt_status shmt_watch_rows(shmt_watcher* watcher, const shmt_follower* follower, uint64_t* watch);
 shmt_status shmt_watch_messages(shmt_watcher* watcher, shmt_queue* queue, uint64_t* watch);
-/* When a message's memory is next freed. So start the watch, and then try the put. */
+/* When a message's memory is next freed. So start the watch, and then try the put. Room is
+ * saved only for a put that has a timeout. */
 shmt_status shmt_watch_room(shmt_watcher* watcher, shmt_queue* queue, uint64_t* watch);
 
 /* ---- CUDA. A `cuda_stream` is a CUstream or cudaStream_t; NULL stands for all of the device's work. ---- */

@@ -1,6 +1,7 @@
 // What a put is given, and how it crosses the C ABI.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct TensorSpec {
 
 struct PutOptions {
   std::string meta{};
-  double ttl = 600;
+  std::optional<double> ttl{};  // with none, it stays while this process lives
   double timeout = 0;
   bool evictable = false;
   shmt_placement placement = SHMT_POOL;
@@ -29,6 +30,7 @@ struct PutOptions {
   uint64_t* id = nullptr;
   std::string nesting{};
   bool overwrite = false;
+  bool zero = true;  // for a draft
 };
 
 namespace detail {
@@ -44,19 +46,26 @@ inline std::vector<shmt_tensor> to_c(const std::vector<TensorSpec>& tensors) {
   return plain;
 }
 
-// In C a ttl of 0 stands for the default, which here would turn a time that has run out into ten minutes.
-inline double c_ttl(double ttl) {
+// In C a ttl of 0 stands for none, which here would keep an object whose time has run out.
+inline double c_ttl(std::optional<double> ttl) {
   if (ttl == 0) throw InvalidArgument("ttl is 0, but must be more than 0 seconds");
-  return ttl;
+  return ttl.value_or(0);
 }
 
 inline shmt_put_options to_c(const PutOptions& options) {
-  return {sizeof(shmt_put_options), c_text(options.meta),
-          c_ttl(options.ttl),       options.timeout,
-          options.cuda_stream,      options.id,
-          options.placement,        options.device,
-          options.evictable,        0,
-          c_text(options.nesting),  options.overwrite};
+  return {sizeof(shmt_put_options),
+          c_text(options.meta),
+          c_ttl(options.ttl),
+          options.timeout,
+          options.cuda_stream,
+          options.id,
+          options.placement,
+          options.device,
+          options.evictable,
+          0,
+          c_text(options.nesting),
+          options.overwrite,
+          !options.zero};
 }
 
 }  // namespace detail

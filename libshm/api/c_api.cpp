@@ -19,9 +19,12 @@ shmt_status start_writing(shmt_client* client, const char* key, const shmt_tenso
     const shmt_put_options whole = grown(options);
     const CallTimeout wait(whole.timeout);
     ReserveRequest request = reserve_request(*REQUIRED(client), key, {tensors, count}, whole, wait);
-    auto* started = new Writer(client->session(), std::move(request));
+    auto started = std::make_unique<Writer>(client->session(), std::move(request));
+    if constexpr (std::is_same_v<Writer, shmt_draft>) {
+      if (whole.skip_zeroing == 0) started->zero();
+    }
     if (whole.id != nullptr) *whole.id = started->id();
-    return started;
+    return started.release();
   });
 }
 

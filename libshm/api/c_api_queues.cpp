@@ -15,8 +15,7 @@ shmt_status shmt_queue_open(shmt_client* client, const char* name, const shmt_qu
                             shmt_queue** queue) {
   return guarded(queue, [&] {
     const shmt_queue_options whole = grown(options);
-    const QueueSettings settings{whole.capacity != 0 ? whole.capacity : kDefaultQueueCapacity,
-                                 whole.max_deliveries != 0 ? whole.max_deliveries : kDefaultDeliveries};
+    const QueueSettings settings{whole.capacity, whole.max_deliveries};
     const CallTimeout wait(whole.timeout);
     return new shmt_queue{
         std::make_shared<Queue>(open_queue(*REQUIRED(client), REQUIRED(name), settings, wait))};
@@ -47,8 +46,12 @@ shmt_status shmt_queue_stats(shmt_queue* queue, shmt_queue_figures* figures) {
     const size_t size = grown(REQUIRED(figures)).struct_size;
     const QueueStats stats = REQUIRED(queue)->queue->stats();
     const uint64_t now = now_ns();
-    const shmt_queue_figures whole{size, stats.depth, stats.claimed, stats.dropped,
-                                   to_seconds(now - std::min(now, stats.oldest_put_ns.value_or(now)))};
+    const shmt_queue_figures whole{size,
+                                   stats.depth,
+                                   stats.claimed,
+                                   stats.dropped,
+                                   to_seconds(now - std::min(now, stats.oldest_put_ns.value_or(now))),
+                                   stats.failing};
     std::memcpy(figures, &whole, std::min(size, sizeof whole));
   });
 }

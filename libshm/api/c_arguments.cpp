@@ -8,8 +8,6 @@
 namespace shmt {
 namespace {
 
-constexpr double kDefaultTtl = 600;
-
 Place checked_place(Client& client, uint32_t placement, int32_t device) {
   if (placement > SHMT_CUDA) fail(SHMT_INVALID_ARGUMENT, "{} is not a placement", placement);
   return {static_cast<Placement>(placement),
@@ -52,8 +50,9 @@ ReserveRequest reserve_request(Client& client, const char* key, std::span<const 
   request.object.key = key;
   request.object.rule = options.overwrite != 0 ? KeyRule::kMayReplace : KeyRule::kMustBeFree;
   request.object.contents = checked_contents(tensors, options);
-  request.object.ttl_ns = checked_ttl_ns(options.ttl == 0 ? kDefaultTtl : options.ttl);
   request.object.evictable = options.evictable != 0;
+  if (options.ttl != 0) request.object.ttl_ns = checked_ttl_ns(options.ttl);
+  request.object.follows_writer = options.ttl == 0 && !request.object.evictable;
   request.place = checked_place(client, options.placement, options.device);
   request.wait_ns = wait.left_ns();
   return request;

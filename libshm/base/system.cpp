@@ -56,6 +56,20 @@ bool is_locked(int fd) {
   return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
+void lock_byte(int fd, uint64_t offset) {
+  struct flock lock {
+    .l_type = F_RDLCK, .l_start = static_cast<off_t>(offset), .l_len = 1
+  };
+  if (fcntl(fd, F_OFD_SETLK, &lock) != 0) fail_errno("cannot lock a file");
+}
+
+bool is_byte_locked(int fd, uint64_t offset) {
+  struct flock lock {
+    .l_type = F_WRLCK, .l_start = static_cast<off_t>(offset), .l_len = 1
+  };
+  return fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
 void commit_range(int fd, uint64_t offset, uint64_t bytes) {
   if (TEMP_FAILURE_RETRY(fallocate(fd, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes))) == 0)
     return;

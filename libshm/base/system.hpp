@@ -23,6 +23,9 @@ bool try_lock(int fd);
 bool try_lock_after_kill(int fd);
 // Whether another open file holds that lock. Says yes if it cannot tell.
 bool is_locked(int fd);
+// A shared OFD lock on one byte, and whether another open file has one. That too says yes if it cannot tell.
+void lock_byte(int fd, uint64_t offset);
+bool is_byte_locked(int fd, uint64_t offset);
 
 inline constexpr const char* kShmIsFull = "/dev/shm is full (see what else uses it, or enlarge it)";
 // Backs a range with memory, so that touching it cannot raise SIGBUS. Extends the file. Throws Full.

@@ -45,13 +45,19 @@ void throw_if_failed(const RegistryView& registry, std::string_view key) {
     fail(SHMT_ABORTED, "the writer of {} failed: {}", quote(key), printable(*reason));
 }
 
-[[noreturn]] void fail_not_found(std::string_view key) { fail(SHMT_NOT_FOUND, "no object {}", quote(key)); }
+const char* why_absent(const Session& session, std::string_view key) {
+  if (const auto entry = session.registry().find(key)) {
+    if (entry->state == State::kSealed) return "";
+    return entry->state == State::kOpen ? " (it is a stream that has not ended: follow it)"
+                                        : " (it is still being written)";
+  }
+  const Loss loss = session.losses().of(session.registry().hash(key));
+  if (loss == Loss::kExpired) return " (it expired: give it a longer ttl)";
+  return loss == Loss::kEvicted ? " (it was evicted to make room for other objects)" : "";
+}
 
-[[noreturn]] void fail_absent(const RegistryView& registry, std::string_view key, uint64_t timeout_ns) {
-  const auto entry = registry.find(key);
-  const char* why = !entry                         ? ""
-                    : entry->state == State::kOpen ? " (it is a stream that has not ended: follow it)"
-                                                   : " (it is still being written)";
+[[noreturn]] void fail_absent(const Session& session, std::string_view key, uint64_t timeout_ns = 0) {
+  const char* why = why_absent(session, key);
   if (timeout_ns == 0) fail(SHMT_NOT_FOUND, "no object {}{}", quote(key), why);
   fail(SHMT_TIMEOUT, "no object {} within {} s{}", quote(key), to_seconds(timeout_ns), why);
 }
@@ -151,7 +157,7 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
         fail(SHMT_ABORTED, "the writer of {} died or gave up", quote(key));
       }
       const uint64_t slice = wait.slice();
-      if (slice == 0) fail_absent(registry, key, wait.timeout_ns());
+      if (slice == 0) fail_absent(*attached, key, wait.timeout_ns());
       futex_wait(wake_word, wakes, slice);
     } while (!attached->ended());
   }
@@ -197,7 +203,8 @@ void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   // Again, if the key has passed to another object meanwhile.
   while (true) {
     const auto entry = attached->registry().find(key);
-    if (!entry || entry->id != id.value_or(entry->id)) fail_not_found(key);
+    if (!entry) fail_absent(*attached, key);
+    if (entry->id != id.value_or(entry->id)) fail(SHMT_NOT_FOUND, "no object {} with that id", quote(key));
     if (end_object(attached, entry->id) != Ending::kByAnother) return;
   }
 }
@@ -215,11 +222,11 @@ void Client::touch(std::string_view key, uint64_t ttl_ns) {
   const auto attached = session();
   while (true) {
     const auto entry = attached->registry().find(key);
-    if (!entry || !is_published(entry->state)) fail_absent(attached->registry(), key, 0);
+    if (!entry || !is_published(entry->state)) fail_absent(*attached, key);
     const Lease ticket = Lease::new_ticket(attached);
     const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.ticket = ticket.value()});
     if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
-    if (attached->registry().state(entry->id) == State::kOpen) fail_absent(attached->registry(), key, 0);
+    if (attached->registry().state(entry->id) == State::kOpen) fail_absent(*attached, key);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/cuda/late_releases.hpp"
+#include "libshm/process/writer_lock.hpp"
 #include "libshm/session/verdict.hpp"
 
 namespace shmt {
@@ -13,6 +14,7 @@ Draft::Draft(const std::shared_ptr<Session>& session, ReserveRequest request)
       rule_(request.object.rule),
       kind_(request.object.kind),
       layout_(lay_out(request.object.contents.tensors, kind_)) {
+  if (request.object.follows_writer) request.object.writer = writer_number(session->names());
   // Whatever goes wrong from here on, the ticket leaves the table, and the daemon then aborts the draft.
   const auto ask = [&] {
     Wait wait(request.wait_ns + 60 * kSecond + work_ns_for(layout_.bytes), work_ns_for(layout_.bytes));
@@ -77,6 +79,10 @@ void Draft::write(size_t index, const void* source, bool on_device, void* stream
   const WriteAccess::Tensor tensor = place_of(index);
   if (tensor.nbytes > 0)
     memory_->write(tensor, {const_cast<void*>(source), tensor.nbytes, on_device, stream});
+}
+
+void Draft::zero() {
+  if (layout_.bytes > 0) memory_->zero(layout_.bytes);
 }
 
 void Draft::detach() {

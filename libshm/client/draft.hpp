@@ -28,6 +28,8 @@ class Draft {
   cuda::Pointer cuda_pointer(size_t index, void* stream);
 
   void write(size_t index, const void* source, bool on_device, void* stream);
+  // Until then, what is not written has the bytes of earlier objects.
+  void zero();
 
   // Publishes the object, or opens the stream. After a failure it is not published, and may be tried again.
   // Returns the grant of that size that the daemon gave, or 0.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "libshm/client/draft.hpp"
+#include "libshm/process/writer_lock.hpp"
 #include "libshm/session/verdict.hpp"
 
 namespace shmt {
@@ -55,6 +56,7 @@ std::optional<Reply> put_in_grant(const std::shared_ptr<Session>& session, const
 uint64_t put_object(const std::shared_ptr<Session>& session, ReserveRequest request,
                     std::span<const shmt_tensor> sources, void* cuda_stream) {
   const ObjectLayout layout = lay_out(request.object.contents.tensors, Kind::kTensors);
+  if (request.object.follows_writer) request.object.writer = writer_number(session->names());
   const bool in_pool = request.place.placement == Placement::kPool && layout.bytes > 0;
   if (in_pool && layout.bytes <= kMaxInlineBytes && std::ranges::none_of(sources, &shmt_tensor::on_device))
     return put_inline(session, std::move(request), layout, sources);

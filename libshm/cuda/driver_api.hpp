@@ -89,6 +89,7 @@ struct AccessRule {
   X(cuIpcOpenMemHandle_v2, (Address * address, IpcHandle handle, unsigned flags))                          \
   X(cuIpcCloseMemHandle, (Address address))                                                                \
   X(cuMemcpyAsync, (Address to, Address from, size_t bytes, void* stream))                                 \
+  X(cuMemsetD8Async, (Address to, unsigned char value, size_t bytes, void* stream))                        \
   X(cuPointerGetAttribute, (void* value, int attribute, Address address))                                  \
   X(cuMemHostRegister_v2, (void* memory, size_t bytes, unsigned flags))                                    \
   X(cuMemHostUnregister, (void* memory))

@@ -28,6 +28,14 @@ void Use::transfer(uint64_t offset, const Buffer& caller, Direction direction) c
   pool_->check_usable(access_);
 }
 
+void Use::zero(uint64_t bytes) const {
+  const Address start = pool_->base(access_) + offset_;
+  const ContextScope context(pool_->ordinal);
+  void* const stream = own_stream(pool_->ordinal);
+  check(driver().cuMemsetD8Async(start, 0, bytes, stream), "zero a draft");
+  check(driver().cuStreamSynchronize(stream), "zero a draft");
+}
+
 void Use::describe(shmt_descriptor& descriptor) const {
   pool_->check_usable(access_);
   const PoolIdentity& pool = pool_->identity;

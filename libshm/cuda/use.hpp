@@ -33,6 +33,8 @@ class Use {
   void write(uint64_t offset, const Buffer& source) const {
     transfer(offset, source, Direction::kFromCaller);
   }
+  // Done when it returns.
+  void zero(uint64_t bytes) const;
   void describe(shmt_descriptor& descriptor) const;
   // Waits for every stream that an address was exposed to.
   void finish();

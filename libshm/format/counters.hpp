@@ -37,6 +37,7 @@ enum class Counter : uint32_t {
   kDiskHits,
   kDiskBytes,
   kDiskErrors,
+  kIdleBytes,
   kCount,
 };
 
@@ -80,6 +81,8 @@ inline constexpr std::array<CounterInfo, static_cast<size_t>(Counter::kCount)> k
     {"disk_hits", true, "Results that were read from the disk"},
     {"disk_bytes", false, "Size of the folder on the disk, estimated from a part of it"},
     {"disk_errors", true, "Results that the disk could not give or take"},
+    {"idle_bytes", false,
+     "Host memory of objects that were given no ttl and have not been read for ten minutes"},
 }};
 
 }  // namespace shmt

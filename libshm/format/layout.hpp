@@ -93,6 +93,12 @@ constexpr uint32_t table_slot_of(uint64_t ticket) { return ticket & ((1U << kTic
 // What stands in a ticket's place when its request must not be carried out any more, but its entry must stay.
 constexpr uint64_t withdrawn(uint64_t ticket) { return ticket ^ (uint64_t{1} << 62); }
 
+// An object that was given no time to live stays while its writer's process does. Its entry has this bit and
+// that process's number in place of the time, and "expires" by becoming evictable.
+inline constexpr uint64_t kWriterBit = uint64_t{1} << 63;
+// A process locks the byte with its number in the `writers` segment. No process has 0.
+inline constexpr uint64_t kMaxWriter = (uint64_t{1} << 62) - 1;
+
 // One word holds an entry's generation and state, so each transition is one store.
 struct Tag {
   uint64_t bits;
@@ -122,11 +128,12 @@ struct Entry {
   uint64_t writer_table;
   std::atomic<uint64_t> ender_ticket;  // of the request that is sealing or ending it, or that did
   uint64_t created_ns;                 // CLOCK_MONOTONIC, like every time here
-  uint64_t ttl_ns;                     // counted from the seal; 0 is none
+  std::atomic<uint64_t> ttl_ns;        // counted from the seal; 0 is none; or see kWriterBit
   std::atomic<uint64_t> expires_ns;
   std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
   std::atomic<uint64_t> replaces;    // the id that it overwrites, which recovery ends if need be
 
+  bool follows_writer() const { return (ttl_ns & kWriterBit) != 0; }
   uint64_t occupied_bytes() const {
     const uint64_t kept = kept_bytes;
     return kept != 0 && kept < bytes ? kept : bytes;

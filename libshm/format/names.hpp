@@ -35,8 +35,13 @@ struct SegmentNames {
   std::string pool() const { return prefix + ".pool"; }
   std::string uses() const { return prefix + ".uses"; }
   std::string counts() const { return prefix + ".counts"; }
-  // Those four, which an instance has from start to end.
-  std::array<std::string, 4> permanent() const { return {registry(), pool(), uses(), counts()}; }
+  // It is empty. Each process whose objects stay while it lives has a lock on one byte.
+  std::string writers() const { return prefix + ".writers"; }
+  std::string losses() const { return prefix + ".losses"; }
+  // Those six, which an instance has from start to end.
+  std::array<std::string, 6> permanent() const {
+    return {registry(), pool(), uses(), counts(), writers(), losses()};
+  }
   // A second link to one of those, from which the daemon restores its name.
   std::string spare_link(const std::string& name) const;
   std::string lease_tables() const { return prefix + ".leases."; }

@@ -16,14 +16,18 @@ constexpr uint64_t kRecordAllowance = 4 * kKiB;
 
 std::vector<TensorSpec> parts_for(int64_t blocks, int64_t block_bytes) {
   // A member that dies just after it has filled a place in the ring causes a second one.
-  return {{"control", SHMT_UINT8, {sizeof(QueueControl)}},
+  return {{"control", SHMT_UINT8, {1, sizeof(QueueControl)}},
           {"ring", SHMT_UINT8, {2 * blocks, sizeof(RingWord)}},
           {"words", SHMT_UINT8, {blocks, sizeof(BlockWord)}},
           {"blocks", SHMT_UINT8, {blocks, block_bytes}}};
 }
 
 QueueControl& checked_control(std::byte* object, const RecordView& record) {
-  const std::vector<TensorSpec> parts = record.specs();
+  std::vector<TensorSpec> parts = record.specs();
+  // A stored queue may have a control of one dimension. Programs that expect only that shape would take a
+  // max_deliveries of 0 for a limit, so no new queue has it.
+  if (!parts.empty() && parts[kControlPart].shape.size() == 1)
+    parts[kControlPart].shape.insert(parts[kControlPart].shape.begin(), 1);
   const std::vector<int64_t> blocks = parts.size() == 4 ? parts[kBlocksPart].shape : std::vector<int64_t>();
   if (blocks.size() != 2 || blocks[0] < 1 || blocks[0] > kMaxQueueBlocks || blocks[1] < 1 ||
       blocks[1] % kTensorAlignment != 0 ||
@@ -55,12 +59,16 @@ QueueView::QueueView(std::byte* object, const RecordView& record)
       blocks_offset(record.tensor(kBlocksPart).offset),
       block_bytes(static_cast<uint64_t>(record.tensor(kBlocksPart).shape[1])) {}
 
+uint64_t QueueView::capacity() const { return words.size() * block_bytes - kRecordAllowance; }
+
 QueueStats QueueView::stats(const std::byte* object) const {
   QueueStats stats{.dropped = control.drops.load().count};
   for (uint32_t block = 0; block < words.size(); ++block) {
     const BlockWord word = words[block];
-    if (word.state != BlockState::kReady && word.state != BlockState::kClaimed) continue;
-    ++(word.state == BlockState::kReady ? stats.depth : stats.claimed);
+    const bool is_claimed = word.state == BlockState::kClaimed;
+    if (!is_claimed && word.state != BlockState::kReady && word.state != BlockState::kPaused) continue;
+    ++(is_claimed ? stats.claimed : stats.depth);
+    if (word.deliveries > (is_claimed ? 1 : 0)) ++stats.failing;
     MessageHeader header{};
     std::memcpy(&header, object + offset_of(block), sizeof header);
     if (words[block].load().serial == word.serial)

@@ -15,7 +15,7 @@ namespace shmt {
 
 inline constexpr uint32_t kMaxQueueBlocks = 16384;
 inline constexpr uint32_t kMaxQueueMembers = 4096;
-inline constexpr uint32_t kMaxDeliveries = 255;
+inline constexpr uint32_t kMaxDeliveries = 255;  // and a message's count stays there
 
 // As a member, one that is always dead.
 inline constexpr uint16_t kNobody = UINT16_MAX;
@@ -29,6 +29,7 @@ enum class BlockState : uint8_t {
   kAcknowledged = 5,  // its consumer still reads it
   kDropping = 6,      // and may not be counted yet
   kLingering = 7,     // over, but a forked child or an earlier consumer may still read it
+  kPaused = 8,  // it keeps failing; `who` is the low bits of the millisecond at which it is offered again
 };
 
 struct alignas(8) BlockWord {
@@ -59,6 +60,15 @@ struct alignas(64) QueueSignal {
   std::atomic<uint32_t> sleepers;
 };
 
+// While this holds, only puts that began to wait no later than `since_ms` take room. The times are low bits.
+struct alignas(8) SavedRoom {
+  uint32_t since_ms = 0;
+  uint32_t until_ms = 0;
+
+  bool operator==(const SavedRoom&) const = default;
+};
+
+// A queue is made with zeros in all of it but `max_deliveries`.
 struct QueueControl {
   alignas(64) std::atomic<uint64_t> tail;
   std::atomic<uint32_t> last_serial;
@@ -67,9 +77,12 @@ struct QueueControl {
   QueueSignal arrivals, departures;
   alignas(64) std::atomic<uint64_t> next_repair_ns;
   std::atomic<DropCount> drops;
-  uint32_t max_deliveries;
+  uint32_t max_deliveries;             // 0 is no limit
   std::atomic<uint32_t> needs_repair;  // although no member has died
   std::atomic<uint32_t> members_used;
+  std::atomic<uint32_t> savings_ended;  // how many of the departures' signals were only that
+  std::atomic<SavedRoom> saved;
+  std::atomic<uint64_t> next_resume_ns;  // when a paused message may be due
   alignas(64) std::array<std::atomic<uint64_t>, kMaxQueueMembers> members;  // lease tables' numbers, or 0
 };
 static_assert(offsetof(QueueControl, arrivals) == 128 && offsetof(QueueControl, members) == 320);
@@ -94,6 +107,7 @@ struct QueueStats {
   uint64_t depth = 0;
   uint64_t claimed = 0;
   uint64_t dropped = 0;
+  uint64_t failing = 0;
   std::optional<uint64_t> oldest_put_ns;  // among those that wait or are claimed
 };
 
@@ -104,6 +118,8 @@ struct QueueView {
 
   // `object` is a mapping that includes the blocks.
   QueueStats stats(const std::byte* object) const;
+  // What was asked for, rounded up to whole blocks.
+  uint64_t capacity() const;
   uint64_t offset_of(uint32_t block) const { return blocks_offset + block * block_bytes; }
 
   QueueControl& control;

@@ -49,6 +49,7 @@ class CudaDraft : public WriteAccess {
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
     use_->write(tensor.offset, source);
   }
+  void zero(uint64_t bytes) override { use_->zero(bytes); }
   void detach() override { use_->finish(); }
   void keep_while_busy(Lease& ticket) noexcept override {
     use_->finish_later(std::make_shared<Lease>(std::move(ticket)));

@@ -60,6 +60,8 @@ class NamedDraft : public WriteAccess {
     }
   }
 
+  void zero(uint64_t) override {}  // its segments are new
+
   void detach() override {
     for (auto& [index, exported] : exported_) exported.detach();
   }

@@ -49,6 +49,7 @@ class WriteAccess {
   // Only on a device.
   virtual cuda::Pointer device_data(const Tensor& /*tensor*/, void* /*stream*/) { return {}; }
   virtual void write(const Tensor& tensor, const cuda::Buffer& source) = 0;
+  virtual void zero(uint64_t bytes) = 0;
   // After this, nothing that the user does changes the object.
   virtual void detach() = 0;
   // As ReadAccess's, with the writer's ticket.

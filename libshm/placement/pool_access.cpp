@@ -1,5 +1,7 @@
 // The `pool` placement, which is slices of the one segment that the session has mapped; and the way to the
 // others.
+#include <cstring>
+
 #include "libshm/base/user_text.hpp"
 #include "libshm/placement/bulk_copy.hpp"
 #include "libshm/placement/placement.hpp"
@@ -23,6 +25,10 @@ class PoolDraft : public WriteAccess {
 
   void write(const Tensor& tensor, const cuda::Buffer& source) override {
     write_to_pool(ticket_.session(), offset_ + tensor.offset, source);
+  }
+
+  void zero(uint64_t bytes) override {
+    std::memset(ticket_.session().writable_pool().at(offset_, bytes), 0, bytes);
   }
 
   void detach() override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "libshm/base/clock.hpp"
 #include "libshm/base/system.hpp"
 
 namespace shmt {
@@ -9,8 +10,18 @@ namespace {
 
 // In a short queue the lowest room is still in the cache. In a long one the search for it would be long.
 constexpr uint64_t kShortQueue = 32;
+// After this many failed deliveries a message pauses, for twice as long each time.
+constexpr uint32_t kFailuresBeforePause = 3;
+constexpr uint64_t kFirstPauseMs = 10, kLongestPauseMs = 1000;
 
 }  // namespace
+
+bool take_if_due(std::atomic<uint64_t>& next_ns, uint64_t now, uint64_t interval_ns) noexcept {
+  uint64_t due = next_ns;
+  // One that is far ahead was set by another time namespace's clock.
+  return (now >= due || due - now > interval_ns + kSecond) &&
+         next_ns.compare_exchange_strong(due, now + interval_ns);
+}
 
 bool QueueBlocks::step(Run& run, BlockState state, uint16_t who) const noexcept {
   const BlockWord next{run.word.serial, who, run.word.deliveries, state};
@@ -90,8 +101,8 @@ std::optional<std::pair<MessageRing::Place, Run>> QueueBlocks::peek() const noex
 }
 
 bool QueueBlocks::claim(const MessageRing::Place& place, Run& run, uint16_t me) const noexcept {
-  const BlockWord claimed{run.word.serial, me, static_cast<uint8_t>(run.word.deliveries + 1),
-                          BlockState::kClaimed};
+  const auto deliveries = static_cast<uint8_t>(std::min(run.word.deliveries + 1U, kMaxDeliveries));
+  const BlockWord claimed{run.word.serial, me, deliveries, BlockState::kClaimed};
   if (!view_.words[run.block].compare_exchange_strong(run.word, claimed)) return false;
   run.word = claimed;
   ring_.pop(place);
@@ -103,8 +114,37 @@ bool QueueBlocks::acknowledge(Run& run) const noexcept {
 }
 
 void QueueBlocks::give_back(Run run, uint16_t me) const noexcept {
-  if (run.word.deliveries < view_.control.max_deliveries) return offer(run, me);
-  if (step(run, BlockState::kDropping, me)) count_drop(run);
+  const uint32_t failures = run.word.deliveries, limit = view_.control.max_deliveries;
+  if (limit != 0 && failures >= limit) {
+    if (step(run, BlockState::kDropping, me)) count_drop(run);
+  } else if (failures < kFailuresBeforePause) {
+    offer(run, me);
+  } else {
+    const uint64_t pause_ms = kFirstPauseMs << std::min(failures - kFailuresBeforePause, 16U);
+    const uint64_t due_ms = now_ns() / kMillisecond + std::min(pause_ms, kLongestPauseMs);
+    if (step(run, BlockState::kPaused, static_cast<uint16_t>(due_ms))) resume_by(due_ms * kMillisecond);
+  }
+}
+
+void QueueBlocks::resume_by(uint64_t time_ns) const noexcept {
+  std::atomic<uint64_t>& next = view_.control.next_resume_ns;
+  for (uint64_t seen = next; time_ns < seen && !next.compare_exchange_weak(seen, time_ns);) continue;
+}
+
+// The next look is never more than a second away, so a member that dies or stops here loses no message.
+void QueueBlocks::resume_due(uint16_t me, uint64_t now) const noexcept {
+  if (!take_if_due(view_.control.next_resume_ns, now, kLongestPauseMs * kMillisecond)) return;
+  for (uint32_t block = 0; block < view_.words.size(); ++block) {
+    const BlockWord word = view_.words[block];
+    if (word.state != BlockState::kPaused) continue;
+    const uint64_t now_ms = now_ns() / kMillisecond;
+    const auto left_ms = static_cast<uint16_t>(word.who - now_ms);
+    if (left_ms == 0 || left_ms > kLongestPauseMs) {
+      offer({block, word}, me);
+    } else {
+      resume_by((now_ms + left_ms) * kMillisecond);
+    }
+  }
 }
 
 // Before the count moves on, the message that it names is moved on, by whoever comes.
@@ -130,7 +170,10 @@ void QueueBlocks::linger(Run run) const noexcept {
 }
 
 void QueueBlocks::free(Run run) const noexcept {
-  if (!step(run, BlockState::kFree, 0)) return;
+  if (step(run, BlockState::kFree, 0)) signal_departure();
+}
+
+void QueueBlocks::signal_departure() const noexcept {
   QueueSignal& departures = view_.control.departures;
   ++departures.word;
   if (departures.sleepers > 0) futex_wake_all(departures.word);

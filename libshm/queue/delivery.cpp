@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "libshm/base/user_text.hpp"
+#include "libshm/queue/repair.hpp"
 
 namespace shmt {
 
@@ -10,14 +11,22 @@ Delivery::Delivery(std::shared_ptr<Queue> queue, const Run& run, uint64_t forks)
     : PoolObject(queue->held().session(), 0, 0), queue_(std::move(queue)), claimed_(run), forks_(forks) {}
 
 Delivery::~Delivery() {
-  if (!acknowledged_) give_back();
-  if (!acknowledged_ || !is_own()) return;
+  give_back();
   Run run = claimed_;
   run.word.state = BlockState::kAcknowledged;
-  if (run.word.deliveries == 1 && forks_ == fork_count()) {
-    queue_->blocks().free(run);
-  } else {
+  if (stage_ == Stage::kAcknowledged && is_own()) {
+    if (run.word.deliveries == 1 && forks_ == fork_count()) {
+      queue_->blocks().free(run);
+      return;
+    }
     queue_->blocks().linger(run);
+  }
+  const BlockWord word = queue_->view().words[run.block];
+  if (word.serial != run.word.serial || word.state != BlockState::kLingering) return;
+  try {
+    free_unread(queue_->held(), queue_->view(), queue_->blocks());
+  } catch (const std::exception&) {
+    // The next repair tries again.
   }
 }
 
@@ -45,14 +54,16 @@ RecordView Delivery::read_record() {
 void Delivery::acknowledge() const {
   if (!is_own()) fail(SHMT_INVALID_ARGUMENT, "the message is the parent process's to acknowledge");
   Run run = claimed_;
-  if (queue_->blocks().acknowledge(run)) acknowledged_ = true;
-  run.word.state = BlockState::kAcknowledged;
-  if (queue_->view().words[run.block].load() != run.word)
-    fail(SHMT_ABORTED, "the message has gone back to its queue");
+  Stage before = Stage::kClaimed;
+  if (stage_.compare_exchange_strong(before, Stage::kAcknowledged) && !queue_->blocks().acknowledge(run))
+    stage_ = Stage::kGivenBack;
+  if (stage_ == Stage::kGivenBack) fail(SHMT_ABORTED, "the message has gone back to its queue");
 }
 
 void Delivery::give_back() const noexcept {
-  if (is_own()) queue_->blocks().give_back(claimed_, claimed_.word.who);
+  Stage before = Stage::kClaimed;
+  if (is_own() && stage_.compare_exchange_strong(before, Stage::kGivenBack))
+    queue_->blocks().give_back(claimed_, claimed_.word.who);
 }
 
 }  // namespace shmt

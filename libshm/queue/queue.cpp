@@ -10,15 +10,18 @@
 #include "libshm/format/meta.hpp"
 #include "libshm/queue/delivery.hpp"
 #include "libshm/queue/repair.hpp"
+#include "libshm/queue/turn.hpp"
 
 namespace shmt {
 namespace {
 
+constexpr uint64_t kDefaultQueueCapacity = 64 * kMiB;
 constexpr uint64_t kRepairInterval = 50 * kMillisecond;
 
 void create_queue(Client& client, std::string_view name, const QueueSettings& settings, uint64_t wait_ns) {
+  const uint64_t capacity = settings.capacity != 0 ? settings.capacity : kDefaultQueueCapacity;
   const NewObject queue{
-      .key = std::string(name), .kind = Kind::kQueue, .contents = {queue_tensors(settings.capacity)}};
+      .key = std::string(name), .kind = Kind::kQueue, .contents = {queue_tensors(capacity)}};
   Draft draft(client.session(), {queue, {}, wait_ns});
   for (size_t part = 0; part < 3; ++part) std::memset(draft.tensor(part).data, 0, draft.tensor(part).nbytes);
   static_cast<QueueControl*>(draft.tensor(0).data)->max_deliveries = settings.max_deliveries;
@@ -33,12 +36,29 @@ Mapping map_control(const Held& queue) {
           before + queue.record.tensor(queue.record.tensor_count() - 1).offset};
 }
 
+void check_settings(const Held& queue, const QueueSettings& given) {
+  const QueueView view(queue.session().readable_pool().at(queue.entry.offset, queue.entry.bytes),
+                       queue.record);
+  const auto refuse = [&](const std::string& own, const std::string& other) {
+    fail(SHMT_ALREADY_EXISTS,
+         "queue {} exists with {}, not {} (give no settings to use its own, or remove it)",
+         quote(queue.key()), own, other);
+  };
+  if (given.capacity != 0 && queue_tensors(given.capacity).back().shape != queue.record.specs().back().shape)
+    refuse("a capacity of " + human_bytes(view.capacity()), human_bytes(given.capacity));
+  const uint32_t limit = view.control.max_deliveries;
+  if (given.max_deliveries != 0 && given.max_deliveries != limit) {
+    refuse(limit == 0 ? "no limit on deliveries" : text("max_deliveries={}", limit),
+           text("max_deliveries={}", given.max_deliveries));
+  }
+}
+
 // False if the time is up. A wake that goes to a stopped or dying process is made up for by the next slice.
-bool sleep_on(QueueSignal& signal, uint32_t seen, Wait& wait) {
+bool sleep_on(QueueSignal& signal, uint32_t seen, Wait& wait, uint64_t most_ns = kForever) {
   const uint64_t slice = wait.slice();
   if (slice == 0) return false;
   ++signal.sleepers;
-  futex_wait(signal.word, seen, slice);
+  futex_wait(signal.word, seen, std::min(slice, most_ns));
   --signal.sleepers;
   return true;
 }
@@ -60,15 +80,19 @@ std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, co
     const auto entry = client.session()->registry().find(name);
     if (entry && entry->kind != Kind::kQueue)
       fail(SHMT_ALREADY_EXISTS, "{} is an object, not a queue", quote(name));
+    std::shared_ptr<const Held> queue;
     try {
       if (!entry) create_queue(client, name, settings, wait.left_ns());
       Wait glance(kRepairInterval);
-      return client.get(name, glance, Client::Accept::kQueue);
+      queue = client.get(name, glance, Client::Accept::kQueue);
     } catch (const Error& error) {
       // Somebody else is creating it, or has died doing so.
       const shmt_status status = error.status();
       if (status != SHMT_ALREADY_EXISTS && status != SHMT_TIMEOUT && status != SHMT_ABORTED) throw;
+      continue;
     }
+    check_settings(*queue, settings);
+    return queue;
   }
   fail(SHMT_TIMEOUT, "another process is still creating queue {} (is it stopped?)", quote(name));
 }
@@ -115,24 +139,32 @@ uint16_t Queue::attend() {
     fail(SHMT_ABORTED, "queue {} has been removed", quote(held_->key()));
   const uint16_t me = member();
   const uint64_t now = now_ns();
-  uint64_t due = view_.control.next_repair_ns;
-  // One that is far ahead was set by another time namespace's clock.
-  if ((now >= due || due - now > kSecond) &&
-      view_.control.next_repair_ns.compare_exchange_strong(due, now + kRepairInterval))
+  if (take_if_due(view_.control.next_repair_ns, now, kRepairInterval)) {
     repair_queue(*held_, view_, blocks_, me);
+    end_lapsed_saving(view_, blocks_);
+  }
+  blocks_.resume_due(me, now);
   return me;
 }
 
 Run Queue::await_room(uint32_t count, uint64_t timeout_ns) {
+  RoomTurn turn(view_, blocks_, count);
   for (Wait wait(timeout_ns);;) {
     const uint16_t me = attend();
     const uint32_t seen = view_.control.departures.word;
-    if (const auto run = blocks_.allocate(count, me)) return *run;
+    const bool is_behind = turn.is_behind_another();
+    if (const auto run = is_behind ? std::nullopt : blocks_.allocate(count, me)) return *run;
+    turn.go_on_waiting();
     if (sleep_on(view_.control.departures, seen, wait)) continue;
     const QueueStats now = stats();
     fail(SHMT_FULL,
-         "queue {} has no room for {}: {} messages wait, and {} are claimed (consume some, or wait longer)",
-         quote(held_->key()), human_bytes(count * view_.block_bytes), now.depth, now.claimed);
+         "queue {} has no room for {}: {} messages wait, and {} are claimed{}{} (consume some, or wait "
+         "longer)",
+         quote(held_->key()), human_bytes(count * view_.block_bytes), now.depth, now.claimed,
+         now.failing > 0
+             ? text("; {} of them keep failing, and stay until they are acknowledged", now.failing)
+             : "",
+         is_behind ? "; the room that comes free is saved for an earlier put" : "");
   }
 }
 
@@ -189,7 +221,8 @@ std::shared_ptr<const Held> Queue::get(uint64_t timeout_ns) {
     const uint16_t me = attend();
     const uint32_t seen = view_.control.arrivals.word;
     if (auto message = try_get(me)) return message;
-    if (!sleep_on(view_.control.arrivals, seen, wait))
+    const uint64_t now = now_ns(), resume_ns = std::max(view_.control.next_resume_ns.load(), now + 1);
+    if (!sleep_on(view_.control.arrivals, seen, wait, resume_ns - now))
       fail(SHMT_TIMEOUT, "queue {} had no message within {} s", quote(held_->key()), to_seconds(timeout_ns));
   }
 }

@@ -6,15 +6,13 @@
 
 namespace shmt {
 
-inline constexpr uint64_t kDefaultQueueCapacity = 64 * kMiB;
-inline constexpr uint32_t kDefaultDeliveries = 3;
-
+// 0 stands for the queue's own.
 struct QueueSettings {
   uint64_t capacity;
   uint32_t max_deliveries;
 };
 
-// The queue of that name, which is created if there is none.
+// The queue of that name, which is created if there is none. Throws AlreadyExists if its settings differ.
 std::shared_ptr<const Held> open_queue(Client& client, std::string_view name, const QueueSettings& settings,
                                        const Wait& wait);
 
@@ -31,7 +29,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   std::shared_ptr<const Held> get(uint64_t timeout_ns);
   QueueStats stats();
 
-  // Throws once the queue has ended, and does a repair if one is due. Returns this member's number.
+  // Throws once the queue has ended, and does the chores that are due. Returns this member's number.
   uint16_t attend();
   const Held& held() const { return *held_; }
   const QueueView& view() const { return view_; }

@@ -44,6 +44,8 @@ void take_next_step(const QueueBlocks& blocks, const Run& run, uint16_t me) {
   }
 }
 
+}  // namespace
+
 void free_unread(const Held& queue, const QueueView& view, const QueueBlocks& blocks) {
   std::vector<Run> lingering;
   for (uint32_t block = 0; block < view.words.size(); ++block) {
@@ -53,12 +55,12 @@ void free_unread(const Held& queue, const QueueView& view, const QueueBlocks& bl
   if (lingering.empty()) return;
   view.control.needs_repair = 1;  // until a repair finds none
   const InstanceLeases leases = read_leases(queue.session().names());
+  queue.session().notice_deletion();  // then no table is left to show a reader
+  if (queue.session().ended()) return;
   for (const Run& run : lingering) {
     if (leases.is_complete && !leases.scan.holds(message_mark(queue.id(), run.word.serial))) blocks.free(run);
   }
 }
-
-}  // namespace
 
 void repair_queue(const Held& queue, const QueueView& view, const QueueBlocks& blocks, uint16_t me) {
   QueueControl& control = view.control;
@@ -71,7 +73,7 @@ void repair_queue(const Held& queue, const QueueView& view, const QueueBlocks& b
   control.needs_repair = 0;
   for (uint32_t block = 0; block < view.words.size(); ++block) {
     const BlockWord word = view.words[block];
-    if (word.state <= BlockState::kPart) continue;
+    if (word.state <= BlockState::kPart || word.state == BlockState::kPaused) continue;
     // The slot is read after the word: another repair may have finished, and a new member taken it.
     const auto member = dead.find(word.who);
     if (word.who == kNobody || (member != dead.end() && control.members[word.who - 1] == member->second))

@@ -6,7 +6,9 @@
 
 namespace shmt {
 
-// Takes the dead members' next steps as `me`, and frees the lingering messages that nobody reads any more.
+// Frees the lingering messages that nobody reads any more.
+void free_unread(const Held& queue, const QueueView& view, const QueueBlocks& blocks);
+// Takes the dead members' next steps as `me`, and then does that.
 void repair_queue(const Held& queue, const QueueView& view, const QueueBlocks& blocks, uint16_t me);
 
 }  // namespace shmt

@@ -100,6 +100,7 @@ Session::Session(Channel channel, uint64_t daemon_timeout_ns, ReceivedReply& rep
       registry_({registry_mapping_.data(), registry_mapping_.size()}),
       uses_(map_whole(names_.uses(), Access::kWrite)),
       counts_(names_.counts(), registry_.entries.size()),
+      losses_(open_segment(names_.losses(), Access::kRead).get(), Access::kRead),
       pool_segment_(std::make_shared<UniqueFd>(open_segment(names_.pool(), Access::kWrite))),
       readable_pool_(pool_segment_->get(), Access::kRead, registry_.header()),
       writable_pool_(pool_segment_->get(), Access::kWrite, registry_.header()),

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "libshm/cuda/session_memory.hpp"
+#include "libshm/format/losses.hpp"
 #include "libshm/format/names.hpp"
 #include "libshm/format/registry_view.hpp"
 #include "libshm/process/wait.hpp"
@@ -95,6 +96,7 @@ class Session final : ForkObserver {
 
   const RegistryView& registry() const { return registry_; }
   const SegmentNames& names() const { return names_; }
+  const Losses& losses() const { return losses_; }
 
   uint64_t table_number() const { return table_number_; }
   HeldGrants& grants() { return grants_; }
@@ -154,6 +156,7 @@ class Session final : ForkObserver {
   RegistryView registry_;
   Mapping uses_;
   LeaseCounts counts_;
+  Losses losses_;
   std::shared_ptr<const UniqueFd> pool_segment_;
   PoolView readable_pool_;
   PoolView writable_pool_;

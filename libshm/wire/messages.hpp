@@ -66,9 +66,12 @@ struct NewObject {
   Contents contents;
   uint64_t ttl_ns = 0;  // from the seal; 0 is none
   bool evictable = false;
+  bool follows_writer = false;  // in place of a time, it stays while the process with the next number lives
+  uint64_t writer = 0;
 
   static void fields(auto& self, auto& codec) {
-    codec(self.key, self.rule, self.kind, self.contents, self.ttl_ns, self.evictable);
+    codec(self.key, self.rule, self.kind, self.contents, self.ttl_ns, self.evictable, self.follows_writer,
+          self.writer);
   }
 };
 

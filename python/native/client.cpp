@@ -16,9 +16,12 @@ using Value = nb::handle;
 
 std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+std::optional<double> ttl_of(Value ttl) {
+  return ttl.ptr() == Py_Ellipsis ? std::nullopt : std::optional(seconds_of(ttl, "ttl", kForever));
+}
+
 PutOptions to_options(std::string meta, Value ttl, Value timeout, Value evictable) {
-  return {std::move(meta), seconds_of(ttl, "ttl", kForever), seconds_of(timeout, "timeout", 0),
-          truth_of(evictable)};
+  return {std::move(meta), ttl_of(ttl), seconds_of(timeout, "timeout", 0), truth_of(evictable)};
 }
 
 // False, with nothing done, if the tensors have to be made a Content first.
@@ -39,13 +42,14 @@ bool put(const Client& client, Value key, Value tensors, std::string meta, Value
 }
 
 Draft create(const Client& client, Value key, const nb::list& tensors, std::string meta, Value ttl,
-             Value timeout, Value evictable, Value placement, Value overwrite) {
+             Value timeout, Value evictable, Value placement, Value overwrite, Value zero) {
   const std::string name = text_of(key, "the key");
   std::vector<TensorSpec> specs;
   for (const nb::handle tensor : tensors) specs.push_back(to_spec(tensor));
   PutOptions options = to_options(std::move(meta), ttl, timeout, evictable);
   set_placement(options, placement);
   options.overwrite = truth_of(overwrite);
+  options.zero = truth_of(zero);
   return without_gil([&] { return client.create(name, specs, options); });
 }
 
@@ -84,7 +88,7 @@ nb::object compute(const Client& client, Value kind, Value source, const std::st
   const std::string kind_name = text_of(kind, "the kind");
   std::deque<Memory> contents;
   const Media media = to_media(source, contents);
-  PutOptions put{.ttl = seconds_of(ttl, "ttl", kForever)};
+  PutOptions put{.ttl = ttl_of(ttl)};
   set_placement(put, placement);
   ComputeOptions options{.timeout = seconds_of(timeout, "timeout", kForever),
                          .keep = truth_of(keep),
@@ -127,8 +131,8 @@ Follower follow(const Client& client, Value key, Value timeout, Value poll) {
 }
 
 Queue open_queue(const Client& client, Value name, uint64_t capacity, Value max_deliveries, Value timeout) {
-  const int64_t deliveries = integer_of(max_deliveries, "max_deliveries");
-  if (deliveries < 1 || deliveries > UINT32_MAX)
+  const int64_t deliveries = max_deliveries.is_none() ? 0 : integer_of(max_deliveries, "max_deliveries");
+  if (!max_deliveries.is_none() && (deliveries < 1 || deliveries > UINT32_MAX))
     throw InvalidArgument("max_deliveries must be from 1 to 255");
   const QueueOptions options{capacity, static_cast<uint32_t>(deliveries), seconds_of(timeout, "timeout", 0)};
   return without_gil([&, text = text_of(name, "the name")] { return client.queue(text, options); });
@@ -160,7 +164,7 @@ void bind_client(nb::module_& module) {
           any(), any())
       .def_prop_ro("socket", [](const Client& client) { return nb::bytes(client.socket().data()); })
       .def("put", &put, any(), any(), any(), any(), any(), any(), any(), any())
-      .def("create", &create, any(), any(), any(), any(), any(), any(), any(), any())
+      .def("create", &create, any(), any(), any(), any(), any(), any(), any(), any(), any())
       .def("create_stream", &create_stream, any(), any(), nb::arg(), any(), any(), any(), any(), any())
       .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), any(), any(), any(), any())
       .def("get", &get, any(), any())

@@ -39,6 +39,7 @@ nb::dict queue_stats(const Queue& queue) {
   stats["depth"] = figures.depth;
   stats["claimed"] = figures.claimed;
   stats["dropped"] = figures.dropped;
+  stats["failing"] = figures.failing;
   stats["oldest_age"] = figures.oldest_age;
   return stats;
 }

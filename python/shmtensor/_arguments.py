@@ -5,6 +5,7 @@ import operator
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ _MAX_META_BYTES = 1 << 20
 _MAX_OPTIONS_BYTES = 16 << 20  # with a model's settings, of which not all is sent
 
 Meta: TypeAlias = Mapping[str, Any] | None
+# Seconds; None for no end; or `...`, the default, for as long as the writing process lives.
+Ttl: TypeAlias = float | EllipsisType | None
 
 
 def _plain(value: object) -> object:

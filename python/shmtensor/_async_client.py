@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
 from . import _content, _lanes, _native
-from ._arguments import DEFAULT_TTL, Meta, meta_text, shape_of, specs_of
+from ._arguments import DEFAULT_TTL, Meta, Ttl, meta_text, shape_of, specs_of
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
 from ._client import Address, Client
@@ -45,7 +45,7 @@ class AsyncClient:
         tensors: Any = None,
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
@@ -65,18 +65,20 @@ class AsyncClient:
         tensors: Mapping[str, tuple[Iterable[int], Any]],
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
         overwrite: bool = False,
+        zero: bool = True,
         stream: Any = None,
     ) -> AsyncDraft:
         specs, text = specs_of(tensors), meta_text(meta)
 
         def create(left: float | None) -> Draft:
             return Draft(
-                self.sync._native.create(key, specs, text, ttl, left, evictable, placement, overwrite), stream
+                self.sync._native.create(key, specs, text, ttl, left, evictable, placement, overwrite, zero),
+                stream,
             )
 
         return AsyncDraft(await self._with_room(create, timeout, Draft.abort), self._waits.of("draft"))
@@ -115,7 +117,12 @@ class AsyncClient:
         await self._waits.short(lambda: self.sync.fail(key, reason, ttl))
 
     async def queue(
-        self, name: str, capacity: str | int = "64M", *, max_deliveries: int = 3, timeout: float | None = None
+        self,
+        name: str,
+        capacity: str | int | None = None,
+        *,
+        max_deliveries: int | None = None,
+        timeout: float | None = None,
     ) -> AsyncQueue:
         def open_queue(left: float | None) -> Queue:
             return self.sync.queue(name, capacity, max_deliveries=max_deliveries, timeout=left)
@@ -145,7 +152,7 @@ class AsyncClient:
         max_rows: int,
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         timeout: float | None = None,
     ) -> AsyncStream:
@@ -179,7 +186,7 @@ class AsyncClient:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:
@@ -195,7 +202,7 @@ class AsyncClient:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:
@@ -211,7 +218,7 @@ class AsyncClient:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:

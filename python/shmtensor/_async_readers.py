@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -75,19 +76,33 @@ class AsyncQueue:
 
     def __init__(self, queue: Queue, waits: Waits) -> None:
         self.sync, self.name, self._waits = queue, queue.name, waits
+        self._puts: OrderedDict[Deadline, None] = OrderedDict()
 
     async def put(self, tensors: Any = None, *, meta: Meta = None, timeout: float | None = None) -> None:
         deadline, content, text = Deadline(timeout), _content.prepare(tensors, meta), meta_text(meta)
 
-        def put(_: object = None) -> None:
-            self.sync._open().put(content, text, 0)
+        def put(left: float | None) -> None:
+            self.sync._open().put(content, text, left)
+
+        def put_at_once(_: object = None) -> None:
+            put(0)
 
         async def attempt() -> None:
-            if content.nbytes <= _MOST_COPIED_ON_LOOP and not content.on_device:
-                return put()
-            await self._waits.request(_lanes.MESSAGES, put, deadline)
+            try:
+                if content.nbytes <= _MOST_COPIED_ON_LOOP and not content.on_device:
+                    return put_at_once()
+                return await self._waits.request(_lanes.MESSAGES, put_at_once, deadline)
+            except Full:
+                if next(iter(self._puts)) is not deadline or deadline.left() == 0:
+                    raise
+            # Room is saved only for a put that waits in the library, so the oldest one does.
+            await self._waits.request(_lanes.QUEUE_ROOM, put, deadline)
 
-        await self._waits.until(attempt, Full, lambda watcher: watcher.room(self.sync._open()), deadline)
+        self._puts[deadline] = None
+        try:
+            await self._waits.until(attempt, Full, lambda watcher: watcher.room(self.sync._open()), deadline)
+        finally:
+            del self._puts[deadline]
 
     async def get(self, timeout: float | None = None) -> Message:
         async def attempt() -> Message:

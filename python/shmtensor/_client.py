@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, cast
 
 from . import _arguments, _content, _dtypes, _native
-from ._arguments import DEFAULT_TTL, Meta, meta_text
+from ._arguments import DEFAULT_TTL, Meta, Ttl, meta_text
 from ._daemon import Daemon
 from ._deadline import Deadline
 from ._errors import InvalidArgument, NotFound
@@ -45,7 +45,7 @@ class Client:
         tensors: Any = None,
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
@@ -53,8 +53,8 @@ class Client:
     ) -> None:
         """Copies a NumPy, torch or DLPack tensor, or dicts, lists and tuples of them, into a new object.
 
-        It lives for `ttl` seconds, or with None until it is removed. `timeout` is how long to wait for memory
-        before raising Full.
+        It stays while this process lives, and becomes evictable ten minutes later. With a `ttl` it lives for
+        that many seconds, or with None until it is removed. `timeout` is how long to wait for memory.
         """
         text = "" if meta is None else meta_text(meta)
         if not self._native.put(key, tensors, text, ttl, timeout, evictable, placement, overwrite):
@@ -67,20 +67,22 @@ class Client:
         tensors: Mapping[str, tuple[Iterable[int], Any]],
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         placement: str = "pool",
         timeout: float | None = None,
         overwrite: bool = False,
+        zero: bool = True,
         stream: Any = None,
     ) -> Draft:
-        """Reserves an object to write in place, from {name: (shape, dtype)}. It starts with old data.
+        """Reserves an object to write in place, from {name: (shape, dtype)}. It starts as zeros.
 
+        With `zero=False` it has the bytes of earlier objects instead, so write all of it.
         On a device, the seal waits for the CUDA `stream` that writes it; with none, for all work there.
         """
         specs = _arguments.specs_of(tensors)
         draft = self._native.create(
-            key, specs, meta_text(meta), ttl, timeout, evictable, placement, overwrite
+            key, specs, meta_text(meta), ttl, timeout, evictable, placement, overwrite, zero
         )
         return Draft(draft, stream)
 
@@ -123,10 +125,19 @@ class Client:
         self._native.fail(key, reason, ttl)
 
     def queue(
-        self, name: str, capacity: str | int = "64M", *, max_deliveries: int = 3, timeout: float | None = None
+        self,
+        name: str,
+        capacity: str | int | None = None,
+        *,
+        max_deliveries: int | None = None,
+        timeout: float | None = None,
     ) -> Queue:
-        """Opens the queue, or creates it with these settings. `timeout` is the wait for its memory."""
-        opened = self._native.queue(name, _arguments.bytes_of(capacity), max_deliveries, timeout)
+        """Opens the queue, or creates it: by default with 64 MiB and no limit on deliveries.
+
+        Settings that differ from an existing queue's raise AlreadyExists. `timeout` is the wait for memory.
+        """
+        size = 0 if capacity is None else _arguments.bytes_of(capacity)
+        opened = self._native.queue(name, size, max_deliveries, timeout)
         return Queue(
             name, opened, functools.partial(self.queue, name, capacity, max_deliveries=max_deliveries)
         )
@@ -149,7 +160,7 @@ class Client:
         max_rows: int,
         *,
         meta: Meta = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         evictable: bool = False,
         timeout: float | None = None,
     ) -> Stream:
@@ -177,7 +188,7 @@ class Client:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:
@@ -198,7 +209,7 @@ class Client:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:
@@ -215,7 +226,7 @@ class Client:
         placement: str = "pool",
         keep: bool = False,
         key: str | None = None,
-        ttl: float | None = DEFAULT_TTL,
+        ttl: Ttl = ...,
         overwrite: bool = False,
         **options: Any,
     ) -> Object:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _arguments, _media, _native, _presets
-from ._arguments import DEFAULT_TTL
+from ._arguments import Ttl
 from ._deadline import Deadline
 from ._errors import InvalidArgument
 from ._presets import Preset
@@ -20,12 +20,12 @@ class Request:
     placement: str = "pool"
     keep: bool = False
     key: str | None = None
-    ttl: float | None = DEFAULT_TTL
+    ttl: Ttl = ...
     overwrite: bool = False
 
     def prepare(self, deadline: Deadline) -> tuple[_media.Source, str]:
         """The media and the recipe. It may read a stream to its end, so it is done once."""
-        if self.key is None and (self.ttl not in (None, DEFAULT_TTL) or self.overwrite):
+        if self.key is None and (self.ttl not in (None, ...) or self.overwrite):
             raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
         if self.kind == "probe":
             return _media.file_of(self.source), _arguments.recipe_of(self.options)

@@ -29,6 +29,7 @@ class Kind(NamedTuple):
 SHORT = Kind("short requests", 4, Timeout)
 ROOM = Kind("requests for memory", 8, Full, (Full,))
 MESSAGES = Kind("copies into queues", 2, Full)
+QUEUE_ROOM = Kind("waits for room in queues", 8, Full, (Full,))
 READS = Kind("reads of file objects", 4, Timeout)
 PREFETCHES = Kind("prefetches", 2, Timeout)
 

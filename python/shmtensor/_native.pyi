@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
@@ -105,7 +106,7 @@ class Client:
         key: str,
         tensors: object,
         meta: str,
-        ttl: _Seconds,
+        ttl: _Seconds | EllipsisType,
         timeout: _Seconds,
         evictable: bool,
         placement: str,
@@ -117,11 +118,12 @@ class Client:
         key: str,
         tensors: list[Any],
         meta: str,
-        ttl: _Seconds,
+        ttl: _Seconds | EllipsisType,
         timeout: _Seconds,
         evictable: bool,
         placement: str,
         overwrite: bool,
+        zero: bool,
         /,
     ) -> Draft: ...
     def create_stream(
@@ -131,7 +133,7 @@ class Client:
         dtype: int,
         max_rows: int,
         meta: str,
-        ttl: _Seconds,
+        ttl: _Seconds | EllipsisType,
         timeout: _Seconds,
         evictable: bool,
         /,
@@ -149,11 +151,11 @@ class Client:
         keep: bool,
         placement: str,
         key: str | None,
-        ttl: _Seconds,
+        ttl: _Seconds | EllipsisType,
         overwrite: bool,
         /,
     ) -> Any: ...
-    def queue(self, name: str, capacity: int, max_deliveries: int, timeout: _Seconds, /) -> Queue: ...
+    def queue(self, name: str, capacity: int, max_deliveries: int | None, timeout: _Seconds, /) -> Queue: ...
     def fail(self, key: str, reason: str, ttl: _Seconds, /) -> None: ...
     def contains(self, key: str, /) -> bool: ...
     def follow(self, key: str, timeout: _Seconds, poll: bool, /) -> Follower: ...

@@ -75,7 +75,7 @@ class Queue:
         return Message((self._queue or self._open()).get(timeout))
 
     def stats(self) -> dict[str, float]:
-        """`depth`, `claimed`, `dropped` and `oldest_age`."""
+        """`depth`, `claimed`, `failing`, `dropped` and `oldest_age`."""
         return self._open().stats()
 
     def close(self) -> None:

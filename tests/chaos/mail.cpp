@@ -16,7 +16,7 @@ void expect(bool holds, uint64_t number, const char* problem) {
 }  // namespace
 
 shmtensor::Queue Mail::open(const shmtensor::Client& client) {
-  return client.queue("mail", {.capacity = 256 << 10});
+  return client.queue("mail", {.capacity = 256 << 10, .max_deliveries = 4});
 }
 
 void Mail::send(const shmtensor::Queue& queue, size_t actor, size_t words) {
@@ -39,7 +39,7 @@ std::pair<shmtensor::Message, uint64_t> Mail::receive(const shmtensor::Queue& qu
   const uint64_t number = std::stoull(std::string(message.meta().substr(8)));
   expect(is_pattern(message.tensor(0).view<int64_t>(), number), number, "has wrong bytes");
   expect((marks_.at(number) & (kRefused | kAcknowledged)) == 0, number, "should not have come");
-  expect(message.deliveries() <= 3, number, "came too often");
+  expect(message.deliveries() <= 4, number, "came too often");
   // One whose producer died in its put may come after those of the next process in that place.
   if (message.deliveries() == 1 && (marks_.at(number) & kSent) != 0)
     expect(last_first_.at(actor).at(senders_.at(number)).exchange(number) < number, number,

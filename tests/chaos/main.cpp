@@ -146,7 +146,7 @@ class Chaos {
       return stats["reserved_bytes"] + stats["objects"] + stats["drafts"] + stats["ended_objects"] +
                      stats["jobs_running"] + stats["space_waiters"] + stats["result_bytes"] ==
                  0 &&
-             segments() == 4 + stats["clients"] && stats["clients"] == 1;
+             segments() == 6 + stats["clients"] && stats["clients"] == 1;
     });
     if (!empty) board_.fault("memory or segments are left over");
   }

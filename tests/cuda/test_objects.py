@@ -55,6 +55,16 @@ def test_put_from_host_and_device_to_every_placement(kind):
 
 
 @each_kind
+def test_a_draft_on_a_device_starts_as_zeros(kind):
+    driver.enter()
+    with serving(f"0:16M{kind}") as (_, client):
+        client.put("first", {"x": np.full(12 * MIB, 7, np.uint8)}, placement="cuda")
+        client.remove("first")
+        client.create("second", {"x": ((12 * MIB,), "uint8")}, placement="cuda").seal()
+        assert not client.get("second")["x"].uint8().any()
+
+
+@each_kind
 def test_another_process_reads_what_was_written_in_place(kind):
     driver.enter()
     with serving(f"0:16M{kind}") as (_, client):

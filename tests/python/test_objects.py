@@ -273,3 +273,22 @@ def test_an_interpreter_exits_cleanly_under_busy_daemon_threads(daemon):
     """
     with script(code, daemon.socket) as process:
         assert (process.communicate(timeout=60)[0], process.returncode) == ("['numpy']\n", os.EX_OK)
+
+
+@pytest.mark.parametrize("placement", ["pool", "named"])
+@pytest.mark.parametrize("size", [1000, 8 << 20])
+def test_a_draft_starts_as_zeros(client, placement, size):
+    client.put("first", np.full(3 * size, 7, np.uint8), placement=placement)
+    client.remove("first")
+    specs = {"written": ((size,), "uint8"), "untouched": ((size,), "uint8")}
+    with client.create("second", specs, placement=placement) as draft:
+        draft["written"].numpy()[:100] = 1
+    second = client.get("second").numpy()
+    assert (second["written"].sum(), second["untouched"].sum()) == (100, 0)
+
+
+def test_zero_false_skips_the_zeroing(client):
+    client.put("first", np.full(64 << 20, 7, np.uint8))
+    client.remove("first")
+    with client.create("second", {"x": ((64 << 20,), "uint8")}, zero=False) as draft:
+        assert (draft["x"].numpy() == 7).all()

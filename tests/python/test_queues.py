@@ -49,15 +49,15 @@ def test_messages_come_in_order_with_all_that_an_object_has(client):
     assert drain(pickle.loads(pickle.dumps(jobs))) == list(range(100))
 
 
-def test_an_unacknowledged_message_comes_again_and_is_then_dropped(client):
-    jobs = client.queue("jobs", "1M")
+def test_an_unacknowledged_message_comes_again_and_is_dropped_at_a_limit(client):
+    jobs = client.queue("jobs", "1M", max_deliveries=3)
     jobs.put(filled(7))
     with pytest.raises(ZeroDivisionError), jobs.get() as message:
         kept = message["x"].numpy(copy=False)
         raise ZeroDivisionError
     jobs.get(0).release()
     assert jobs.get(0).deliveries == 3  # and let go of
-    assert jobs.stats() == {"depth": 0, "claimed": 0, "dropped": 1, "oldest_age": 0}
+    assert jobs.stats() == {"depth": 0, "claimed": 0, "dropped": 1, "failing": 0, "oldest_age": 0}
     for value in range(300):
         jobs.put(filled(value))
         assert drain(jobs, 0.001) == [value]
@@ -232,7 +232,7 @@ def test_asyncio(daemon, client):
             consumer.cancel()
         await asyncio.gather(*(jobs.put(filled(value)) for value in range(200)))
         assert sorted(await asyncio.gather(*consumers[100:])) == list(range(200))
-        assert threading.active_count() <= threads  # an idle one may have ended
+        assert threading.active_count() <= threads + 2  # only the oldest put waits on one
         with pytest.raises(shmtensor.Timeout):
             await jobs.get(0.01)
         await jobs.put(filled(0, 16_000))

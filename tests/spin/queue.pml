@@ -15,10 +15,11 @@
 #define ACKED 4
 #define DROPPING 5
 #define LINGERING 6
+#define PAUSED 7
 #define PRODUCER 1
 #define MORTAL 2
 #define SURVIVOR 3
-#define MAX_DELIVERIES 2
+#define MAX_DELIVERIES 3
 
 #define WORD(state, who, deliveries) ((state) * 16 + (who) * 4 + (deliveries))
 #define STATE(word) ((word) / 16)
@@ -57,7 +58,8 @@ inline count_drop() {
 
 inline give_back() {
   if
-  :: DELIVERIES(seen) < MAX_DELIVERIES -> offer()
+  :: DELIVERIES(seen) == 1 -> offer()
+  :: DELIVERIES(seen) == 2 -> step(PAUSED, 0)
   :: else -> step(DROPPING, me); if :: won -> count_drop() :: else fi
   fi
 }
@@ -96,12 +98,12 @@ inline consume() {
 #else
 #define IS_GONE(who) dead[who]
 #endif
-#define NEEDS_REPAIR (IS_GONE(WHO(word)) || STATE(word) == LINGERING && !reads[MORTAL] && !reads[SURVIVOR])
+#define NEEDS_REPAIR (IS_GONE(WHO(word)) || STATE(word) == PAUSED || STATE(word) == LINGERING && !reads[MORTAL] && !reads[SURVIVOR])
 
 inline repair() {
   if
   :: STATE(seen) == WRITING || STATE(seen) == LINGERING -> step(FREE, 0)
-  :: STATE(seen) == READY -> offer()
+  :: STATE(seen) == READY || STATE(seen) == PAUSED -> offer()
   :: STATE(seen) == CLAIMED -> give_back()
   :: STATE(seen) == ACKED -> step(LINGERING, 0)
   :: STATE(seen) == DROPPING -> count_drop()

@@ -42,6 +42,11 @@ void Tool::option(const std::string& names, const std::string& type, double& val
   app_->add_option(names, value, help)->type_name(type);
 }
 
+void Tool::option(const std::string& names, const std::string& type, std::optional<double>& value,
+                  const std::string& help) {
+  app_->add_option(names, value, help)->type_name(type);
+}
+
 void Tool::option(const std::string& names, const std::string& type, std::vector<std::string>& values,
                   const std::string& help) {
   CLI::Option* added = app_->add_option(names, values, help)->type_name(type)->transform(unshielded);

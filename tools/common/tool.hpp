@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ class Tool {
   // A name with no dash is positional.
   void option(const std::string& names, const std::string& type, std::string& value, const std::string& help);
   void option(const std::string& names, const std::string& type, double& value, const std::string& help);
+  void option(const std::string& names, const std::string& type, std::optional<double>& value,
+              const std::string& help);
   void option(const std::string& names, const std::string& type, std::vector<std::string>& values,
               const std::string& help);
 

@@ -39,6 +39,7 @@ Json queue(const Row& row) {
   return {{"depth", row.queue->depth},
           {"claimed", row.queue->claimed},
           {"dropped", row.queue->dropped},
+          {"failing", row.queue->failing},
           {"oldest_age", age}};
 }
 
@@ -81,8 +82,9 @@ std::string show_tensor(const Json& tensor) {
 }
 
 std::string show_queue(const Json& queue) {
-  return text("queue: depth {}, {} claimed, {} dropped, oldest {}", queue["depth"].dump(),
-              queue["claimed"].dump(), queue["dropped"].dump(), show_time(queue["oldest_age"]));
+  return text("queue: depth {}, {} claimed, {} dropped, oldest {}{}", queue["depth"].dump(),
+              queue["claimed"].dump(), queue["dropped"].dump(), show_time(queue["oldest_age"]),
+              queue["failing"] != 0 ? text(", {} failing", queue["failing"].dump()) : "");
 }
 
 std::string show_holder(const Json& holder) {
@@ -118,10 +120,13 @@ const std::vector<Column> kColumns{
      [](const Row& row) { return row.expires_in ? rounded(*row.expires_in) : Json(); }, show_time},
     {"evictable", "EVICTABLE", Column::kText, "whether it may be dropped to make room",
      [](const Row& row) -> Json { return row.entry.evictable; }, show_plain},
+    {"evictable_in", "EVICTABLE_IN", Column::kNumber, "seconds until it is so, if its writer has ended",
+     [](const Row& row) { return row.evictable_in ? rounded(*row.evictable_in) : Json(); }, show_time, true},
     {"owner", "OWNER", Column::kText, "the user that it belongs to",
      [](const Row& row) -> Json { return row.entry.owner_uid; }, show_user},
     {"tensors", "TENSORS", Column::kList, "their names, types and shapes", tensors, show_tensor},
-    {"queue", "QUEUE", Column::kList, "a queue's depth, oldest_age, claimed and dropped", queue, show_queue},
+    {"queue", "QUEUE", Column::kList, "a queue's depth, oldest_age, claimed, failing and dropped", queue,
+     show_queue, true},
     {"holders", "HOLDERS", Column::kList, "the processes that hold it", holders, show_holder},
     {"meta", "META", Column::kJsonText, "its metadata",
      [](const Row& row) -> Json { return row.entry.record().meta(); }, show_meta},

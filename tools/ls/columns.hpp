@@ -20,6 +20,7 @@ struct Column {
   Json (*value)(const Row&);
   // For a person. A list's is called for each item.
   std::string (*show)(const Json&);
+  bool is_optional = false;  // JSON has its field only where there is a value
 };
 
 std::span<const Column> all_columns();

@@ -17,7 +17,7 @@ struct Row {
   std::vector<TensorSpec> tensors;        // none for a queue, or if the record is damaged
   std::vector<LeaseTableHeader> holders;  // one for each lease
   double age;
-  std::optional<double> expires_in;
+  std::optional<double> expires_in, evictable_in;
   std::optional<QueueStats> queue;
 };
 

@@ -66,7 +66,7 @@ std::string row_as_json(const Row& row, const std::vector<const Column*>& column
   std::string fields;
   for (const Column* column : columns) {
     const Json value = column->value(row);
-    if (column->style == Column::kList && value.is_null()) continue;
+    if (column->is_optional && value.is_null()) continue;
     fields +=
         text(R"({}"{}":{})", fields.empty() ? "" : ",", column->name,
              column->style == Column::kJsonText ? meta_line(value.get<std::string>(), true) : ascii(value));

@@ -35,6 +35,8 @@ std::string render_summary(const Inventory& inventory) {
   summary +=
       share("sealed", inventory[kSealedBytes],
             text("{} objects; {} evictable", inventory[kObjects], human_bytes(inventory[kEvictableBytes])));
+  if (inventory[kIdleBytes] > 0)
+    summary += share("  idle", inventory[kIdleBytes], "no ttl, and not read for ten minutes");
   summary += share("drafts", inventory[kDraftBytes], text("{} drafts and open streams", inventory[kDrafts]));
   summary +=
       share("ended", inventory[kEndedBytes], text("{} still leased (see --all)", inventory[kEndedObjects]));

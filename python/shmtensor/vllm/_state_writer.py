@@ -83,7 +83,8 @@ class StateWriter:
         if placement == own_gpu or (self._blocks.is_cpu and not placement.startswith("cuda")):
             specs = {"hidden_states": (shape, self._blocks.dtype), "token_ids": (shape[:1], "int64")}
             stream = _streams.current_stream(self._blocks)  # this thread's, not the model's
-            with client.create(save.key, specs, stream=stream, timeout=deadline.left(), **keywords) as draft:
+            keywords |= {"stream": stream, "zero": False}  # all of it is written
+            with client.create(save.key, specs, timeout=deadline.left(), **keywords) as draft:
                 draft["token_ids"].torch().copy_(token_ids)
                 self._gather(save.block_ids, draft["hidden_states"].torch())
         else:
