@@ -77,7 +77,7 @@ def torch_copy(client: shmtensor.Client) -> Comparison:
     times = in_turns(
         5, {"ours": repeated(10, tensor.torch), "warm": repeated(10, lambda: np.copyto(warm, view))}
     )
-    return Comparison("`torch()` of 64 MiB", times["ours"], "a copy into warm memory", times["warm"], 1 / 1.5)
+    return Comparison("`torch()` of 64 MiB", times["ours"], "a copy into warm memory", times["warm"], 0.75)
 
 
 def clients(_: Path) -> Rows:

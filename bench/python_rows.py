@@ -44,8 +44,9 @@ SIZES = {
     "256 MiB": (256 << 20, 5),
 }
 # How many times as fast as iceoryx2 each way should be.
+BY_KEY = {"8 KiB": 0.85, "256 KiB": 0.85, "4 MiB": 0.95}
 TARGETS = {
-    "take": ("put and waiting take", {"8 KiB": 0.75, "256 KiB": 0.75, "4 MiB": 0.9}),
+    "take": ("put and waiting take", BY_KEY),
     "queue": ("queue", {"8 KiB": 1.3, "256 KiB": 1.15, "4 MiB": 1.05}),
 }
 
@@ -164,7 +165,7 @@ def handoff(scratch: Path) -> Rows:
                 later[name] += samples[2:]
         for work, times in ((f"Python {label} hand-off", later), (f"Python {label}, first use", first)):
             for peer in PEERS:
-                target = None if peer == "iceoryx2" and size < 4 << 20 else 1
+                target = BY_KEY.get(label, 1) if peer == "iceoryx2" and times is later else 1
                 yield Comparison(
                     work, times["get"], peer, times[peer], target, tail=times is later and turns >= 100
                 )
