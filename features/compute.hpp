@@ -22,21 +22,19 @@ struct MediaFile {
   Damaged damaged = Damaged::kRefuse;  // the recipe's
 };
 
-  // These decode the file into `output`, and return the metadata as a JSON object. They throw BadMedia or
-  // InvalidArgument. docs/audio.md, docs/image.md and docs/video.md list the tensors and the metadata.
-  std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output);
-  std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output);
-  std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output);
-  std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output);  // which has no tensors
+// These decode the file into `output`, and return the metadata as a JSON object. They throw BadMedia or
+// InvalidArgument. docs/audio.md, docs/image.md and docs/video.md list the tensors and the metadata.
+std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output);
+std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output);
+std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output);
+std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output);  // which has no tensors
 
-  inline std::string compute(MediaFile& file, const Recipe& recipe, Output& output) {
-    file.damaged = recipe.damaged;
-    return std::visit([&](const auto& details) { return compute(file, details, output); }, recipe.details);
-  }
+inline std::string compute(MediaFile& file, const Recipe& recipe, Output& output) {
+  file.damaged = recipe.damaged;
+  return std::visit([&](const auto& details) { return compute(file, details, output); }, recipe.details);
+}
 
-  // To microseconds, which keeps a time short in the metadata.
-  inline double rounded_seconds(double seconds) {
-    return std::round(seconds * 1e6) / 1e6 + 0.0;
-  }  // -0.0 is 0
+// To microseconds, which keeps a time short in the metadata. Adding 0.0 turns -0.0 into 0.
+inline double rounded_seconds(double seconds) { return std::round(seconds * 1e6) / 1e6 + 0.0; }
 
 }  // namespace shmt
