@@ -1,10 +1,11 @@
 """Flattens a tensor, or dicts, lists and tuples of them, for a put, and rebuilds that from an object."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _arguments, _native, _sources
+from . import _arguments, _kv_cache, _native, _sources
 from ._errors import InvalidArgument
 
 _MAX_DEPTH = 60  # under the daemon's limit for JSON, with room for the object around it
@@ -40,21 +41,20 @@ class _Leaves:
         if value is None:
             return None
         if isinstance(value, dict | Mapping):
+            if type(value) is not dict and dataclasses.is_dataclass(value):
+                value = _items_of_output(value)
             items = _arguments.named(value, path)
             self._add_nesting(2 * len(value) + sum(map(len, value)))
-            return {
-                name: self.flatten(item, (*path, name))
-                for name, item in items
-                if not _is_kv_cache(name, item)
-            }
+            return {name: self.flatten(item, (*path, name)) for name, item in items}
         if isinstance(value, list | tuple):
             self._add_nesting(2 * len(value))
-            return [
-                None if _is_kv_cache("", item) else self.flatten(item, (*path, str(index)))
-                for index, item in enumerate(value)
-            ]
+            return [self.flatten(item, (*path, str(index))) for index, item in enumerate(value)]
+        if _kv_cache.is_cache(value):
+            return self.flatten(_kv_cache.layers_of(value, path), path)
         if len(self.named) == _MAX_TENSORS:
-            raise InvalidArgument(f"an object has up to {_MAX_TENSORS} tensors, and there are more")
+            raise InvalidArgument(
+                f"an object has up to {_MAX_TENSORS} tensors, and there are more, from {'.'.join(path)!r} on"
+            )
         self.named.append((".".join(path) if path else "tensor", value))
         return self.named[-1][0]
 
@@ -66,13 +66,17 @@ class _Leaves:
             )
 
 
-def _is_kv_cache(name: str, value: object) -> bool:
-    if name == "past_key_values" and isinstance(value, list | tuple):
-        return True
-    return any(
-        kind.__name__ == "Cache" and kind.__module__.startswith("transformers.")
-        for kind in type(value).__mro__
-    )
+def _items_of_output(output: Any) -> dict[str, Any]:
+    """A model's output is a mapping, but what is assigned to it later may be an attribute only."""
+    attributes = getattr(output, "__dict__", {}).items()
+    items = {
+        **output,
+        **{name: item for name, item in attributes if item is not None and not name.startswith("_")},
+    }
+    if "past_key_values" in items or not _kv_cache.is_cache(items.get("cache")):
+        return items
+    # Newer releases of transformers call it "cache". A reader need not know which one the writer has.
+    return {"past_key_values" if name == "cache" else name: item for name, item in items.items()}
 
 
 def rebuild(nesting: str, names: list[str], convert: Callable[[str], Any]) -> Any:

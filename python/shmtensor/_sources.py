@@ -36,7 +36,7 @@ def source_of(name: str, tensor: Any) -> Source:
         dtype = tensor.dtype
         _check_size(name, tensor.nbytes)
         array = np.asarray(tensor, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
-        return Source(name, _dtypes.number_of(dtype), array.shape, array, array.nbytes)
+        return Source(name, _type_of(name, dtype), array.shape, array, array.nbytes)
     if isinstance(tensor, getattr(sys.modules.get("torch"), "Tensor", ())):
         return _from_torch(name, tensor)
     if hasattr(tensor, "__dlpack__"):
@@ -50,6 +50,13 @@ def source_of(name: str, tensor: Any) -> Source:
     )
 
 
+def _type_of(name: str, dtype: Any) -> int:
+    try:
+        return _dtypes.number_of(dtype)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"in {name!r}, {error}") from None
+
+
 def _check_size(name: str, nbytes: int) -> None:
     """Before a copy: a broadcast tensor can be far larger than its memory."""
     if nbytes > _MAX_OBJECT_BYTES:
@@ -57,12 +64,18 @@ def _check_size(name: str, nbytes: int) -> None:
 
 
 def _from_torch(name: str, tensor: Any) -> Source:
-    dtype = _dtypes.number_of(tensor.dtype)
-    if tensor.layout != sys.modules["torch"].strided:
+    dtype, torch = _type_of(name, tensor.dtype), sys.modules["torch"]
+    if tensor.is_nested:
+        raise InvalidArgument(f"{name!r} is a nested tensor (put its unbind())")
+    if tensor.layout != torch.strided:
         raise InvalidArgument(f"{name!r} is not a dense tensor (call to_dense() first)")
+    if tensor.is_meta:
+        raise InvalidArgument(f"{name!r} is on the meta device, and has no values")
     nbytes = tensor.numel() * tensor.element_size()
     _check_size(name, nbytes)
     dense = (tensor if _cuda.is_cuda(tensor) else tensor.cpu()).resolve_conj().resolve_neg().contiguous()
+    if nbytes and not dense.data_ptr():
+        raise InvalidArgument(f"{name!r} is a {type(tensor).__name__} that wraps other tensors; put those")
     device, stream = (dense.device.index, _cuda.current_stream(dense)) if dense.is_cuda else (0, 0)
     return Source(
         name, dtype, tuple(dense.shape), dense.data_ptr(), nbytes, dense.is_cuda, device, stream, dense

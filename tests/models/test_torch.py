@@ -170,18 +170,6 @@ def test_a_stream_does_not_convert_rows(client):
     assert client.get("k")["rows"].shape == (0, 4)
 
 
-def test_a_models_output_goes_in_and_comes_back_without_its_cache(client):
-    from transformers import GPT2Config, GPT2Model
-
-    model = GPT2Model(GPT2Config(n_layer=2, n_embd=8, n_head=2, vocab_size=9)).to(torch.bfloat16)
-    output = model(torch.tensor([[1, 2, 3]]), output_hidden_states=True, use_cache=True)
-    assert output.past_key_values is not None
-    client.put("k", output)
-    back = client.get("k").torch()
-    assert list(back) == ["last_hidden_state", "hidden_states"] and "hidden_states.2" in client.get("k")
-    assert all(map(torch.equal, back["hidden_states"], output.hidden_states))
-
-
 @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint64, torch.complex128, torch.bfloat16, torch.bool])
 def test_out_and_dlpack(client, dtype):
     tensor = torch.arange(6).reshape(2, 3).to(dtype)
