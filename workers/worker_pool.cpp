@@ -1,5 +1,8 @@
 #include "workers/worker_pool.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "libshm/base/user_text.hpp"
@@ -24,6 +27,12 @@ std::string frame_of(const Job& job) {
 JobOutcome outcome_in(const FrameReader& frame) {
   if (frame.header().code == SHMT_OK) return decode<JobResult>(frame.body());
   return Error(failure_status(frame.header().code), decode<Reply>(frame.body()).text);
+}
+
+SharedFd duplicate(int fd) {
+  UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!copy) fail_errno("cannot keep a file open for its job");
+  return std::make_shared<UniqueFd>(std::move(copy));
 }
 
 }  // namespace
@@ -58,27 +67,21 @@ void WorkerPool::keep_one_idle() {
 bool WorkerPool::empty() const { return std::ranges::all_of(workers_, &Worker::killed); }
 
 void WorkerPool::run(const FileJob& job, int source, int destination, Done done) {
-  const auto fds = [&](Worker&) { return std::vector{source, destination}; };
-  send(frame_of(job), fds, std::move(done));
+  Order order{.frame = frame_of(job), .source = duplicate(source)};
+  order.fds = {order.source->get(), destination};
+  send(std::move(order), nullptr, std::move(done));
 }
 
-void WorkerPool::run(VersionsJob job, Done done) {
-  const auto no_fds = [](Worker&) { return std::vector<int>(); };
-  send(frame_of(job), no_fds, std::move(done));
-}
+void WorkerPool::run(VersionsJob job, Done done) { send({.frame = frame_of(job)}, nullptr, std::move(done)); }
 
+// The source is not duplicated: closing a descriptor can block, and this may be the daemon's event loop.
 WorkerPool::Started WorkerPool::run(ObjectJob job, int source, const BufferRules& rules, Done done) {
   job.kept_bytes = rules.kept_bytes;
-  SharedFd buffer;
-  const auto take_buffer = [&](Worker& worker) {
-    buffer = worker.buffers.take(rules);
-    return std::vector{source, buffer->get()};
-  };
   favour_worker_of(job.identity.name);
-  Worker& worker = send(frame_of(job), take_buffer, std::move(done));
+  Worker& worker = send({.frame = frame_of(job), .fds = {source, -1}}, &rules, std::move(done));
   worker.recent_sources.push_front(job.identity.name);
   if (worker.recent_sources.size() > 2 * kKeptScans) worker.recent_sources.pop_back();
-  return {worker.job_number, std::move(buffer)};
+  return {worker.job_number, worker.order.buffer};
 }
 
 void WorkerPool::favour_worker_of(const std::string& source) {
@@ -88,24 +91,52 @@ void WorkerPool::favour_worker_of(const std::string& source) {
   if (worker != workers_.end()) workers_.splice(workers_.begin(), workers_, worker);
 }
 
-WorkerPool::Worker& WorkerPool::send(const std::string& frame,
-                                     const std::function<std::vector<int>(Worker&)>& fds_for, Done done) {
+WorkerPool::Worker& WorkerPool::send(Order order, const BufferRules* rules, Done done) {
   // A job fits an empty socket buffer, so it is sent whole unless the worker has died.
   const auto accepts = [&](Worker& worker) {
-    return worker.is_idle() && send_some(worker.process.channel(), frame, fds_for(worker)) > 0;
+    if (!worker.is_idle()) return false;
+    if (rules != nullptr) {
+      order.buffer = worker.buffers.take(*rules);
+      order.fds.back() = order.buffer->get();
+    }
+    return send_some(worker.process.channel(), order.frame, order.fds) > 0;
   };
   const auto idle = std::ranges::find_if(workers_, accepts);
   const bool is_new = idle == workers_.end();
   Worker& worker = is_new ? start_worker() : *idle;
-  if (is_new) accepts(worker);  // if it died at once, its job fails with how it ended
-  worker.done = std::move(done);
-  worker.job_number = ++jobs_;
-  worker.run_ns = 0;
-  worker.counted_until_ns = now_ns();
-  worker.unwanted_since_ns.reset();
+  if (is_new) accepts(worker);  // if it died at once, that is noticed like any other death
+  assign(worker, std::move(order), ++jobs_, std::move(done));
   ++busy_;
   watches_.start_timer(kLimitInterval);
   return worker;
+}
+
+void WorkerPool::assign(Worker& worker, Order order, uint64_t number, Done done) {
+  worker.done = std::move(done);
+  worker.order = std::move(order);
+  worker.job_number = number;
+  worker.run_ns = 0;
+  worker.counted_until_ns = now_ns();
+  worker.unwanted_since_ns.reset();
+}
+
+// Not to an idle one, which may have been killed at the same moment.
+bool WorkerPool::repeat_job(Worker& dead) {
+  const std::vector<int>& fds = dead.order.fds;
+  if (dead.order.source && (ftruncate(fds.back(), 0) != 0 || lseek(fds.back(), 0, SEEK_SET) != 0))
+    return false;
+  try {
+    Worker& worker = start_worker();
+    send_some(worker.process.channel(), dead.order.frame, fds);
+    dead.order.is_repeated = true;
+    assign(worker, std::move(dead.order), std::exchange(dead.job_number, 0),
+           std::exchange(dead.done, nullptr));
+    worker.unwanted_since_ns = dead.unwanted_since_ns;
+    worker.buffers = std::move(dead.buffers);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void WorkerPool::set_wanted(uint64_t number, bool wanted) {
@@ -121,23 +152,36 @@ void WorkerPool::read(Worker& worker) {
     progress = worker.reader.read(worker.process.channel());
     if (progress == FrameReader::Progress::kWhole) outcome = outcome_in(worker.reader);
   } catch (const Error&) {
-    progress = FrameReader::Progress::kClosed;  // a worker that talks nonsense counts as crashed
+    return bury(worker, true);
   }
   if (progress == FrameReader::Progress::kWhole) {
     worker.reader.clear();
     finish(worker, outcome);
   } else if (progress == FrameReader::Progress::kClosed) {
-    worker.killed = true;
-    watches_.remove(worker.process.channel());
-    finish(worker,
-           Error(SHMT_BAD_MEDIA, text("the worker crashed on this file ({})", worker.process.reap())));
-    workers_.remove_if([&](const Worker& other) { return &other == &worker; });
+    bury(worker, false);
   }
+}
+
+void WorkerPool::bury(Worker& worker, bool talked_nonsense) {
+  worker.killed = true;
+  watches_.remove(worker.process.channel());
+  const ProcessEnd end = worker.process.reap();
+  if (talked_nonsense || end.is_crash()) {
+    finish(worker, Error(SHMT_BAD_MEDIA, text("the worker crashed on this file ({})", end.description())));
+  } else if (worker.done && (worker.order.is_repeated || !repeat_job(worker))) {
+    finish(worker,
+           Error(SHMT_UNAVAILABLE,
+                 text("the worker was killed ({}), and a second try failed too; the file is not to blame "
+                      "(if the kernel ran out of memory, give it more, or use fewer workers)",
+                      end.description())));
+  }
+  workers_.remove_if([&](const Worker& other) { return &other == &worker; });
 }
 
 void WorkerPool::finish(Worker& worker, const JobOutcome& outcome) {
   if (!worker.done) return;
   --busy_;
+  worker.order = {};
   worker.buffers.drop_grown();
   std::exchange(worker.done, nullptr)(outcome);
 }

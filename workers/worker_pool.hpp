@@ -43,24 +43,37 @@ class WorkerPool {
   bool empty() const;
 
   // These run a job whether or not a worker is free. `done` is called once, from attend(): a worker that
-  // crashes or passes a limit fails its job with BadMedia. They throw if no worker can be started.
+  // crashes or passes a limit fails its job with BadMedia. A job whose worker is killed from outside is run
+  // again, and the second time fails with Unavailable. They throw if no worker can be started.
+  // `destination` must stay open until `done` is called.
   void run(const FileJob& job, int source, int destination, Done done);
   void run(VersionsJob job, Done done);
   struct Started {
     uint64_t number;
     SharedFd buffer;
   };
+  // `source` must stay open until `done` is called.
   Started run(ObjectJob job, int source, const BufferRules& rules, Done done);
   // A job that stays unwanted for some tens of milliseconds is killed, and fails with Aborted.
   void set_wanted(uint64_t number, bool wanted);
 
  private:
+  // What it takes to run a job, also a second time.
+  struct Order {
+    std::string frame;
+    std::vector<int> fds;
+    SharedFd source;  // of a FileJob, whose last descriptor is its destination
+    SharedFd buffer;  // of an ObjectJob
+    bool is_repeated = false;
+  };
+
   struct Worker {
     explicit Worker(const std::string& program) : process({program}) {}
 
     WorkerProcess process;
     FrameReader reader;
     Done done;  // set while it has a job
+    Order order;
     uint64_t job_number = 0;
     uint64_t run_ns = 0;                     // its job's time, less any that this process was suspended
     std::deque<std::string> recent_sources;  // it may still have their scans
@@ -75,8 +88,12 @@ class WorkerPool {
   Worker& start_worker();
   // Puts a worker that has had the source lately first in line.
   void favour_worker_of(const std::string& source);
-  // `fds_for` gives the descriptors that go with the frame to that worker.
-  Worker& send(const std::string& frame, const std::function<std::vector<int>(Worker&)>& fds_for, Done done);
+  // With `rules`, the job also gets one of the worker's buffers.
+  Worker& send(Order order, const BufferRules* rules, Done done);
+  void assign(Worker& worker, Order order, uint64_t number, Done done);
+  // Hands the job of a worker that has died to a new one. False if it cannot be started.
+  bool repeat_job(Worker& dead);
+  void bury(Worker& worker, bool talked_nonsense);
   std::optional<Error> reason_to_kill(const Worker& worker) const;
   void read(Worker& worker);
   void finish(Worker& worker, const JobOutcome& outcome);

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -73,10 +74,21 @@ void WorkerProcess::kill() const {
   if (pid_ != 0) ::kill(pid_, SIGKILL);
 }
 
-std::string WorkerProcess::reap() {
+ProcessEnd WorkerProcess::reap() {
   kill();  // it may live on without the channel; one that is dying keeps its exit status
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(std::exchange(pid_, 0), &status, 0));
+  return {status};
+}
+
+bool ProcessEnd::is_crash() const {
+  constexpr int kCannotLoad = 127;  // the dynamic loader's
+  constexpr std::array kFaults{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+  if (WIFSIGNALED(status)) return std::ranges::count(kFaults, WTERMSIG(status)) > 0;
+  return WEXITSTATUS(status) != kCannotLoad;
+}
+
+std::string ProcessEnd::description() const {
   if (WIFSIGNALED(status)) return text("signal {}, {}", WTERMSIG(status), strsignal(WTERMSIG(status)));
   return text("exit status {}", WEXITSTATUS(status));
 }

@@ -16,6 +16,14 @@ std::string sibling_program(const std::string& name);
 // For the child's main: ties its life to its parent's.
 void die_with_parent();
 
+struct ProcessEnd {
+  int status;  // as waitpid gives it
+
+  // Whether the process brought it about itself, once it was running.
+  bool is_crash() const;
+  std::string description() const;
+};
+
 class WorkerProcess {
  public:
   // The child finds its end of the socket at kWorkerChannelFd.
@@ -28,7 +36,7 @@ class WorkerProcess {
   uint64_t private_bytes() const;
   void kill() const;
   // Once the channel has closed: collects the child, and says how it ended.
-  std::string reap();
+  ProcessEnd reap();
 
  private:
   UniqueFd channel_;

@@ -97,7 +97,7 @@ void DevicePools::read(Holder& holder) {
     }
     return answer();
   }
-  const std::string ending = "its holder ended with " + holder.process.reap();
+  const std::string ending = "its holder ended with " + holder.process.reap().description();
   if (holder.stage == Holder::Stage::kStarting) give_up(holder, ending);
   if (holder.stage == Holder::Stage::kHolding) {
     spdlog::error("lost the pool on CUDA device {}, and its objects: {}", holder.device, ending);
