@@ -3,6 +3,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/cuda/copy.hpp"
 #include "libshm/cuda/device_mapping.hpp"
+#include "libshm/format/layout.hpp"
 #include "libshm/wire/frame.hpp"
 #include "workers/job.hpp"
 #include "workers/worker_process.hpp"
@@ -24,6 +25,10 @@ int ordinal_of(const std::string& device) {
 struct HeldPool {
   HeldPool(const std::string& device, uint64_t bytes, bool share_by_fd) : ordinal(ordinal_of(device)) {
     exported.uuid = cuda::device_uuid(ordinal);
+    // A handle can expose the whole 2 MiB block that its allocation lies in, so a pool is whole blocks.
+    bytes = round_up(bytes, kHugePage);
+    if (share_by_fd) bytes = round_up(bytes, cuda::shareable_granularity(ordinal));
+    exported.bytes = bytes;
     if (share_by_fd) {
       fd = cuda::allocate_shareable(ordinal, bytes);
       base = mapping.emplace(fd.get(), bytes, ordinal, Access::kWrite).base();

@@ -19,6 +19,7 @@ inline constexpr std::string_view kHoldPoolArgument = "--hold-cuda-pool";
 struct ExportedPool {
   cuda::Uuid uuid;
   cuda::IpcHandle handle;
+  uint64_t bytes;  // at least those that were asked for
 };
 
 // Has it copy the start of a file into the pool. The file comes with it, and a socket for the Reply.

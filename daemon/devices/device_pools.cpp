@@ -57,10 +57,8 @@ DevicePools::DevicePools(EventLoop& loop, Store& store, const Instance& instance
 void DevicePools::start(uint8_t row, const DevicePoolSetting& setting) {
   if (std::ranges::count(holders_, setting.device, &Holder::device) > 0)
     throw Error(SHMT_ALREADY_EXISTS, kSecondPool);
-  // A handle can expose the whole block that its allocation lies in, so the pool is whole blocks.
-  const DevicePool pool{.epoch = random_u64() | 1,
-                        .bytes = round_up(setting.bytes, kHugePage),
-                        .is_shared_by_fd = setting.is_shared_by_fd};
+  const DevicePool pool{
+      .epoch = random_u64() | 1, .bytes = setting.bytes, .is_shared_by_fd = setting.is_shared_by_fd};
   const std::string lock = instance_.names().device_lock(pool.epoch);
   instance_.create(lock, Access::kRead);
   Holder& holder = holders_.emplace_back(
@@ -117,6 +115,7 @@ void DevicePools::take_pool(Holder& holder, FrameReader& frame) {
   if (holder.pool.is_shared_by_fd && frame.fds.empty())
     fail(SHMT_UNAVAILABLE, "its descriptor did not arrive");
   if (holder.pool.is_shared_by_fd) holder.fd = std::move(frame.fds[0]);
+  holder.pool.bytes = exported.bytes;
   holder.pool.uuid = exported.uuid;
   holder.pool.ipc_handle = exported.handle;
   holder.pool.upload =

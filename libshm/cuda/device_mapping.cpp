@@ -3,6 +3,13 @@
 #include "libshm/base/scope_exit.hpp"
 
 namespace shmt::cuda {
+namespace {
+
+AllocationProperties shareable_on(int ordinal) {
+  return {kPinnedAllocation, kDescriptorHandle, {kDeviceLocation, ordinal}};
+}
+
+}  // namespace
 
 // The driver counts the opens of one handle in a context, so several clients in a process share one mapping.
 HandleMapping::HandleMapping(const IpcHandle& handle, int ordinal) : ordinal_(ordinal) {
@@ -24,9 +31,17 @@ HandleMapping::~HandleMapping() {
   });
 }
 
+size_t shareable_granularity(int ordinal) {
+  const AllocationProperties properties = shareable_on(ordinal);
+  size_t bytes = 0;
+  check(driver().cuMemGetAllocationGranularity(&bytes, &properties, kMinimumGranularity),
+        "find the granularity of the device's memory");
+  return bytes;
+}
+
 UniqueFd allocate_shareable(int ordinal, size_t bytes) {
   const ContextScope context(ordinal);
-  const AllocationProperties properties{kPinnedAllocation, kDescriptorHandle, {kDeviceLocation, ordinal}};
+  const AllocationProperties properties = shareable_on(ordinal);
   AllocationHandle allocation = 0;
   check(driver().cuMemCreate(&allocation, bytes, &properties, 0), "allocate the pool");
   const ScopeExit release([&] { driver().cuMemRelease(allocation); });

@@ -32,6 +32,8 @@ class HandleMapping final : public DeviceMapping {
   int ordinal_;
 };
 
+// What the size of a shareable allocation must be a multiple of.
+size_t shareable_granularity(int ordinal);
 // New memory of the device, which lasts for as long as the descriptor or any mapping of it does.
 UniqueFd allocate_shareable(int ordinal, size_t bytes);
 

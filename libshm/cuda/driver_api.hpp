@@ -29,6 +29,7 @@ inline constexpr int kRelaxedCaptureMode = 2;
 inline constexpr int kPinnedAllocation = 1;
 inline constexpr int kDescriptorHandle = 1;
 inline constexpr int kDeviceLocation = 1;
+inline constexpr int kMinimumGranularity = 0;
 inline constexpr int kReadAccess = 1;
 inline constexpr int kReadWriteAccess = 3;
 
@@ -70,6 +71,7 @@ struct AccessRule {
   X(cuThreadExchangeStreamCaptureMode, (int* mode))                                                        \
   X(cuMemCreate, (AllocationHandle * handle, size_t bytes, const AllocationProperties* properties,         \
                   unsigned long long flags))                                                               \
+  X(cuMemGetAllocationGranularity, (size_t * bytes, const AllocationProperties* properties, int which))    \
   X(cuMemRelease, (AllocationHandle handle))                                                               \
   X(cuMemExportToShareableHandle, (void* fd, AllocationHandle handle, int type, unsigned long long flags)) \
   X(cuMemImportFromShareableHandle, (AllocationHandle * handle, void* fd, int type))                       \

@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
 """Runs shmtensor's GPU tests and benchmark, for under ten minutes, and writes one report.
 
-It needs Python 3.11 or later with NumPy and torch, and installs nothing. As root it also tries other users
-and PID namespaces.
+It needs Python 3.11 or later with NumPy and torch, and 1 GiB free in /dev/shm, and installs nothing. As root
+it also tries other users and PID namespaces.
 """
 
 import argparse
 import contextlib
 import os
 import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
 TEST_SECONDS, BENCHMARK_SECONDS, GLANCE_SECONDS = 390, 150, 15
+SHARED_MIB = 1024  # the benchmark's daemon has a capacity of 600
 
 
 def run_step(title: str, command: list[str], seconds: int, env: dict[str, str]) -> tuple[bool, str]:
@@ -49,6 +51,12 @@ def main() -> int:
     parser.add_argument("report", nargs="?", type=Path, default=Path("shmtensor-gpu-report.md"))
     parser.add_argument("--stand-in", action="store_true", help="a rehearsal, where there is no GPU")
     options = parser.parse_args()
+    shared = shutil.disk_usage("/dev/shm")
+    if shared.total != 0 and shared.free < SHARED_MIB << 20:  # a tmpfs with no limit reports a size of 0
+        sys.exit(
+            f"the kit needs {SHARED_MIB} MiB in /dev/shm, which has {shared.free >> 20} MiB free "
+            "(start the container with --shm-size=2g, or remount it larger)"
+        )
     env = os.environ | {
         "PYTHONPATH": f"{KIT}/build/release/python",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",

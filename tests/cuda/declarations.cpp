@@ -47,6 +47,7 @@ static_assert(kRelaxedCaptureMode == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(kPinnedAllocation == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(kDescriptorHandle == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 static_assert(kDeviceLocation == CU_MEM_LOCATION_TYPE_DEVICE);
+static_assert(kMinimumGranularity == CU_MEM_ALLOC_GRANULARITY_MINIMUM);
 static_assert(kReadAccess == CU_MEM_ACCESS_FLAGS_PROT_READ);
 static_assert(kReadWriteAccess == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 static_assert(offsetof(Location, ordinal) == offsetof(CUmemLocation, id));

@@ -14,7 +14,10 @@ using namespace stand_in;
 
 namespace {
 
-constexpr size_t kGranularity = size_t{2} << 20;
+size_t granularity() {
+  const char* mib = std::getenv("STAND_IN_GRANULARITY_MIB");
+  return (mib != nullptr ? std::stoul(mib) : 2) << 20;
+}
 
 uint64_t inode_of(int fd) {
   struct stat status {};
@@ -173,7 +176,7 @@ Result cuMemHostUnregister(void* memory) {
 Result cuMemCreate(AllocationHandle* handle, size_t bytes, const AllocationProperties* properties,
                    unsigned long long flags) {
   return in_context([&](Context&) {
-    if (flags != 0 || bytes == 0 || bytes % kGranularity != 0 || properties->type != kPinnedAllocation ||
+    if (flags != 0 || bytes == 0 || bytes % granularity() != 0 || properties->type != kPinnedAllocation ||
         properties->handle_types != kDescriptorHandle || properties->location.type != kDeviceLocation)
       return kErrorInvalidValue;
     Context& context = process.contexts.at(static_cast<size_t>(properties->location.ordinal));
@@ -182,6 +185,14 @@ Result cuMemCreate(AllocationHandle* handle, size_t bytes, const AllocationPrope
     *handle = add_allocation(context, fd);
     context.allocated += bytes;
     return pwrite(fd, &context.device, 1, static_cast<off_t>(bytes)) == 1 ? kSuccess : kErrorOutOfMemory;
+  });
+}
+
+Result cuMemGetAllocationGranularity(size_t* bytes, const AllocationProperties* properties, int which) {
+  return started([&] {
+    if (which != kMinimumGranularity || properties->type != kPinnedAllocation) return kErrorInvalidValue;
+    *bytes = granularity();
+    return kSuccess;
   });
 }
 

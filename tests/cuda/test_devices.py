@@ -68,6 +68,15 @@ def test_without(missing, tmp_path):
         assert_only_host_works(client, "no pool")
 
 
+@stand_in_only
+def test_a_pool_is_whole_units_of_the_drivers_granularity():
+    with serving("0:3M,fd", env={"STAND_IN_GRANULARITY_MIB": "16"}) as (_, client):
+        assert client.stats()["cuda_capacity_bytes"] == 16 * MIB
+        client.put("ballast", np.zeros(8 * MIB, np.uint8), placement="cuda")
+        client.put("k", DATA, placement="cuda")
+        assert is_intact(client, "k")
+
+
 def test_a_pool_that_cannot_be_had_is_logged_and_left_out(tmp_path):
     with (tmp_path / "log").open("w") as log:
         os.dup2(log.fileno(), 2)
