@@ -11,6 +11,9 @@ spec:
     metadata:
       labels: {app: shmtensord}
     spec:
+      # GPU nodes are tainted, under keys that differ between clusters, and this pod asks for no GPU.
+      tolerations:
+        - {operator: Exists, effect: NoSchedule}
       initContainers:
         - name: own-the-folder
           image: example.com/shmtensor:0.1.0
@@ -21,6 +24,7 @@ spec:
         - name: shmtensord
           image: example.com/shmtensor:0.1.0
           command: [shmtensord, --socket, /run/shmtensor/default.sock, --group, "2000", --capacity, 4G]
+          args: [--workers, "2", --worker-memory, 2G] # the default is a worker for each of the node's cores
           securityContext:
             runAsUser: 2000
             runAsGroup: 2000
@@ -28,7 +32,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           resources:
-            limits: {memory: 6Gi} # the capacity is charged here, and so are the workers
+            requests: {memory: 8Gi}
+            # At this limit Kubernetes kills the daemon with its workers, so it covers the worst case: the capacity (4),
+            # two workers and four for short jobs (12), results that wait for room (8), and buffers (2).
+            limits: {memory: 26Gi}
           volumeMounts:
             - {name: socket, mountPath: /run/shmtensor}
             - {name: shm, mountPath: /dev/shm}
