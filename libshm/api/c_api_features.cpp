@@ -21,16 +21,27 @@ uint64_t room_wait_ns(double timeout, const Wait& wait) {
   return left_ns - std::min(left_ns / 2, 50 * kMillisecond);
 }
 
+std::shared_ptr<const Held> compute_from(Client& client, const ComputeRequest& request, MediaSource& source,
+                                         Wait& wait) {
+  try {
+    return client.compute(request, source.fd(), wait);
+  } catch (const Error& error) {
+    if (error.status() != SHMT_PERMISSION_DENIED || !source.is_on_fuse()) throw;
+  }
+  source.copy_to_memory(request.kind, wait);
+  return client.compute(request, source.fd(), wait);
+}
+
 // Nothing if the timeout is 0 and the result is not there yet.
 std::shared_ptr<const Held> cached_result(Client& client, const char* kind, const shmt_media& media,
                                           const char* recipe, double timeout, Wait& wait) {
   ComputeRequest request = compute_request(client, kind, recipe, media);
-  const MediaSource source(request.kind, media);
+  MediaSource source(request.kind, media);
   request.prefetch = timeout == 0;
   request.room_wait_ns = room_wait_ns(timeout, wait);
   try {
     Wait no_limit(kForever);
-    return client.compute(request, source.fd(), request.prefetch ? no_limit : wait);
+    return compute_from(client, request, source, request.prefetch ? no_limit : wait);
   } catch (const Error& error) {
     if (media.path == nullptr) throw;
     fail(error.status(), "{}: {}", quote(media.path), error.what());  // the daemon never learns the path

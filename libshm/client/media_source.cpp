@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <vector>
 
 #include "libshm/api/c_arguments.hpp"
@@ -20,6 +22,7 @@ namespace shmt {
 namespace {
 
 constexpr uint32_t kMaxSampleChannels = 256;
+constexpr uint64_t kMostCopiedBytes = 4 * kGiB;
 
 struct WavHeader {
   static constexpr uint16_t kInteger = 1, kFloat = 3;
@@ -110,23 +113,41 @@ uint64_t write_data(int fd, std::string_view kind, const shmt_media& media, uint
   return header_bytes + media.size;
 }
 
-uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
-  if (image.images != nullptr || image.rate != 0) fail(SHMT_INVALID_ARGUMENT, "a list holds only images");
-  if (image.data != nullptr) return write_data(fd, "image", image, offset);
-  const MediaSource file("image", image);
-  const struct stat status = file_status(file.fd());
+uint64_t write_file(int fd, std::string_view kind, int file, uint64_t offset,
+                    const std::function<void()>& between_blocks) {
+  const struct stat status = file_status(file);
+  const auto size = static_cast<uint64_t>(status.st_size);
   if (!S_ISREG(status.st_mode))
-    fail(SHMT_INVALID_ARGUMENT, "an image must be a regular file, not a folder, pipe or device");
-  check_file_size("image", static_cast<uint64_t>(status.st_size));
-  std::string block(std::min<uint64_t>(status.st_size, kMiB), '\0');
+    fail(SHMT_INVALID_ARGUMENT,
+         "media must be a regular file, not a folder, pipe or device (pass bytes instead)");
+  check_file_size(kind, size);
+  if (size > kMostCopiedBytes) {
+    fail(SHMT_PERMISSION_DENIED,
+         "the daemon's user may not use this FUSE mount, and the file's {} are more than the {} that are "
+         "sent as "
+         "bytes (mount with -o allow_other, or run a daemon of your own)",
+         human_bytes(size), human_bytes(kMostCopiedBytes));
+  }
+  std::string block(std::min(size, kMiB), '\0');
   uint64_t done = 0;
-  while (done < static_cast<uint64_t>(status.st_size)) {
-    const size_t count = read_at(file.fd(), std::as_writable_bytes(std::span(block)), done);
+  while (done < size) {
+    if (done > 0) between_blocks();
+    const size_t count = read_at(file, std::as_writable_bytes(std::span(block)), done);
     if (count == 0) break;
     write_at(fd, {block.data(), count}, offset + done);
     done += count;
   }
+  const struct stat after = file_status(file);
+  if (after.st_size != status.st_size || after.st_mtim.tv_sec != status.st_mtim.tv_sec ||
+      after.st_mtim.tv_nsec != status.st_mtim.tv_nsec)
+    throw Error(SHMT_BAD_MEDIA, std::string(kSourceChanged));
   return done;
+}
+
+uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
+  if (image.images != nullptr || image.rate != 0) fail(SHMT_INVALID_ARGUMENT, "a list holds only images");
+  if (image.data != nullptr) return write_data(fd, "image", image, offset);
+  return write_file(fd, "image", MediaSource("image", image).fd(), offset, [] {});
 }
 
 // In one file, since a request carries one descriptor.
@@ -148,16 +169,16 @@ void write_images(int fd, std::span<const shmt_media* const> images) {
   write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
 }
 
-UniqueFd sealed_memfd(std::string_view kind, const shmt_media& media) {
+void write_media(int fd, std::string_view kind, const shmt_media& media) {
+  if (media.images != nullptr) return write_images(fd, {media.images, media.image_count});
+  if (media.rate != 0) return write_samples(fd, media);
+  write_data(fd, kind, media, 0);
+}
+
+UniqueFd sealed_memfd(const std::function<void(int)>& fill) {
   UniqueFd fd(memfd_create("shmtensor-media", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd) fail_errno("cannot make a memfd");
-  if (media.images != nullptr) {
-    write_images(fd.get(), {media.images, media.image_count});
-  } else if (media.rate != 0) {
-    write_samples(fd.get(), media);
-  } else {
-    write_data(fd.get(), kind, media, 0);
-  }
+  fill(fd.get());
   if (fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
     fail_errno("cannot seal a memfd");
   }
@@ -185,9 +206,23 @@ MediaSource::MediaSource(std::string_view kind, const shmt_media& media) {
     owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (!owned_) fail_errno("cannot open {}", quote(media.path));
   } else {
-    owned_ = sealed_memfd(kind, media);
+    owned_ = sealed_memfd([&](int fd) { write_media(fd, kind, media); });
   }
   fd_ = owned_ ? owned_.get() : *media.fd;
+}
+
+bool MediaSource::is_on_fuse() const {
+  constexpr uint32_t kFuseMagic = 0x65735546;  // older headers lack it
+  struct statfs about {};
+  return fstatfs(fd_, &about) == 0 && about.f_type == kFuseMagic;
+}
+
+void MediaSource::copy_to_memory(std::string_view kind, Wait& wait) {
+  const auto check_time = [&] {
+    if (wait.slice() == 0) fail(SHMT_TIMEOUT, "no result came within {} s", to_seconds(wait.timeout_ns()));
+  };
+  owned_ = sealed_memfd([&](int fd) { write_file(fd, kind, fd_, 0, check_time); });
+  fd_ = owned_.get();
 }
 
 }  // namespace shmt

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "libshm/base/unique_fd.hpp"
+#include "libshm/process/wait.hpp"
 
 namespace shmt {
 
@@ -14,6 +15,11 @@ class MediaSource {
   // What has to be copied is first held against the limits for that kind of feature.
   MediaSource(std::string_view kind, const shmt_media& media);
   int fd() const { return fd_; }
+
+  // Such a mount serves only the user who made it, unless it has allow_other.
+  bool is_on_fuse() const;
+  // For a daemon that cannot use the file: makes fd() a copy of its bytes.
+  void copy_to_memory(std::string_view kind, Wait& wait);
 
  private:
   UniqueFd owned_;

@@ -18,6 +18,9 @@ inline constexpr uint64_t kMaxImageFileBytes = 2 * kGiB;
 inline constexpr int kMinSampleRate = 1000;
 inline constexpr int kMaxSampleRate = 768000;
 
+inline constexpr std::string_view kSourceChanged =
+    "the file changed while it was being read (ask again once it is left alone)";
+
 inline void check_image_size(int64_t height, int64_t width) {
   if (std::max(height, width) > kMaxImageSide || height * width > kMaxImagePixels) {
     fail(SHMT_BAD_MEDIA, "the image is {}x{}; the limits are {} pixels, and {} on a side (scale it down)",
