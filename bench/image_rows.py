@@ -7,9 +7,9 @@ import clips
 import torch
 import torchvision
 import transformers
-from measure import in_turns, repeated, settle
+from measure import in_turns, repeated, seconds_of, settle
 from PIL import Image, ImageDraw
-from report import Comparison, Rows
+from report import Comparison, Rows, Samples
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional
 from transformers.image_utils import load_image
@@ -69,6 +69,31 @@ def compare(ours: Sampler, work: str, path: Path, processor: Any, target: float)
     yield Comparison(work, times["ours"], TORCHVISION, times[TORCHVISION], 1)
 
 
+def repeated_request(ours: Sampler, path: Path) -> Comparison:
+    """A file this small goes by its content."""
+
+    def request() -> str:
+        with ours.client.image(path, "qwen2.5-vl") as obj:
+            return obj.key
+
+    def computed() -> Samples:
+        ours.client.remove(request())
+        return [seconds_of(request)]
+
+    times = in_turns(20, {"computed": computed, "repeated": repeated(50, request)})
+    work = f"a {round(path.stat().st_size, -4) // 1000} KB JPEG by its path, again"
+    return Comparison(work, times["repeated"], "computing it", times["computed"], 20)
+
+
+def jpeg_of(path: Path, source: Path, most_bytes: int) -> Path:
+    image = Image.open(source)
+    for quality in range(95, 0, -1):
+        image.save(path, quality=quality)
+        if path.stat().st_size <= most_bytes:
+            break
+    return path
+
+
 def image(scratch: Path) -> Rows:
     files = {
         "12 MP JPEG": photograph(scratch / "12mp.jpg", 4000, 3000),
@@ -79,8 +104,10 @@ def image(scratch: Path) -> Rows:
         "Qwen2.5-VL": (transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056), 3),
         "SigLIP 384": (transformers.SiglipImageProcessor(size={"height": 384, "width": 384}), 2),
     }
+    small = jpeg_of(scratch / "small.jpg", files["1080p JPEG"], 305_000)
     settle()
     with sampler(1) as ours:
+        yield repeated_request(ours, small)
         for model, (processor, target) in models.items():
             for name, path in files.items():
                 yield from compare(ours, f"{name} for {model}, CPU time", path, processor, target)

@@ -1,8 +1,8 @@
 # What the daemon needs, which links no codec.
 add_library(shmt_recipe STATIC
-  recipe/audio_recipe.cpp recipe/image_processors.cpp recipe/image_recipe.cpp recipe/model_settings.cpp
-  recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp recipe/source_identity.cpp
-  recipe/video_processors.cpp recipe/video_recipe.cpp)
+  recipe/audio_recipe.cpp recipe/file_system.cpp recipe/image_processors.cpp recipe/image_recipe.cpp
+  recipe/model_settings.cpp recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp
+  recipe/source_identity.cpp recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 
 add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)

@@ -12,7 +12,7 @@ declare -A packages=(
     nlohmann-json3-dev libcli11-dev libsystemd-dev libssl-dev zlib1g-dev libpng-dev libhwy-dev libsndfile1-dev
     libsoxr-dev libavformat-dev libavcodec-dev libswscale-dev libswresample-dev libavutil-dev libseccomp-dev
     libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev libucx-dev python3-dev python3-venv"
-  [test]="doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools spin strace unzip"
+  [test]="bindfs doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools spin squashfs-tools strace unzip"
   [lint]="clang-format clang-tidy"
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"

@@ -33,8 +33,8 @@ struct ObjectJob {
   uint64_t kept_bytes = 0;  // a buffer that held a larger result is not reused
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.cores, self.identity.name, self.identity.probed_status,
-          self.canonical_recipe, self.capacity, self.capacity_flag, self.kept_bytes);
+    codec(self.kind, self.recipe, self.cores, self.identity.name, self.identity.status, self.canonical_recipe,
+          self.capacity, self.capacity_flag, self.kept_bytes);
   }
 };
 

@@ -82,7 +82,7 @@ class Worker {
     CacheFile output(static_cast<int>(job.cores));
     MediaFile file{source};
     JobResult result;
-    read_unchanged(source, {}, false, [&](bool) { result.meta = compute(file, recipe, output); });
+    read_unchanged(source, {}, [&](bool) { result.meta = compute(file, recipe, output); });
     output.save(destination, *recipe.kind, job.source_path, result.meta);
     return result;
   }
@@ -99,9 +99,9 @@ class Worker {
       meta = compute(file, recipe, output);
       if (!is_as_identified) file.scan = nullptr;
     };
-    const bool was_as_identified = read_unchanged(source, job.identity, recipe.kind->is_probe, read);
+    const bool was_as_identified = read_unchanged(source, job.identity, read);
     if (recipe.kind->is_probe && file.scan) {
-      scans_.push_front({job.identity.whole(), file.scan});
+      scans_.push_front({job.identity.name, file.scan});
       scans_.resize(std::min(scans_.size(), kKeptScans));
     }
     const auto cpu_ns = static_cast<uint64_t>(std::clock() - start) * (kSecond / CLOCKS_PER_SEC);
@@ -109,7 +109,7 @@ class Worker {
   }
 
   std::shared_ptr<const video::Timeline> kept_scan(const SourceIdentity& identity) const {
-    const auto found = std::ranges::find(scans_, identity.whole(), &KeptScan::source);
+    const auto found = std::ranges::find(scans_, identity.name, &KeptScan::source);
     return found != scans_.end() ? found->scan : nullptr;
   }
 

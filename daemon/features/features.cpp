@@ -8,9 +8,9 @@ namespace {
 constexpr size_t kMaxUnidentified = 4096;
 
 // It can block.
-void identify(Task& task, const Recipe& recipe, std::span<const ProbedSource> probed,
+void identify(Task& task, const Recipe& recipe, const EarlierSources& earlier,
               const std::stop_token& cancelled) {
-  task.job.identity = identify_source(task.source->get(), probed, *recipe.kind, cancelled);
+  task.job.identity = identify_source(task.source->get(), earlier, *recipe.kind, cancelled);
   task.object.key =
       recipe.cache_key(task.job.identity, text("{}:{}", static_cast<int>(task.place.placement), task.budget));
   const struct stat status = file_status(task.source->get());
@@ -45,8 +45,9 @@ void Features::request(const Request& request, const ComputeRequest& compute) {
   const Requester requester{++arrivals_, request.header.table, request.header.ticket, compute.prefetch,
                             has_deadline ? now_ns() + std::min(compute.room_wait_ns, kForever) : 0};
   hashing_.post(
-      [task, recipe, probed = probed_.list(), cancelled = unidentified_[request.connection].get_token()] {
-        identify(*task, recipe, probed, cancelled);
+      [task, recipe, earlier = EarlierSources{probed_.list(), known_files_},
+       cancelled = unidentified_[request.connection].get_token()] {
+        identify(*task, recipe, earlier, cancelled);
       },
       [this, task, requester, connection = request.connection](const auto& failure) {
         unidentified_.erase(connection);

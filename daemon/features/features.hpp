@@ -28,6 +28,8 @@ class Features {
   Connections& connections_;
   Store& store_;
   ProbedSources probed_;
+  std::shared_ptr<KnownFiles> known_files_ =
+      std::make_shared<KnownFiles>();  // a stuck thread may outlive this
   Tasks tasks_;
   std::unordered_map<uint64_t, std::stop_source> unidentified_;  // by connection
   uint64_t arrivals_ = 0;

@@ -12,12 +12,10 @@ constexpr uint64_t kMostHeldBytes = 512 * kMiB;
 }  // namespace
 
 void ProbedSources::add(const Task& probe) {
-  const bool holds_bytes = is_sealed(probe.source->get()) && probe.source_bytes <= kMostHeldBytes;
-  if (!holds_bytes && probe.job.identity.probed_status.empty()) return;
-  entries_.push_back({{probe.job.identity, holds_bytes ? probe.source : nullptr},
-                      holds_bytes ? probe.source_bytes : 0,
-                      now_ns() + kRememberedFor});
-  held_bytes_ += entries_.back().held_bytes;
+  if (!is_sealed(probe.source->get()) || probe.source_bytes > kMostHeldBytes) return;
+  entries_.push_back(
+      {{probe.job.identity.name, probe.source}, probe.source_bytes, now_ns() + kRememberedFor});
+  held_bytes_ += probe.source_bytes;
   forget_old();
 }
 

@@ -1,4 +1,4 @@
-// What probes have hashed in the last seconds, so that the requests that follow them need not.
+// The bytes that probes have hashed in the last seconds, so that the requests that follow them need not.
 #pragma once
 
 #include <deque>

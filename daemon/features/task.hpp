@@ -44,6 +44,9 @@ struct Task {
   SharedFd source;
   uint64_t source_bytes = 0;
   bool source_has_no_name = false;  // then its memory stays in use for as long as the task holds it
+  // Another requester's source with the same content, in case the first changes before it has been read.
+  SharedFd spare_source;
+  SourceIdentity spare_identity;
 
   Stage stage = Stage::kNew;
   // By connection; a prefetch has a number of its own. The task is dropped when there is none.

@@ -4,6 +4,7 @@
 
 #include "daemon/sockets/closing.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/meta.hpp"
 
 namespace shmt {
@@ -50,6 +51,20 @@ void accept_result(Task& task, const JobResult& result) {
   }
 }
 
+// A prefetch offers none, because nothing would count what it holds.
+void offer_source(Task& task, const Task& same, const Requester& requester) {
+  if (!task.source || requester.is_prefetch || content_named_by(same.job.identity).empty()) return;
+  task.spare_source = same.source;
+  task.spare_identity = same.job.identity;
+}
+
+bool use_spare_source(Task& task, const Error& failure) {
+  if (!task.spare_source || failure.what() != kSourceChanged) return false;
+  task.source = std::exchange(task.spare_source, nullptr);
+  task.job.identity = task.spare_identity;
+  return true;
+}
+
 }  // namespace
 
 Tasks::Tasks(EventLoop& loop, const Executors& executors, Connections& connections, Store& store,
@@ -87,6 +102,7 @@ void Tasks::request(uint64_t connection, const Requester& requester, const TaskP
   task->object.evictable &= wanted->object.evictable;
   tasks_[key] = task;
   if (task != wanted) {
+    offer_source(*task, *wanted, requester);
     store_.registry().change(Counter::kCacheHits, 1);
   } else if (disk_.may_have(*task)) {
     move(*task, Stage::kOnDisk);
@@ -181,8 +197,10 @@ void Tasks::compute(Task& task) {
 }
 
 void Tasks::computed(Task& task, const JobOutcome& outcome) {
-  release_source(task);
   const Error* failure = std::get_if<Error>(&outcome);
+  if (failure != nullptr && !task.requesters.empty() && use_spare_source(task, *failure))
+    return move(task, Stage::kQueued);
+  release_source(task);
   if (failure != nullptr && task.requesters.empty()) return drop(task);
   try {
     if (failure != nullptr) throw Error(*failure);
@@ -300,6 +318,7 @@ void Tasks::answer(uint64_t connection, const Requester& requester, const std::s
 void Tasks::release_source(Task& task) {
   if (task.source && task.prefetched) media_limits_.remove_prefetch(task);
   task.source.reset();
+  task.spare_source.reset();
 }
 
 }  // namespace shmt

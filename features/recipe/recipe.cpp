@@ -52,8 +52,7 @@ std::string Recipe::canonical_text() const {
 }
 
 std::string Recipe::cache_key(const SourceIdentity& source, std::string_view variant) const {
-  const std::string everything =
-      text("{}\n{}\n{}", canonical_text(), kind->is_probe ? source.whole() : source.name, variant);
+  const std::string everything = text("{}\n{}\n{}", canonical_text(), source.name, variant);
   return text("@{}/{:.32}", kind->name, sha256(everything));
 }
 

@@ -7,8 +7,11 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <ctime>
+#include <span>
 #include <thread>
 
+#include "features/recipe/file_system.hpp"
 #include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
@@ -20,7 +23,9 @@
 namespace shmt {
 namespace {
 
-// Time stamps are coarse and inodes are reused, so a file this young may change and keep its identity.
+// Hashing this much costs little beside decoding it, and lets copies share their results.
+constexpr uint64_t kMostAlwaysHashed = kMiB;
+// Time stamps are coarse and inodes are reused, so a file this young may change and keep its status.
 constexpr std::chrono::seconds kSettled{2};
 // Time stamps that have fractions of a second advance at least this often.
 constexpr std::chrono::nanoseconds kLongestTick = std::chrono::milliseconds(11);
@@ -46,8 +51,8 @@ std::string last_write(const struct stat& status) {
 }
 
 std::string by_status(const struct stat& status) {
-  return text("file:{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_ctim.tv_sec,
-              status.st_ctim.tv_nsec, last_write(status));
+  return text("{}:{}:{}.{}:{}", status.st_dev, status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec,
+              last_write(status));
 }
 
 std::string sha256_of(int fd, const std::function<void(uint64_t)>& progress) {
@@ -68,9 +73,28 @@ std::string by_content(int fd, const std::stop_token& stop = {}) {
   return std::string(kByContent) + sha256_of(fd, check_wanted);
 }
 
+// Of the start, the middle and the end of a large file. It tells most files apart whose statuses are equal.
+std::string sample_of(int fd, uint64_t size) {
+  Digest hash(Digest::Algorithm::kSha256);
+  std::array<char, 16 * kKiB> block;
+  for (const uint64_t offset : {uint64_t{0}, size / 2, size - block.size()})
+    hash.add({block.data(), read_at(fd, std::as_writable_bytes(std::span(block)), offset)});
+  return hash.finish();
+}
+
+// By the clock that stamps files.
 std::chrono::nanoseconds time_since_change(const struct stat& status) {
-  return std::chrono::system_clock::now().time_since_epoch() - std::chrono::seconds(status.st_ctim.tv_sec) -
-         std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec - status.st_ctim.tv_sec) +
+         std::chrono::nanoseconds(now.tv_nsec - status.st_ctim.tv_nsec);
+}
+
+// Whether a write to a local file would now get another time stamp than its last change did.
+bool tick_is_over(const struct stat& status, bool may_wait) {
+  if (status.st_ctim.tv_nsec == 0) return time_since_change(status) > kSettled;
+  if (may_wait && time_since_change(status).count() <= 0) std::this_thread::sleep_for(kLongestTick);
+  return time_since_change(status).count() > 0;
 }
 
 // Comparing two sealed files is several times as fast as hashing one. Sparse ones are left out, because
@@ -85,9 +109,53 @@ bool have_same_bytes(int one, int other) {
   return std::memcmp(first.data(), second.data(), size) == 0;
 }
 
-[[noreturn]] void fail_changed() {
-  fail(SHMT_BAD_MEDIA, "the file changed while it was being read (ask again once it is left alone)");
+SourceIdentity identify_sealed(int fd, std::span<const ProbedSource> probed, const std::stop_token& stop) {
+  const auto same = std::ranges::find_if(
+      probed, [&](const ProbedSource& earlier) { return have_same_bytes(fd, earlier.sealed->get()); });
+  return {same != probed.end() ? same->name : by_content(fd, stop)};
 }
+
+// Two images of a file system can have the same inodes and times, which are then whole seconds.
+bool is_unique(uint64_t mount, const struct stat& status) {
+  return mount != 0 || status.st_ctim.tv_nsec != 0;
+}
+
+// By its content. If its status vouches for that, nobody needs to hash it again. It is not written back,
+// which would cost more than a hash.
+SourceIdentity identify_local(int fd, const struct stat& status, bool may_wait, KnownFiles& known,
+                              const std::stop_token& stop) {
+  const uint64_t mount = unique_mount_id(fd);
+  const std::string status_text = by_status(status), place = text("hashed:{}:{}", mount, status_text);
+  if (const auto name = known.name_of(place)) return {*name, status_text};
+  const bool vouches =
+      is_unique(mount, status) && tick_is_over(status, may_wait) && writers_of(fd) == Writers::kNone;
+  const std::string name = by_content(fd, stop);
+  if (!vouches || by_status(status_of(fd)) != status_text) return {name};
+  known.add(place, name);
+  return {name, status_text};
+}
+
+// Of a large file that has settled. Nothing if its status cannot be made to vouch for it.
+std::optional<SourceIdentity> identify_by_status(int fd, const struct stat& status, FileSystem system,
+                                                 KnownFiles& known) {
+  // What lies under an overlay may be memory.
+  if (system == FileSystem::kOverlay && writers_of(fd) == Writers::kSome) return std::nullopt;
+  const uint64_t mount = unique_mount_id(fd);
+  const std::string status_text = by_status(status);
+  SourceIdentity identity{text("mount:{}:{}", mount, status_text), status_text};
+  if (known.name_of(identity.name)) return identity;
+  const bool has_no_writer = system == FileSystem::kLocal && writers_of(fd) == Writers::kNone;
+  if (!(has_no_writer || write_back(fd, system)) || by_status(status_of(fd)) != status_text)
+    return std::nullopt;
+  if (system != FileSystem::kOther && is_unique(mount, status)) {
+    known.add(identity.name, identity.name);
+  } else {
+    identity.name += ":" + sample_of(fd, static_cast<uint64_t>(status.st_size));
+  }
+  return identity;
+}
+
+[[noreturn]] void fail_changed() { throw Error(SHMT_BAD_MEDIA, std::string(kSourceChanged)); }
 
 }  // namespace
 
@@ -97,23 +165,20 @@ bool is_sealed(int fd) {
   return seals > 0 && (seals & kImmutable) == kImmutable;
 }
 
-SourceIdentity identify_source(int fd, std::span<const ProbedSource> probed, const FeatureKind& kind,
+SourceIdentity identify_source(int fd, const EarlierSources& earlier, const FeatureKind& kind,
                                const std::stop_token& stop) {
   const struct stat status = status_of(fd);
   check_file_size(kind.name, static_cast<uint64_t>(status.st_size));
-  const bool sealed = is_sealed(fd);
-  const std::string status_text = by_status(status);
-  for (const ProbedSource& earlier : probed) {
-    if (sealed ? earlier.sealed && have_same_bytes(fd, earlier.sealed->get())
-               : earlier.identity.probed_status == status_text)
-      return earlier.identity;
+  if (is_sealed(fd)) return identify_sealed(fd, earlier.probed, stop);
+  const FileSystem system = file_system_of(fd);
+  const bool is_large = static_cast<uint64_t>(status.st_size) > kMostAlwaysHashed;
+  if (system != FileSystem::kMemory && is_large && time_since_change(status) > kSettled) {
+    if (const auto identity = identify_by_status(fd, status, system, *earlier.files)) return *identity;
+  } else if (system == FileSystem::kLocal) {
+    // The request that follows a probe makes a wait worth while.
+    return identify_local(fd, status, is_large && kind.is_probe, *earlier.files, stop);
   }
-  const std::chrono::nanoseconds age = time_since_change(status);
-  if (!sealed && age > kSettled) return {status_text};
-  if (sealed || !kind.is_probe || status.st_ctim.tv_nsec == 0) return {by_content(fd, stop)};
-  // Once the tick of its last change is over, any write shows in the file's status.
-  std::this_thread::sleep_for(std::min(kLongestTick - age, kLongestTick));
-  return {by_content(fd, stop), status_text};
+  return {by_content(fd, stop)};
 }
 
 std::string content_named_by(const SourceIdentity& identity) {
@@ -123,26 +188,30 @@ std::string content_named_by(const SourceIdentity& identity) {
 std::string hash_content(int fd, const SourceIdentity& identity,
                          const std::function<void(uint64_t)>& progress) {
   const std::string content = sha256_of(fd, progress);
-  return by_status(status_of(fd)) == identity.name ? content : "";
+  return by_status(status_of(fd)) == identity.status ? content : "";
 }
 
-bool read_unchanged(int fd, const SourceIdentity& identity, bool for_probe,
-                    const std::function<void(bool)>& read) {
+bool read_unchanged(int fd, const SourceIdentity& identity, const std::function<void(bool)>& read) {
   const struct stat before = status_of(fd);
   const bool is_hashed = identity.name.starts_with(kByContent);
-  read(is_hashed || identity.name == by_status(before));
+  try {
+    read(is_hashed || identity.status == by_status(before));
+  } catch (const Error&) {
+    // The failure must not be held against other files that have the content which this one had.
+    if (is_hashed && !is_sealed(fd) && identity.status != by_status(status_of(fd)) &&
+        by_content(fd) != identity.name)
+      fail_changed();
+    throw;
+  }
   const struct stat after = status_of(fd);
   if (last_write(after) != last_write(before)) fail_changed();
   if (identity.name.empty() || is_sealed(fd)) return is_hashed;
   if (is_hashed) {
-    // A probe's result is only used for this file, so its status is proof enough. Other results serve every
-    // file with the same content, so they are hashed again.
-    const bool status_vouches = for_probe && identity.probed_status == by_status(after);
-    if (!status_vouches && by_content(fd) != identity.name) fail_changed();
-  } else if (!identity.name.ends_with(":" + last_write(after))) {
+    if (identity.status != by_status(after) && by_content(fd) != identity.name) fail_changed();
+  } else if (!identity.status.ends_with(":" + last_write(after))) {
     fail_changed();
   }
-  if (by_status(status_of(fd)) == by_status(before)) return is_hashed || identity.name == by_status(after);
+  if (by_status(status_of(fd)) == by_status(before)) return is_hashed || identity.status == by_status(after);
   // A rename moves the change time, and so does a writer that puts the old modification time back.
   const std::string content = is_hashed ? identity.name : by_content(fd);
   read(false);

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -58,7 +59,7 @@ def test_every_kind_of_source_gives_the_same(client, clips, tmp_path):
             assert np.array_equal(features(client, source, dtype="float32"), expected)
         assert np.array_equal(features(client, file, max_seconds=9), expected)
         assert file.tell() == 7
-    assert client.stats()["cache_misses"] == 3  # the file, its bytes, and the other recipe
+    assert client.stats()["cache_misses"] == 2  # one for each recipe
 
 
 def test_many_who_ask_at_once_cause_one_computation(start_daemon, clips):
@@ -80,21 +81,22 @@ def test_a_changed_file_is_never_answered_from_the_cache(client, clips, tmp_path
         path.write_bytes(clips[turn % 4].read_bytes())
         os.utime(path, (1, 1))
         assert np.array_equal(features(client, path), expected[turn % 4])
-    features(client, settle(path))
-    path.write_bytes(clips[0].read_bytes())
-    os.utime(path, (1, 1))
-    assert np.array_equal(features(client, settle(path)), expected[0])
+    for seed in range(2):  # large enough to go by its status
+        os.utime(noise_wav(path, 40, seed), (1, 1))
+        assert np.array_equal(features(client, settle(path)), features(client, path.read_bytes()))
 
 
-@pytest.mark.parametrize("age", [settle, lambda path: path], ids=["settled", "fresh"])
-def test_a_file_that_changes_on_the_way_fails_and_is_not_cached(start_daemon, clips, tmp_path, age):
+@pytest.mark.parametrize(
+    ("seconds", "age"), [(40, settle), (1, lambda path: path)], ids=["status", "content"]
+)
+def test_a_file_that_changes_on_the_way_fails_and_is_not_cached(start_daemon, clips, tmp_path, seconds, age):
     daemon = start_daemon("--workers", "1")
-    client, path = daemon.client(), age(noise_wav(tmp_path / "a.wav"))
+    client, path = daemon.client(), age(noise_wav(tmp_path / "a.wav", seconds))
     with ThreadPoolExecutor() as threads:
         with stopped(worker_of(daemon, client, clips[1])):
             result = threads.submit(features, client, path)
             eventually(lambda: client.stats()["jobs_running"] == 1)
-            noise_wav(path, seed=9)
+            noise_wav(path, seconds, seed=9)
         with pytest.raises(shmtensor.BadMedia, match="changed while it was being read"):
             result.result()
     assert client.list() == []
@@ -187,6 +189,60 @@ def test_a_worker_that_crashes_or_hangs_fails_one_request(start_daemon, clips, o
         assert following.result().shape == (128, 100)
     eventually(lambda: not is_alive(worker))
     assert client.stats()["failed_jobs"] == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_the_job_of_a_killed_worker_is_run_again(start_daemon, clips, how):
+    daemon = start_daemon("--workers", "1")
+    client = daemon.client()
+    worker = worker_of(daemon, client, clips[3])
+    with ThreadPoolExecutor() as threads, stopped(worker):
+        result = threads.submit(features, client, clips[0])
+        eventually(lambda: client.stats()["jobs_running"] == 1)
+        os.kill(worker, how)
+    assert np.array_equal(result.result(), compute("audio", clips[0], PRESET)[0]["input_features"])
+    assert client.stats()["failed_jobs"] == 0
+
+
+@pytest.fixture
+def doomed(tmp_path):
+    """Programs whose worker is killed when it is sent a job, the first $DEATHS times."""
+    folder = tmp_path / "programs"
+    folder.mkdir()
+    for name in "shmtensord", "shm-precompute":
+        shutil.copy(BIN / name, folder)
+    (folder / "shmtensor-worker").write_text(
+        f"""#!/bin/sh
+        if [ "$(cat {folder}/deaths | wc -l)" -lt "$DEATHS" ]; then
+          head -c1 <&3 >/dev/null; echo >>{folder}/deaths; kill -KILL $$
+        fi
+        exec {BIN}/shmtensor-worker"""
+    )
+    (folder / "shmtensor-worker").chmod(0o755)
+    (folder / "deaths").touch()
+    return folder
+
+
+def test_a_job_whose_worker_is_killed_twice_does_not_blame_the_file(start_daemon, doomed, clips):
+    client = start_daemon("--workers", "1", programs=doomed, env={"DEATHS": "2"}).client()
+    with pytest.raises(shmtensor.Unavailable, match=r"killed \(signal 9.*not to blame"):
+        features(client, clips[0])
+    assert features(client, clips[0]).shape == (128, 100)
+
+
+@pytest.mark.parametrize("deaths", [1, 2])
+def test_precompute_runs_the_job_of_a_killed_worker_again(doomed, tmp_path, deaths):
+    (tmp_path / "data").mkdir()
+    video = pattern_video(tmp_path / "data" / "a.mp4")
+    run = subprocess.run(
+        [doomed / "shm-precompute", "video", video.parent],
+        env=os.environ | {"DEATHS": str(deaths), "LD_LIBRARY_PATH": str(BIN.parent / "lib")},
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
+    assert ("not to blame" in run.stdout + run.stderr) == (deaths == 2)
+    assert video.with_suffix(".mp4.frame_cache").exists() == (deaths == 1)
 
 
 @pytest.mark.unsanitized

@@ -1,5 +1,6 @@
 import pytest
 
+from disk.disks import padded
 from support.media import pattern_video, settle
 
 
@@ -21,6 +22,8 @@ def clips(tmp_path_factory):
     """Different videos that are known by their status. Tests leave them as they are."""
     root = tmp_path_factory.mktemp("clips")
     made = [pattern_video(root / f"{index}.mp4", size=f"{64 + 16 * index}x64") for index in range(12)]
+    for path in made:
+        path.write_bytes(padded(path.read_bytes(), 1 << 20))
     return [settle(path) for path in made]
 
 

@@ -11,6 +11,10 @@ from support.processes import eventually
 RECIPE = {"preset": "frame-cache", "fps": 2, "size": (224, 224)}
 
 
+def padded(mp4, count):
+    return mp4 + count.to_bytes(4, "big") + b"free" + bytes(count - 8)
+
+
 def results_in(folder):
     return sorted(folder.glob("??/*.safetensors"))
 

@@ -9,7 +9,18 @@ import stat
 import pytest
 
 import shmtensor
-from disk.disks import RECIPE, content_of, counts, join, results_in, split, video, with_faults, written
+from disk.disks import (
+    RECIPE,
+    content_of,
+    counts,
+    join,
+    padded,
+    results_in,
+    split,
+    video,
+    with_faults,
+    written,
+)
 from support import needs
 from support.ffmpeg import ffmpeg
 from support.media import noise_wav, settle
@@ -66,7 +77,7 @@ def test_a_renamed_copied_or_uploaded_source_hits(start_on_disk, folder, clip, t
 
 def test_a_memo_saves_reading_the_source_again(start_on_disk, folder, clip, tmp_path):
     source = tmp_path / "padded.mp4"
-    source.write_bytes(clip.read_bytes() + (8 << 20).to_bytes(4, "big") + b"free" + bytes((8 << 20) - 8))
+    source.write_bytes(padded(clip.read_bytes(), 8 << 20))
     daemon = start_on_disk()
 
     def bytes_read():
@@ -91,7 +102,7 @@ def test_a_memo_saves_reading_the_source_again(start_on_disk, folder, clip, tmp_
 def test_a_changed_source_or_recipe_misses(start_on_disk, daemon, folder, tmp_path):
     source, other = tmp_path / "a.avi", tmp_path / "b.avi"
     for path, colour in (source, "red"), (other, "blue"):
-        ffmpeg("-f", "lavfi", "-i", f"color={colour}:s=64x64:r=10:d=2", "-c:v", "rawvideo", path)
+        ffmpeg("-f", "lavfi", "-i", f"color={colour}:s=256x256:r=10:d=2", "-c:v", "rawvideo", path)
     before = settle(source).stat()
     with start_on_disk().client() as client, daemon.client() as plain:
         red = video(client, source)
