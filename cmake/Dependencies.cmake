@@ -49,13 +49,14 @@ if(NOT SHMTENSOR_CLIENT_ONLY)
   need_module(libseccomp-dev Seccomp libseccomp)
   need_module(libsndfile1-dev Sndfile sndfile)
   need_module(libsoxr-dev Soxr soxr)
+  need_module(libssl-dev Ssl libssl libcrypto)
   need_module(libsystemd-dev Systemd libsystemd)
   need_module(libtiff-dev Tiff libtiff-4)
   need_module(libwebp-dev Webp libwebp libwebpdemux)
   need_module(zlib1g-dev Zlib zlib)
   if(PkgConfig_FOUND)
     pkg_check_modules(Heif IMPORTED_TARGET libheif)  # without it, AVIF and HEIC are refused
-    pkg_check_modules(Ucx IMPORTED_TARGET ucx>=1.13)  # without it, there is no shm-gateway
+    pkg_check_modules(Ucx IMPORTED_TARGET ucx>=1.13)  # without it, shm-gateway has only TLS
   endif()
 endif()
 

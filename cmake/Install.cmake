@@ -19,10 +19,7 @@ if(SHMTENSOR_CLIENT_ONLY)
 endif()
 
 # All in one folder: the daemon and shm-precompute look for the worker beside themselves.
-set(programs shmtensord shmtensor-worker shm-get shm-ls shm-precompute shm-put shm-rm)
-if(Ucx_FOUND)
-  list(APPEND programs shm-gateway)
-endif()
+set(programs shmtensord shmtensor-worker shm-gateway shm-get shm-ls shm-precompute shm-put shm-rm)
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs})
 

@@ -95,7 +95,8 @@ Listener listen_for_peers(const std::string& node) {
     return listener;
   }
   fail(SHMT_INVALID_ARGUMENT,
-       "no interface of this node has the address {} (name the one that UCX is to use)", quote(node));
+       "no interface of this node has the address {} (name the one that other nodes are to use)",
+       quote(node));
 }
 
 UniqueFd connect_to_peer(const std::string& node, const std::function<void()>& meanwhile) {

@@ -1,4 +1,4 @@
-// Proving the secret. Until a connection has done so it gets no thread, and hears only a random number.
+// Connections from other nodes. Until one has proved the secret, by its TLS handshake, it gets no thread.
 #pragma once
 
 #include <poll.h>
@@ -6,14 +6,10 @@
 #include <list>
 
 #include "gateway/gateway.hpp"
-#include "gateway/link.hpp"
 
 namespace shmt::gateway {
 
-// The caller's side. Throws PermissionDenied if either does not believe the other.
-void prove_to_listener(const Secret& secret, Conversation& listener, const Meanwhile& meanwhile);
-
-// The listener's side, for any number of callers at once. It never blocks.
+// For any number of callers at once. It never blocks.
 class Doorway {
  public:
   using Admit = std::function<void(std::unique_ptr<Link>)>;
@@ -28,13 +24,11 @@ class Doorway {
  private:
   struct Caller {
     std::unique_ptr<Link> link;
+    std::string name;
     uint64_t deadline_ns;
-    std::optional<Challenge> challenge;
   };
 
-  // Whether it has proved the secret.
-  bool advance(Caller& caller);
-  void refuse(Caller& caller, const std::string& reason);
+  void refuse(const std::string& name, const std::string& reason);
 
   Gateway& gateway_;
   Admit admit_;

@@ -1,22 +1,18 @@
 #include "gateway/fetching.hpp"
 
-#include <algorithm>
-
-#include "gateway/addresses.hpp"
-#include "gateway/doorway.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt::gateway {
 namespace {
 
-constexpr size_t kMaxIdleLinks = 32;
+constexpr size_t kMaxOutgoingLinks = 32;
 constexpr uint64_t kMaxClientConnections = 4096;
 
 // One request of a client.
 class Fetching {
  public:
-  Fetching(Gateway& gateway, IdleLinks& idle_links, Conversation& client, Fetch request)
-      : gateway_(gateway), idle_links_(idle_links), client_(client), request_(std::move(request)) {}
+  Fetching(Gateway& gateway, OutgoingLinks& links, Conversation& client, Fetch request)
+      : gateway_(gateway), links_(links), client_(client), request_(std::move(request)) {}
 
   void run() {
     const Slot slot(gateway_.figures.fetches, gateway_.max_transfers,
@@ -32,43 +28,24 @@ class Fetching {
 
  private:
   Found ask() {
-    link_ = idle_links_.take(request_.node);
-    const uint64_t start_ns = now_ns();
-    try {
-      if (link_) return ask_on_link();
-    } catch (const Refusal&) {
-      throw;
-    } catch (const Error&) {
-      // The other end may have closed it while it was idle, or been started anew. That shows at once.
-      if (now_ns() - start_ns > kSecond || !link_->control().has_hung_up()) throw;
-    }
-    link_.reset();
-    auto fresh = std::make_unique<Link>(connect_to_peer(request_.node, attend_client_));
-    prove_to_listener(gateway_.secret, fresh->control(), attend_client_);
-    fresh->open(gateway_.ucx, Side::kCaller, attend_client_);
-    link_ = std::move(fresh);
-    return ask_on_link();
+    Found found;
+    links_.ask(request_.node, link_, attend_client_, [&] {
+      link_->control().send(request_);
+      found = link_->await<Found>(attend_client_);
+    });
+    return found;
   }
 
-  Found ask_on_link() {
-    link_->control().send(request_);
-    return link_->await<Found>(attend_client_);
-  }
-
-  void receive(Found found) {
+  void receive(const Found& found) {
     const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
-    if (layout.bytes <= kMaxInlineBytes) {
-      found.content.assign(layout.bytes, '\0');
-      link_->receive({std::as_writable_bytes(std::span(found.content))}, attend_client_);
-      return finish_copy(found, found);
-    }
-    found.content.clear();
+    if (layout.bytes <= kMaxInlineBytes) return finish_copy(found, found);
     client_.send(found);
     receive_into(await_client<Receive>(), found.tensors, layout);
     finish_copy(found, Whole{});
   }
 
-  // The lease keeps the draft's memory from others while UCX may write there, even if the client dies.
+  // The lease keeps the draft's memory from others while the carrier may write there, even if the client
+  // dies.
   void receive_into(const Receive& draft, const std::vector<TensorSpec>& tensors,
                     const ObjectLayout& layout) {
     gateway_.daemon.session()->notice_deletion();
@@ -90,7 +67,7 @@ class Fetching {
     for (size_t i = 0; i < tensors.size(); ++i)
       buffers.emplace_back(start + layout.offsets[i], tensors[i].nbytes());
     link_->control().send(Receive{});
-    link_->receive(buffers, attend_client_);
+    link_->carrier().receive(buffers, attend_client_);
     link_->await<Whole>(attend_client_);
   }
 
@@ -117,12 +94,10 @@ class Fetching {
     }
   }
 
-  void keep_link() {
-    if (link_) idle_links_.keep(request_.node, std::move(link_));
-  }
+  void keep_link() { links_.keep(request_.node, std::move(link_)); }
 
   Gateway& gateway_;
-  IdleLinks& idle_links_;
+  OutgoingLinks& links_;
   Conversation& client_;
   Fetch request_;
   std::unique_ptr<Link> link_;
@@ -135,23 +110,9 @@ class Fetching {
 
 }  // namespace
 
-std::unique_ptr<Link> IdleLinks::take(const std::string& node) {
-  const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(links_, node, &decltype(links_)::value_type::first);
-  if (found == links_.end()) return nullptr;
-  std::unique_ptr<Link> link = std::move(found->second);
-  links_.erase(found);
-  return link;
-}
-
-void IdleLinks::keep(const std::string& node, std::unique_ptr<Link> link) {
-  const std::lock_guard lock(mutex_);
-  links_.emplace_front(node, std::move(link));
-  if (links_.size() > kMaxIdleLinks) links_.pop_back();
-}
-
-void serve_client(Gateway& gateway, IdleLinks& idle_links, int socket) noexcept {
-  Conversation client(socket, "the client");
+void serve_client(Gateway& gateway, OutgoingLinks& links, int socket) noexcept {
+  ByteStream stream(socket);
+  Conversation client(stream, "the client");
   std::string node;
   try {
     const Slot slot(gateway.figures.clients, kMaxClientConnections, "connections from clients");
@@ -163,7 +124,7 @@ void serve_client(Gateway& gateway, IdleLinks& idle_links, int socket) noexcept 
       }
       const auto request = client.take<Fetch>();
       node = request.node;
-      Fetching(gateway, idle_links, client, request).run();
+      Fetching(gateway, links, client, request).run();
     }
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const Error*>(&error);

@@ -1,16 +1,15 @@
 // What all of a gateway's threads share. Each connection has a thread, which blocks as any client does.
 #pragma once
 
+#include "gateway/link.hpp"
 #include "gateway/metrics.hpp"
-#include "gateway/secret.hpp"
-#include "gateway/ucx.hpp"
 #include "libshm/client/client.hpp"
 
 namespace shmt::gateway {
 
 struct Gateway {
-  Secret secret;
-  UcxContext ucx;
+  const TlsContext& tls;
+  MakeCarrier make_ucx;  // none without --transport ucx
   Client daemon;
   std::string prefix;
   uint64_t max_transfers;  // in each direction

@@ -9,7 +9,9 @@
 #include "gateway/addresses.hpp"
 #include "gateway/doorway.hpp"
 #include "gateway/fetching.hpp"
+#include "gateway/secret.hpp"
 #include "gateway/serving.hpp"
+#include "gateway/ucx_carrier.hpp"
 #include "libshm/base/command_line.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
@@ -18,8 +20,9 @@ namespace shmt::gateway {
 namespace {
 
 constexpr const char* kFooter =
-    R"(The secret guards only this port. The bytes are not encrypted, and UCX opens
-further ports on the same interface: use a firewall or a trusted network.
+    R"(Everything goes through the one port, in TLS 1.3 keyed by the secret. With
+--transport ucx on both nodes, tensors go unencrypted, and through further ports
+that check nobody: that is for RDMA and trusted fabrics.
 
 Example, on both nodes:
   shm-gateway --listen 10.0.0.5:7421 --secret-file /etc/shmtensor/gateway.secret
@@ -28,7 +31,7 @@ Exit status: 0 after SIGTERM or SIGINT; 1 on an error;
 2 for a wrong command line.)";
 
 struct Settings {
-  std::string listen, secret_file, socket, prefix;
+  std::string listen, secret_file, socket, prefix, transport = "tls";
   uint64_t max_transfers = 256;
 };
 
@@ -54,7 +57,7 @@ void on_own_thread(auto work) {
 
 // Until a signal comes.
 void accept_all(Gateway& gateway, int peers, int clients, int signals) {
-  static IdleLinks idle_links;
+  static OutgoingLinks links(gateway);
   Doorway doorway(gateway, [&](std::unique_ptr<Link> link) {
     on_own_thread([&gateway, link = std::move(link)] { serve_peer(gateway, *link); });
   });
@@ -66,24 +69,25 @@ void accept_all(Gateway& gateway, int peers, int clients, int signals) {
     if (UniqueFd peer = watched[1].revents != 0 ? accept_from(peers) : UniqueFd())
       doorway.add(std::move(peer));
     if (UniqueFd client = watched[2].revents != 0 ? accept_from(clients) : UniqueFd())
-      on_own_thread(
-          [&gateway, client = std::move(client)] { serve_client(gateway, idle_links, client.get()); });
+      on_own_thread([&gateway, client = std::move(client)] { serve_client(gateway, links, client.get()); });
     doorway.attend();
   }
 }
 
 [[noreturn]] void run(const Settings& settings) {
-  Secret secret(settings.secret_file);
+  const TlsContext tls(read_secret(settings.secret_file));
   const Listener peers = listen_for_peers(settings.listen);
+  if (settings.transport == "ucx" && !kHasUcx)
+    fail(SHMT_UNSUPPORTED,
+         "this shm-gateway was built without UCX (leave --transport out, or build it with libucx-dev)");
   const std::string socket = await_daemon(settings.socket);
   const UniqueFd signals = stop_signals();
   std::signal(SIGPIPE, SIG_IGN);
   allow_many_files();
-  Gateway gateway{std::move(secret), UcxContext(peers.interface), Client(socket), settings.prefix,
-                  settings.max_transfers};
+  Gateway gateway{tls, settings.transport == "ucx" ? start_ucx(peers.interface) : nullptr, Client(socket),
+                  settings.prefix, settings.max_transfers};
   const UniqueFd clients = listen_for_clients(socket);
-  spdlog::info("version {} serves {} at {}, with UCX {} on {}", SHMT_VERSION, quote(socket),
-               quote(settings.listen), ucp_get_version_string(), printable(std::getenv("UCX_NET_DEVICES")));
+  spdlog::info("version {} serves {} at {}", SHMT_VERSION, quote(socket), quote(settings.listen));
   sd_notify(0, "READY=1");
   accept_all(gateway, peers.socket.get(), clients.get(), signals.get());
   unlink(gateway_socket_path(socket).c_str());
@@ -96,7 +100,7 @@ void accept_all(Gateway& gateway, int peers, int clients, int signals) {
 int main(int argc, char** argv) {
   using namespace shmt::gateway;
   Settings settings;
-  CLI::App app("Lets clients get and take objects of other nodes, over UCX.", "shm-gateway");
+  CLI::App app("Lets clients get and take objects of other nodes.", "shm-gateway");
   shmt::set_up_program(app, kFooter);
   app.add_option("--listen", settings.listen, "An address of the interface to use")
       ->type_name("ADDRESS:PORT")
@@ -105,6 +109,10 @@ int main(int argc, char** argv) {
       ->type_name("FILE")
       ->required();
   app.add_option("--prefix", settings.prefix, "Serve only keys that start with this")->type_name("TEXT");
+  app.add_option("--transport", settings.transport, "What carries the tensors")
+      ->check(CLI::IsMember({"tls", "ucx"}).description(""))
+      ->type_name("tls|ucx")
+      ->capture_default_str();
   app.add_option("--socket", settings.socket,
                  "Default: SHMTENSOR_SOCKET, else your own\ndaemon, else the service")
       ->type_name("PATH");
@@ -113,7 +121,6 @@ int main(int argc, char** argv) {
       ->type_name("N")
       ->capture_default_str();
   shmt::parse_or_exit(app, [&] { app.parse(argc, argv); });
-  setlinebuf(stdout);  // UCX logs there
   spdlog::set_default_logger(spdlog::stderr_color_mt("shm-gateway"));
   spdlog::set_pattern("%T %n %^%l%$: %v");
   try {

@@ -37,6 +37,23 @@ Object find_object(Gateway& gateway, const Fetch& request) {
   return object;
 }
 
+// Where each tensor lies in a mapping that may be written. Those of a `named` object go into `mappings`.
+Buffers writable_tensors(const Object& object, std::vector<Mapping>& mappings) {
+  const Held& held = object.held();
+  Buffers tensors;
+  for (size_t i = 0; i < held.record.tensor_count(); ++i) {
+    const shmt_descriptor place = object.descriptor(i);
+    if (held.entry.placement == Placement::kPool) {
+      tensors.emplace_back(held.session().writable_pool().at(place.offset, place.nbytes), place.nbytes);
+    } else {
+      const UniqueFd segment = open_segment(held.session().names().kept_tensor(held.id(), i), Access::kWrite);
+      mappings.emplace_back(segment.get(), Access::kWrite, 0, named_segment_bytes(place.nbytes));
+      tensors.emplace_back(mappings.back().data(), place.nbytes);
+    }
+  }
+  return tensors;
+}
+
 void send_object(Gateway& gateway, Link& link, const Object& object) {
   Found found{.meta = object.held().meta(), .nesting = object.held().nesting()};
   Buffers tensors;
@@ -46,16 +63,18 @@ void send_object(Gateway& gateway, Link& link, const Object& object) {
         {tensor.name, static_cast<shmt_dtype>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank}});
     tensors.emplace_back(static_cast<std::byte*>(tensor.data), tensor.nbytes);
   }
-  link.control().send(found);
   if (const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors); layout.bytes <= kMaxInlineBytes) {
     // Without what lies between the tensors, which is left from other objects.
-    std::vector<std::byte> content(layout.bytes);
+    found.content.resize(layout.bytes);
     for (size_t i = 0; i < tensors.size(); ++i)
-      std::ranges::copy(tensors[i], content.data() + layout.offsets[i]);
-    link.send({content}, do_nothing);
+      std::ranges::copy(tensors[i], reinterpret_cast<std::byte*>(found.content.data()) + layout.offsets[i]);
+    link.control().send(found);
   } else {
+    link.control().send(found);
     link.await<Receive>(do_nothing);
-    link.send(tensors, do_nothing);
+    std::vector<Mapping> mappings;
+    if (link.carrier().needs_writable_memory()) tensors = writable_tensors(object, mappings);
+    link.carrier().send(tensors, do_nothing);
     link.control().send(Whole{});
   }
   ++gateway.figures.sent_transfers;
@@ -82,7 +101,7 @@ void serve_peer(Gateway& gateway, Link& link) noexcept {
   try {
     slot.emplace(gateway.figures.peers, gateway.max_transfers,
                  "links from other nodes (see --max-transfers)");
-    link.open(gateway.ucx, Side::kListener, do_nothing);
+    link.open(gateway.make_ucx, do_nothing);
     while (link.control().await_request(kIdleLinkMs)) serve(gateway, link, link.control().take<Fetch>());
   } catch (const std::exception& error) {
     ++gateway.figures.failed_transfers;

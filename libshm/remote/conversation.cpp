@@ -1,7 +1,6 @@
 #include "libshm/remote/conversation.hpp"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <array>
 
@@ -21,15 +20,37 @@ Refusal refusal_in(std::string_view body) {
 
 }  // namespace
 
-void Conversation::send_frame(std::string_view frame) {
-  spoke_ns_ = now_ns();
-  while (!frame.empty()) {
-    const ssize_t sent = ::send(socket_, frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent < 0 && errno != EAGAIN && errno != EINTR) return;
-    if (sent > 0) frame.remove_prefix(static_cast<size_t>(sent));
-    if (frame.empty()) return;
-    if (sent > 0) restart();
-    if (pollfd room{socket_, POLLOUT, 0}; poll(&room, 1, kGlanceMs) <= 0) check_not_silent();
+bool Conversation::send_all(std::string_view bytes, const Meanwhile& meanwhile) {
+  for (spoke_ns_ = now_ns(); !bytes.empty(); meanwhile()) {
+    const ssize_t sent = stream_.send_some(bytes);
+    if (sent < 0) return false;
+    bytes.remove_prefix(static_cast<size_t>(sent));
+    if (bytes.empty()) break;
+    if (sent > 0) {
+      restart();
+    } else if (pollfd room{socket(), POLLOUT, 0}; poll(&room, 1, kGlanceMs) <= 0) {
+      check_not_silent();
+    }
+  }
+  return true;
+}
+
+void Conversation::send_bytes(std::string_view bytes, const Meanwhile& meanwhile) {
+  if (!send_all(bytes, meanwhile)) fail_gone();
+}
+
+void Conversation::receive_bytes(std::span<char> room, const Meanwhile& meanwhile) {
+  const size_t early = received_.copy(room.data(), room.size());
+  received_.erase(0, early);
+  for (room = room.subspan(early); !room.empty(); meanwhile()) {
+    const ssize_t count = stream_.receive_some(room);
+    if (count < 0) fail_gone();
+    room = room.subspan(static_cast<size_t>(count));
+    if (count > 0) {
+      restart();
+    } else if (pollfd more{socket(), POLLIN, 0}; poll(&more, 1, kGlanceMs) <= 0) {
+      check_not_silent();
+    }
   }
 }
 
@@ -49,9 +70,9 @@ void Conversation::end_with(const std::exception& error) noexcept {
 void Conversation::read() {
   std::array<char, 32 * kKiB> block;
   // A peer that sends more than is taken is left to fill its socket.
-  while (!is_closed_ && received_.size() <= sizeof(FrameHeader) + max_body_bytes_) {
-    const ssize_t count = recv(socket_, block.data(), block.size(), MSG_DONTWAIT);
-    is_closed_ = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+  while (!is_closed_ && received_.size() <= sizeof(FrameHeader) + kMaxMessageBytes) {
+    const ssize_t count = stream_.receive_some(block);
+    is_closed_ = count < 0;
     if (count <= 0) return;
     received_.append(block.data(), static_cast<size_t>(count));
     silent_ns_ = 0;
@@ -68,7 +89,7 @@ FrameHeader Conversation::next_header() const {
 std::optional<Op> Conversation::peek() {
   while (received_.size() >= sizeof(FrameHeader)) {
     const FrameHeader header = next_header();
-    if (header.body_bytes > max_body_bytes_ || header.version != kProtocolVersion)
+    if (header.body_bytes > kMaxMessageBytes || header.version != kProtocolVersion)
       fail(SHMT_UNAVAILABLE,
            "{} does not speak the protocol of shm-gateway {} (restart or upgrade the older one)", peer_,
            SHMT_VERSION);
@@ -98,19 +119,24 @@ void Conversation::throw_if_over() {
 }
 
 bool Conversation::read_within(int timeout_ms) {
-  std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {side_work_(), POLLIN, 0}}};
+  if (stream_.has_more()) {
+    read();
+    return true;
+  }
+  std::array<pollfd, 2> watched{{{socket(), POLLIN, 0}, {side_work_(), POLLIN, 0}}};
   const int ready = poll(watched.data(), watched.size(), timeout_ms);
   if (watched[0].revents != 0) read();
   return ready != 0;
 }
 
-void Conversation::await_any(const std::function<void()>& meanwhile) {
+Op Conversation::await_any(const Meanwhile& meanwhile) {
   for (restart(); !peek();) {
     check_open();
     check_not_silent();
     read_within(kGlanceMs);
     if (!peek()) meanwhile();
   }
+  return static_cast<Op>(next_header().code);
 }
 
 bool Conversation::await_request(int timeout_ms) {
@@ -122,8 +148,10 @@ bool Conversation::await_request(int timeout_ms) {
   return true;
 }
 
+void Conversation::fail_gone() const { fail(SHMT_UNAVAILABLE, "{} has gone", peer_); }
+
 void Conversation::check_open() {
-  if (has_hung_up()) fail(SHMT_UNAVAILABLE, "{} has gone", peer_);
+  if (has_hung_up()) fail_gone();
 }
 
 void Conversation::check_not_silent() {

@@ -2,9 +2,11 @@
 // other wait can say that it lives.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "libshm/base/clock.hpp"
+#include "libshm/remote/byte_stream.hpp"
 #include "libshm/wire/frame.hpp"
 #include "libshm/wire/gateway_messages.hpp"
 
@@ -15,6 +17,9 @@ inline constexpr uint64_t kPatience = 20 * kSecond;
 // Whoever waits looks up this often.
 inline constexpr int kGlanceMs = 50;
 
+// What a caller does during a wait. It is called at each glance, or more often, and may throw.
+using Meanwhile = std::function<void()>;
+
 // The other side has said that it failed, and why. Any other error is the connection's.
 class Refusal : public Error {
  public:
@@ -23,12 +28,11 @@ class Refusal : public Error {
 
 class Conversation {
  public:
-  // `socket` does not block, and outlives this. `peer` is the subject of errors.
-  Conversation(int socket, std::string peer, uint64_t patience_ns = kPatience)
-      : socket_(socket), peer_(std::move(peer)), patience_ns_(patience_ns) {}
+  // `stream` outlives this. `peer` is the subject of errors.
+  Conversation(ByteStream& stream, std::string peer, uint64_t patience_ns = kPatience)
+      : stream_(stream), peer_(std::move(peer)), patience_ns_(patience_ns) {}
 
-  int socket() const { return socket_; }
-  void limit_messages(size_t bytes) { max_body_bytes_ = bytes; }
+  int socket() const { return stream_.socket(); }
 
   // Work that must go on during every wait. It gives a descriptor that becomes readable when there is more.
   void set_side_work(std::function<int()> work) { side_work_ = std::move(work); }
@@ -36,7 +40,7 @@ class Conversation {
   // If the peer has gone, the next wait says so.
   template <typename Message>
   void send(const Message& message) {
-    send_frame(encode_frame({.code = static_cast<uint16_t>(Message::kOp)}, message));
+    send_all(encode_frame({.code = static_cast<uint16_t>(Message::kOp)}, message), [] {});
   }
   void send_failure(const std::exception& error);
   // The same as the last message, if the peer still listens.
@@ -51,12 +55,18 @@ class Conversation {
   Message take() {
     return decode<Message>(take_body(Message::kOp));
   }
-  // `meanwhile` is called at each glance, and may throw.
+  // Waits for the next message, and leaves it to be taken.
+  Op await_any(const Meanwhile& meanwhile);
   template <typename Message>
-  Message await(const std::function<void()>& meanwhile = [] {}) {
+  Message await(const Meanwhile& meanwhile = [] {}) {
     await_any(meanwhile);
     return take<Message>();
   }
+
+  // Bytes between two messages, whose number both sides know. Meanwhile the sender must send no message, and
+  // the receiver must read none.
+  void send_bytes(std::string_view bytes, const Meanwhile& meanwhile);
+  void receive_bytes(std::span<char> room, const Meanwhile& meanwhile);
 
   // Between transfers: sleeps without a glance, so that it costs nothing. False if the peer hangs up, or
   // sends nothing for `timeout_ms`, as poll() takes it.
@@ -73,19 +83,19 @@ class Conversation {
   void keep_alive();
 
  private:
-  void send_frame(std::string_view frame);
-  void await_any(const std::function<void()>& meanwhile);
+  // False if the peer has gone.
+  bool send_all(std::string_view bytes, const Meanwhile& meanwhile);
+  [[noreturn]] void fail_gone() const;
   // False if nothing at all has happened within the time.
   bool read_within(int timeout_ms);
   FrameHeader next_header() const;
   std::string_view next_body() const;
   std::string take_body(Op expected);
 
-  int socket_;
+  ByteStream& stream_;
   std::string peer_;
   uint64_t patience_ns_;
   std::function<int()> side_work_ = [] { return -1; };
-  size_t max_body_bytes_ = kMaxMessageBytes;
   std::string received_;
   bool is_closed_ = false;
   uint64_t spoke_ns_ = now_ns();

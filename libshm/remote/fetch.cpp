@@ -162,7 +162,8 @@ std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& sessi
     fail(SHMT_INVALID_ARGUMENT, "the node's name has over {} bytes", kMaxNodeBytes);
   try {
     ProcessFd connection = connect();
-    gateway::Conversation gateway(connection.get(), kLocalGateway, patience_ns_);
+    gateway::ByteStream stream(connection.get());
+    gateway::Conversation gateway(stream, kLocalGateway, patience_ns_);
     while (true) {
       if (auto held = Transfer(session, gateway, request, wait).run()) {
         keep(std::move(connection));
@@ -177,7 +178,8 @@ std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& sessi
 
 std::string Fetcher::metrics() {
   const ProcessFd connection = connect();
-  gateway::Conversation gateway(connection.get(), kLocalGateway, patience_ns_);
+  gateway::ByteStream stream(connection.get());
+  gateway::Conversation gateway(stream, kLocalGateway, patience_ns_);
   gateway.send(gateway::Metrics{});
   return gateway.await<gateway::Metrics>().text;
 }

@@ -18,8 +18,8 @@ enum class Op : uint16_t {
   kCommit = 7,
   kVerdict = 8,
   kMetrics = 9,
-  kNonce = 10,
-  kProof = 11,
+  kHello = 10,
+  kBytes = 11,
   kEndpoint = 12,
 };
 
@@ -28,15 +28,6 @@ struct Signal {
   static constexpr Op kOp = kCode;
 
   static void fields(auto&, auto&) {}
-};
-
-template <Op kCode>
-struct Text {
-  static constexpr Op kOp = kCode;
-
-  std::string text;
-
-  static void fields(auto& self, auto& codec) { codec(self.text); }
 };
 
 // Sent now and then by whoever keeps the other waiting.
@@ -63,7 +54,7 @@ struct Fetch {
   static void fields(auto& self, auto& codec) { codec(self.node, self.key, self.wait_ns, self.is_take); }
 };
 
-// An object of up to kMaxInlineBytes follows at once, and reaches the client in `content`.
+// An object of up to kMaxInlineBytes is in `content`, laid out as in the pool.
 struct Found {
   static constexpr Op kOp = Op::kFound;
 
@@ -85,6 +76,8 @@ struct Receive {
   static void fields(auto& self, auto& codec) { codec(self.instance, self.id); }
 };
 
+// Over TLS: the tensors' bytes follow, with nothing between them.
+using Bytes = Signal<Op::kBytes>;
 // Every byte was sent under the lease; or has arrived.
 using Whole = Signal<Op::kWhole>;
 // The taker has its copy, so the original may be ended.
@@ -98,10 +91,22 @@ struct Verdict {
   static void fields(auto& self, auto& codec) { codec(self.has_won); }
 };
 
-// Empty as a question, and in Prometheus's format as the answer.
-using Metrics = Text<Op::kMetrics>;
-using Nonce = Text<Op::kNonce>;
-using Proof = Text<Op::kProof>;
+struct Metrics {
+  static constexpr Op kOp = Op::kMetrics;
+
+  std::string text;  // empty in the question, and in Prometheus's format in the answer
+
+  static void fields(auto& self, auto& codec) { codec(self.text); }
+};
+
+// Each gateway's first message on a link.
+struct Hello {
+  static constexpr Op kOp = Op::kHello;
+
+  bool offers_ucx = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.offers_ucx); }
+};
 
 struct Endpoint {
   static constexpr Op kOp = Op::kEndpoint;

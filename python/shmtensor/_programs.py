@@ -14,8 +14,7 @@ def find(name: str) -> str:
     for folder in (str(Path(__file__).parent / "bin"), *os.get_exec_path()):
         if (path := shutil.which(name, path=folder)) and not _is_script(path):
             return path
-    built = "without UCX, as the portable wheel is" if name == "shm-gateway" else "as the client alone"
-    raise Unsupported(f"{name} is not on PATH, and this shmtensor was built {built}")
+    raise Unsupported(f"{name} is not on PATH, and this shmtensor was built as the client alone")
 
 
 def _is_script(path: str) -> bool:

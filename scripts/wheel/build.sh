@@ -55,5 +55,6 @@ test_wheel() {
   [ -x "$wheel_cache/ffmpeg/bin/ffmpeg" ] || conda_create "$wheel_cache/ffmpeg" 'ffmpeg=7.1.*=gpl*'
   SHMTENSOR_REFERENCE_FFMPEG=$wheel_cache/ffmpeg/bin/ffmpeg \
     pytest tests/{audio,image,video} tests/python/test_{containers,private_daemon}.py
+  pytest tests/gateway/test_{fetching,strangers}.py
   test_servers
 }

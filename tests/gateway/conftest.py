@@ -4,8 +4,14 @@ from support.nodes import two_nodes
 
 
 @pytest.fixture
-def nodes():
-    with two_nodes() as both:
+def transport():
+    """The default one, unless the test says otherwise."""
+    return None
+
+
+@pytest.fixture
+def nodes(transport):
+    with two_nodes(transport=transport) as both:
         yield both
 
 

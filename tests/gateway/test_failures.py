@@ -4,9 +4,7 @@ import concurrent.futures
 import contextlib
 import os
 import random
-import re
 import signal
-import subprocess
 import time
 
 import numpy as np
@@ -14,7 +12,7 @@ import pytest
 
 import shmtensor
 from support import needs
-from support.nodes import two_nodes
+from support.nodes import HAS_UCX, two_nodes, with_each_transport
 from support.paths import BUILD
 from support.processes import eventually, script, stopped
 
@@ -46,6 +44,7 @@ def is_unleased(node):
 
 
 @pytest.mark.parametrize("victim", ["sender", "receiver", "taker"])
+@with_each_transport
 def test_a_kill_in_mid_transfer_leaves_the_object_and_nothing_else(there, here, reader, victim):
     with in_mid_transfer(there, here) as taker:
         there.traffic_control("change dev wire root tbf rate 40mbit burst 64k latency 50ms")
@@ -60,6 +59,7 @@ def test_a_kill_in_mid_transfer_leaves_the_object_and_nothing_else(there, here, 
 
 
 @pytest.mark.unsanitized
+@with_each_transport
 def test_a_connection_that_breaks_within_a_write_costs_one_transfer(there, here, writer, reader):
     there.restart_gateway(**WITH_FAULTS)
     there.traffic_control("add dev wire root tbf rate 40mbit burst 64k latency 50ms")
@@ -71,13 +71,14 @@ def test_a_connection_that_breaks_within_a_write_costs_one_transfer(there, here,
 
 
 @pytest.mark.unsanitized
+@with_each_transport
 def test_connections_that_break_at_any_step_end_no_gateway(there, here, writer, reader):
     for node in there, here:
         node.restart_gateway(**WITH_FAULTS, FAULTS_ONE_IN="60")
     sizes, outcomes = [10, 5000, 200_000], []
     for size in sizes:
         writer.put(str(size), LARGE[:size])
-    for size in sizes * 500:
+    for size in sizes * 300:
         try:
             assert np.array_equal(reader.get(str(size), node=there.name).numpy(), LARGE[:size])
             outcomes.append("whole")
@@ -117,24 +118,18 @@ def test_silence_is_noticed_at_both_ends():
             taker.send_signal(signal.SIGCONT)
             return taker.stdout.readline()
 
-    def on_own_nodes(scene):
-        with two_nodes() as (there, here):
+    def on_own_nodes(scene, transport):
+        with two_nodes(transport=transport) as (there, here):
             said = scene(there, here)
             assert "k" in there.daemon.client()
             return said
 
     # Side by side, since each only waits.
-    with concurrent.futures.ThreadPoolExecutor() as threads:
-        for said in threads.map(on_own_nodes, [cut_link, stopped_sender, stopped_taker]):
+    scenes = [(cut_link, None), (stopped_sender, None), (stopped_taker, None)]
+    scenes += [(cut_link, "ucx"), (stopped_sender, "ucx")] if HAS_UCX else []
+    with concurrent.futures.ThreadPoolExecutor(len(scenes)) as threads:
+        for said in threads.map(lambda scene: on_own_nodes(*scene), scenes):
             assert said.startswith("Unavailable node ") and " 20 s" in said
-
-
-def test_tcp_does_not_probe_a_peer_before_the_gateway_gives_it_up(nodes, there, writer, reader):
-    writer.put("k", LARGE)
-    reader.take("k", node=there.name)
-    sockets = "".join(subprocess.check_output([*node.enter, "ss", "-Htno"], text=True) for node in nodes)
-    first_probes = re.findall(r"keepalive,([^,]+),", sockets)
-    assert first_probes and all(re.fullmatch(r"[3-5]\dsec|1min.*", due) for due in first_probes), sockets
 
 
 def test_a_link_that_breaks_at_the_last_step_says_so(there, here, writer, reader):

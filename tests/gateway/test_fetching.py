@@ -11,6 +11,7 @@ import pytest
 
 import shmtensor
 from support import needs
+from support.nodes import with_each_transport
 from support.paths import BIN
 from support.processes import context_switches, eventually, in_child
 
@@ -21,6 +22,7 @@ def noise(nbytes, seed=0):
     return np.frombuffer(np.random.default_rng(seed).bytes(nbytes), np.uint8)
 
 
+@with_each_transport
 @pytest.mark.parametrize("placement", ["pool", "named"])
 def test_a_copy_equals_what_was_put_and_goes_with_its_release(there, here, writer, reader, placement):
     sizes = [0, 1, 8 << 10, (24 << 10) - 256, 24 << 10, 508 << 10, (508 << 10) + 1, 33 << 20]
@@ -52,15 +54,7 @@ def test_a_copy_equals_what_was_put_and_goes_with_its_release(there, here, write
     ) == (1, 0, 0, 1)
 
 
-def test_ucx_warns_of_nothing(capfd, there, writer, reader):
-    there.restart_gateway()  # so that its output is this test's
-    writer.put("k", noise(1 << 20))
-    reader.take("k", node=there.name)
-    there.stop_gateway()
-    said = "".join(capfd.readouterr())
-    assert "serves" in said and "WARN" not in said
-
-
+@with_each_transport
 def test_metadata_alone_many_tensors_and_an_ended_stream(there, writer, reader):
     many = {f"t{index}": noise(index * 7, index) for index in range(1024)}
     writer.put("meta", meta={"text": "x" * 900_000})
@@ -149,6 +143,7 @@ def test_a_take_that_has_no_room_leaves_the_object(there, here, writer, reader):
     assert writer.list() == []
 
 
+@with_each_transport
 def test_the_last_bytes_leave_over_a_slow_link(there, writer, reader):
     there.traffic_control("add dev wire root tbf rate 40mbit burst 32k latency 20ms")
     for size in 300, 900, 1900:
@@ -204,6 +199,7 @@ def test_a_node_reads_itself_and_shm_get_reads_others(there, here, writer, tmp_p
 
 
 @pytest.mark.unsanitized
+@with_each_transport
 def test_an_idle_gateway_does_not_run(nodes, there, writer, reader):
     def both_sleep():
         time.sleep(0.2)
@@ -216,8 +212,9 @@ def test_an_idle_gateway_does_not_run(nodes, there, writer, reader):
     eventually(both_sleep, 10)  # while their link is still open
 
 
-def test_only_the_gateway_links_ucx():
+def test_only_the_gateway_links_a_network_library():
     programs = [*BIN.glob("shm*"), BIN.parent / "lib" / "libshmtensor.so"]
-    assert [path.name for path in programs if b"libuc" in subprocess.check_output(["ldd", path])] == [
+    linked = {path.name: subprocess.check_output(["readelf", "--dynamic", path]) for path in programs}
+    assert [name for name, text in linked.items() if b"[libuc" in text or b"[libssl" in text] == [
         "shm-gateway"
     ]

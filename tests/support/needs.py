@@ -16,4 +16,4 @@ heif = pytest.mark.skipif(
     not _WORKER.exists() or b"not AVIF" in subprocess.check_output([_WORKER, "--decoders"]),
     reason="this build has no libheif",
 )
-gateway = pytest.mark.skipif(not (BIN / "shm-gateway").exists(), reason="this build has no UCX")
+gateway = pytest.mark.skipif(not (BIN / "shm-gateway").exists(), reason="this build is of the client alone")

@@ -6,18 +6,24 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.daemon import RealDaemon
 from support.paths import BIN
 from support.processes import eventually, stopped
 
 HOSTS = "192.0.2.1", "192.0.2.2"
 SECRET = "0123456789abcdef" * 4
+HAS_UCX = (BIN / "shm-gateway").exists() and b"libucp" in (BIN / "shm-gateway").read_bytes()
+_UCX = pytest.param("ucx", marks=pytest.mark.skipif(not HAS_UCX, reason="this build has no UCX"))
+with_ucx = pytest.mark.parametrize("transport", [_UCX])
+with_each_transport = pytest.mark.parametrize("transport", [pytest.param(None, id="tls"), _UCX])
 
 
 class Node:
     """A namespace with a daemon and a gateway. Clients reach both by their sockets, from any namespace."""
 
-    def __init__(self, cleanup, host, other_host, capacity):
+    def __init__(self, cleanup, host, other_host, capacity, transport):
         # UCX finds its interfaces in /sys, which shows those of the namespace that has mounted it.
         setup = "mount -t sysfs none /sys && ip link set lo up && echo && exec cat"
         command = ["unshare", "--net", "--mount", "sh", "-c", setup]
@@ -28,6 +34,7 @@ class Node:
         assert holder.stdout.readline() == b"\n"
         self.pid, self.host, self.name = holder.pid, host, f"{host}:7421"
         self.other_host = other_host
+        self.transport = transport  # None leaves it to the gateway
         self.enter = ["nsenter", f"--target={holder.pid}", "--net", "--mount", f"--wd={Path.cwd()}"]
         self.daemon = RealDaemon("--log-level=warning", capacity=capacity)
         self.daemon.launcher = self.enter
@@ -43,6 +50,7 @@ class Node:
 
     def gateway_command(self, *args):
         sockets = ["--listen", self.name, "--socket", self.daemon.socket]
+        args += ("--transport", self.transport) if self.transport else ()
         return [*self.enter, BIN / "shm-gateway", *sockets, "--secret-file", self.secret_file, *args]
 
     def start_gateway(self, *args, **variables):
@@ -88,15 +96,19 @@ class Node:
         )
         return {name: int(value) for name, value in named}
 
+    def open_ports(self):
+        rows = subprocess.check_output([*self.enter, "ss", "-Hlntu"], text=True).splitlines()
+        return [row.split()[4] for row in rows]
+
     def holds_nothing(self):
         with self.daemon.client() as client:
             return client.stats()["reserved_bytes"] == 0
 
 
 @contextlib.contextmanager
-def two_nodes(capacity="128M"):
+def two_nodes(capacity="128M", transport=None):
     with contextlib.ExitStack() as cleanup:
-        nodes = [Node(cleanup, *HOSTS, capacity), Node(cleanup, *reversed(HOSTS), capacity)]
+        nodes = [Node(cleanup, *hosts, capacity, transport) for hosts in (HOSTS, HOSTS[::-1])]
         nodes[0].ip(f"link add wire type veth peer name wire netns {nodes[1].pid}")
         for node in nodes:
             node.ip(f"address add {node.host}/24 dev wire")

@@ -65,6 +65,30 @@ def test_it_installs_and_runs_the_demo(wheel, tmp_path):
 
 
 @pytest.mark.timeout(1500)
+def test_its_gateway_carries_an_object(wheel, tmp_path):
+    shutil.copy(wheel, tmp_path)
+    (tmp_path / "take.py").write_text("""if True:
+        import subprocess, numpy as np, shmtensor
+        with shmtensor.Daemon("16M") as daemon, shmtensor.Client(daemon) as client:
+            flags = ["--socket", daemon.socket, "--listen", "127.0.0.1:7421", "--secret-file", "/tmp/secret"]
+            gateway = subprocess.Popen(["shm-gateway", *flags], stderr=subprocess.PIPE, text=True)
+            print(gateway.stderr.readline())
+            client.put("k", np.arange(100_000))
+            print("the sum is", client.take("k", node="127.0.0.1:7421").numpy().sum())
+            gateway.terminate()
+    """)
+    commands = """
+        python3 -m venv --system-site-packages /tmp/venv && . /tmp/venv/bin/activate && cd /mnt
+        pip install --no-index --no-cache-dir -q *.whl
+        (umask 077 && python -c 'import secrets; print(secrets.token_hex())' >/tmp/secret)
+        python take.py
+        shm-gateway --listen 127.0.0.1:7422 --secret-file /tmp/secret --transport ucx || true
+    """
+    printed = run_in_bare_root([f"{tmp_path}:/mnt"], "bash", "-ec", commands)
+    assert "the sum is 4999950000" in printed and "built without UCX" in printed
+
+
+@pytest.mark.timeout(1500)
 @pytest.mark.parametrize("name, most_mib", [("shmtensor-kit", 40), ("shmtensor-kit-no-worker", 16)])
 def test_the_kit_runs_on_the_stand_in(name, most_mib):
     assert (ROOT / "dist" / f"{name}.tar.gz").stat().st_size < most_mib << 20
