@@ -1,5 +1,6 @@
 add_executable(shm-gateway
-  addresses.cpp doorway.cpp fetching.cpp link.cpp main.cpp metrics.cpp outgoing.cpp secret.cpp serving.cpp tls.cpp)
+  addresses.cpp doorway.cpp fetching.cpp link.cpp main.cpp metrics.cpp outgoing.cpp receipts.cpp secret.cpp
+  serving.cpp tls.cpp)
 target_link_libraries(shm-gateway PRIVATE
   shmt_client CLI11::CLI11 PkgConfig::Ssl PkgConfig::Systemd spdlog::spdlog Threads::Threads)
 if(Ucx_FOUND)

@@ -1,5 +1,6 @@
 #include "gateway/fetching.hpp"
 
+#include "libshm/base/scope_exit.hpp"
 #include "libshm/base/user_text.hpp"
 
 namespace shmt::gateway {
@@ -11,17 +12,27 @@ constexpr uint64_t kMaxClientConnections = 4096;
 // One request of a client.
 class Fetching {
  public:
-  Fetching(Gateway& gateway, OutgoingLinks& links, Conversation& client, Fetch request)
-      : gateway_(gateway), links_(links), client_(client), request_(std::move(request)) {}
+  Fetching(Gateway& gateway, OutgoingLinks& links, Receipts& receipts, Conversation& client, Fetch request)
+      : gateway_(gateway),
+        links_(links),
+        receipts_(receipts),
+        client_(client),
+        request_(std::move(request)) {}
 
   void run() {
-    const Slot slot(gateway_.figures.fetches, gateway_.max_transfers,
-                    "fetches at once (see --max-transfers)");
+    slot_.emplace(gateway_.figures.fetches, gateway_.max_transfers, "fetches at once (see --max-transfers)");
+    std::optional<Original> unsettled;
+    const ScopeExit confirm_later([&] {
+      if (unsettled) receipts_.confirm_later(*unsettled);
+    });
     try {
-      receive(ask());
-      if (request_.is_take) commit();
+      const Found found = ask();
+      if (request_.is_take) unsettled = found.original;
+      receive(found);
+      if (request_.is_take && (next_of_client() != Op::kCommit || commit())) settle(found.original);
+      unsettled.reset();
     } catch (const Refusal&) {
-      keep_link();
+      finish();
       throw;
     }
   }
@@ -40,24 +51,28 @@ class Fetching {
     const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
     if (layout.bytes <= kMaxInlineBytes) return finish_copy(found, found);
     client_.send(found);
-    receive_into(await_client<Receive>(), found.tensors, layout);
-    finish_copy(found, Whole{});
+    if (next_of_client() == Op::kSettle && request_.is_take) return;
+    if (receive_into(client_.take<Receive>(), found.tensors, layout)) return finish_copy(found, Whole{});
+    client_.send(Failure{SHMT_ABORTED, "another taker on this node came first"});
   }
 
   // The lease keeps the draft's memory from others while the carrier may write there, even if the client
-  // dies.
-  void receive_into(const Receive& draft, const std::vector<TensorSpec>& tensors,
+  // dies. False for a taker whose draft has been aborted.
+  bool receive_into(const Receive& draft, const std::vector<TensorSpec>& tensors,
                     const ObjectLayout& layout) {
     gateway_.daemon.session()->notice_deletion();
     const std::shared_ptr<Session> session = gateway_.daemon.session();
     const RegistryView& registry = session->registry();
-    const auto check_is_there = [&] {
-      if (draft.instance != registry.header().instance || registry.state(draft.id) != State::kDraft)
+    const auto is_there = [&] {
+      const State state =
+          draft.instance == registry.header().instance ? registry.state(draft.id) : State::kFree;
+      if (state != State::kDraft && !(state == State::kAborted && request_.is_take))
         fail(SHMT_UNAVAILABLE, "the memory for the copy was taken away");
+      return state == State::kDraft;
     };
-    check_is_there();  // only an id of this registry may be leased
+    if (!is_there()) return false;  // only an id of this registry may be leased
     const Lease lease(session, draft.id);
-    check_is_there();
+    if (!is_there()) return false;
     const Entry& entry = registry.entry(draft.id);
     if (entry.placement != Placement::kPool || entry.bytes != layout.bytes ||
         !registry.record(entry).key().starts_with(kFetchedPrefix))
@@ -69,37 +84,53 @@ class Fetching {
     link_->control().send(Receive{});
     link_->carrier().receive(buffers, attend_client_);
     link_->await<Whole>(attend_client_);
+    return true;
   }
 
   void finish_copy(const Found& found, const auto& news) {
     ++gateway_.figures.received_transfers;
     gateway_.figures.received_bytes += bytes_of(found.tensors);
-    if (!request_.is_take) keep_link();  // first, so that the client's next request finds it
+    if (!request_.is_take) finish();  // first, so that the client's next request finds the link
     client_.send(news);
   }
 
-  void commit() {
-    link_->control().send(await_client<Commit>());
+  // Whether the original is claimed for this node.
+  bool commit() {
+    link_->control().send(client_.take<Commit>());
     const auto verdict = link_->await<Verdict>(attend_client_);
-    keep_link();
+    if (!verdict.has_won) finish();
     client_.send(verdict);
+    return verdict.has_won;
   }
 
-  template <typename Message>
-  Message await_client() {
-    try {
-      return client_.await<Message>([&] { link_->attend(); });
-    } catch (const Refusal& refusal) {
-      throw Error(refusal);  // only the peer's leaves the link in order
-    }
+  void settle(const Original& original) {
+    next_of_client();
+    client_.take<Settle>();
+    link_->control().send(receipts_.confirmation_for(original));
+    const bool has_ended = link_->await<Confirmed>(attend_client_).has_ended;
+    finish();
+    client_.send(Settle{});
+    if (has_ended) receipts_.remove(original);
   }
 
-  void keep_link() { links_.keep(request_.node, std::move(link_)); }
+  Op next_of_client() {
+    const Op next = client_.await_any([&] { link_->attend(); });
+    // Not as a Refusal, since only the peer's leaves the link in order.
+    if (next == Op::kFailure) fail(SHMT_UNAVAILABLE, "the client has given up");
+    return next;
+  }
+
+  void finish() {
+    links_.keep(request_.node, std::move(link_));
+    slot_.reset();
+  }
 
   Gateway& gateway_;
   OutgoingLinks& links_;
+  Receipts& receipts_;
   Conversation& client_;
   Fetch request_;
+  std::optional<Slot> slot_;
   std::unique_ptr<Link> link_;
   Meanwhile attend_client_ = [this] {
     client_.read();
@@ -110,7 +141,7 @@ class Fetching {
 
 }  // namespace
 
-void serve_client(Gateway& gateway, OutgoingLinks& links, int socket) noexcept {
+void serve_client(Gateway& gateway, OutgoingLinks& links, Receipts& receipts, int socket) noexcept {
   ByteStream stream(socket);
   Conversation client(stream, "the client");
   std::string node;
@@ -124,7 +155,7 @@ void serve_client(Gateway& gateway, OutgoingLinks& links, int socket) noexcept {
       }
       const auto request = client.take<Fetch>();
       node = request.node;
-      Fetching(gateway, links, client, request).run();
+      Fetching(gateway, links, receipts, client, request).run();
     }
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const Error*>(&error);

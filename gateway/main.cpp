@@ -58,6 +58,8 @@ void on_own_thread(auto work) {
 // Until a signal comes.
 void accept_all(Gateway& gateway, int peers, int clients, int signals) {
   static OutgoingLinks links(gateway);
+  static Receipts receipts(gateway, links);
+  std::thread([] { receipts.keep_confirming(); }).detach();
   Doorway doorway(gateway, [&](std::unique_ptr<Link> link) {
     on_own_thread([&gateway, link = std::move(link)] { serve_peer(gateway, *link); });
   });
@@ -69,7 +71,8 @@ void accept_all(Gateway& gateway, int peers, int clients, int signals) {
     if (UniqueFd peer = watched[1].revents != 0 ? accept_from(peers) : UniqueFd())
       doorway.add(std::move(peer));
     if (UniqueFd client = watched[2].revents != 0 ? accept_from(clients) : UniqueFd())
-      on_own_thread([&gateway, client = std::move(client)] { serve_client(gateway, links, client.get()); });
+      on_own_thread(
+          [&gateway, client = std::move(client)] { serve_client(gateway, links, receipts, client.get()); });
     doorway.attend();
   }
 }

@@ -30,7 +30,8 @@ Object find_object(Gateway& gateway, const Fetch& request) {
   if (!request.key.starts_with(gateway.prefix))
     fail(SHMT_PERMISSION_DENIED, "its gateway serves only keys that start with {}", quote(gateway.prefix));
   Wait wait(std::min(request.wait_ns, kForever));
-  Object object(gateway.daemon.get(request.key, wait));
+  Object object(gateway.daemon.get(request.key, wait, Client::Accept::kSealed,
+                                   request.is_take ? claimant_of(request.taker) : 0));
   if (object.held().memory->on_device())
     fail(SHMT_UNSUPPORTED, "object {} is in device memory (put it in the pool for other nodes)",
          quote(request.key));
@@ -54,8 +55,11 @@ Buffers writable_tensors(const Object& object, std::vector<Mapping>& mappings) {
   return tensors;
 }
 
-void send_object(Gateway& gateway, Link& link, const Object& object) {
-  Found found{.meta = object.held().meta(), .nesting = object.held().nesting()};
+// False if the taker has no more use for it.
+bool send_object(Gateway& gateway, Link& link, const Object& object) {
+  Found found{.original = {object.held().session().registry().header().instance, object.held().id()},
+              .meta = object.held().meta(),
+              .nesting = object.held().nesting()};
   Buffers tensors;
   for (size_t i = 0; i < object.held().record.tensor_count(); ++i) {
     const shmt_tensor tensor = object.tensor(i);
@@ -71,7 +75,8 @@ void send_object(Gateway& gateway, Link& link, const Object& object) {
     link.control().send(found);
   } else {
     link.control().send(found);
-    link.await<Receive>(do_nothing);
+    if (link.await_any(do_nothing) == Op::kConfirm) return false;
+    link.control().take<Receive>();
     std::vector<Mapping> mappings;
     if (link.carrier().needs_writable_memory()) tensors = writable_tensors(object, mappings);
     link.carrier().send(tensors, do_nothing);
@@ -79,18 +84,38 @@ void send_object(Gateway& gateway, Link& link, const Object& object) {
   }
   ++gateway.figures.sent_transfers;
   gateway.figures.sent_bytes += bytes_of(found.tensors);
+  return true;
+}
+
+// False if the object has ended, or is another node's.
+bool ask_daemon(const std::shared_ptr<Session>& session, const ClaimRequest& request) {
+  const Lease ticket = Lease::new_ticket(session);
+  const ReceivedReply reply = session->ask(request, {.ticket = ticket.value()});
+  if (reply.header.code == SHMT_NOT_FOUND) return false;
+  reply.throw_if_failed();
+  return true;
 }
 
 void serve(Gateway& gateway, Link& link, const Fetch& request) {
   const std::optional<Object> object =
       answering(gateway, link, [&] { return find_object(gateway, request); });
-  if (!object) return;
-  send_object(gateway, link, *object);
-  if (!request.is_take) return;
-  link.await<Commit>(do_nothing);
-  // By the lease, and not by the key, which may have passed to a newer object.
-  if (const auto has_won = answering(gateway, link, [&] { return Client::end(object->held()); }))
-    link.control().send(Verdict{*has_won});
+  if (!object || !send_object(gateway, link, *object)) return;
+  if (!request.is_take || link.await_any(do_nothing) == Op::kConfirm) return;
+  link.control().take<Commit>();
+  // By the id, and not by the key, which may have passed to a newer object.
+  const Held& held = object->held();
+  const auto claim = [&] { return ask_daemon(held.lease.shared_session(), {held.id(), request.taker}); };
+  if (const auto has_won = answering(gateway, link, claim)) link.control().send(Verdict{*has_won});
+}
+
+void serve(Gateway& gateway, Link& link, const Confirm& request) {
+  const auto end = [&] {
+    const std::shared_ptr<Session> session = gateway.daemon.session();
+    if (session->registry().header().instance != request.original.instance) return false;
+    ask_daemon(session, {request.original.id, request.taker, true});
+    return true;
+  };
+  if (const auto has_ended = answering(gateway, link, end)) link.control().send(Confirmed{*has_ended});
 }
 
 }  // namespace
@@ -102,7 +127,13 @@ void serve_peer(Gateway& gateway, Link& link) noexcept {
     slot.emplace(gateway.figures.peers, gateway.max_transfers,
                  "links from other nodes (see --max-transfers)");
     link.open(gateway.make_ucx, do_nothing);
-    while (link.control().await_request(kIdleLinkMs)) serve(gateway, link, link.control().take<Fetch>());
+    for (Conversation& control = link.control(); control.await_request(kIdleLinkMs);) {
+      if (control.peek() == Op::kConfirm) {
+        serve(gateway, link, control.take<Confirm>());
+      } else {
+        serve(gateway, link, control.take<Fetch>());
+      }
+    }
   } catch (const std::exception& error) {
     ++gateway.figures.failed_transfers;
     warn(text("a transfer to {} failed: {}", peer, error.what()));

@@ -11,7 +11,7 @@ add_library(shmt_client STATIC
   placement/bulk_copy.cpp placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp
   process/fork.cpp process/wait.cpp process/writer_lock.cpp
   queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp queue/turn.cpp
-  remote/conversation.cpp remote/fetch.cpp
+  remote/conversation.cpp remote/fetch.cpp remote/receipt.cpp
   session/channel.cpp session/held_grants.cpp session/lease_table.cpp session/pool_view.cpp session/session.cpp
   session/verdict.cpp
   watch/watcher.cpp watch/watches.cpp)

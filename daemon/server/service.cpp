@@ -69,6 +69,9 @@ void Service::dispatch(const Request& request) {
     case Op::kEnd:
       store_.end(decode<EndRequest>(request.body).id, sender);
       break;
+    case Op::kClaim:
+      store_.claim(decode<ClaimRequest>(request.body), sender);
+      break;
     case Op::kTouch:
       store_.touch(decode<TouchRequest>(request.body), sender);
       break;

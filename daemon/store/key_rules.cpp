@@ -15,6 +15,8 @@ bool key_fits_rule(std::string_view key, KeyRule rule, const Sender& writer) {
       return key.starts_with('@') && writer.is_daemon;
     case KeyRule::kPrivate:
       return key.starts_with(kFetchedPrefix);
+    case KeyRule::kReceipt:
+      return key.starts_with(kReceiptPrefix);
   }
   fail(SHMT_INVALID_ARGUMENT, "{} is not a rule for a key", static_cast<int>(rule));
 }

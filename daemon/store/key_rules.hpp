@@ -18,9 +18,9 @@ class KeyRules {
     return check(key, rule, writer, &Registry::published_id);
   }
   // The same ahead of time, and against other drafts too, so that two writers learn of each other at the
-  // start.
+  // start. Takers of one remote object all go on, so that one that is stopped holds up no other.
   void check_claim(std::string_view key, KeyRule rule, const Sender& writer) {
-    check(key, rule, writer, &Registry::live_id);
+    check(key, rule, writer, rule == KeyRule::kReceipt ? &Registry::published_id : &Registry::live_id);
   }
 
  private:

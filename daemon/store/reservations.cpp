@@ -99,7 +99,11 @@ uint64_t Reservations::make_draft(const NewObject& object, Place place, const Se
 std::optional<uint64_t> Reservations::earlier_copy(std::string_view key, const Sender& writer) const {
   if (!writer.repeated) return std::nullopt;
   const auto is_writers = [&](uint64_t id) { return writer.wrote(registry_.entry(id)); };
-  auto found = registry_.find_id(key, [&](uint64_t id, State) { return is_writers(id); });
+  std::optional<uint64_t> found;
+  registry_.probe_with_claimed(registry_.hash(key), [&](uint64_t id, State) {
+    if (is_writers(id)) found = id;
+    return found.has_value();
+  });
   if (!found) {
     const auto ended = std::ranges::find_if(ledger_.ended(), is_writers);
     found = ended == ledger_.ended().end() ? std::nullopt : std::optional(*ended);
@@ -162,6 +166,7 @@ void Reservations::publish(uint64_t id, KeyRule rule, const Sender& writer) {
   }
   if (replaced) lifetime_.seal_if_ended(*replaced);
   state_for_writer(id, writer);  // again, after what a sweep may have done
+  if (rule == KeyRule::kReceipt) return deliver(id, writer);
   writer.begin_commit(tables_, entry);
   if (rule == KeyRule::kPrivate) return lifetime_.retire_quietly(id);
   // A waiting take may have had the stream that has just been sealed.

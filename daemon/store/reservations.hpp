@@ -59,6 +59,7 @@ class Reservations {
   uint64_t add_entry(const NewObject& object, std::span<const std::byte> record, const Allocation& memory,
                      const Sender& writer);
   State state_for_writer(uint64_t id, const Sender& writer) const;
+  void deliver(uint64_t id, const Sender& taker);
 
   Registry& registry_;
   Placements& placements_;

@@ -15,6 +15,8 @@ Sender Sender::daemon_for(uid_t owner) {
 void Sender::check_may_change(const RegistryView& registry, uint64_t id) const {
   const Entry& entry = registry.entry(id);
   if (uid == entry.owner_uid || uid == 0 || uid == geteuid()) return;
+  // Any member may run the gateway, which removes the receipts of all.
+  if (registry.record(entry).key().starts_with(kReceiptPrefix)) return;
   fail(SHMT_PERMISSION_DENIED,
        "object {} belongs to user {}; only that user, the daemon's or root may change it",
        quote(registry.record(entry).key()), entry.owner_uid);

@@ -48,6 +48,7 @@ void Store::end(uint64_t id, const Sender& sender) {
     if (state != State::kFree && registry_.entry(id).ender_ticket == sender.ticket) return;
     fail(SHMT_NOT_FOUND, "the object has ended already");
   }
+  if (registry_.entry(id).claimant() != 0) fail(SHMT_NOT_FOUND, "another node has taken the object");
   sender.check_may_change(registry_, id);
   sender.begin_commit(tables_, registry_.entry(id));
   lifetime_.retire(id, sender.ticket);
@@ -86,7 +87,8 @@ void Store::fail_key(const FailRequest& request, const Sender& sender) {
 
 void Store::touch(const TouchRequest& request, const Sender& sender) {
   lifetime_.seal_if_ended(request.id);
-  if (registry_.state(request.id) != State::kSealed) fail(SHMT_NOT_FOUND, "the object has ended already");
+  if (registry_.state(request.id) != State::kSealed || registry_.entry(request.id).claimant() != 0)
+    fail(SHMT_NOT_FOUND, "the object has ended already");
   sender.check_may_change(registry_, request.id);
   sender.check_still_wants(tables_);
   lifetime_.expire_in(request.id, request.ttl_ns);

@@ -29,6 +29,7 @@ class Store {
   void hand_over(uint64_t id, const Sender& taker);
   // What an earlier copy of the request was handed.
   std::optional<uint64_t> handed_to(const Sender& taker) const;
+  void claim(const ClaimRequest& request, const Sender& sender);
   // As Lifetime::listen.
   void listen(std::function<void(uint64_t id)> listener) { lifetime_.listen(std::move(listener)); }
   // Aborts the key's drafts, and leaves the reason for those who wait for it.

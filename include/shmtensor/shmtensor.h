@@ -166,7 +166,8 @@ shmt_status shmt_get(shmt_client* client, const char* key, double timeout, shmt_
  * It needs the right to remove. */
 shmt_status shmt_take(shmt_client* client, const char* key, double timeout, shmt_object** object);
 /* The same for an object of another node, "HOST:PORT", through shm-gateway. They give a copy in this node's
- * pool, which goes with its release. A take that fails with SHMT_UNAVAILABLE may have ended the object. */
+ * pool, which goes with its release. After a failed take the object is still there, or is kept for takes
+ * from this node: repeat the call. */
 shmt_status shmt_get_from(shmt_client* client, const char* node, const char* key, double timeout,
                           shmt_object** object);
 shmt_status shmt_take_from(shmt_client* client, const char* node, const char* key, double timeout,

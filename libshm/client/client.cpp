@@ -24,10 +24,18 @@ std::shared_ptr<const Held> try_lease(const std::shared_ptr<Session>& session, u
 }
 
 std::shared_ptr<const Held> lease_published(const std::shared_ptr<Session>& session, std::string_view key,
-                                            uint64_t hash, Client::Accept accept) {
+                                            uint64_t hash, Client::Accept accept, uint64_t claimant) {
   std::shared_ptr<const Held> held;
-  session->registry().probe(hash, [&](uint64_t id, State state) {
-    if (is_published(state)) held = try_lease(session, id, key);
+  const RegistryView& registry = session->registry();
+  // A claimed object is older than the one that has its key now.
+  const auto lease_claimed = [&](uint64_t id, State) {
+    if (registry.entry(id).claimant() == claimant) held = try_lease(session, id, key);
+    return held != nullptr;
+  };
+  if (claimant != 0 && registry.probe_with_claimed(hash, lease_claimed)) return held;
+  registry.probe_with_claimed(hash, [&](uint64_t id, State state) {
+    const uint64_t whose = registry.entry(id).claimant();
+    if (is_published(state) && (whose == 0 || whose == claimant)) held = try_lease(session, id, key);
     if (held && state == State::kOpen && accept == Client::Accept::kSealed && !held->stream_has_ended())
       held = nullptr;
     return held != nullptr;
@@ -135,7 +143,7 @@ std::shared_ptr<Session> Client::session() {
   return result;
 }
 
-std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept) {
+std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept, uint64_t claimant) {
   while (true) {
     const auto attached = session();
     const RegistryView& registry = attached->registry();
@@ -145,7 +153,7 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
     uint64_t aborts_seen = waits ? registry.header().abort_count.load() : 0;
     do {
       const uint32_t wakes = wake_word.load();
-      if (auto held = lease_published(attached, key, hash, accept)) return held;
+      if (auto held = lease_published(attached, key, hash, accept, claimant)) return held;
       if (wake_word.load() != wakes) continue;  // an overwrite meanwhile can hide both the old and the new
 
       check_key(key);
@@ -177,12 +185,8 @@ std::shared_ptr<const Held> Client::take(std::string_view key, Wait& wait) {
   while (true) {
     auto held = get(key, wait);
     held->memory->open();  // so that a taker who cannot read the object leaves it
-    if (end(*held)) return held;
+    if (end_object(held->lease.shared_session(), held->id()) == Ending::kByThisCall) return held;
   }
-}
-
-bool Client::end(const Held& held) {
-  return end_object(held.lease.shared_session(), held.id()) == Ending::kByThisCall;
 }
 
 std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int fd, Wait& wait) {
@@ -240,9 +244,10 @@ std::vector<std::string> Client::list(std::string_view prefix) {
   std::vector<std::string> keys;
   for (uint32_t slot = 0; slot < attached->registry().entries_used(); ++slot) {
     const auto entry = attached->registry().snapshot(slot);
-    if (!entry || !is_published(entry->state)) continue;
+    if (!entry || !is_published(entry->state) || entry->is_claimed) continue;
     const std::string_view key = entry->record().key();
-    if (key.starts_with(prefix) && !key.starts_with(kFailurePrefix)) keys.emplace_back(key);
+    if (key.starts_with(prefix) && !key.starts_with(kFailurePrefix) && !key.starts_with(kReceiptPrefix))
+      keys.emplace_back(key);
   }
   std::ranges::sort(keys);
   // A key that was removed and put again meanwhile can be met twice.

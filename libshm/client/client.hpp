@@ -24,11 +24,11 @@ class Client {
   std::shared_ptr<Session> session();
 
   enum class Accept { kSealed, kSealedOrOpen, kQueue };
-  std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed);
+  // With a `claimant`, also what is claimed for that node.
+  std::shared_ptr<const Held> get(std::string_view key, Wait& wait, Accept accept = Accept::kSealed,
+                                  uint64_t claimant = 0);
   std::shared_ptr<const Held> take(std::string_view key, Wait& wait);
 
-  // The second half of a take: whether it was this call that ended the object.
-  static bool end(const Held& held);
   std::shared_ptr<const Held> fetch(gateway::Fetch request, const Wait& wait) {
     return fetcher_.fetch(session(), std::move(request), wait);
   }

@@ -85,6 +85,13 @@ inline std::string failure_key(std::string_view key) { return std::string(kFailu
 
 // An entry under this prefix is a copy of another node's object, which only its writer has.
 inline constexpr std::string_view kFetchedPrefix = "@remote/";
+// Under this one it is for a take, and leaves a receipt: see libshm/remote/receipt.hpp.
+inline constexpr std::string_view kReceiptPrefix = "@remote/taken/";
+
+// A sealed object that another node is taking is claimed. Only that node's takes find it, and its key is
+// free. A node is known by its instance and this bit, which no id has.
+inline constexpr uint64_t kClaimBit = uint64_t{1} << 63;
+constexpr uint64_t claimant_of(uint64_t instance) { return instance | kClaimBit; }
 
 // A ticket's low bits are the number of its slot in the lease table.
 inline constexpr int kTicketSlotBits = 16;
@@ -131,8 +138,12 @@ struct Entry {
   std::atomic<uint64_t> ttl_ns;        // counted from the seal; 0 is none; or see kWriterBit
   std::atomic<uint64_t> expires_ns;
   std::atomic<uint64_t> kept_bytes;  // if not 0, an ended stream has given back all but these
-  std::atomic<uint64_t> replaces;    // the id that it overwrites, which recovery ends if need be
+  std::atomic<uint64_t> replaces;    // the id that it overwrites, which recovery ends; later its claimant
 
+  uint64_t claimant() const {
+    const uint64_t value = replaces;
+    return (value & kClaimBit) != 0 ? value : 0;
+  }
   bool follows_writer() const { return (ttl_ns & kWriterBit) != 0; }
   uint64_t occupied_bytes() const {
     const uint64_t kept = kept_bytes;

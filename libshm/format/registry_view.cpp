@@ -101,7 +101,8 @@ std::optional<Snapshot> RegistryView::snapshot(uint32_t slot) const {
                   entry.writer_ticket,
                   entry.created_ns,
                   entry.expires_ns.load(),
-                  {bytes.begin(), bytes.end()}};
+                  {bytes.begin(), bytes.end()},
+                  tag.state() == State::kSealed && entry.claimant() != 0};
     std::atomic_thread_fence(std::memory_order_acquire);
     if (entry.tag.load() == tag && entry.record.load() == locator) return copy;
   }

@@ -39,6 +39,7 @@ struct Snapshot {
   uint32_t owner_uid;
   uint64_t offset, bytes, occupied_bytes, rows, writer_ticket, created_ns, expires_ns;
   std::vector<std::byte> record_bytes;
+  bool is_claimed;
 
   RecordView record() const { return {record_bytes, bytes}; }
 };
@@ -59,10 +60,15 @@ class RegistryView {
   uint64_t hash(std::string_view key) const { return hash_text(key, hash_seed_); }
   static uint32_t index_cell(uint64_t hash, uint32_t slot) { return hash >> 56 << kSlotBits | (slot + 1); }
 
-  // Calls visit(id, state) for each live entry with this hash, until it returns true. Without a lease the
-  // entry may be reused at any moment, and its key must still be compared.
+  // Calls visit(id, state) for each live entry with this hash that is not claimed, until it returns true.
+  // Without a lease the entry may be reused at any moment, and its key must still be compared.
   template <typename Visit>
   bool probe(uint64_t hash, Visit visit) const {
+    return probe_with_claimed(
+        hash, [&](uint64_t id, State state) { return entry(id).claimant() == 0 && visit(id, state); });
+  }
+  template <typename Visit>
+  bool probe_with_claimed(uint64_t hash, Visit visit) const {
     for (uint32_t step = 0; step < index.size(); ++step) {
       const IndexGroup& group = index.wrapped(hash + step);
       for (const auto& stored : group.cells) {

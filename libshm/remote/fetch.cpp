@@ -9,6 +9,7 @@
 #include "libshm/client/draft.hpp"
 #include "libshm/format/meta.hpp"
 #include "libshm/remote/conversation.hpp"
+#include "libshm/remote/receipt.hpp"
 
 namespace shmt {
 namespace {
@@ -33,13 +34,64 @@ class Transfer {
            const gateway::Fetch& request, const Wait& wait)
       : session_(session), gateway_(gateway), request_(request), wait_(wait) {}
 
+  // Nothing if it has lost.
   std::shared_ptr<const Held> run() {
     gateway_.send(request_);
-    std::shared_ptr<const Held> copy = store_attentively(await<gateway::Found>());
-    return !request_.is_take || commit() ? copy : nullptr;
+    auto found = await<gateway::Found>();
+    if (request_.is_take) return take(std::move(found));
+    std::shared_ptr<const Held> copy = store_attentively(std::move(found));
+    if (draft_) draft_->seal();
+    return copy;
   }
 
+  // After a success: whether the connection is ready for another request.
+  bool is_in_order() const { return is_in_order_; }
+
  private:
+  // The steps are in receipt.hpp.
+  std::shared_ptr<const Held> take(gateway::Found found) {
+    std::shared_ptr<const Held> copy;
+    try {
+      copy = store_attentively(std::move(found));
+      if (!claim_and_deliver()) return nullptr;
+    } catch (const Error& error) {
+      if (error.status() != SHMT_ALREADY_EXISTS && error.status() != SHMT_ABORTED) throw;
+      // Another taker on this node has left its receipt, or has had this one's draft aborted.
+      gateway_.send(gateway::Settle{});
+      await<gateway::Settle>();
+      return nullptr;
+    }
+    is_in_order_ = settle_briefly();
+    return copy;
+  }
+
+  bool claim_and_deliver() {
+    try {
+      gateway_.send(gateway::Commit{});
+      if (!await<gateway::Verdict>().has_won) return false;
+      draft_.value().seal();
+      return true;
+    } catch (const Error& error) {
+      if (error.status() != SHMT_UNAVAILABLE) throw;
+      fail(SHMT_UNAVAILABLE, "{}, at the last step of a take (repeat it: {} may be kept for this node)",
+           error.what(), quote(request_.key));
+    }
+  }
+
+  // Nothing may fail a take that has delivered. If this does not get through, the gateway finds the receipt.
+  bool settle_briefly() noexcept {
+    try {
+      gateway_.send(gateway::Settle{});
+      look_for_answer();
+      gateway_.await<gateway::Settle>([deadline = now_ns() + CallTimeout::kAnswerTime] {
+        if (now_ns() > deadline) fail(SHMT_TIMEOUT, "no answer");
+      });
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
   void look_for_answer() {
     comes_soon([&] {
       gateway_.read();
@@ -71,15 +123,17 @@ class Transfer {
 
   std::shared_ptr<const Held> store(gateway::Found found) {
     const ObjectLayout layout = lay_out(found.tensors, Kind::kTensors);
+    if (layout.bytes <= kMaxInlineBytes && found.content.size() != layout.bytes)
+      fail(SHMT_UNAVAILABLE, "the bytes that came do not match their object");
     auto record = encode_record(request_.key, found.tensors, layout, checked_meta(found.meta),
                                 checked_nesting(found.nesting));
-    NewObject copy{.key = text("{}{:016x}", kFetchedPrefix, random_u64()),
-                   .rule = KeyRule::kPrivate,
-                   .contents = {std::move(found.tensors)}};
+    NewObject copy = name_copy(found.original);
+    copy.contents.tensors = std::move(found.tensors);
     std::optional<Lease> ticket;
-    Lease lease = found.content.empty() ? receive({std::move(copy), {}, wait_.left_ns()}, layout)
-                                        : put({std::move(copy), wait_.left_ns(), std::move(found.content)},
-                                              ticket.emplace(Lease::new_ticket(session_)));
+    Lease lease = request_.is_take || layout.bytes > kMaxInlineBytes
+                      ? fill_draft({std::move(copy), {}, wait_.left_ns()}, layout, found.content)
+                      : put({std::move(copy), wait_.left_ns(), std::move(found.content)},
+                            ticket.emplace(Lease::new_ticket(session_)));
     const Entry& entry = session_->registry().entry(lease.value());
     auto memory = std::make_unique<FetchedObject>(*session_, entry, std::move(record));
     const RecordView view(memory->record, entry.bytes);
@@ -88,40 +142,38 @@ class Transfer {
     return held;
   }
 
+  NewObject name_copy(const gateway::Original& original) const {
+    if (!request_.is_take)
+      return {.key = text("{}{:016x}", kFetchedPrefix, random_u64()), .rule = KeyRule::kPrivate};
+    return {.key = receipt_key(original),
+            .rule = KeyRule::kReceipt,
+            .contents = {.nesting = gateway::Receipt{request_.node, original}.to_note()}};
+  }
+
   // The object has ended by the time of the reply, and the ticket keeps it.
   Lease put(const InlinePutRequest& request, const Lease& ticket) {
     Wait wait(kForever);
     return {session_, session_->call(request, {.ticket = ticket.value(), .wait = &wait}).id};
   }
 
-  Lease receive(ReserveRequest request, const ObjectLayout& layout) {
-    Draft draft(session_, std::move(request));
-    Lease lease(session_, draft.id());
-    if (layout.bytes > 0) {
-      gateway_.send(gateway::Receive{session_->registry().header().instance, draft.id()});
+  Lease fill_draft(ReserveRequest request, const ObjectLayout& layout, std::string& content) {
+    const uint64_t id = draft_.emplace(session_, std::move(request)).id();
+    Lease lease(session_, id);
+    if (layout.bytes > kMaxInlineBytes) {
+      gateway_.send(gateway::Receive{session_->registry().header().instance, id});
       await<gateway::Whole>(layout.bytes);
+    } else if (layout.bytes > 0) {
+      write_to_pool(*session_, session_->registry().entry(id).offset, {content.data(), layout.bytes});
     }
-    draft.seal();
     return lease;
-  }
-
-  // Nothing interrupts it: a take that has won returns.
-  bool commit() {
-    gateway_.send(gateway::Commit{});
-    try {
-      look_for_answer();
-      return gateway_.await<gateway::Verdict>().has_won;
-    } catch (const Error& error) {
-      if (error.status() != SHMT_UNAVAILABLE) throw;
-      fail(SHMT_UNAVAILABLE, "{}, at the last step of a take: {} may have been ended", error.what(),
-           quote(request_.key));
-    }
   }
 
   const std::shared_ptr<Session>& session_;
   gateway::Conversation& gateway_;
   const gateway::Fetch& request_;
   const Wait& wait_;
+  std::optional<Draft> draft_;
+  bool is_in_order_ = true;
 };
 
 }  // namespace
@@ -160,13 +212,15 @@ std::shared_ptr<const Held> Fetcher::fetch(const std::shared_ptr<Session>& sessi
   check_key(request.key);
   if (request.node.size() > kMaxNodeBytes)
     fail(SHMT_INVALID_ARGUMENT, "the node's name has over {} bytes", kMaxNodeBytes);
+  request.taker = session->registry().header().instance;
   try {
     ProcessFd connection = connect();
     gateway::ByteStream stream(connection.get());
     gateway::Conversation gateway(stream, kLocalGateway, patience_ns_);
     while (true) {
-      if (auto held = Transfer(session, gateway, request, wait).run()) {
-        keep(std::move(connection));
+      Transfer transfer(session, gateway, request, wait);
+      if (auto held = transfer.run()) {
+        if (transfer.is_in_order()) keep(std::move(connection));
         return held;
       }
       request.wait_ns = wait.left_ns();

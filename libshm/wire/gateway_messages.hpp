@@ -21,6 +21,9 @@ enum class Op : uint16_t {
   kHello = 10,
   kBytes = 11,
   kEndpoint = 12,
+  kSettle = 13,
+  kConfirm = 14,
+  kConfirmed = 15,
 };
 
 template <Op kCode>
@@ -50,20 +53,34 @@ struct Fetch {
   std::string key;
   uint64_t wait_ns = 0;
   bool is_take = false;
+  uint64_t taker = 0;  // the instance of the client's daemon
 
-  static void fields(auto& self, auto& codec) { codec(self.node, self.key, self.wait_ns, self.is_take); }
+  static void fields(auto& self, auto& codec) {
+    codec(self.node, self.key, self.wait_ns, self.is_take, self.taker);
+  }
+};
+
+// An object of the other node.
+struct Original {
+  uint64_t instance = 0;
+  uint64_t id = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.instance, self.id); }
 };
 
 // An object of up to kMaxInlineBytes is in `content`, laid out as in the pool.
 struct Found {
   static constexpr Op kOp = Op::kFound;
 
+  Original original;
   std::vector<TensorSpec> tensors;
   std::string meta;
   std::string nesting;
   std::string content;
 
-  static void fields(auto& self, auto& codec) { codec(self.tensors, self.meta, self.nesting, self.content); }
+  static void fields(auto& self, auto& codec) {
+    codec(self.original, self.tensors, self.meta, self.nesting, self.content);
+  }
 };
 
 // There is room for a larger one: the client's draft.
@@ -80,7 +97,7 @@ struct Receive {
 using Bytes = Signal<Op::kBytes>;
 // Every byte was sent under the lease; or has arrived.
 using Whole = Signal<Op::kWhole>;
-// The taker has its copy, so the original may be ended.
+// The taker has its copy, so the original may be claimed for its node.
 using Commit = Signal<Op::kCommit>;
 
 struct Verdict {
@@ -89,6 +106,29 @@ struct Verdict {
   bool has_won = false;
 
   static void fields(auto& self, auto& codec) { codec(self.has_won); }
+};
+
+// The taker has delivered its copy, or has found that another on its node came first. As the answer: the
+// other node has heard of it.
+using Settle = Signal<Op::kSettle>;
+
+// The taker's node has a receipt for the original, which may be ended. With no original, it only ends a
+// transfer.
+struct Confirm {
+  static constexpr Op kOp = Op::kConfirm;
+
+  Original original;
+  uint64_t taker = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.original, self.taker); }
+};
+
+struct Confirmed {
+  static constexpr Op kOp = Op::kConfirmed;
+
+  bool has_ended = false;  // if not, the original is of another instance
+
+  static void fields(auto& self, auto& codec) { codec(self.has_ended); }
 };
 
 struct Metrics {

@@ -23,6 +23,7 @@ enum class Op : uint16_t {
   kInlinePut = 11,
   kGrantPut = 12,
   kEndStream = 13,
+  kClaim = 14,
 };
 
 struct Reply {
@@ -48,6 +49,7 @@ enum class KeyRule : uint8_t {
   kMayReplace,  // what is published under the key, unless that is a queue
   kDaemons,     // the same for the keys that start with @, which only the daemon writes
   kPrivate,     // nobody finds the object, and it lasts while its writer holds it: a copy from another node
+  kReceipt,     // the same for a take. Of the drafts of a key one is published, and it leaves a receipt.
 };
 
 // What an object and a queue's message have in common.
@@ -149,6 +151,17 @@ struct TakeRequest {
   uint64_t aborts_seen = 0;  // the registry's count when the sender began to wait
 
   static void fields(auto& self, auto& codec) { codec(self.key, self.wait_ns, self.aborts_seen); }
+};
+
+// Hides a sealed object from all but one node's takes; or ends it, once that node has delivered it. NotFound
+// if it has ended, or is not that node's.
+struct ClaimRequest {
+  static constexpr Op kOp = Op::kClaim;
+  uint64_t id = 0;
+  uint64_t node = 0;  // its instance
+  bool is_delivered = false;
+
+  static void fields(auto& self, auto& codec) { codec(self.id, self.node, self.is_delivered); }
 };
 
 struct FailRequest {

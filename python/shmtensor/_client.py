@@ -100,7 +100,7 @@ class Client:
     def take(self, key: str, timeout: float | None = None, *, node: str | None = None) -> Object:
         """A get that also ends the object. Of all who try, one succeeds; a take that fails leaves it.
 
-        Only a link to a `node` that breaks at the last step can end the object and still raise Unavailable.
+        After a failed take from a `node`, the object is still there, or is kept for takes from this node.
         """
         if node is not None:
             return Object(self._native.fetch(node, key, timeout, True))

@@ -68,6 +68,7 @@ std::string body_for(Op operation, std::string_view changes) {
       {Op::kCompute, encode_frame({}, ComputeRequest{"audio", R"({"preset":"whisper","end":2})"})},
       {Op::kTake, encode_frame({}, TakeRequest{"key"})},
       {Op::kFail, encode_frame({}, FailRequest{"key", "why"})},
+      {Op::kClaim, encode_frame({}, ClaimRequest{})},
       {Op::kTouch, encode_frame({}, TouchRequest{})},
       {Op::kSweep, encode_frame({}, SweepRequest{})},
       {Op::kDevicePool, encode_frame({}, DevicePoolRequest{})}};

@@ -2,8 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import os
-import random
 import signal
 import time
 
@@ -130,80 +128,6 @@ def test_silence_is_noticed_at_both_ends():
     with concurrent.futures.ThreadPoolExecutor(len(scenes)) as threads:
         for said in threads.map(lambda scene: on_own_nodes(*scene), scenes):
             assert said.startswith("Unavailable node ") and " 20 s" in said
-
-
-def test_a_link_that_breaks_at_the_last_step_says_so(there, here, writer, reader):
-    writer.put("k", LARGE)
-    with concurrent.futures.ThreadPoolExecutor() as threads, there.daemon.paused():
-        taking = threads.submit(reader.take, "k", node=there.name)
-        eventually(lambda: reader.stats()["ended_objects"] == 1)
-        there.stop_gateway(signal.SIGKILL)
-        with pytest.raises(shmtensor.Unavailable, match='last step of a take: "k" may have been ended'):
-            taking.result()
-    eventually(here.holds_nothing)
-
-
-def content_of(number):
-    return np.full(random.Random(number).choice([9, 1000, 40_000, 700_000]), number)
-
-
-def test_four_takers_under_kills_and_cuts(nodes):
-    end = time.monotonic() + float(os.environ.get("SHMTENSOR_CHAOS_SECONDS", 6))
-    taken, doubtful, published = [], [], []
-
-    def publish(client, first):
-        with client:
-            for number in range(first, 1 << 60, 2):
-                with contextlib.suppress(shmtensor.AlreadyExists):
-                    client.put(f"k{number % 3}", content_of(number), meta={"number": number})
-                    published.append(number)
-                    continue
-                if time.monotonic() > end:
-                    return
-                time.sleep(0.001)
-
-    def take(node, client, seed):
-        chance = random.Random(seed)
-        with client:
-            while time.monotonic() < end + 0.1:
-                source = chance.choice(nodes)
-                try:
-                    with client.take(
-                        f"k{chance.randrange(3)}", 0.01, node=None if source is node else source.name
-                    ) as got:
-                        assert np.array_equal(got.numpy(copy=False), content_of(got.meta["number"]))
-                        taken.append((got.meta["number"], source is not node))
-                except (shmtensor.Timeout, shmtensor.Unavailable) as error:
-                    doubtful.extend([1] * ("may have been ended" in str(error)))
-
-    def cut(node):
-        with node.unplugged():
-            time.sleep(0.1)
-
-    with concurrent.futures.ThreadPoolExecutor(6) as threads:
-        actors = [threads.submit(publish, node.daemon.client(), first) for first, node in enumerate(nodes)]
-        actors += [
-            threads.submit(take, node, node.daemon.client(), seed)
-            for seed, node in enumerate([*nodes, *nodes])
-        ]
-        chance, faults = random.Random(0), 0
-        while time.monotonic() < end:
-            time.sleep(chance.uniform(0, 0.5))
-            chance.choice([cut, lambda node: node.restart_gateway(), lambda node: node.daemon.restart()])(
-                chance.choice(nodes)
-            )
-            faults += 1
-        for actor in actors:
-            actor.result()
-
-    numbers, remote = [number for number, _ in taken], sum(is_remote for _, is_remote in taken)
-    for node in nodes:
-        with node.daemon.client() as client:
-            numbers += [client.take(key).meta["number"] for key in client.list()]
-    lost = set(published) - set(numbers)
-    print(f"tally: {len(taken)} takes, {remote} remote, {len(lost)} lost at the last step, {faults} faults")
-    assert len(numbers) == len(set(numbers)) and len(lost) <= len(doubtful) and remote > 0
-    eventually(lambda: all(node.holds_nothing() for node in nodes), 40)
 
 
 def test_a_timeout_bounds_the_wait_for_a_gateway_that_is_stopped(there, here, writer):

@@ -84,6 +84,9 @@ class Node:
         finally:
             self.ip("neighbour flush dev wire nud permanent")
 
+    def reset_links(self):
+        subprocess.run([*self.enter, "ss", "--kill", "--tcp", "dst", self.other_host], capture_output=True)
+
     def traffic_control(self, words):
         subprocess.run([*self.enter, "tc", "qdisc", *words.split()], check=True)
 

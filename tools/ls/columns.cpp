@@ -95,8 +95,9 @@ std::string show_holder(const Json& holder) {
 const std::vector<Column> kColumns{
     {"key", "KEY", Column::kText, "the key", [](const Row& row) -> Json { return row.entry.record().key(); },
      show_plain},
-    {"state", "STATE", Column::kText, "draft, open, sealed, ended or aborted",
+    {"state", "STATE", Column::kText, "draft, open, sealed, claimed, ended or aborted",
      [](const Row& row) -> Json {
+       if (row.entry.is_claimed) return "claimed";
        return named(row.entry.state, std::array{"free", "draft", "open", "sealed", "ended", "aborted"});
      },
      show_plain},

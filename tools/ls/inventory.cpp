@@ -78,7 +78,9 @@ std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& nam
     auto entry = registry.snapshot(slot);
     if (!entry || !entry->record().key().starts_with(selection.prefix)) continue;
     const bool sealed = entry->state == State::kSealed;
-    if (!sealed && entry->state != State::kOpen && !selection.unsealed_too) continue;
+    const bool is_listed = is_published(entry->state) && !entry->is_claimed &&
+                           !entry->record().key().starts_with(kReceiptPrefix);
+    if (!is_listed && !selection.unsealed_too) continue;
 
     Row row{{}, tensors_of(*entry, names), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
     if (sealed && entry->expires_ns != 0)

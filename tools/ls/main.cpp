@@ -126,7 +126,7 @@ int main(int argc, char** argv) {
   Tool tool("shm-ls", "Lists a shmtensor daemon's objects, also while it is stopped or dead.", help_footer());
   tool.option("prefix", "", listing.selection.prefix, "Only keys that start with this");
   tool.flag("-a,--all", listing.selection.unsealed_too,
-            "Also drafts, and ended objects that are still\nleased");
+            "Also drafts, claims and receipts, and ended\nobjects that are still leased");
   tool.option("--sort", "COLUMN", listing.sort, "Default: key. Numbers come largest first");
   tool.option("-o,--output", "COLUMNS", listing.output, "Separated by commas");
   tool.flag("--json", listing.json, "One line of JSON");
