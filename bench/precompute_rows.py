@@ -10,10 +10,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pipelines
+import soundfile
 import torch
 from clips import clip
-from measure import BUILD, in_turns, on_cores, seconds_of
+from measure import BUILD, in_turns, on_cores, seconds_of, settle
 from report import Bound, Comparison, Rows, Samples
 
 CORES = 2
@@ -88,14 +90,22 @@ def linked(folder: Path, sources: list[Path], count: int) -> list[Path]:
 
 
 def resume(folder: Path, records: int) -> tuple[float, float]:
-    """Plans a run whose files all exist."""
-    (folder / "cache").mkdir(parents=True)
+    """A run whose files are all up to date, and have been checked before."""
+    folder.mkdir()
+    clip, cache = folder / "clip.wav", folder / "cache"
+    soundfile.write(clip, np.zeros(1600, np.int16), 16000)
+    run(*write_list(folder, [clip]), "--cache-dir", cache)
+    (result,) = cache.glob("*.pt")
     paths = [folder / f"{i}.wav" for i in range(records)]
     for i, path in enumerate(paths):
         if i % 50_000 == 0:  # within a file system's limit of links
-            (done := folder / f"done-{i}").write_text("done")
-        os.link(done, folder / "cache" / f"{path.stem}-{hashlib.sha1(bytes(path)).hexdigest()[:16]}.pt")
-    return run(*write_list(folder, paths), "--skip-existing", "--cache-dir", folder / "cache")
+            source, done = (shutil.copy(file, folder / f"{file.suffix}-{i}") for file in (clip, result))
+        os.link(source, path)
+        os.link(done, cache / f"{path.stem}-{hashlib.sha1(bytes(path)).hexdigest()[:16]}.pt")
+    arguments = [*write_list(folder, paths), "--skip-existing", "--cache-dir", cache]
+    settle()
+    run(*arguments)
+    return run(*arguments)
 
 
 def precompute(scratch: Path) -> Rows:

@@ -2,8 +2,8 @@
 add_library(shmt_digest STATIC atomic_file.cpp digest.cpp)
 target_link_libraries(shmt_digest PUBLIC shmt_base PRIVATE PkgConfig::Crypto)
 
-add_library(shmt_torch_file STATIC torch_file.cpp zip.cpp)
-target_link_libraries(shmt_torch_file PUBLIC shmt_format PRIVATE PkgConfig::Zlib)
+add_library(shmt_torch_file STATIC pickle_reader.cpp torch_file.cpp zip.cpp zip_reader.cpp)
+target_link_libraries(shmt_torch_file PUBLIC shmt_format PRIVATE PkgConfig::Deflate)
 
 add_library(shmt_safetensors STATIC safetensors.cpp)
 target_link_libraries(shmt_safetensors PUBLIC shmt_format)

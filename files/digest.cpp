@@ -3,8 +3,11 @@
 #include <openssl/evp.h>
 
 #include <array>
+#include <span>
 
 #include "libshm/base/error.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/units.hpp"
 
 namespace shmt {
 namespace {
@@ -22,6 +25,13 @@ const EVP_MD* fetched(Digest::Algorithm algorithm) {
   return all.at(static_cast<size_t>(algorithm));
 }
 
+std::string hex_of(std::span<const unsigned char> bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const unsigned char byte : bytes) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return hex;
+}
+
 }  // namespace
 
 Digest::Digest(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
@@ -37,13 +47,31 @@ Digest& Digest::add(std::string_view bytes) {
 }
 
 std::string Digest::finish() {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), digest.data(), &size);
-  std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += {kDigits[digest[i] >> 4], kDigits[digest[i] & 15]};
-  return hex;
+  return hex_of({digest.data(), size});
+}
+
+// GMAC with a key and a nonce of zeros, which is the fastest sum of that width in OpenSSL.
+std::string file_checksum(int fd) {
+  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> context(EVP_CIPHER_CTX_new(),
+                                                                           EVP_CIPHER_CTX_free);
+  const auto check = [](int result) {
+    if (result != 1) fail(SHMT_UNSUPPORTED, "this system's OpenSSL does not offer AES-128-GCM");
+  };
+  std::array<unsigned char, 16> sum{};
+  check(EVP_EncryptInit_ex(context.get(), EVP_aes_128_gcm(), nullptr, sum.data(), sum.data()));
+  std::array<unsigned char, 64 * kKiB> block;
+  int unused = 0;
+  // Up to the size at the start, or a file that keeps growing would never be done.
+  for (uint64_t offset = 0, size = file_size(fd); offset < size; offset += block.size()) {
+    const auto count = static_cast<int>(read_at(fd, std::as_writable_bytes(std::span(block)), offset));
+    check(EVP_EncryptUpdate(context.get(), nullptr, &unused, block.data(), count));
+  }
+  check(EVP_EncryptFinal_ex(context.get(), block.data(), &unused));
+  check(EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_GCM_GET_TAG, sum.size(), sum.data()));
+  return hex_of(sum);
 }
 
 }  // namespace shmt

@@ -30,4 +30,8 @@ inline std::string sha256(std::string_view bytes) {
   return Digest(Digest::Algorithm::kSha256).add(bytes).finish();
 }
 
+// 128 bits that tell whether a file has changed, at several times the speed of SHA-256. Equal ones can be
+// made on purpose, so it must never be used to look a file up among others.
+std::string file_checksum(int fd);
+
 }  // namespace shmt

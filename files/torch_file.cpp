@@ -70,21 +70,11 @@ class Pickle {
   std::string bytes_ = "\x80\x02";
 };
 
-const char* storage_class(shmt_dtype dtype) {
-  switch (dtype) {
-    case SHMT_UINT8:
-      return "ByteStorage";
-    case SHMT_INT64:
-      return "LongStorage";
-    case SHMT_FLOAT16:
-      return "HalfStorage";
-    case SHMT_BFLOAT16:
-      return "BFloat16Storage";
-    case SHMT_FLOAT32:
-      return "FloatStorage";
-    default:
-      fail(SHMT_UNSUPPORTED, "cannot save a {} tensor for torch", dtype_name(dtype));
-  }
+std::string_view storage_class(shmt_dtype dtype) {
+  const auto storage = std::ranges::find(kStorageClasses, dtype, &StorageClass::dtype);
+  if (storage == kStorageClasses.end())
+    fail(SHMT_UNSUPPORTED, "cannot save a {} tensor for torch", dtype_name(dtype));
+  return storage->name;
 }
 
 void add_tensor(Pickle& pickle, const TensorSpec& spec, const std::string& storage_key) {
@@ -103,7 +93,7 @@ void add_tensor(Pickle& pickle, const TensorSpec& spec, const std::string& stora
 
 }  // namespace
 
-void write_dict(int fd, std::span<const Item> items, uint64_t zip64_from) {
+void write_dict(int fd, std::span<const Item> items, std::string_view comment, uint64_t zip64_from) {
   std::vector<ZipMember> members{{"archive/data.pkl", {}}};
   Pickle pickle;
   pickle.op(Pickle::kEmptyDict).op(Pickle::kMark);
@@ -122,7 +112,7 @@ void write_dict(int fd, std::span<const Item> items, uint64_t zip64_from) {
   members.front().data = pickle.op(Pickle::kSetItems).op(Pickle::kStop).bytes();
   // There is no .format_version: given one, torch may work out offsets as its own writer would lay them.
   members.push_back({"archive/version", "3\n"});
-  write_zip(fd, members, zip64_from);
+  write_zip(fd, members, comment, zip64_from);
 }
 
 }  // namespace shmt::torchfile

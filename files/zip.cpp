@@ -1,7 +1,7 @@
 #include "files/zip.hpp"
 
+#include <libdeflate.h>
 #include <sys/uio.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <climits>
@@ -68,7 +68,8 @@ void add_to_directory(const Entry& entry, Record& directory) {
   if (entry.zip64) directory.u16(1).u16(24).u64(entry.size()).u64(entry.size()).u64(entry.offset);
 }
 
-void end_directory(Record& directory, uint64_t entries, uint64_t offset, bool zip64) {
+void end_directory(Record& directory, uint64_t entries, uint64_t offset, bool zip64,
+                   std::string_view comment) {
   const uint64_t size = directory.bytes.size();
   if (zip64) {
     directory.u32(0x06064b50).u64(44).u16(kZip64Version).u16(kZip64Version).u32(0).u32(0);
@@ -82,7 +83,8 @@ void end_directory(Record& directory, uint64_t entries, uint64_t offset, bool zi
       .u16(entries)
       .u32(size)
       .u32(zip64 ? kSeeZip64 : offset)
-      .u16(0);
+      .u16(comment.size());
+  directory.bytes += comment;
 }
 
 void write_all(int fd, std::span<iovec> pieces) {
@@ -102,7 +104,9 @@ void write_all(int fd, std::span<iovec> pieces) {
 
 }  // namespace
 
-void write_zip(int fd, std::span<const ZipMember> members, uint64_t zip64_from) {
+void write_zip(int fd, std::span<const ZipMember> members, std::string_view comment, uint64_t zip64_from) {
+  if (comment.size() > kMaxZipComment)
+    fail(SHMT_UNSUPPORTED, "a ZIP file has no room for a comment of {} bytes", comment.size());
   std::vector<std::string> headers;
   headers.reserve(members.size());  // `pieces` points into them
   std::vector<iovec> pieces;
@@ -110,8 +114,7 @@ void write_zip(int fd, std::span<const ZipMember> members, uint64_t zip64_from) 
   uint64_t offset = 0;
   for (const ZipMember& member : members) {
     const size_t size = member.data.size();
-    const auto crc =
-        static_cast<uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(member.data.data()), size));
+    const uint32_t crc = libdeflate_crc32(0, member.data.data(), size);
     const Entry entry{member, offset, crc, std::max<uint64_t>(offset, size) >= zip64_from};
     std::string& header = headers.emplace_back(local_header(entry));
     pieces.push_back({header.data(), header.size()});
@@ -119,7 +122,7 @@ void write_zip(int fd, std::span<const ZipMember> members, uint64_t zip64_from) 
     add_to_directory(entry, directory);
     offset += header.size() + size;
   }
-  end_directory(directory, members.size(), offset, offset >= zip64_from);
+  end_directory(directory, members.size(), offset, offset >= zip64_from, comment);
   pieces.push_back({directory.bytes.data(), directory.bytes.size()});
   write_all(fd, pieces);
 }

@@ -1,13 +1,20 @@
 #include "workers/cache_file.hpp"
 
+#include <libdeflate.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "features/compute.hpp"
+#include "files/digest.hpp"
 #include "files/torch_file.hpp"
+#include "libshm/base/json.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/meta.hpp"
 
 namespace shmt {
@@ -23,9 +30,59 @@ struct Arena {
 };
 thread_local Arena arena;
 
-void save_safetensors(int fd, std::vector<FileTensor> tensors, const std::string& meta) {
+// No std::exception, so that no decoder takes it for a fault of the file.
+struct StoppedEarly {};
+
+// Takes one computation's tensors in private memory.
+class ArenaOutput : public Output {
+ public:
+  explicit ArenaOutput(const FileJob& job) : job_(job) {}
+  ArenaOutput(const ArenaOutput&) = delete;
+  ArenaOutput& operator=(const ArenaOutput&) = delete;
+  ~ArenaOutput() override {
+    if (arena.size > kMaxKeptBytes) arena = {};
+  }
+
+  std::vector<std::byte*> allocate(const std::vector<TensorSpec>& tensors) override {
+    if (std::ranges::is_permutation(tensors, job_.stop_at)) throw StoppedEarly{};
+    uint64_t total = 0;
+    for (const TensorSpec& spec : tensors) total += round_up(spec.nbytes(), kAlignment);
+    if (total > arena.size) {
+      arena = {};
+      arena.memory.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, total)));
+      if (!arena.memory) throw std::bad_alloc();
+      arena.size = total;
+    }
+    tensors_.clear();
+    std::vector<std::byte*> buffers;
+    std::byte* next = arena.memory.get();
+    for (const TensorSpec& spec : tensors) {
+      buffers.push_back(next);
+      tensors_.push_back({spec, {reinterpret_cast<const char*>(next), spec.nbytes()}});
+      next += round_up(spec.nbytes(), kAlignment);
+    }
+    return buffers;
+  }
+  int cores() const override { return static_cast<int>(job_.cores); }
+
+  const std::vector<FileTensor>& tensors() const { return tensors_; }
+
+ private:
+  const FileJob& job_;
+  std::vector<FileTensor> tensors_;
+};
+
+// The format has no checksum, so the record gets one.
+void save_safetensors(int fd, std::vector<FileTensor> tensors, nlohmann::json meta, nlohmann::json record) {
   order_for_alignment(tensors);
-  const std::string header = safetensors_header(tensors, meta);
+  if (!record.is_null()) {
+    uint32_t crc = 0;
+    for (const FileTensor& tensor : tensors)
+      crc = libdeflate_crc32(crc, tensor.bytes.data(), tensor.bytes.size());
+    record["crc32"] = crc;
+    meta[kRecordName] = std::move(record);
+  }
+  const std::string header = safetensors_header(tensors, meta.dump());
   write_at(fd, header, 0);
   uint64_t offset = header.size();
   for (const FileTensor& tensor : tensors) {
@@ -34,42 +91,47 @@ void save_safetensors(int fd, std::vector<FileTensor> tensors, const std::string
   }
 }
 
-}  // namespace
-
-CacheFile::~CacheFile() {
-  if (arena.size > kMaxKeptBytes) arena = {};
-}
-
-std::vector<std::byte*> CacheFile::allocate(const std::vector<TensorSpec>& tensors) {
-  uint64_t total = 0;
-  for (const TensorSpec& spec : tensors) total += round_up(spec.nbytes(), kAlignment);
-  if (total > arena.size) {
-    arena = {};
-    arena.memory.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, total)));
-    if (!arena.memory) throw std::bad_alloc();
-    arena.size = total;
-  }
-  tensors_.clear();
-  std::vector<std::byte*> buffers;
-  std::byte* next = arena.memory.get();
-  for (const TensorSpec& spec : tensors) {
-    buffers.push_back(next);
-    tensors_.push_back({spec, {reinterpret_cast<const char*>(next), spec.nbytes()}});
-    next += round_up(spec.nbytes(), kAlignment);
-  }
-  return buffers;
-}
-
-void CacheFile::save(int fd, const FeatureKind& kind, const std::string& source_path,
-                     const std::string& meta) const {
-  if (kind.is_saved_as_safetensors) return save_safetensors(fd, tensors_, meta);
+// The tensors, with the path before them and a number after them if the kind has those.
+std::vector<torchfile::Item> dict_items(const FeatureKind& kind, const std::string& source_path,
+                                        const std::vector<FileTensor>& tensors, const nlohmann::json& meta) {
   std::vector<torchfile::Item> items;
   if (kind.saved_path != nullptr) items.push_back({kind.saved_path, source_path});
-  for (const FileTensor& tensor : tensors_) items.push_back({tensor.spec.name, tensor});
-  if (kind.saved_number != nullptr) {
-    items.push_back({kind.saved_number, parse_meta(meta).at(kind.saved_number).get<double>()});
+  for (const FileTensor& tensor : tensors) items.push_back({tensor.spec.name, tensor});
+  if (kind.saved_number != nullptr)
+    items.push_back({kind.saved_number, meta.at(kind.saved_number).get<double>()});
+  return items;
+}
+
+}  // namespace
+
+std::string write_cache_file(const FileJob& job, int source, int destination) {
+  const Recipe recipe = parse_recipe(job.kind, job.recipe);
+  check_file_size(job.kind, file_size(source));
+  nlohmann::json record = job.record.empty() ? nlohmann::json() : parse_json(job.record, {});
+  ArenaOutput output(job);
+  MediaFile file{source};
+  std::string meta_text;
+  try {
+    read_unchanged(source, {}, [&](bool) {
+      // First, so that after a write that goes unnoticed here, the record differs from the file.
+      if (!record.is_null()) record["source"] = file_checksum(source);
+      meta_text = compute(file, recipe, output);
+    });
+  } catch (const StoppedEarly&) {
+    return "";
   }
-  torchfile::write_dict(fd, items);
+
+  const nlohmann::json meta = parse_meta(meta_text);
+  for (const char* name : {"warnings", "truncated"}) {
+    if (!record.is_null() && meta.contains(name)) record[name] = meta[name];
+  }
+  if (recipe.kind->is_saved_as_safetensors) {
+    save_safetensors(destination, output.tensors(), meta, record);
+  } else {
+    torchfile::write_dict(destination, dict_items(*recipe.kind, job.source_path, output.tensors(), meta),
+                          record.is_null() ? "" : record.dump());
+  }
+  return meta_text;
 }
 
 }  // namespace shmt

@@ -1,31 +1,17 @@
+// The file that trainers load: a dict for torch.load, or safetensors. It carries a record of what it was made
+// from, where their readers do not look. docs/precompute.md lists the record's fields.
 #pragma once
 
 #include <string>
 
-#include "features/output.hpp"
-#include "features/recipe/recipe.hpp"
-#include "files/tensor_file.hpp"
+#include "workers/job.hpp"
 
 namespace shmt {
 
-// Takes one computation's tensors in private memory, and saves them as the file that trainers load.
-class CacheFile : public Output {
- public:
-  explicit CacheFile(int cores) : cores_(cores) {}
-  CacheFile(const CacheFile&) = delete;
-  CacheFile& operator=(const CacheFile&) = delete;
-  ~CacheFile() override;
+// In safetensors the record is this item of the metadata. In a torch file it is the archive's comment.
+inline constexpr const char* kRecordName = "shm_precompute";
 
-  std::vector<std::byte*> allocate(const std::vector<TensorSpec>& tensors) override;
-  int cores() const override { return cores_; }
-
-  // A dict of the tensors, with the path before them and a number after them if the kind has those. Or
-  // safetensors.
-  void save(int fd, const FeatureKind& kind, const std::string& source_path, const std::string& meta) const;
-
- private:
-  int cores_;
-  std::vector<FileTensor> tensors_;
-};
+// Returns the computation's metadata.
+std::string write_cache_file(const FileJob& job, int source, int destination);
 
 }  // namespace shmt

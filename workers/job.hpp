@@ -46,8 +46,13 @@ struct FileJob {
   std::string recipe;
   uint32_t cores = 1;
   std::string source_path;  // only to be stored in that file
+  std::string record;       // what the caller knows of the file's record, as JSON; empty for no record
+  // If the result is about to have these tensors, the job ends early, and has neither a file nor metadata.
+  std::vector<TensorSpec> stop_at;
 
-  static void fields(auto& self, auto& codec) { codec(self.kind, self.recipe, self.cores, self.source_path); }
+  static void fields(auto& self, auto& codec) {
+    codec(self.kind, self.recipe, self.cores, self.source_path, self.record, self.stop_at);
+  }
 };
 
 // Has no descriptors, and only the decoders in its result.

@@ -78,13 +78,7 @@ class Worker {
   }
 
   static JobResult run(const FileJob& job, int source, int destination) {
-    const Recipe recipe = parse_recipe(job.kind, job.recipe);
-    CacheFile output(static_cast<int>(job.cores));
-    MediaFile file{source};
-    JobResult result;
-    read_unchanged(source, {}, [&](bool) { result.meta = compute(file, recipe, output); });
-    output.save(destination, *recipe.kind, job.source_path, result.meta);
-    return result;
+    return {.meta = write_cache_file(job, source, destination)};
   }
 
   JobResult run(const ObjectJob& job, int source, int buffer) {

@@ -285,7 +285,7 @@ def test_the_tools(daemon, client, tmp_path):
         {"image": "a.JPG"},
         {"images": ["b.png", "a.JPG"]},
         {"text": ["c.webp"]},
-        {"image": [{"path": "c.webp"}]},
+        {"image": [{"url": "c.webp"}]},
     ]
     (tmp_path / "set.json").write_text(json.dumps(records))
     printed = precompute(

@@ -103,6 +103,26 @@ def test_a_video_file_holds_the_frames_and_their_rate(tmp_path, mmap):
     torch.testing.assert_close(loaded["frame_tensor"], torch.from_numpy(tensors["frame_tensor"]))
 
 
+def test_a_scripts_files_are_kept_if_they_have_the_recipes_type_and_shape(tmp_path):
+    (clip,) = make_clips(tmp_path, 1)
+    resume, file = [*audio_args(tmp_path), "--skip-existing"], tmp_path / "cache" / cache_name(clip)
+    precompute(*resume)
+    ours = load(file)
+    theirs = ours | {
+        "input_features": ours["input_features"] + 0.001,
+        "feature_length": 13,
+        "tags": ["a", None],
+    }
+    torch.save(theirs, file)
+    assert "0 written, 1 skipped" in precompute(*resume)
+
+    torch.save(theirs | {"spatial_audio": ours["spatial_audio"].double()}, file)
+    printed = precompute(*resume, status=1)
+    assert "spatial_audio float64[4, 2000]" in printed and "spatial_audio float16[4, 2000]" in printed
+    torch.save(np.zeros(3), file)
+    assert "holds no tensors" in precompute(*resume, status=1)
+
+
 def test_two_ranks_under_torchrun_equal_one_process(tmp_path):
     if subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode != 0:
         pytest.skip("no private network for torchrun: that takes user namespaces and the ip command")

@@ -51,9 +51,9 @@ def link_clips(root, count, seconds):
     write_split(root, clips)
 
 
-def make_video(path):
+def make_video(path, pattern="testsrc2"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=96x64:r=10:d=3", "-pix_fmt", "yuv420p", "-f", "mp4", path)
+    ffmpeg("-f", "lavfi", "-i", f"{pattern}=s=96x64:r=10:d=3", "-pix_fmt", "yuv420p", "-f", "mp4", path)
     return path
 
 
@@ -65,12 +65,16 @@ def entries(cache, name="manifest.json"):
     return json.loads((cache / name).read_text())["entries"]
 
 
-def failures(folder):
-    """The reasons by path, from the reports of all shards."""
+def reported(folder, kind):
+    """The errors or the warnings by path, from the reports of all shards."""
     lines = [
         line for report in folder.glob("precompute-report.*") for line in report.read_text().splitlines()
     ]
-    return {line["path"]: line["error"] for line in map(json.loads, lines) if "error" in line}
+    return {line["path"]: line[kind] for line in map(json.loads, lines) if kind in line}
+
+
+def failures(folder):
+    return reported(folder, "error")
 
 
 def results(cache):

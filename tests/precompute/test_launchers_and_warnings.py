@@ -1,34 +1,52 @@
 import json
 
 import numpy as np
+import pytest
 
-from precompute.datasets import audio_args, entries, make_clips, make_video, precompute, write_split
-
-
-def test_a_resumed_run_repeats_the_warnings_of_the_files_that_it_skips(tmp_path):
-    damaged, _ = make_clips(tmp_path, 2)
-    whole = damaged.read_bytes()
-    damaged.write_bytes(whole[:-4000])
-    report = tmp_path / "cache/precompute-report.shard000of001.jsonl"
-    precompute(*audio_args(tmp_path))
-    first = report.read_text()
-    assert "2 skipped, 0 failed, 1 warnings" in precompute(*audio_args(tmp_path), "--skip-existing")
-    assert report.read_text() == first and json.loads(first.splitlines()[1])["path"] == str(damaged)
-
-    damaged.write_bytes(whole)
-    precompute(*audio_args(tmp_path))
-    assert " 0 warnings" in precompute(*audio_args(tmp_path), "--skip-existing")
+from audio.sounds import RATE, noise, write_wav
+from precompute.datasets import (
+    audio_args,
+    cache_name,
+    entries,
+    make_clips,
+    make_video,
+    precompute,
+    reported,
+    write_split,
+)
 
 
 def test_warnings_outlast_another_dataset_and_a_wrong_flag(tmp_path):
-    damaged, other = make_clips(tmp_path, 2)
-    damaged.write_bytes(damaged.read_bytes()[:-4000])
-    for clip in (damaged, other, damaged):
+    brief, other = make_clips(tmp_path, 2)
+    write_wav(brief, noise(100, 4))
+    for clip in (brief, other, brief):
         write_split(tmp_path, [clip])
         summary = precompute(*audio_args(tmp_path), "--skip-existing")
     assert "1 skipped, 0 failed, 1 warnings" in summary
     precompute(*audio_args(tmp_path), "--model-id", "foo", status=1)
     assert (tmp_path / "cache/precompute-report.shard000of001.jsonl").exists()
+
+
+def test_every_clip_that_is_cut_is_listed(tmp_path):
+    clips = [
+        write_wav(tmp_path / f"{length}.wav", noise(length))
+        for length in (20 * RATE, 20 * RATE + 1, 25 * RATE)
+    ]
+    write_split(tmp_path, clips)
+    cache, args = tmp_path / "cache", [*audio_args(tmp_path), "--no-spatial-cache"]
+
+    def cut_by(*flags):
+        printed = precompute(*args, *flags)
+        cut = sorted(path for path, warning in reported(cache, "warning").items() if "was cut" in warning)
+        assert (f"{len(cut)} clips were cut" in printed) == bool(cut)
+        return cut, json.loads((cache / "manifest.json").read_text())["metadata"]["max_audio_seconds"]
+
+    assert cut_by() == cut_by("--skip-existing") == ([str(clips[1]), str(clips[2])], 20)
+    assert cut_by("--max-audio-seconds", 22.5, "--overwrite") == ([str(clips[2])], 22.5)
+    assert (cache / cache_name(clips[2])).stat().st_size == pytest.approx(128 * 2250 * 2, abs=2000)
+    assert cut_by("--max-audio-seconds", 25, "--overwrite") == ([], 25)
+    for wrong in (0, "nan", "inf"):
+        precompute(*args, "--max-audio-seconds", wrong, status=2)
 
 
 def test_a_report_folder_that_cannot_be_written_stops_the_run_before_it_works(tmp_path):

@@ -17,5 +17,5 @@ int main(int, char** argv) {
                          Item{"bytes", FileTensor{{"", SHMT_UINT8, {2, 3, 40}}, {data, 240}}},
                          Item{"scalar", FileTensor{{"", SHMT_INT64, {}}, {data, 8}}},
                          Item{"empty", FileTensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, {data, 0}}}};
-  shmt::torchfile::write_dict(STDOUT_FILENO, items, std::stoull(argv[1]));
+  shmt::torchfile::write_dict(STDOUT_FILENO, items, "a comment", std::stoull(argv[1]));
 }

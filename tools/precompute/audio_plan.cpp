@@ -46,14 +46,14 @@ std::string_view stem(std::string_view path) {
 
 }  // namespace
 
-Plan plan_splits(const Settings& settings, const std::string& recipe) {
+Plan plan_splits(const Settings& settings, const RunRecipe& recipe) {
   const AudioSettings& audio = settings.audio;
   Plan plan{.kind = settings.kind, .recipe = recipe};
-  plan.skip_existing = audio.skip_existing || (!settings.disk.path.empty() && !settings.overwrite);
   if (!audio.no_spatial_cache) plan.required_channels = 4;
   plan.destination = [folder = absolute_path(audio.cache_dir)](const std::string& source) {
     return text("{}/{}-{:.16}.pt", folder, stem(source), sha1(source));
   };
+  plan.present_result = plan.destination;
 
   for (const std::string& split : audio.splits) {
     read_split(find_split(audio.qa_root, split), audio.max_samples_per_split, plan);

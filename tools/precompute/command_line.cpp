@@ -97,7 +97,6 @@ void add_audio_options(CLI::App& app, AudioSettings& audio) {
   app.add_option("--model-id", audio.model_id,
                  "A model's name, or a folder with its preprocessor_config.json")
       ->capture_default_str();
-  app.add_flag("--skip-existing", audio.skip_existing, "Keep the files that are there already");
   app.add_flag("--no-spatial-cache", audio.no_spatial_cache,
                "Leave out spatial_audio, which needs four channels");
   app.add_option("--batch-size,--spatial-qwen-repo", CLI::callback_t(), "Accepted, and of no effect")
@@ -112,6 +111,10 @@ CLI::Option* add_preset_option(CLI::App& app, Settings& settings, const char* fl
       flag,
       [&settings, name](const T& value) { settings.preset_options[name] = nlohmann::json(value).dump(); },
       help);
+}
+
+std::string refuse_infinite(const std::string& value) {
+  return std::isfinite(std::atof(value.c_str())) ? "" : "it must be a finite number";
 }
 
 // A value that is no JSON is text.
@@ -141,8 +144,27 @@ CLI::Option* add_source_options(CLI::App& app, Settings& settings, const char* d
       ->type_name("NAME=VALUE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->each([&settings](const std::string& assignment) { set_option(settings, assignment); });
-  app.add_flag("--overwrite", settings.overwrite, "Compute again the results that exist");
+  app.add_flag("--overwrite", settings.overwrite, "Compute the results again, also those of another recipe");
+  app.add_flag("--skip-existing", settings.skip_existing,
+               "Keep the results that are up to date: with --cache-dir, or to resume an --overwrite");
+  add_preset_option<std::string>(app, settings, "--damaged", "damaged",
+                                 "Whether to use what can be read of a damaged file (default: refuse)")
+      ->check(CLI::IsMember({"refuse", "use"}));
   return root;
+}
+
+void add_sound_options(CLI::App& app, Settings& settings) {
+  const auto set_limit = [&settings](double seconds) {
+    settings.audio.max_seconds = seconds;
+    if (!settings.preset.empty()) settings.preset_options["max_seconds"] = text("{}", seconds);
+  };
+  app.add_option_function<double>("--max-audio-seconds", set_limit,
+                                  "Where to cut each clip (default: 20; with --preset, nowhere)")
+      ->check(CLI::Range(0.001, 1e9).description("SECONDS"))
+      ->check(refuse_infinite);
+  add_preset_option<bool>(
+      app, settings, "--align", "align",
+      "true also cuts sound before a video's first frame; false fills no late start or gap");
 }
 
 void add_folder_options(CLI::App& app, Settings& settings, const char* default_preset) {
@@ -156,9 +178,7 @@ void add_video_options(CLI::App& app, Settings& video) {
   add_preset_option<int64_t>(app, video, "--max-frames", "max_frames",
                              "The most frames to take from one video (default: 120)");
   add_preset_option<double>(app, video, "--target-fps", "fps", "Frames to take from each second (default: 1)")
-      ->check([](const std::string& value) {
-        return std::isfinite(std::atof(value.c_str())) ? "" : "it must be a finite number";
-      });
+      ->check(refuse_infinite);
   add_preset_option<int64_t>(app, video, "--image-factor", "image_factor",
                              "Sides are multiples of this (default: 28)");
   add_preset_option<int64_t>(app, video, "--min-pixels", "min_pixels",
@@ -177,20 +197,19 @@ void add_image_options(CLI::App& app, Settings& image) {
   add_preset_option<std::string>(app, image, "--dtype", "dtype", "Of the tensors (default: float32)")
       ->check(CLI::IsMember({"float16", "float32", "bfloat16"}));
   add_preset_option<std::string>(app, image, "--background", "background",
-                                 "What shows through; by default alpha is dropped")
-      ->check(CLI::IsMember({"white"}));
+                                 "What shows through (default: white); none drops alpha")
+      ->check(CLI::IsMember({"white", "none"}));
 }
 
 // The .pt files have one recipe, and come from splits. Only results for a daemon may have a preset or a
 // folder.
-void check_audio_choice(const Settings& settings) {
+void check_audio_choice(const Settings& settings, bool has_options) {
   const AudioSettings& audio = settings.audio;
   const bool has_preset = !settings.preset.empty();
-  if (settings.writes_cache_files() && (has_preset || !settings.root.empty() || settings.overwrite))
-    throw CLI::ValidationError("--preset, --overwrite and a folder of audio files need --disk or --publish");
+  if (settings.writes_cache_files() && (has_preset || !settings.root.empty()))
+    throw CLI::ValidationError("--preset and a folder of audio files need --disk or --publish");
   if (audio.qa_root.empty() && settings.root.empty()) throw CLI::RequiredError("--qa-root");
-  if (!has_preset && (!settings.root.empty() || !settings.preset_options.empty()))
-    throw CLI::RequiredError("--preset");
+  if (!has_preset && (!settings.root.empty() || has_options)) throw CLI::RequiredError("--preset");
   if (audio.cache_dir.empty() && settings.writes_cache_files()) throw CLI::RequiredError("--cache-dir");
 }
 
@@ -210,6 +229,7 @@ Settings parse_command_line(int argc, char** argv) {
   CLI::App& image_command = *app.add_subcommand("image", "A model's tensors for images, as safetensors");
   add_audio_options(audio_command, settings.audio);
   add_source_options(audio_command, settings, "")->excludes("--qa-root");
+  add_sound_options(audio_command, settings);
   for (const char* flag : {"--cache-dtype", "--model-id", "--no-spatial-cache"})
     audio_command.get_option("--preset")->excludes(flag);
   add_video_options(video_command, settings);
@@ -219,7 +239,7 @@ Settings parse_command_line(int argc, char** argv) {
 
   parse_or_exit(app, [&] {
     app.parse(respell(argc, argv));
-    if (audio_command.parsed()) check_audio_choice(settings);
+    if (audio_command.parsed()) check_audio_choice(settings, audio_command.count("--option") > 0);
     settings.shard = resolve_shard(shard.index, shard.count);
   });
   settings.workers.count = std::max(settings.workers.count, 1U);  // to a DataLoader, 0 means one process

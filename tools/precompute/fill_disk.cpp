@@ -1,9 +1,8 @@
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include "features/disk/names.hpp"
 #include "features/recipe/recipe.hpp"
+#include "tools/precompute/paths.hpp"
 #include "tools/precompute/threads.hpp"
 #include "tools/precompute/work.hpp"
 
@@ -17,20 +16,20 @@ constexpr uint64_t kKeptResultBytes = 128 * kMiB;
 // One thread, which hashes, waits for a worker of its own, and writes.
 class DiskFiller {
  public:
-  DiskFiller(const Plan& plan, const WorkerLimits& limits, uint32_t cores, disk::Folder& folder, Tally& tally)
-      : plan_(plan),
+  DiskFiller(const Plan& plan, const Settings& settings, uint32_t cores, disk::Folder& folder, Tally& tally)
+      : skips_results_(settings.skips_results()),
         folder_(folder),
         tally_(tally),
-        recipe_(parse_recipe(plan.kind, plan.recipe)),
+        recipe_(parse_recipe(plan.kind, plan.recipe.resolved)),
         job_{.kind = plan.kind,
-             .recipe = plan.recipe,
+             .recipe = plan.recipe.resolved,
              .cores = cores,
              .canonical_recipe = recipe_.canonical_text(),
              .capacity = std::min(kLargestResult, folder.settings().capacity),
              .capacity_flag = "--disk-capacity"},
-        worker_(limits) {
-    worker_.run(VersionsJob{}, note_outcome());
-    decoders_ = await_result().decoders;
+        worker_(settings.workers) {
+    worker_.start(VersionsJob{});
+    decoders_ = worker_.await().decoders;
   }
 
   void operator()(const std::string& source) {
@@ -38,13 +37,13 @@ class DiskFiller {
     JobResult result;
     SharedFd buffer;
     try {
-      const UniqueFd media(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      const UniqueFd media = open_to_read(source);
       if (!media) fail_errno("cannot open the file");
       content = identify(media.get());
-      if (const auto kept = plan_.skip_existing ? whole_result(content) : std::nullopt)
+      if (const auto kept = skips_results_ ? whole_result(content) : std::nullopt)
         return tally_.skipped(source, kept->meta);
-      buffer = worker_.run(job_, media.get(), buffers_, note_outcome()).buffer;
-      result = await_result();
+      buffer = worker_.start(job_, media.get(), buffers_).buffer;
+      result = worker_.await();
       if (content.empty() || !result.source_was_as_identified)
         fail(SHMT_BAD_MEDIA, "the file changed while it was being read (run again once it is left alone)");
     } catch (const Error& error) {
@@ -71,32 +70,23 @@ class DiskFiller {
     const std::string name = name_for(content);
     try {
       auto found = folder_.describe(name);
-      if (found && !folder_.read(name, *found, [](int, uint64_t, uint64_t) {})) found.reset();
+      if (found &&
+          !(recipe_.accepts(found->meta) && folder_.read(name, *found, [](int, uint64_t, uint64_t) {})))
+        found.reset();
       return found;
     } catch (const Error&) {
       return std::nullopt;  // if the folder is at fault, writing will say so
     }
   }
 
-  WorkerPool::Done note_outcome() {
-    return [this](const JobOutcome& outcome) { outcome_ = outcome; };
-  }
-
-  JobResult await_result() {
-    for (pollfd watch{worker_.fd(), POLLIN, 0}; worker_.busy() > 0; worker_.attend()) poll(&watch, 1, -1);
-    if (const auto* failure = std::get_if<Error>(&outcome_)) throw Error(*failure);
-    return std::get<JobResult>(outcome_);
-  }
-
-  const Plan& plan_;
+  bool skips_results_;
   disk::Folder& folder_;
   Tally& tally_;
   Recipe recipe_;
   ObjectJob job_;
   BufferRules buffers_{job_.capacity, kKeptResultBytes,
                        [](UniqueFd buffer) { return std::make_shared<UniqueFd>(std::move(buffer)); }};
-  WorkerPool worker_;
-  JobOutcome outcome_;
+  OwnWorker worker_;
   std::string decoders_;
 };
 
@@ -111,10 +101,11 @@ std::unique_ptr<disk::Folder> open_disk(disk::FolderSettings settings) {
   return folder;
 }
 
-void fill_disk(const Plan& plan, Sources sources, const WorkerLimits& limits, disk::Folder& folder,
+void fill_disk(const Plan& plan, Sources sources, const Settings& settings, disk::Folder& folder,
                Tally& tally) {
-  const uint32_t cores = WorkerPool(limits).spare_cores(std::max<size_t>(sources.size(), 1) - 1);
-  share_among_threads(sources, limits.count, [&] { return DiskFiller(plan, limits, cores, folder, tally); });
+  const uint32_t cores = WorkerPool(settings.workers).spare_cores(std::max<size_t>(sources.size(), 1) - 1);
+  share_among_threads(sources, settings.workers.count,
+                      [&] { return DiskFiller(plan, settings, cores, folder, tally); });
 }
 
 }  // namespace shmt::precompute

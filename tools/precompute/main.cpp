@@ -4,7 +4,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
@@ -59,19 +58,10 @@ class Run {
         prefix_(shard_.count > 1 ? text("shard {} of {}: ", shard_.index, shard_.count) : "") {}
 
   ExitCode execute() {
-    const std::string recipe = make_recipe(settings_);
-    try {
-      parse_recipe(settings_.kind, recipe);
-    } catch (const Error& error) {
-      std::fprintf(stderr, "shm-precompute: %s\n", abridged(error.what()).c_str());
-      return kExitUsage;
-    }
-    report_folder_ = report_folder(settings_, recipe);
-    if (under_torchrun() && shard_.count > 1 && report_folder_.empty()) {
-      std::fputs("shm-precompute: under torchrun, --publish needs a --report-dir that all ranks share\n",
-                 stderr);
-      return kExitUsage;
-    }
+    const RunRecipe recipe = make_recipe(settings_);
+    report_folder_ = report_folder(settings_, recipe.resolved);
+    if (under_torchrun() && shard_.count > 1 && report_folder_.empty())
+      throw UsageError("under torchrun, --publish needs a --report-dir that all ranks share");
     // Before planning, so that no other shard takes the report of an earlier run for this one's.
     if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
     plan_ = settings_.reads_splits() ? plan_splits(settings_, recipe) : plan_folder(settings_, recipe);
@@ -97,30 +87,28 @@ class Run {
   void say(const std::string& line) const { std::puts((prefix_ + line).c_str()); }
 
   void work() {
-    std::optional<WarningJournal> journal;
-    if (settings_.writes_cache_files()) journal.emplace(report_folder_, shard_);
+    const bool has_report = !report_folder_.empty();
     std::vector<const std::string*> sources;
-    for (size_t i = shard_.index; i < plan_.sources.size(); i += shard_.count) {
-      if (journal && plan_.skip_existing && result_exists(plan_.destination(plan_.sources[i]))) {
-        ++outcome_.skipped;
-        journal->recall(plan_.sources[i], outcome_.warnings);
-      } else {
-        sources.push_back(&plan_.sources[i]);
-      }
+    for (size_t i = shard_.index; i < plan_.sources.size(); i += shard_.count)
+      sources.push_back(&plan_.sources[i]);
+    std::optional<Checklist> checklist;
+    if (settings_.writes_cache_files()) {
+      Tally checking(outcome_, prefix_ + "checking: ", sources.size(), has_report, kSecond);
+      sources = check_files(plan_, sources, settings_, report_folder_,
+                            checklist.emplace(report_folder_, shard_, plan_.recipe.record), checking);
     }
-    Tally tally(outcome_, prefix_, sources.size(), !report_folder_.empty());
+    Tally tally(outcome_, prefix_, sources.size(), has_report);
     if (shard_.index == 0) {
       for (const Problem& problem : plan_.bad_records) tally.bad_record(problem);
     }
     if (disk_) {
-      fill_disk(plan_, sources, settings_.workers, *disk_, tally);
-    } else if (!journal) {
+      fill_disk(plan_, sources, settings_, *disk_, tally);
+    } else if (!checklist) {
       const uint64_t evicted = publish(plan_, sources, settings_, tally);
       outcome_.succeeded -= evicted;
       outcome_.did_not_fit += evicted;
     } else if (!sources.empty()) {
-      journal->forget(sources);
-      write_files(plan_, sources, settings_.workers, *journal, tally);
+      write_files(plan_, sources, settings_.workers, *checklist, tally);
     }
   }
 
@@ -128,12 +116,16 @@ class Run {
     const std::string counts =
         settings_.publish ? text("{} published, {} did not fit", outcome_.succeeded, outcome_.did_not_fit)
                           : text("{} written, {} skipped", outcome_.succeeded, outcome_.skipped);
-    say(text("{}, {} failed, {} warnings, in {:.1f} s", counts, outcome_.failures.size(),
-             outcome_.warnings.size(), to_seconds(now_ns() - start_ns_)));
+    say(text("{}, {} failed, {} warnings, {}in {:.1f} s", counts, outcome_.failures.size(),
+             outcome_.warnings.size(),
+             plan_.passed_over > 0 ? text("{} passed over, ", plan_.passed_over) : "",
+             to_seconds(now_ns() - start_ns_)));
+    if (outcome_.cut > 0)
+      say(text("{} clips were cut (raise --max-audio-seconds, with --overwrite)", outcome_.cut));
     if (outcome_.capped > 0)
       say(text("{} videos were capped, and have fewer frames a second (raise --max-frames, with --overwrite)",
                outcome_.capped));
-    if (!settings_.writes_cache_files()) say(text("recipe: {}", printable_json(plan_.recipe)));
+    if (!settings_.writes_cache_files()) say(text("recipe: {}", printable_json(plan_.recipe.resolved)));
     if (disk_ && disk_->has_dropped_any())
       say("the folder is at its capacity, so its longest unused results were dropped (raise "
           "--disk-capacity)");
@@ -191,6 +183,7 @@ int main(int argc, char** argv) {
     return Run(parse_command_line(argc, argv)).execute();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "shm-precompute: %s\n", shmt::abridged(error.what()).c_str());
+    if (dynamic_cast<const UsageError*>(&error) != nullptr) return kExitUsage;
     const auto* ours = dynamic_cast<const shmt::Error*>(&error);
     return ours != nullptr && ours->status() == SHMT_INTERRUPTED ? kExitInterrupted : kExitFailed;
   }

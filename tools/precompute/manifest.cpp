@@ -127,7 +127,7 @@ WrittenManifest write_manifest(const AudioSettings& settings, const Plan& plan, 
 )",
                    json_string(settings.model_id), json_string(absolute_path(settings.qa_root)), splits,
                    plan.sources.size() + std::ranges::count_if(kept, is_unlisted), kAudioRate,
-                   kMaxAudioSeconds, settings.cache_dtype));
+                   settings.max_seconds, settings.cache_dtype));
   file.commit();
   return {path, kept.size()};
 }

@@ -1,5 +1,6 @@
 #include "tools/precompute/paths.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -44,6 +45,20 @@ void make_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) throw_system_error(error.value(), text("cannot create the folder {}", quote(path)));
+}
+
+std::vector<std::string> files_starting_with(const std::string& folder, std::string_view prefix) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (base_name(entry->path().native()).starts_with(prefix)) paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+UniqueFd open_to_read(const std::string& path) {
+  return UniqueFd(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }
 
 bool result_exists(const std::string& path) {

@@ -2,6 +2,9 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt::precompute {
 
@@ -14,6 +17,12 @@ std::string lower_case(std::string_view ascii);
 
 // Creates the folder and its parents if need be.
 void make_folder(const std::string& path);
+
+// Their paths. None if the folder cannot be listed.
+std::vector<std::string> files_starting_with(const std::string& folder, std::string_view prefix);
+
+// It does not wait for a pipe's writer. Sets errno if it fails.
+UniqueFd open_to_read(const std::string& path);
 
 // A power cut can leave a file with its name and without its content.
 bool result_exists(const std::string& path);

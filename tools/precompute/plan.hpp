@@ -16,25 +16,38 @@ struct Problem {
   std::string reason;
 };
 
+// The recipe that the command line asks for, in its several uses. All are JSON.
+struct RunRecipe {
+  std::string resolved;  // with a model's settings in place of its folder
+  std::string record;    // the part of a result's record that is the same for all sources
+  // What the same command line meant before the defaults for late sound, transparency and some models' sizes
+  // changed. Empty if it meant the same.
+  std::string former;
+};
+
 // The work of all shards. Each of them arrives at the same plan by itself.
 struct Plan {
-  std::string kind;                  // "audio", "video" or "image"
-  std::string recipe;                // JSON
+  using PathOf = std::function<std::string(const std::string& source)>;
+
+  std::string kind;  // "audio", "video" or "image"
+  RunRecipe recipe;
   std::vector<std::string> sources;  // absolute, sorted and unique
-  std::function<std::string(const std::string& source)> destination;
-  bool skip_existing = false;
+  PathOf destination;
+  // Where the source's result is now: at its destination, unless it is under the flat name of earlier
+  // releases.
+  PathOf present_result;
   std::optional<int> required_channels;
   std::vector<Problem> bad_records;
-  std::vector<std::string> notes;  // for the user, on what was passed over
+  uint64_t passed_over = 0;        // files in the folder
+  std::vector<std::string> notes;  // for the user
 };
 
 // Some of a plan's sources.
 using Sources = std::span<const std::string* const>;
 
-inline constexpr int kMaxAudioSeconds = 20;
-
-std::string make_recipe(const Settings& settings);
-Plan plan_splits(const Settings& settings, const std::string& recipe);
-Plan plan_folder(const Settings& settings, const std::string& recipe);
+// Throws UsageError for a preset or an option that does not exist or fit.
+RunRecipe make_recipe(const Settings& settings);
+Plan plan_splits(const Settings& settings, const RunRecipe& recipe);
+Plan plan_folder(const Settings& settings, const RunRecipe& recipe);
 
 }  // namespace shmt::precompute

@@ -29,11 +29,11 @@ int terminal_width() {
 
 }  // namespace
 
-Progress::Progress(std::string prefix, uint64_t total)
+Progress::Progress(std::string prefix, uint64_t total, uint64_t quiet_ns)
     : prefix_(std::move(prefix)),
       total_(total),
       start_ns_(now_ns()),
-      next_ns_(start_ns_),
+      next_ns_(start_ns_ + quiet_ns),
       on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() { erase_bar(); }

@@ -8,8 +8,9 @@ namespace shmt::precompute {
 // On standard error: a bar on a terminal, and otherwise a plain line now and then.
 class Progress {
  public:
-  // `prefix` starts each line, so that the shards in one log can be told apart.
-  Progress(std::string prefix, uint64_t total);
+  // `prefix` starts each line, so that the shards in one log can be told apart. A step that ends within
+  // `quiet_ns` shows nothing.
+  Progress(std::string prefix, uint64_t total, uint64_t quiet_ns);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();

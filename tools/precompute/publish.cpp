@@ -16,7 +16,7 @@ uint64_t publish(const Plan& plan, Sources sources, const Settings& settings, Ta
   const auto request = [&](const std::string& source) {
     try {
       const shmtensor::Object result =
-          client.features(plan.kind, source, plan.recipe, {.keep = settings.keep});
+          client.features(plan.kind, source, plan.recipe.resolved, {.keep = settings.keep});
       tally.succeeded(source, std::string(result.meta()));
       const std::scoped_lock lock(keys_mutex);
       keys.emplace_back(result.key());

@@ -2,6 +2,7 @@
 #include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "features/recipe/recipe.hpp"
 #include "libshm/base/error.hpp"
@@ -40,19 +41,55 @@ std::string preset_of_model(const std::string& model_id) {
        quote(model_id));
 }
 
-}  // namespace
-
-std::string make_recipe(const Settings& settings) {
-  if (settings.reads_splits() && settings.preset.empty()) {
-    const AudioSettings& audio = settings.audio;
-    return text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {}}})",
-                preset_of_model(audio.model_id), audio.cache_dtype, kMaxAudioSeconds,
-                !audio.no_spatial_cache);
-  }
-  std::string recipe = R"({"preset": )" + json_string(settings.preset);
+std::string requested_recipe(const Settings& settings) {
+  const AudioSettings& audio = settings.audio;
+  std::string recipe =
+      settings.reads_splits() && settings.preset.empty()
+          ? text(R"({{"preset": "{}", "dtype": "{}", "channel": 0, "max_seconds": {}, "spatial": {})",
+                 preset_of_model(audio.model_id), audio.cache_dtype, audio.max_seconds,
+                 !audio.no_spatial_cache)
+          : R"({"preset": )" + json_string(settings.preset);
   for (const auto& [name, value] : settings.preset_options)
     recipe += text(", {}: {}", json_string(name), value);
-  return with_model_settings(settings.kind, recipe + "}");
+  return recipe + "}";
+}
+
+// A whole file gives the same result whatever is done about damage, so that choice is noted apart.
+std::string record_of_recipe(Recipe recipe, const std::string& request) {
+  nlohmann::json record{{"request", abridged(request)}};
+  if (std::exchange(recipe.damaged, Damaged::kRefuse) == Damaged::kUse) record["damaged"] = "use";
+  record["recipe"] = recipe.canonical_text();
+  return record.dump();
+}
+
+std::string with_former_defaults(const Recipe& recipe, const std::string& resolved) {
+  const nlohmann::json given = parse_json(resolved, {});
+  nlohmann::json former = given;
+  if (std::holds_alternative<AudioRecipe>(recipe.details)) former.emplace("align", false);
+  if (const auto* image = std::get_if<ImageRecipe>(&recipe.details)) {
+    const nlohmann::json& preset = given.at("preset");
+    former.emplace("background", nullptr);
+    if ((preset == "qwen3-vl" || preset == "qwen3-omni") && !given.contains("size")) {
+      former.emplace("min_pixels", std::min<int64_t>(4096, image->size.second));
+      former.emplace("max_pixels", 16777216);
+    }
+    if (std::holds_alternative<FittedTiles>(image->family))
+      former.emplace("crop_to_patches", preset.value("crop_to_patches", nlohmann::json()) == true);
+  }
+  return former == given ? "" : former.dump();
+}
+
+}  // namespace
+
+RunRecipe make_recipe(const Settings& settings) {
+  const std::string request = requested_recipe(settings);
+  const std::string resolved = with_model_settings(settings.kind, request);
+  try {
+    const Recipe recipe = parse_recipe(settings.kind, resolved);
+    return {resolved, record_of_recipe(recipe, request), with_former_defaults(recipe, resolved)};
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
 }
 
 }  // namespace shmt::precompute

@@ -27,12 +27,12 @@ class FieldFilter {
 
   // `depth` counts from the record.
   JsonUse choose(const JsonItem& item, size_t depth) {
-    bool keep = depth == 0;
+    bool keep = depth == 0 || (depth > 1 && item.key == "path");
     if (depth == 1) {
       keep = std::ranges::count(fields_.names, item.key) > 0;
       has_other_value_ = false;
-    } else if (depth == 2 && !item.value.is_null()) {
-      keep = item.value.is_string() || !std::exchange(has_other_value_, true);
+    } else if (depth == 2 && item.key.empty() && !item.value.is_null()) {
+      keep = item.value.is_string() || item.value.is_object() || !std::exchange(has_other_value_, true);
     }
     return keep ? JsonUse::kKeep : JsonUse::kSkip;
   }
@@ -42,8 +42,10 @@ class FieldFilter {
   bool has_other_value_ = false;
 };
 
-void add_path(Record& record, size_t field, const std::string& name, const Json& value) {
-  if (value.is_null()) return;
+void add_path(Record& record, size_t field, const std::string& name, const Json& given) {
+  if (given.is_null()) return;
+  // The datasets library writes a file as {"bytes": null, "path": ...}.
+  const Json& value = given.is_object() && given.contains("path") ? given["path"] : given;
   const auto* path = value.get_ptr<const std::string*>();
   if (path == nullptr || path->find('\0') != std::string::npos) {
     record.error = text("{} is not a path", name);

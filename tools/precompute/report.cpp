@@ -54,7 +54,8 @@ std::string report_path(const std::string& folder, Shard shard) {
 }
 
 std::string fingerprint(const Plan& plan) {
-  std::string pending = plan.recipe + (plan.sources.empty() ? "" : plan.destination(plan.sources.front()));
+  std::string pending =
+      plan.recipe.resolved + (plan.sources.empty() ? "" : plan.destination(plan.sources.front()));
   for (const std::string& source : plan.sources) {
     if (pending.size() > 65536) pending = sha1(pending);
     pending.append(1, '\0').append(source);

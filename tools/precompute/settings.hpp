@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,11 @@
 namespace shmt::precompute {
 
 enum ExitCode : int { kExitDone = 0, kExitFailed = 1, kExitUsage = 2, kExitInterrupted = 130 };
+
+// What the command line asks for cannot be done.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 struct Shard {
   int index = 0;
@@ -26,7 +32,7 @@ struct AudioSettings {
   std::string cache_dir;
   std::string cache_dtype = "float16";
   std::string model_id = "Qwen/Qwen2.5-Omni-7B";
-  bool skip_existing = false;
+  double max_seconds = 20;
   bool no_spatial_cache = false;
 };
 
@@ -39,6 +45,7 @@ struct Settings {
   std::map<std::string, std::string> preset_options;  // the values as JSON
   std::string save_dir;                               // empty if each result goes beside its source
   bool overwrite = false;
+  bool skip_existing = false;
   Shard shard;
   WorkerLimits workers;
   std::string report_dir;
@@ -51,6 +58,10 @@ struct Settings {
   bool reads_splits() const { return kind == "audio" && root.empty(); }
   // Whether it writes a file for each source, for trainers to load. Otherwise the results are for a daemon.
   bool writes_cache_files() const { return !publish && disk.path.empty(); }
+  // Whether results that are up to date stay. Like the script that they replace, the .pt files need the flag.
+  bool skips_results() const {
+    return skip_existing || !(overwrite || (reads_splits() && writes_cache_files()));
+  }
 };
 
 // Exits after the help, the version or a usage error.

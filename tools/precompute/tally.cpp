@@ -8,29 +8,39 @@
 
 namespace shmt::precompute {
 
-Tally::Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report)
-    : outcome_(outcome), progress_(prefix, total), has_report_(has_report) {
+Tally::Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report, uint64_t quiet_ns)
+    : outcome_(outcome), progress_(prefix, total, quiet_ns), has_report_(has_report) {
   refresh();
 }
 
-void Tally::add_warnings(const std::string& source, const std::string& meta) {
-  const auto parsed = parse_meta(meta);
-  for (const auto& warning : parsed.at("warnings"))
+void Tally::add_warnings(const std::string& source, const nlohmann::json& meta) {
+  for (const auto& warning : meta.value("warnings", nlohmann::json::array()))
     add(outcome_.warnings, "warning", {source, warning.get<std::string>()});
+  if (meta.value("truncated", false)) {
+    add(outcome_.warnings, "warning", {source, "the clip was cut, as it is longer than --max-audio-seconds"});
+    ++outcome_.cut;
+  }
 }
 
 void Tally::succeeded(const std::string& source, const std::string& meta) {
+  const nlohmann::json parsed = parse_meta(meta);
   const std::scoped_lock lock(mutex_);
-  add_warnings(source, meta);
+  add_warnings(source, parsed);
   ++outcome_.succeeded;
-  if (parse_meta(meta).value("capped", false)) ++outcome_.capped;
+  if (parsed.value("capped", false)) ++outcome_.capped;
   progress_.update(++done_);
 }
 
 void Tally::skipped(const std::string& source, const std::string& meta) {
+  const nlohmann::json parsed = parse_meta(meta);
   const std::scoped_lock lock(mutex_);
-  add_warnings(source, meta);
+  add_warnings(source, parsed);
   ++outcome_.skipped;
+  progress_.update(++done_);
+}
+
+void Tally::postponed() {
+  const std::scoped_lock lock(mutex_);
   progress_.update(++done_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Outcome {
   uint64_t skipped = 0;
   uint64_t did_not_fit = 0;  // in the daemon
   uint64_t capped = 0;       // of those that succeeded, by max_frames
+  uint64_t cut = 0;          // clips, by max_seconds
   std::vector<Problem> failures;
   std::vector<Problem> warnings;
 };
@@ -23,13 +25,15 @@ struct Outcome {
 class Tally {
  public:
   // Without a report to hold them, all problems are printed; with one, only the first few.
-  Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report);
+  Tally(Outcome& outcome, const std::string& prefix, uint64_t total, bool has_report, uint64_t quiet_ns = 0);
 
   // `meta` is the computation's metadata.
   void succeeded(const std::string& source, const std::string& meta);
   void skipped(const std::string& source, const std::string& meta);
   void failed(const std::string& source, const std::string& reason);
   void did_not_fit();
+  // A later step deals with the file.
+  void postponed();
   void bad_record(const Problem& problem);
 
   // Keeps the time current while no file finishes.
@@ -37,7 +41,7 @@ class Tally {
 
  private:
   // These are called with the mutex held.
-  void add_warnings(const std::string& source, const std::string& meta);
+  void add_warnings(const std::string& source, const nlohmann::json& meta);
   void add(std::vector<Problem>& list, const char* label, const Problem& problem);
 
   std::mutex mutex_;

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <poll.h>
 
 #include <array>
@@ -9,6 +8,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/meta.hpp"
+#include "tools/precompute/paths.hpp"
 #include "tools/precompute/work.hpp"
 #include "workers/worker_pool.hpp"
 
@@ -29,9 +29,9 @@ std::optional<std::string> objection(const Plan& plan, const std::string& meta) 
 // This process opens and names the files. Their content goes from the worker to the descriptor.
 class FileWriter {
  public:
-  FileWriter(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
+  FileWriter(const Plan& plan, Sources sources, const WorkerLimits& limits, Checklist& checklist,
              Tally& tally)
-      : plan_(plan), waiting_(sources), journal_(journal), tally_(tally), workers_(limits) {}
+      : plan_(plan), waiting_(sources), checklist_(checklist), tally_(tally), workers_(limits) {}
 
   void run() {
     const UniqueFd signals = stop_signals();
@@ -46,7 +46,15 @@ class FileWriter {
   }
 
  private:
-  using File = std::list<AtomicFile>::iterator;
+  struct Writing {
+    Writing(const std::string& path, std::string destination) : source(path), file(std::move(destination)) {}
+
+    const std::string& source;
+    AtomicFile file;
+    std::string status;  // of the source, for the checklist
+    uint64_t source_bytes = 0;
+  };
+  using Job = std::list<Writing>::iterator;
 
   void start_jobs() {
     while (workers_.free() > 0 && !waiting_.empty()) {
@@ -58,58 +66,72 @@ class FileWriter {
   }
 
   bool start_job(const std::string& source) {
-    const UniqueFd media(open(source.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    const UniqueFd media = open_to_read(source);
     if (!media) {
-      tally_.failed(source, "cannot open the file: " + std::generic_category().message(errno));
+      fail_file(source, "cannot open the file: " + std::generic_category().message(errno));
       return false;
     }
-    const auto file = files_.emplace(files_.end(), plan_.destination(source));
-    const FileJob job{plan_.kind, plan_.recipe, workers_.spare_cores(waiting_.size()), source};
-    workers_.run(job, media.get(), file->fd(),
-                 [this, &source, file](const JobOutcome& outcome) { finish(source, file, outcome); });
+    const std::string destination = plan_.destination(source);
+    make_folder(destination.substr(0, destination.rfind('/') + 1));
+    const auto job = jobs_.emplace(jobs_.end(), source, destination);
+    job->status = source_status(media.get());
+    job->source_bytes = file_size(media.get());
+    if (!job->status.empty() && !status_shows_writes(media.get())) job->status.clear();
+    workers_.run(FileJob{plan_.kind, plan_.recipe.resolved, workers_.spare_cores(waiting_.size()), source,
+                         plan_.recipe.record},
+                 media.get(), job->file.fd(),
+                 [this, job](const JobOutcome& outcome) { finish(job, outcome); });
     return true;
   }
 
-  void finish(const std::string& source, File file, const JobOutcome& outcome) {
+  void finish(Job job, const JobOutcome& outcome) {
     const auto* failure = std::get_if<Error>(&outcome);
     if (failure != nullptr && failure->status() == SHMT_FULL) {
-      fail(SHMT_FULL, "{}: {} (make room, then resume)", quote(file->path()), failure->what());
+      fail(SHMT_FULL, "{}: {} (make room, then resume)", quote(job->file.path()), failure->what());
     }
     start_jobs();  // first, so that the worker does not wait for the rename
     if (failure != nullptr) {
-      tally_.failed(source, failure->what());
+      fail_file(job->source, failure->what());
     } else {
-      keep(source, *file, std::get<JobResult>(outcome).meta);
+      keep(*job, std::get<JobResult>(outcome).meta);
     }
-    files_.erase(file);
+    jobs_.erase(job);
   }
 
-  void keep(const std::string& source, AtomicFile& file, const std::string& meta) {
-    if (const auto problem = objection(plan_, meta)) return tally_.failed(source, *problem);
-    journal_.record(source, meta);
+  void keep(Writing& job, const std::string& meta) {
+    if (const auto problem = objection(plan_, meta)) return fail_file(job.source, *problem);
     try {
-      file.commit();
+      job.file.commit();
     } catch (const Error& error) {
       // Only this file fails if its name is too long, is a folder's, or is being written by another path.
       if (error.status() != SHMT_INVALID_ARGUMENT && error.status() != SHMT_ALREADY_EXISTS) throw;
-      return tally_.failed(source, error.what());
+      return fail_file(job.source, error.what());
     }
-    tally_.succeeded(source, meta);
+    // Or a reader that knows only the flat name would go on loading what has just been replaced.
+    if (const std::string replaced = plan_.present_result(job.source); replaced != job.file.path())
+      unlink(replaced.c_str());
+    checklist_.add(job.status, job.source_bytes, job.file.path(), meta);
+    tally_.succeeded(job.source, meta);
+  }
+
+  void fail_file(const std::string& source, std::string reason) {
+    if (result_exists(plan_.present_result(source))) reason += kEarlierResultStays;
+    tally_.failed(source, reason);
   }
 
   const Plan& plan_;
   Sources waiting_;
-  const WarningJournal& journal_;
+  Checklist& checklist_;
   Tally& tally_;
-  std::list<AtomicFile> files_;  // being written
+  std::list<Writing> jobs_;
   WorkerPool workers_;
 };
 
 }  // namespace
 
-void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, const WarningJournal& journal,
+void write_files(const Plan& plan, Sources sources, const WorkerLimits& limits, Checklist& checklist,
                  Tally& tally) {
-  FileWriter(plan, sources, limits, journal, tally).run();
+  FileWriter(plan, sources, limits, checklist, tally).run();
 }
 
 }  // namespace shmt::precompute

@@ -1,0 +1,201 @@
+// Whether the cache file that a source has is still its result. docs/precompute.md has the rules.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "features/recipe/recipe.hpp"
+#include "files/digest.hpp"
+#include "libshm/base/json.hpp"
+#include "libshm/base/system.hpp"
+#include "libshm/base/user_text.hpp"
+#include "tools/precompute/lines.hpp"
+#include "tools/precompute/paths.hpp"
+#include "tools/precompute/stored_result.hpp"
+#include "tools/precompute/threads.hpp"
+#include "tools/precompute/work.hpp"
+
+namespace shmt::precompute {
+namespace {
+
+// No Error, because it ends the run, and not only one file.
+struct OtherRecipe : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The file names of the sources that earlier releases warned of. Their results do not say so.
+std::set<std::string> names_once_warned_of(const std::string& folder) {
+  std::set<std::string> names;
+  for (const std::string& path : files_starting_with(folder, ".precompute-warnings.")) {
+    std::ifstream in(path);
+    for (std::string line; read_line(in, line);) {
+      auto pair = try_parse_json(line);
+      if (pair.is_array() && pair[0].is_string()) names.emplace(base_name(pair[0].get<std::string>()));
+    }
+  }
+  return names;
+}
+
+std::string describe_tensors(const std::vector<TensorSpec>& tensors) {
+  std::string words;
+  for (const auto& [name, dtype, shape] : tensors)
+    words += fmt::format("{}{} {}{}", words.empty() ? "" : ", ", printable(name), dtype_name(dtype), shape);
+  return words.empty() ? "no tensors" : words;
+}
+
+bool have_same_types(const std::vector<TensorSpec>& some, const std::vector<TensorSpec>& others) {
+  return std::ranges::equal(some, others, [](const TensorSpec& one, const TensorSpec& other) {
+    return one.name == other.name && one.dtype == other.dtype && one.shape.size() == other.shape.size();
+  });
+}
+
+bool is_older(const std::string& result, int source) {
+  struct stat made {};
+  const timespec changed = file_status(source).st_mtim;
+  return stat(result.c_str(), &made) != 0 ||
+         std::tie(made.st_mtim.tv_sec, made.st_mtim.tv_nsec) < std::tie(changed.tv_sec, changed.tv_nsec);
+}
+
+// What all threads go by.
+struct CheckRules {
+  const Plan& plan;
+  const Settings& settings;
+  Checklist& checklist;
+  std::set<std::string> warned;
+  const FeatureKind& kind = *parse_recipe(plan.kind, plan.recipe.resolved).kind;
+  nlohmann::json record = parse_json(plan.recipe.record, {});
+};
+
+// One thread's. Its worker starts only if a file has no record.
+class FileChecker {
+ public:
+  // Of a result that stays: its metadata.
+  using Kept = std::optional<std::string>;
+
+  explicit FileChecker(const CheckRules& rules) : rules_(rules), worker_(rules.settings.workers) {}
+
+  Kept check(const std::string& source) {
+    source_ = source;
+    result_ = rules_.plan.present_result(source);
+    if (!result_exists(result_)) return std::nullopt;
+    media_ = open_to_read(source);
+    const bool may_keep = media_ && rules_.settings.skips_results();
+    std::string status = may_keep ? source_status(media_.get()) : "";
+    if (const std::string* meta = rules_.checklist.find(status, result_)) return *meta;
+    if (!status.empty() && !status_shows_writes(media_.get())) status.clear();
+
+    UniqueFd file = open_to_read(result_);
+    if (!file) fail_errno("cannot read its result {}", quote(result_));
+    const auto stored = StoredResult::read(std::move(file), rules_.kind.is_saved_as_safetensors);
+    if (!stored) return std::nullopt;
+    Kept kept = stored->record().is_null() ? judge_by_trial(*stored) : judge_by_record(*stored, may_keep);
+    if (!kept || !may_keep) return std::nullopt;
+    rules_.checklist.add(status, file_size(media_.get()), result_, *kept);
+    return kept;
+  }
+
+ private:
+  Kept judge_by_record(const StoredResult& stored, bool may_keep) const {
+    const nlohmann::json &theirs = stored.record(), &ours = rules_.record;
+    if (theirs["recipe"] != ours["recipe"]) {
+      // The same words can mean another recipe, as when a model's folder has changed.
+      const char* field = theirs["request"] != ours["request"] ? "request" : "recipe";
+      return refuse(text("was made with the recipe {}, and this run has {}", theirs[field].get<std::string>(),
+                         ours[field].get<std::string>()));
+    }
+    const bool may_be_refused_now =
+        theirs.contains("damaged") && !ours.contains("damaged") && !theirs["warnings"].empty();
+    if (!may_keep || may_be_refused_now || !S_ISREG(file_status(media_.get()).st_mode) ||
+        !stored.matches_its_checksums() || theirs["source"] != file_checksum(media_.get()))
+      return std::nullopt;
+    return theirs.dump();
+  }
+
+  // The file is compared with what the recipe gives now. A video is followed only until its shape is known.
+  Kept judge_by_trial(const StoredResult& stored) {
+    if (!media_ || !stored.matches_its_checksums()) return std::nullopt;
+    const bool is_stale = is_older(result_, media_.get());
+    const bool was_warned_of = rules_.warned.contains(std::string(base_name(source_)));
+    const bool shape_is_enough = rules_.kind.is_slow && !was_warned_of;
+    const Trial now = try_recipe(rules_.plan.recipe.resolved,
+                                 shape_is_enough ? stored.tensors() : std::vector<TensorSpec>());
+    if (!now.result) return is_stale ? Kept() : "{}";
+    const std::vector<TensorSpec>& wanted = now.result->tensors();
+
+    if (have_same_types(stored.tensors(), wanted)) {
+      if (is_stale) return std::nullopt;
+      if (stored.has_tensors_of(*now.result)) return now.meta;
+      if (was_warned_of || follows_former_defaults(stored, *now.result)) return std::nullopt;
+      if (stored.tensors() == wanted) return stored.may_be_torn(*now.result) ? Kept() : now.meta;
+    }
+    return refuse(text("was made with another recipe: it holds {}, and this run's, {}, gives {}",
+                       describe_tensors(stored.tensors()), rules_.record["request"].get<std::string>(),
+                       describe_tensors(wanted)));
+  }
+
+  // Whether a change of the defaults matters for this source, and explains the file.
+  bool follows_former_defaults(const StoredResult& stored, const StoredResult& now) {
+    if (rules_.plan.recipe.former.empty()) return false;
+    const auto former = try_recipe(rules_.plan.recipe.former, {}).result;
+    return former && !former->has_tensors_of(now) &&
+           (stored.tensors() == former->tensors() || stored.tensors() == now.tensors());
+  }
+
+  struct Trial {
+    std::optional<StoredResult> result;  // none if it stopped early
+    std::string meta;
+  };
+
+  Trial try_recipe(const std::string& recipe, const std::vector<TensorSpec>& stop_at) {
+    UniqueFd memory(memfd_create("shm-precompute", MFD_CLOEXEC));
+    if (!memory) fail_errno("cannot make a file in memory");
+    worker_.start(FileJob{.kind = rules_.plan.kind, .recipe = recipe, .stop_at = stop_at}, media_.get(),
+                  memory.get());
+    std::string meta = worker_.await().meta;
+    return {StoredResult::read(std::move(memory), rules_.kind.is_saved_as_safetensors), std::move(meta)};
+  }
+
+  Kept refuse(const std::string& reason) const {
+    if (rules_.settings.overwrite) return std::nullopt;
+    throw OtherRecipe(text(
+        "{} {} (give the flags that made it, another folder for the results, or --overwrite to replace them)",
+        quote(result_), reason));
+  }
+
+  const CheckRules& rules_;
+  OwnWorker worker_;
+  std::string source_;
+  std::string result_;
+  UniqueFd media_;
+};
+
+}  // namespace
+
+std::vector<const std::string*> check_files(const Plan& plan, Sources sources, const Settings& settings,
+                                            const std::string& report_folder, Checklist& checklist,
+                                            Tally& tally) {
+  if (settings.overwrite && !settings.skips_results()) return {sources.begin(), sources.end()};
+  const CheckRules rules{plan, settings, checklist, names_once_warned_of(report_folder)};
+  std::vector<const std::string*> needed;
+  std::mutex needed_mutex;
+  share_among_threads(sources, settings.workers.count, [&] {
+    return [&, checker = std::make_unique<FileChecker>(rules)](const std::string& source) {
+      try {
+        if (const auto meta = checker->check(source)) return tally.skipped(source, *meta);
+      } catch (const Error& error) {
+        return tally.failed(source, error.what() + std::string(kEarlierResultStays));
+      }
+      tally.postponed();
+      const std::scoped_lock lock(needed_mutex);
+      needed.push_back(&source);
+    };
+  });
+  checklist.save();
+  std::ranges::sort(needed);  // as in the plan, which holds them all in one array
+  return needed;
+}
+
+}  // namespace shmt::precompute
