@@ -6,7 +6,6 @@
 namespace shmt::gateway {
 namespace {
 
-constexpr size_t kMaxOutgoingLinks = 32;
 constexpr uint64_t kMaxClientConnections = 4096;
 
 // One request of a client.

@@ -12,13 +12,13 @@ declare -A packages=(
     nlohmann-json3-dev libcli11-dev libsystemd-dev libssl-dev zlib1g-dev libpng-dev libhwy-dev libsndfile1-dev
     libsoxr-dev libavformat-dev libavcodec-dev libswscale-dev libswresample-dev libavutil-dev libseccomp-dev
     libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev libucx-dev python3-dev python3-venv"
-  [test]="bindfs doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools spin squashfs-tools strace unzip"
+  [test]="bindfs doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools openssl spin squashfs-tools strace unzip"
   [lint]="clang-format clang-tidy"
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"
   [wheel]="binutils bzip2 debian-archive-keyring xz-utils"
   [system]="debootstrap systemd-container"
-  [bench]="iceoryx libiceoryx-posh-dev linux-perf time ucx-utils"
+  [bench]="iceoryx libiceoryx-posh-dev linux-perf openssl time ucx-utils"
 )
 
 # exclusively LOCK_FILE COMMAND...: several ./dev may run at once, and take turns at what they share.

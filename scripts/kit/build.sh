@@ -1,9 +1,9 @@
 # The kit for a GPU machine that has none of our libraries. Sourced by ./dev after the wheel's build.sh.
 
-# Only the worker needs most of the wheel's libraries.
+# Only the worker needs most of the wheel's libraries, and the kit has no use for the gateway's.
 drop_the_worker() {
   local package=$1/shmtensor library needed
-  rm "$package"/bin/{shmtensor-worker,shm-precompute}
+  rm "$package"/bin/{shmtensor-worker,shm-gateway,shm-precompute}
   needed=$(ldd "$package"/bin/* "$package"/lib/*.so "$package"/*.so)
   for library in "$1"/shmtensor.libs/*; do
     grep -qF "$(basename "$library")" <<<"$needed" || rm "$library"

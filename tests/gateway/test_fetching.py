@@ -213,7 +213,7 @@ def test_an_idle_gateway_does_not_run(nodes, there, writer, reader):
 
 
 def test_only_the_gateway_links_a_network_library():
-    programs = [*BIN.glob("shm*"), BIN.parent / "lib" / "libshmtensor.so"]
+    programs = [*BIN.glob("shm*"), *BIN.parent.glob("**/lib/libshmtensor.so")]
     linked = {path.name: subprocess.check_output(["readelf", "--dynamic", path]) for path in programs}
     assert [name for name, text in linked.items() if b"[libuc" in text or b"[libssl" in text] == [
         "shm-gateway"

@@ -59,7 +59,7 @@ def test_a_wheel_has_all_that_it_needs(tmp_path, daemon, client):
     env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{tmp_path / 'site/bin'}:/usr/bin:/bin"}
     use = [sys.executable, "-c", USE, noise_wav(tmp_path / "a.wav")]
     assert subprocess.check_output(use, env=env, cwd=tmp_path, text=True) == "(80, 3000)\n"
-    for tool in ("shmtensord", "shm-ls", "shm-put", "shm-get", "shm-rm", "shm-precompute"):
+    for tool in ("shmtensord", "shm-gateway", "shm-ls", "shm-put", "shm-get", "shm-rm", "shm-precompute"):
         assert "0." in subprocess.check_output([tool, "--version"], env=env, cwd=tmp_path, text=True)
 
     client.put("req/42", {"hidden": np.full((7, 3), 2, np.float32)})
