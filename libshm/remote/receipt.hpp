@@ -3,11 +3,10 @@
 //
 // 1. The taker copies the object into a draft, whose key names the original.
 // 2. The other node claims the original for the taker's node. Until step 4, any take from there finds it.
-// 3. The taker publishes its draft, which is the moment of delivery. That aborts the drafts of other takers
-// on
-//    its node, and leaves a receipt under the key, which keeps later ones out.
+// 3. The taker publishes its draft, which is the moment of delivery. That aborts the drafts of other
+//    takers on its node, and leaves a receipt under the key, which keeps later ones out.
 // 4. Its gateway confirms the receipt to the other node, which ends the original. Then it removes the
-// receipt.
+//    receipt.
 #pragma once
 
 #include <string>
