@@ -62,7 +62,7 @@ const AudioPreset& preset_named(std::string_view name) {
 }
 
 const AudioPreset& mel_preset_of(const ModelSettings& settings) {
-  const std::string processor = settings.text_of("processor_class");
+  const std::string processor = settings.processor_class();
   const auto is_its = [&](const MelProcessor& row) { return processor.empty() || processor == row.name; };
   if (std::ranges::none_of(kMelProcessors, is_its)) settings.refuse("processor_class");
   for (const MelProcessor& row : kMelProcessors) {

@@ -111,7 +111,7 @@ constexpr std::array kImageClasses{
                R"({"resample": 2, "size": [224, 224]})"},
     ImageClass{"Idefics3ImageProcessor", "idefics3", read_covering_tiles, kIdeficsDefaults},
     ImageClass{"SmolVLMImageProcessor", "smolvlm", read_covering_tiles, kIdeficsDefaults},
-    ImageClass{"GotOcr2ImageProcessor", "got_ocr2 internvl aya_vision", read_fitted_tiles,
+    ImageClass{"GotOcr2ImageProcessor", "got_ocr2 internvl aya_vision qianfan_ocr", read_fitted_tiles,
                "{" SHMT_CLIP_LEVELS
                R"(, "size": [384, 384], "crop_to_patches": false, "min_patches": 1, "max_patches": 12})"},
 };
@@ -135,7 +135,7 @@ std::string image_class_of(const ModelSettings& settings) {
 ImageRecipe read_image_processor(ModelSettings& settings, Options& options) {
   const ImageClass& chosen = settings.choose_class(kImageClasses, image_class_of(settings), "images");
   settings.add_defaults(kImageDefaults);
-  settings.override_with(options);
+  settings.override_with(options, "image");
   settings.refuse_other_steps();
   ImageRecipe recipe{.filter = settings.filter(), .normalisation = settings.normalisation()};
   chosen.read(settings, recipe);

@@ -11,6 +11,28 @@ namespace {
 
 using Setting = nlohmann::json;
 
+// The processors that do not leave their parts to the saved settings.
+struct WholeProcessor {
+  std::string_view name;
+  std::string_view model_type;
+  std::string_view passed;  // by kind
+};
+
+constexpr std::string_view kPassesTiling = R"({"image": {"crop_to_patches": true}})";
+
+constexpr std::array kWholeProcessors{
+    WholeProcessor{"InternVLProcessor", "internvl", kPassesTiling},
+    WholeProcessor{"AyaVisionProcessor", "aya_vision", kPassesTiling},
+    WholeProcessor{"QianfanOCRProcessor", "qianfan_ocr", kPassesTiling},
+    WholeProcessor{"GotOcr2Processor", "got_ocr2",
+                   R"({"image": {"crop_to_patches": false, "min_patches": 1, "max_patches": 12}})"},
+    WholeProcessor{"Qwen2_5OmniProcessor", "qwen2_5_omni",
+                   R"({"video": {"size": {"shortest_edge": 100352, "longest_edge": 602112}}})"},
+    WholeProcessor{"Qwen3OmniMoeProcessor", "qwen3_omni_moe",
+                   R"({"video": {"size": {"shortest_edge": 131072, "longest_edge": 786432}}})"},
+    WholeProcessor{"Qwen2AudioProcessor", "qwen2_audio", "{}"},  // it counts tokens in its own way
+};
+
 bool is_whole(const Setting& value, int64_t min, int64_t max) {
   return value.is_number() && value >= min && value <= max && value == std::floor(value.get<double>());
 }
@@ -48,13 +70,28 @@ void ModelSettings::add_defaults(std::string_view json) {
   }
 }
 
-void ModelSettings::override_with(Options& options) {
-  if (options.has("size")) {  // which the older settings would overrule
+std::string ModelSettings::processor_class() const {
+  if (has("processor_class")) return text_of("processor_class");
+  const auto row = std::ranges::find(kWholeProcessors, text_of("model_type"), &WholeProcessor::model_type);
+  return row != kWholeProcessors.end() ? std::string(row->name) : "";
+}
+
+void ModelSettings::override_with(Options& options, const char* kind) {
+  const auto row = std::ranges::find(kWholeProcessors, processor_class(), &WholeProcessor::name);
+  if (row != kWholeProcessors.end()) {
+    const Setting passed = parse_json(row->passed, {}).value(kind, Setting::object());
+    replace([&](const std::string& name) { return passed.value(name, Setting()); });
+  }
+  replace([&](const std::string& name) { return options.json(name); });
+}
+
+void ModelSettings::replace(const std::function<Setting(const std::string&)>& given_for) {
+  if (!given_for("size").is_null()) {  // which the older settings would overrule
     values_.erase("min_pixels");
     values_.erase("max_pixels");
   }
   for (const auto& [name, value] : defaults_.items()) {
-    if (const Setting given = options.json(name); !given.is_null()) values_[name] = given;
+    if (const Setting given = given_for(name); !given.is_null()) values_[name] = given;
   }
 }
 

@@ -1,6 +1,7 @@
 // The settings of one of transformers' processors, read as its class reads them.
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -31,8 +32,11 @@ class ModelSettings {
     refuse_class(name, kind);
   }
   void add_defaults(std::string_view json);
-  // Each option that has the name of a setting of the class replaces it.
-  void override_with(Options& options);
+  // The settings that the model's processor passes at each call replace the saved ones. Then so does each
+  // option that has the name of a setting of the class.
+  void override_with(Options& options, const char* kind);
+  // Of the processor around this part: as the settings name it, or else by their model_type. It may be empty.
+  std::string processor_class() const;
   // Throws if a step is switched on that the class's defaults do not list.
   void refuse_other_steps() const;
   [[noreturn]] void refuse(const std::string& name) const;
@@ -65,6 +69,7 @@ class ModelSettings {
   static bool has_word(std::string_view words, const std::string& word);
   [[noreturn]] void refuse_class(const std::string& name, const char* kind) const;
   [[noreturn]] void fail_value(const std::string& name, std::string_view expected) const;
+  void replace(const std::function<nlohmann::json(const std::string&)>& given_for);
   std::array<float, 3> channels(const std::string& name) const;
 
   nlohmann::json values_;

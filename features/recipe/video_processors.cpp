@@ -62,7 +62,7 @@ void read_video_processor(Options& options, VideoRecipe& recipe) {
   ModelSettings settings(options.json("preset"));
   const VideoClass& chosen = settings.choose_class(kVideoClasses, video_class_of(settings), "video");
   settings.add_defaults(kVideoDefaults);
-  settings.override_with(options);
+  settings.override_with(options, "video");
   settings.refuse_other_steps();
 
   recipe.rules = chosen.rules;
