@@ -31,7 +31,8 @@ add_library(shmt_image STATIC
   image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/jpeg.cpp image/png.cpp
   image/png_filters.cpp image/raw_pixels.cpp image/samples.cpp image/tiff.cpp image/tiling.cpp image/webp.cpp)
 target_link_libraries(shmt_image
-  PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp)
+  PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp
+  PkgConfig::Zlib)
 if(Heif_FOUND)
   target_compile_definitions(shmt_image PRIVATE SHMT_HAS_HEIF)
   target_link_libraries(shmt_image PRIVATE PkgConfig::Heif)

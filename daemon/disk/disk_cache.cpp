@@ -32,7 +32,9 @@ void post_for_value(WatchedWork& watched, Work work, Done done) {
 
 }  // namespace
 
-std::string DiskEntry::name() const { return disk::result_name(content, canonical_recipe, decoders); }
+std::string DiskEntry::name() const {
+  return disk::result_name(content, is_former ? former_recipe : canonical_recipe, decoders);
+}
 
 struct DiskCache::Search {
   DiskEntry entry;
@@ -109,9 +111,12 @@ void DiskCache::describe(const SearchPointer& search, bool is_recalled) {
       reading_, [folder = folder_, name = search->entry.name()](auto&) { return folder->describe(name); },
       [this, search, is_recalled](const auto& description, const std::exception_ptr& failure) {
         if (report(failure)) return search->give_up();
+        DiskEntry& entry = search->entry;
+        if (!description) entry.is_former = !entry.is_former && !entry.former_recipe.empty();
+        if (!description && entry.is_former) return describe(search, is_recalled);
         if (!description && is_recalled) return hash(search);
-        search->entry.description = description;
-        search->entry.is_recalled = is_recalled;
+        entry.description = description;
+        entry.is_recalled = is_recalled;
         search->finish();
       });
 }

@@ -20,6 +20,8 @@ struct DiskEntry {
   bool is_recalled = false;  // the content comes from a memo, and may not name a result that is written
   bool needs_memo = false;
   std::optional<disk::Description> description;  // if the result is there, or is to be written
+  std::string former_recipe{};                   // unless empty, the result is also looked for under this
+  bool is_former = false;                        // and was found there
 
   std::string name() const;
 };

@@ -37,7 +37,8 @@ void DiskResults::dispatch() {
 
 void DiskResults::look_up(const TaskPointer& task) {
   if (decoders_.empty() || disk_->is_hung()) return handlers_.looked_up(task);
-  const DiskEntry wanted{task->job.identity, task->job.canonical_recipe, decoders_, task->on_disk.content};
+  DiskEntry wanted{task->job.identity, task->job.canonical_recipe, decoders_, task->on_disk.content};
+  if (const auto former = task->recipe.former()) wanted.former_recipe = former->canonical_text();
   disk_->find(wanted, task->source, started_[task.get()].get_token(), [this, task](const DiskEntry& entry) {
     if (task->stage != Task::Stage::kOnDisk) return;
     task->on_disk = entry;
@@ -68,6 +69,7 @@ void DiskResults::computed(Task& task, const JobResult& result) {
   const bool is_named =
       !task.on_disk.content.empty() && !task.on_disk.is_recalled && result.source_was_as_identified;
   if (!is_named || !(task.kind->is_slow || result.cpu_ns > kFileCostNs + task.result_bytes)) return;
+  task.on_disk.is_former = false;
   task.on_disk.decoders = result.decoders;
   task.on_disk.description = {task.object.contents.meta, task.object.contents.tensors};
 }

@@ -11,8 +11,7 @@ constexpr size_t kMaxUnidentified = 4096;
 void identify(Task& task, const Recipe& recipe, const EarlierSources& earlier,
               const std::stop_token& cancelled) {
   task.job.identity = identify_source(task.source->get(), earlier, *recipe.kind, cancelled);
-  task.object.key =
-      recipe.cache_key(task.job.identity, text("{}:{}", static_cast<int>(task.place.placement), task.budget));
+  task.object.key = task.key_for(recipe);
   const struct stat status = file_status(task.source->get());
   task.source_bytes = static_cast<uint64_t>(status.st_size);
   task.source_has_no_name = status.st_nlink == 0;

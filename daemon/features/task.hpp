@@ -58,6 +58,9 @@ struct Task {
   DiskEntry on_disk;
   Reservations::Fill fill_from_disk;  // instead of a result
 
+  std::string key_for(const Recipe& wanted) const {
+    return wanted.cache_key(job.identity, text("{}:{}", static_cast<int>(place.placement), budget));
+  }
   bool is_short() const { return source_bytes <= kind->short_source_bytes; }
 };
 

@@ -31,11 +31,20 @@ BufferRules buffer_rules(const Store& store, const WorkerLimits& limits, Executo
       }};
 }
 
-// Such a result stays until a new one replaces it.
-bool is_stored_outdated(const Store& store, const Task& task) {
+// A result that is outdated stays until a new one replaces it.
+bool has_result(const Store& store, const Recipe& recipe, const std::string& key) {
   const Registry& registry = store.registry();
-  const auto id = store.sealed_id(task.object.key);
-  return id && !task.recipe.accepts(registry.record(registry.entry(*id)).meta());
+  const auto id = store.sealed_id(key);
+  return id && recipe.accepts(registry.record(registry.entry(*id)).meta());
+}
+
+// If only the recipe's former key has a result, the task takes that key.
+bool find_result(const Store& store, Task& task) {
+  if (has_result(store, task.recipe, task.object.key)) return true;
+  const std::optional<Recipe> former = task.recipe.former();
+  if (!former || !has_result(store, *former, task.key_for(*former))) return false;
+  task.object.key = task.key_for(*former);
+  return true;
 }
 
 // The worker has read a stranger's file, so nothing that it says is believed.
@@ -91,7 +100,7 @@ void Tasks::warm_up() {
 
 void Tasks::request(uint64_t connection, const Requester& requester, const TaskPointer& wanted) {
   const std::string& key = wanted->object.key;
-  if (const auto id = is_stored_outdated(store_, *wanted) ? std::nullopt : cached(*wanted)) {
+  if (const auto id = find_result(store_, *wanted) ? cached(*wanted) : std::nullopt) {
     store_.registry().change(Counter::kCacheHits, 1);
     return answer(connection, requester, key, id);
   }
@@ -177,7 +186,8 @@ void Tasks::dispatch() {
 
 void Tasks::looked_up(const TaskPointer& task) {
   const auto& found = task->on_disk.description;
-  if (found && !task->recipe.accepts(found->meta)) {
+  const std::optional<Recipe> former = task->on_disk.is_former ? task->recipe.former() : std::nullopt;
+  if (found && !(former ? *former : task->recipe).accepts(found->meta)) {
     task->on_disk.description.reset();
     // To write a new one in its place takes the source's own hash, and no memo.
     return task->on_disk.is_recalled ? disk_.look_up(task) : compute(*task);

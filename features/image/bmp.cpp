@@ -24,10 +24,24 @@ class BmpDecoder : public WholeDecoder {
     const bool has_alpha = header_bytes >= 56 && field(30, 4) == kBitFields && field(66, 4) != 0;
     layout_ = SampleLayout::of_channels(has_alpha ? 4 : 3);
     layout_.describe(about);
-    if (field(is_old ? 24 : 28, 2) <= 8) about.colours = "palette";
+    const uint32_t depth = field(is_old ? 24 : 28, 2);
+    if (depth <= 8) about.colours = "palette";
+    is_run_length_ = !is_old && (field(30, 4) == 1 || field(30, 4) == 2);
+    measure(field(10, 4), field(2, 4), depth);
   }
 
  private:
+  // Some programs state a wrong size, and others leave out the rows' padding. A cut file falls short of both.
+  void measure(uint64_t start, uint64_t stated, uint64_t depth) {
+    const uint64_t height = about.size.height, stride = (about.size.width * depth + 31) / 32 * 4;
+    const uint64_t end = is_run_length_ ? stated : start + stride * height;
+    if (file_.size() >= end || (file_.size() >= stated && stated > start) || depth > 32) return;
+    if (file_.size() <= start) fail_damaged("it ends before its first row");
+    const uint64_t present = (file_.size() - start) * height / (end - start);
+    note_loss(static_cast<int64_t>(height - present), kEndsEarly);
+    if (!is_run_length_ && end < INT_MAX) padding_ = end - file_.size();
+  }
+
   ffmpeg::Frame decode_frame() {
     const ffmpeg::CodecParameters codec(ffmpeg::allocated(avcodec_parameters_alloc()));
     codec->codec_type = AVMEDIA_TYPE_VIDEO;
@@ -35,8 +49,9 @@ class BmpDecoder : public WholeDecoder {
     const ffmpeg::Decoder decoder = ffmpeg::open_decoder(*codec, {1, 1});
     decoder->max_pixels = INT_MAX;  // it has passed the limits on images
     const ffmpeg::Packet packet = ffmpeg::make_packet();
-    if (av_new_packet(packet.get(), static_cast<int>(file_.size())) < 0) throw std::bad_alloc();
+    if (av_new_packet(packet.get(), static_cast<int>(file_.size() + padding_)) < 0) throw std::bad_alloc();
     std::memcpy(packet->data, file_.data(), file_.size());
+    std::memset(packet->data + file_.size(), 0, padding_);
 
     const ffmpeg::ErrorLog log;
     ffmpeg::Frame frame = ffmpeg::make_frame();
@@ -44,7 +59,8 @@ class BmpDecoder : public WholeDecoder {
     if (code >= 0) code = avcodec_receive_frame(decoder.get(), frame.get());
     if (code < 0 || Size{frame->height, frame->width} != about.size)
       fail_damaged(log.first().value_or(ffmpeg::error_text(code)));
-    if (const auto& sign = log.first()) note_damage(*sign);
+    if (const auto& sign = log.first(); sign && loss.rows == 0)
+      is_run_length_ ? note_loss(kAllRows, *sign) : note_oddity(*sign);
     return frame;
   }
 
@@ -72,6 +88,8 @@ class BmpDecoder : public WholeDecoder {
   }
 
   Bytes file_;
+  bool is_run_length_ = false;
+  size_t padding_ = 0;  // in place of what is cut off
   std::vector<uint8_t> pixels_;
 };
 

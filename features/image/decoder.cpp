@@ -61,9 +61,15 @@ void Decoder::fail_damaged(std::string_view sign) const {
   fail(SHMT_BAD_MEDIA, "the {} image is damaged or cut short: {}", about.format, printable(sign));
 }
 
-void Decoder::note_damage(std::string_view sign) {
+void Decoder::note_loss(int64_t rows, std::string_view sign) {
+  if (loss.rows == 0) loss.first_sign = printable(sign);
+  loss.rows += std::max<int64_t>(rows, 1);
+}
+
+void Decoder::note_oddity(std::string_view sign) {
   if (about.warnings.empty())
-    about.warnings.push_back(text("the image is damaged, and may be flawed: {}", printable(sign)));
+    about.warnings.push_back(
+        text("the image has all its rows, but the file is irregular: {}", printable(sign)));
 }
 
 ImageFile::ImageFile(int fd, uint64_t offset, uint64_t bytes, Background background) {
@@ -82,6 +88,15 @@ Picture ImageFile::read_upright() {
   Picture upright(about().upright());
   reorient_plane(stored.row(0), stored.stride(), upright.row(0), upright.stride(), upright.size(), 3, turn);
   return upright;
+}
+
+void ImageFile::judge_loss(Damaged damaged) {
+  const Loss& loss = decoder_->loss;
+  if (loss.rows == 0) return;
+  const int64_t height = about().size.height, rows = std::min(loss.rows, height);
+  decoder_->about.warnings = {warn_or_refuse(
+      damaged, text("the image is damaged: about {} of its {} rows ({}%) are missing or flawed: {}", rows,
+                    height, (100 * rows + height - 1) / height, loss.first_sign))};
 }
 
 }  // namespace shmt::image

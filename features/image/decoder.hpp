@@ -6,6 +6,7 @@
 
 #include "features/image/exif.hpp"
 #include "features/pixels/picture.hpp"
+#include "features/recipe/damage.hpp"
 #include "features/recipe/image_recipe.hpp"
 
 namespace shmt::image {
@@ -24,7 +25,14 @@ struct Description {
   Size upright() const { return orientation.turn().apply(size); }
 };
 
-// Gives a file's first picture from top to bottom, as 8-bit RGB. All calls throw BadMedia.
+// Content that is missing, or that a decoder has concealed.
+struct Loss {
+  int64_t rows = 0;
+  std::string first_sign;
+};
+
+// Gives a file's first picture from top to bottom, as 8-bit RGB. It reads past what damage it can, and all
+// calls throw BadMedia for the rest.
 class Decoder {
  public:
   Decoder(const Decoder&) = delete;
@@ -35,14 +43,20 @@ class Decoder {
   virtual void read(Picture& rows, int count) = 0;
 
   Description about;
+  Loss loss;
 
  protected:
+  static constexpr int64_t kAllRows = INT32_MAX;
+  static constexpr const char* kEndsEarly = "the file ends early";
+
   explicit Decoder(const char* format) : about{.format = format} {}
 
   // Throws if it is over the limits, so it comes before any memory for pixels is taken.
   void set_size(int64_t height, int64_t width);
   [[noreturn]] void fail_damaged(std::string_view sign) const;
-  void note_damage(std::string_view sign);
+  void note_loss(int64_t rows, std::string_view sign);
+  // For a flaw that costs no pixels.
+  void note_oddity(std::string_view sign);
 };
 
 // A file, or a part of one, in memory with its decoder.
@@ -53,6 +67,8 @@ class ImageFile {
   Decoder& decoder() { return *decoder_; }
   const Description& about() const { return decoder_->about; }
   Picture read_upright();
+  // Once all rows are read. If content was lost, it throws BadMedia or adds a warning, as `damaged` says.
+  void judge_loss(Damaged damaged);
 
  private:
   PixelBuffer content_;

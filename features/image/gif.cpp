@@ -75,9 +75,14 @@ class GifDecoder : public WholeDecoder {
     const GifImageDesc frame = gif_->Image;
     const auto stride = static_cast<size_t>(about.size.width);
     indices_.assign(about.size.pixels(), static_cast<uint8_t>(std::max(transparent_, 0)));
+    int done = 0;
     const auto read_rows = [&](int first, int step) {
-      for (int y = first; y < frame.Height; y += step)
-        check(DGifGetLine(gif_.get(), &indices_[(frame.Top + y) * stride + frame.Left], frame.Width));
+      for (int y = first; y < frame.Height && loss.rows == 0; y += step, ++done) {
+        uint8_t* row = &indices_[(frame.Top + y) * stride + frame.Left];
+        if (DGifGetLine(gif_.get(), row, frame.Width) == GIF_OK) continue;
+        if (done == 0) fail_damaged(text("none of its {} rows can be read", frame.Height));
+        note_loss(frame.Height - done, rest_.empty() ? kEndsEarly : text_of(gif_->Error));
+      }
     };
     if (frame.Interlace) {
       for (const auto& [first, step] : {std::pair(0, 8), std::pair(4, 8), std::pair(2, 4), std::pair(1, 2)})
@@ -85,7 +90,7 @@ class GifDecoder : public WholeDecoder {
     } else {
       read_rows(0, 1);
     }
-    about.is_animated = find_frame();
+    about.is_animated = loss.rows == 0 && find_frame();
     return {indices_.data(), stride};
   }
 

@@ -21,6 +21,8 @@ class HeifDecoder : public WholeDecoder {
     // The library applies the file's rotation itself.
     set_size(heif_image_handle_get_height(handle), heif_image_handle_get_width(handle));
     layout_ = SampleLayout::of_channels(heif_image_handle_has_alpha_channel(handle) != 0 ? 4 : 3);
+    if (layout_.has_alpha() && heif_image_handle_is_premultiplied_alpha(handle) != 0)
+      layout_.alpha = SampleLayout::Alpha::kPremultiplied;
     layout_.describe(about);
     about.bits = heif_image_handle_get_luma_bits_per_pixel(handle);
   }

@@ -72,22 +72,23 @@ void write_frames(const Tiles& tiles, bool channels_last, Output& output) {
     write_frame(tiles.views[i], tiles.size, channels_last, out + i * 3 * tiles.size.pixels());
 }
 
-std::string describe_image(const image::Description& about, const Tiles& tiles) {
+std::string describe_image(const image::Description& about, const Tiles& tiles, Background background) {
   const image::OrientationTag& tag = about.orientation;
   const bool is_split = tiles.views.size() > 1;
-  return nlohmann::json{{"source_format", about.format},
-                        {"source_colors", about.colours},
-                        {"source_bits", about.bits},
-                        {"source_alpha", about.has_alpha},
-                        {"source_animated", about.is_animated},
-                        {"source_height", about.upright().height},
-                        {"source_width", about.upright().width},
-                        {"orientation", tag.value()},
-                        {"orientation_from_xmp", !tag.from_exif && tag.from_xmp},
-                        {"rows", is_split ? tiles.grid.height : 0},
-                        {"cols", is_split ? tiles.grid.width : 0},
-                        {"warnings", about.warnings}}
-      .dump();
+  nlohmann::json meta{{"source_format", about.format},
+                      {"source_colors", about.colours},
+                      {"source_bits", about.bits},
+                      {"source_alpha", about.has_alpha},
+                      {"source_animated", about.is_animated},
+                      {"source_height", about.upright().height},
+                      {"source_width", about.upright().width},
+                      {"orientation", tag.value()},
+                      {"orientation_from_xmp", !tag.from_exif && tag.from_xmp},
+                      {"rows", is_split ? tiles.grid.height : 0},
+                      {"cols", is_split ? tiles.grid.width : 0},
+                      {"warnings", about.warnings}};
+  if (about.has_alpha) meta["background"] = background == Background::kWhite ? "white" : "none";
+  return meta.dump();
 }
 
 }  // namespace
@@ -95,13 +96,14 @@ std::string describe_image(const image::Description& about, const Tiles& tiles) 
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output) {
   image::ImageFile source(file.fd, 0, file_size(file.fd), recipe.background);
   const Tiles tiles = make_tiles(source, recipe);
+  source.judge_loss(file.damaged);
   if (const auto& normalisation = recipe.normalisation) {
     std::visit([&](const auto& family) { write_tensors(family, tiles, *normalisation, output); },
                recipe.family);
   } else {
     write_frames(tiles, recipe.channels_last, output);
   }
-  return describe_image(source.about(), tiles);
+  return describe_image(source.about(), tiles, recipe.background);
 }
 
 }  // namespace shmt

@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
+#include <utility>
 
 // libjpeg's headers need the standard ones to come first.
 #include <jpeglib.h>
@@ -23,9 +26,9 @@ class JpegDecoder : public Decoder {
       jpeg_mem_src(&info_, file.data(), file.size());
       jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
       jpeg_read_header(&info_, TRUE);
+      has_scans_ = jpeg_has_multiple_scans(&info_) != 0;
     });
     set_size(info_.image_height, info_.image_width);
-    about.warnings.clear();  // of stray bytes between the headers, which many cameras leave
     for (const jpeg_marker_struct* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes content(marker->data, marker->data_length);
       if (as_text(content).starts_with("Exif")) about.orientation.read_exif(content);
@@ -42,7 +45,11 @@ class JpegDecoder : public Decoder {
   }
 
   void read(Picture& rows, int count) override {
-    if (info_.output_scanline == 0) guarded([&] { jpeg_start_decompress(&info_); });
+    if (info_.output_scanline == 0 && !is_unreadable_) start();
+    if (is_unreadable_) {
+      std::memset(rows.row(0), 0, rows.stride() * count);
+      return;
+    }
     if (cmyk_) {
       std::vector<uint8_t> inks(cmyk_->row_bytes(about.size.width));
       for (int y = 0; y < count; ++y) {
@@ -68,7 +75,23 @@ class JpegDecoder : public Decoder {
 
   template <typename Calls>
   void guarded(const Calls& calls) {
-    if (!succeeds(calls)) fail_damaged(has_ended_ ? "it ends before its last row" : message_.data());
+    if (!succeeds(calls)) fail_damaged(has_ended_ ? "it ends before its first row" : message_.data());
+  }
+
+  // This reads all of a file that has several scans.
+  void start() {
+    if (!succeeds([&] { jpeg_start_decompress(&info_); })) {
+      if (!has_ended_) fail_damaged(message_.data());
+      is_unreadable_ = true;
+    }
+    if (is_unreadable_ || (has_ended_ && has_scans_ && !has_every_bit())) note_loss(kAllRows, kEndsEarly);
+  }
+
+  // A cut between two scans shows in no other way.
+  bool has_every_bit() const {
+    if (info_.coef_bits == nullptr) return false;
+    return std::ranges::all_of(std::span(info_.coef_bits, info_.num_components),
+                               [](const auto& lowest) { return std::ranges::count(lowest, 0) == DCTSIZE2; });
   }
 
   void read_rows(uint8_t** targets, int count) {
@@ -78,9 +101,22 @@ class JpegDecoder : public Decoder {
     });
   }
 
-  // Damage in the middle often shows only as bytes that are left over at the end.
   void finish() {
-    if (!succeeds([&] { jpeg_finish_decompress(&info_); })) note_damage(message_.data());
+    if (!succeeds([&] { jpeg_finish_decompress(&info_); })) note_oddity(message_.data());
+  }
+
+  // By a fault in the data that is being read: up to the next restart marker, if one can follow.
+  int64_t rows_lost() const {
+    if (has_scans_) return kAllRows;
+    const int64_t band = int64_t{DCTSIZE} * info_.max_v_samp_factor;
+    if (has_ended_ || info_.restart_interval == 0) return about.size.height - band * info_.input_iMCU_row;
+    return band * ((info_.restart_interval + info_.MCUs_per_row - 1) / info_.MCUs_per_row);
+  }
+
+  bool means_loss(int code) const {
+    // An arithmetic decoder takes any end for that of its data.
+    if (code == JWRN_JPEG_EOF) return info_.arith_code != 0 && info_.input_iMCU_row < info_.total_iMCU_rows;
+    return code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM;
   }
 
   [[noreturn]] static void on_error(j_common_ptr info) {
@@ -91,13 +127,16 @@ class JpegDecoder : public Decoder {
 
   static void on_message(j_common_ptr info, int level) {
     auto& self = *static_cast<JpegDecoder*>(info->client_data);
-    if (level >= 0) return;  // a trace
     const int code = info->err->msg_code;
-    if (code == JWRN_HIT_MARKER && self.has_ended_) on_error(info);  // the rest would be grey
-    self.has_ended_ |= code == JWRN_JPEG_EOF;
-    if (code == JWRN_NOT_SEQUENTIAL) return;  // a wrong field that is never used
+    if (level >= 0 || code == JWRN_NOT_SEQUENTIAL) return;  // a trace, or a wrong field that is never used
+    // libjpeg makes up an end marker as often as it is asked. Pillow does so once.
+    if (code == JWRN_JPEG_EOF && std::exchange(self.has_ended_, true)) on_error(info);
+    // Many cameras leave stray bytes between the headers.
+    if (self.about.size.pixels() == 0 || self.is_rest_lost_) return;
     info->err->format_message(info, self.message_.data());
-    self.note_damage(self.message_.data());
+    if (!self.means_loss(code)) return self.note_oddity(self.message_.data());
+    self.note_loss(self.rows_lost(), self.has_ended_ ? kEndsEarly : self.message_.data());
+    self.is_rest_lost_ = self.has_ended_ || self.info_.restart_interval == 0;
   }
 
   jpeg_decompress_struct info_{};
@@ -105,7 +144,10 @@ class JpegDecoder : public Decoder {
   Owned<jpeg_decompress_struct, jpeg_destroy_decompress> info_owner_{&info_};
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
+  bool has_scans_ = false;  // more than one
   bool has_ended_ = false;
+  bool is_rest_lost_ = false;
+  bool is_unreadable_ = false;  // it ends in the header of a later scan, and is black, as in Pillow
   std::optional<SampleLayout> cmyk_;
 };
 

@@ -1,6 +1,7 @@
 // With libdeflate, this is about twice as fast as libpng and libspng, which inflate through zlib.
 // tests/fuzz/fuzz_png.cpp holds its results against libpng's.
 #include <libdeflate.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
@@ -36,6 +37,19 @@ std::optional<size_t> inflate_into(Bytes stream, std::span<uint8_t> out) {
   return result == LIBDEFLATE_SUCCESS ? std::optional(bytes) : std::nullopt;
 }
 
+// How many bytes a stream gives that is cut short, which libdeflate does not tell. 0 for any other.
+size_t inflate_cut_stream(Bytes stream, std::span<uint8_t> out) {
+  z_stream state{};
+  if (inflateInit(&state) != Z_OK) throw std::bad_alloc();
+  const Owned<z_stream, inflateEnd> owner(&state);
+  state.next_in = const_cast<uint8_t*>(stream.data());
+  state.avail_in = static_cast<uInt>(stream.size());
+  state.next_out = out.data();
+  state.avail_out = static_cast<uInt>(out.size());
+  const bool is_cut = inflate(&state, Z_SYNC_FLUSH) == Z_OK && state.avail_out > 0;
+  return is_cut ? state.total_out : 0;
+}
+
 // ImageMagick's form: three lines, and then hexadecimal digits.
 std::vector<uint8_t> bytes_of_raw_profile(std::string_view profile) {
   for (int line = 0; line < 3; ++line) profile.remove_prefix(profile.find('\n') + 1);
@@ -60,9 +74,7 @@ class PngDecoder : public Decoder {
       const bool is_whole = type == "IDAT" || libdeflate_crc32(0, &rest[4], 4 + content.size()) ==
                                                   number_at(rest, 8 + length, 4, true);
       if (is_whole) read_chunk(type, content);
-      if (!is_whole && (type == "IHDR" || type == "PLTE"))
-        fail_damaged(text("its {} chunk is corrupt", type));
-      if (!is_whole) note_damage("a chunk is corrupt");
+      if (!is_whole) note_corrupt(type);
       rest = rest.subspan(std::min(length + kFramingBytes, rest.size()));
     }
     if (about.size.pixels() == 0 || parts_.empty()) fail_damaged("it has no pixels");
@@ -84,6 +96,13 @@ class PngDecoder : public Decoder {
   }
 
  private:
+  void note_corrupt(std::string_view type) {
+    const std::string sign = text("its {} chunk is corrupt", type);
+    if (type == "IHDR" || type == "PLTE") fail_damaged(sign);
+    if (type == "tRNS" || type == "eXIf") return note_loss(kAllRows, sign);
+    note_oddity("a chunk is corrupt");
+  }
+
   void read_chunk(std::string_view type, Bytes content) {
     if (type == "IHDR" && about.size.pixels() == 0) read_header(content);
     if (type == "IDAT") parts_.push_back(content);
@@ -166,9 +185,16 @@ class PngDecoder : public Decoder {
     for (const Bytes part : parts_) end = std::ranges::copy(part, end).out;
 
     filtered_ = PixelBuffer(bytes + kSurplus);
-    if (inflate_into({stream.data(), stream_bytes}, {filtered_.data(), bytes + kSurplus}).value_or(0) < bytes)
-      fail_damaged("its pixels do not decompress");
+    const Bytes in(stream.data(), stream_bytes);
+    const std::span out(filtered_.data(), bytes + kSurplus);
+    const std::optional<size_t> whole = inflate_into(in, out);
+    const size_t present = std::min(whole ? *whole : inflate_cut_stream(in, out), bytes);
+    if (present == 0)
+      fail_damaged(text("its pixels do not decompress, so all {} rows are lost", about.size.height));
+    if (!whole || present < bytes)
+      note_loss(about.size.height - static_cast<int64_t>(present * about.size.height / bytes), kEndsEarly);
     next_filtered_ = filtered_.data();
+    filtered_end_ = filtered_.data() + present;
     zeros_.resize(layout_.row_bytes(about.size.width) + 8);
     if (is_interlaced_) weave_passes();
   }
@@ -176,6 +202,7 @@ class PngDecoder : public Decoder {
   const uint8_t* unfilter_next(int width, bool is_first) {
     const size_t bytes = layout_.row_bytes(width);
     uint8_t* row = next_filtered_ + 1;
+    if (row + bytes > filtered_end_) std::fill_n(next_filtered_, 1 + bytes, 0);
     if (!unfilter_row(row[-1], row, is_first ? zeros_.data() : row - 1 - bytes, bytes, layout_.row_bytes(1)))
       fail_damaged("a row has an unknown filter");
     next_filtered_ = row + bytes;
@@ -202,6 +229,7 @@ class PngDecoder : public Decoder {
   std::vector<Bytes> parts_;  // of the compressed stream
   PixelBuffer filtered_;
   uint8_t* next_filtered_ = nullptr;
+  const uint8_t* filtered_end_ = nullptr;
   std::vector<uint8_t> zeros_;  // the row above the first
   Picture whole_;               // of an interlaced image
   int next_row_ = 0;

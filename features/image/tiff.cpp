@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "features/image/samples.hpp"
 #include "libshm/base/error.hpp"
@@ -20,6 +21,18 @@ void note_tiff_message(const char*, const char* pattern, va_list arguments) {
   std::array<char, 200> line{};
   std::vsnprintf(line.data(), line.size(), pattern, arguments);
   if (first_tiff_message.empty()) first_tiff_message = line.data();
+}
+
+// Most of its warnings are about a file's form. These are from codecs that have made up pixels.
+void note_tiff_warning(const char* module, const char* pattern, va_list arguments) {
+  constexpr std::array kSignsOfLoss{
+      "remature",   "Line length",         "Bad code",     "Corrupt JPEG data: bad",
+      "instead of", "Improper JPEG strip", "Inconsistent", "lack of data",
+      "Discarding"};
+  if (!first_tiff_message.empty()) return;
+  note_tiff_message(module, pattern, arguments);
+  const auto is_there = [](const char* sign) { return first_tiff_message.find(sign) != std::string::npos; };
+  if (std::ranges::none_of(kSignsOfLoss, is_there)) first_tiff_message.clear();
 }
 
 class TiffDecoder : public WholeDecoder {
@@ -129,15 +142,17 @@ class TiffDecoder : public WholeDecoder {
     const size_t stride = layout_.row_bytes(about.size.width);
     pixels_.resize(stride * about.size.height);
     first_tiff_message.clear();
-    TIFFSetWarningHandler(note_tiff_message);
+    TIFFSetWarningHandler(note_tiff_warning);
     if (!is_converted_by_libtiff_) {
       for (int plane = 0; plane < (is_planar_ ? layout_.samples : 1); ++plane) read_blocks(plane, stride);
+      if (!has_read_a_block_)
+        fail_damaged(text("none of its {} rows can be read: {}", about.size.height, loss.first_sign));
     } else if (TIFFReadRGBAImageOriented(tiff_.get(), about.size.width, about.size.height,
                                          reinterpret_cast<uint32_t*>(pixels_.data()),
                                          about.orientation.value(), 1) == 0) {
       fail_damaged(first_tiff_message);
     }
-    if (!first_tiff_message.empty()) note_damage(first_tiff_message);
+    if (!first_tiff_message.empty()) note_loss(kAllRows, first_tiff_message);
     return {pixels_.data(), stride};
   }
 
@@ -158,18 +173,23 @@ class TiffDecoder : public WholeDecoder {
     std::vector<uint8_t> block(block_stride * block_height);
     for (uint64_t top = 0; top < height; top += block_height) {
       const uint64_t rows = std::min(block_height, height - top);
+      bool is_short = false;
       for (uint64_t left = 0; left < width; left += block_width) {
         const auto wanted = static_cast<tmsize_t>(is_tiled ? block.size() : rows * block_stride);
         const tmsize_t read =
             is_tiled
                 ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), block.data(), wanted)
                 : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), block.data(), wanted);
-        if (read < wanted) fail_damaged(first_tiff_message);
+        is_short |= read < wanted;
+        if (read < wanted) continue;
+        has_read_a_block_ = true;
         const auto columns = static_cast<int64_t>(std::min(block_width, width - left));
         for (uint64_t y = 0; y < rows; ++y)
           place(&block[y * block_stride], columns, plane,
                 &pixels_[(top + y) * stride + layout_.row_bytes(static_cast<int64_t>(left))]);
       }
+      if (is_short || !first_tiff_message.empty())
+        note_loss(static_cast<int64_t>(rows), std::exchange(first_tiff_message, {}));
     }
   }
 
@@ -184,6 +204,7 @@ class TiffDecoder : public WholeDecoder {
   uint64_t offset_ = 0;
   Owned<TIFF, TIFFClose> tiff_;
   bool is_planar_ = false;
+  bool has_read_a_block_ = false;
   bool is_converted_by_libtiff_ = false;  // YCbCr and rarer kinds
   std::vector<uint8_t> pixels_;
 };

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "features/image/samples.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::image {
 namespace {
@@ -13,8 +14,11 @@ class WebpDecoder : public WholeDecoder {
   WebpDecoder(Bytes file, Background background) : WholeDecoder("webp", background) {
     const WebPData data{file.data(), file.size()};
     const Owned<WebPDemuxer, WebPDemuxDelete> demuxer(WebPDemux(&data));
-    if (!demuxer || WebPDemuxGetFrame(demuxer.get(), 1, &frame_) == 0)
-      fail_damaged("its chunks are incomplete");
+    if (!demuxer || WebPDemuxGetFrame(demuxer.get(), 1, &frame_) == 0) {
+      const uint64_t stated = uint64_t{8} + number_at(file, 4, 4, false);
+      fail_damaged(file.size() < stated ? text("it has {} of its {} bytes", file.size(), stated)
+                                        : "its chunks are incomplete");
+    }
     set_size(WebPDemuxGetI(demuxer.get(), WEBP_FF_CANVAS_HEIGHT),
              WebPDemuxGetI(demuxer.get(), WEBP_FF_CANVAS_WIDTH));
     about.is_animated = (WebPDemuxGetI(demuxer.get(), WEBP_FF_FORMAT_FLAGS) & ANIMATION_FLAG) != 0;
@@ -39,7 +43,7 @@ class WebpDecoder : public WholeDecoder {
     const auto decode_into = layout_.samples == 4 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
     if (decode_into(frame_.fragment.bytes, frame_.fragment.size, pixels_.data() + start, bytes - start,
                     static_cast<int>(stride)) == nullptr)
-      fail_damaged("its pixels do not decode");
+      fail_damaged(text("its pixels do not decode, so all {} rows are lost", about.size.height));
     return {pixels_.data(), stride};
   }
 

@@ -14,17 +14,20 @@ struct ImagePreset {
   std::string_view settings;
 };
 
-// Both allow 4 to 16,384 tokens.
+// As each model's preprocessor_config.json has them.
 constexpr std::string_view kQwen2Images =
     R"({"model_type": "qwen2_vl", "min_pixels": 3136, "max_pixels": 12845056})";
 constexpr std::string_view kQwen3Images =
-    R"({"model_type": "qwen3_vl", "min_pixels": 4096, "max_pixels": 16777216,
+    R"({"model_type": "qwen3_vl", "min_pixels": 65536, "max_pixels": 16777216,
+  "patch_size": 16, "image_mean": 0.5, "image_std": 0.5})";
+constexpr std::string_view kQwen3OmniImages =
+    R"({"model_type": "qwen3_omni_moe", "min_pixels": 3136, "max_pixels": 12845056,
   "patch_size": 16, "image_mean": 0.5, "image_std": 0.5})";
 
 constexpr std::array kImagePresets{
-    ImagePreset{"qwen2-vl", kQwen2Images},     ImagePreset{"qwen2.5-vl", kQwen2Images},
-    ImagePreset{"qwen2.5-omni", kQwen2Images}, ImagePreset{"qwen3-vl", kQwen3Images},
-    ImagePreset{"qwen3-omni", kQwen3Images},
+    ImagePreset{"qwen2-vl", kQwen2Images},       ImagePreset{"qwen2.5-vl", kQwen2Images},
+    ImagePreset{"qwen2.5-omni", kQwen2Images},   ImagePreset{"qwen3-vl", kQwen3Images},
+    ImagePreset{"qwen3-omni", kQwen3OmniImages},
 };
 
 std::string text_of(const AreaPatches& family) { return family.patches.canonical_text(); }
@@ -42,11 +45,19 @@ std::string text_of(const FittedTiles& family) {
 }  // namespace
 
 std::string ImageRecipe::canonical_text() const {
+  // The default's number stays 0, so that the results of opaque images keep their keys.
+  const int background_number =
+      has_former_key ? static_cast<int>(background) : (background == Background::kWhite ? 0 : 2);
   return text("image/{} {} size={}:{}:{} filter={} background={} channels_last={} {}", kImageAlgorithmVersion,
               std::visit([](const auto& chosen) { return text_of(chosen); }, family),
               static_cast<int>(size.kind), size.first, size.second, static_cast<int>(filter),
-              static_cast<int>(background), channels_last,
-              normalisation ? normalisation->canonical_text() : "frames");
+              background_number, channels_last, normalisation ? normalisation->canonical_text() : "frames");
+}
+
+Background parse_background(Options& options) {
+  const bool drops_alpha =
+      options.choice("background", {"white", "none"}) == "none" || options.is_null("background");
+  return drops_alpha ? Background::kNone : Background::kWhite;
 }
 
 ImageRecipe parse_image_recipe(Options& options) {
@@ -54,7 +65,7 @@ ImageRecipe parse_image_recipe(Options& options) {
                              ? options.json("preset")
                              : parse_json(options.preset(kImagePresets).settings, {}));
   ImageRecipe recipe = read_image_processor(settings, options);
-  if (options.choice("background", {"white"})) recipe.background = Background::kWhite;
+  recipe.background = parse_background(options);
   recipe.channels_last = options.flag("channels_last").value_or(false);
   const std::optional<shmt_dtype> dtype = options.float_dtype("dtype");
   if (options.choice("output", {"tensors", "patches", "frames"}) == "frames") {

@@ -57,13 +57,15 @@ struct ImageRecipe {
   std::variant<AreaPatches, FixedResize, CoveringTiles, FittedTiles> family;
   SizeRule size;
   Filter filter = Filter::kBicubic;
-  Background background = Background::kNone;
+  Background background = Background::kWhite;
   std::optional<Normalisation> normalisation;  // nullopt for output="frames"
   bool channels_last = false;
+  bool has_former_key = false;  // that which it had while alpha was dropped by default
 
   std::string canonical_text() const;
 };
 
+Background parse_background(Options& options);
 ImageRecipe parse_image_recipe(Options& options);
 
 // What the image processor with these settings does. Options with the names of its settings replace them.

@@ -22,8 +22,12 @@ bool is_outdated(const VideoRecipe&, std::string_view meta) {
   return says_any(meta, {"is damaged", "met damaged data", "frames can be decoded"});
 }
 
-bool is_outdated(const ImageRecipe&, std::string_view meta) {
-  return says_any(meta, {"the image is damaged"});
+bool is_outdated(const ImageRecipe& recipe, std::string_view meta) {
+  const bool wants_white = recipe.background == Background::kWhite;
+  const bool is_on_white =
+      says_any(meta, {R"("background":"white")"}) || (recipe.has_former_key && wants_white);
+  return says_any(meta, {"the image is damaged"}) ||
+         (says_any(meta, {R"("source_alpha":true)"}) && is_on_white != wants_white);
 }
 
 bool is_outdated(const ProbeRecipe&, std::string_view) { return false; }
@@ -33,6 +37,13 @@ bool is_outdated(const ProbeRecipe&, std::string_view) { return false; }
 bool Recipe::accepts(std::string_view meta) const {
   if (damaged == Damaged::kUse) return true;  // no such release had its key
   return !std::visit([&](const auto& chosen) { return is_outdated(chosen, meta); }, details);
+}
+
+std::optional<Recipe> Recipe::former() const {
+  if (damaged == Damaged::kUse || !std::holds_alternative<ImageRecipe>(details)) return std::nullopt;
+  Recipe former = *this;
+  std::get<ImageRecipe>(former.details).has_former_key = true;
+  return former;
 }
 
 }  // namespace shmt

@@ -1,6 +1,7 @@
 // A recipe says what to compute from a media file: a kind of feature, and a preset with its options resolved.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,6 +52,8 @@ struct Recipe {
   std::string cache_key(const SourceIdentity& source, std::string_view variant) const;
   // Whether a stored result with this recipe's key and this metadata is what the recipe gives today.
   bool accepts(std::string_view meta) const;
+  // The same recipe with the key that an earlier release gave it, if that differs. It is only for looking up.
+  std::optional<Recipe> former() const;
 };
 
 // `json` is {"preset": NAME or SETTINGS, OPTION: VALUE, ...}. Throws InvalidArgument; or Unsupported for an

@@ -134,9 +134,8 @@ void parse_output(Options& options, VideoRecipe& recipe) {
 }  // namespace
 
 std::string VideoRecipe::canonical_text() const {
-  std::string result = text("video/{} rules={} track={} filter={} background={}", kVideoAlgorithmVersion,
-                            static_cast<int>(rules), track.value_or(-1), static_cast<int>(filter),
-                            static_cast<int>(background));
+  std::string result = text("video/{} rules={} track={} filter={} background=0", kVideoAlgorithmVersion,
+                            static_cast<int>(rules), track.value_or(-1), static_cast<int>(filter));
   if (!indices.empty()) {
     result += " indices=" + sha256(fmt::format("{}", fmt::join(indices, ",")));
   } else if (nframes) {
@@ -174,7 +173,7 @@ VideoRecipe parse_video_recipe(Options& options) {
   } else {
     parse_named_preset(options, recipe);
   }
-  if (options.choice("background", {"white"})) recipe.background = Background::kWhite;
+  parse_background(options);  // only checked: a list of images carries its own
   parse_output(options, recipe);
   if (!recipe.indices.empty()) recipe.fps = 0;
   return recipe;

@@ -49,7 +49,6 @@ struct VideoRecipe {
 
   std::optional<int64_t> max_video_tokens;  // a processor's, if it caps the pixels of a frame
   Filter filter = Filter::kBicubic;
-  Background background = Background::kNone;  // of a list of images
 
   PatchFormat patches;
   std::optional<Normalisation> normalisation;  // nullopt for output="frames"

@@ -41,7 +41,8 @@ std::string metadata(Report report, const video::FrameClock& scanned) {
 }  // namespace
 
 std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
-  if (video::is_image_list(file.fd)) return metadata(video::paint_image_list(file.fd, recipe, output), {});
+  if (video::is_image_list(file.fd))
+    return metadata(video::paint_image_list(file.fd, recipe, file.damaged, output), {});
   std::unique_ptr<Source> source;
   std::shared_ptr<const Timeline> timeline = file.scan;
   if (!timeline || timeline->track != recipe.track) {

@@ -36,7 +36,7 @@ std::shared_ptr<const Held> compute_from(Client& client, const ComputeRequest& r
 std::shared_ptr<const Held> cached_result(Client& client, const char* kind, const shmt_media& media,
                                           const char* recipe, double timeout, Wait& wait) {
   ComputeRequest request = compute_request(client, kind, recipe, media);
-  MediaSource source(request.kind, media);
+  MediaSource source(request.kind, media, request.recipe);
   request.prefetch = timeout == 0;
   request.room_wait_ns = room_wait_ns(timeout, wait);
   try {

@@ -15,6 +15,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/client/transparency.hpp"
 #include "libshm/format/media_limits.hpp"
 #include "libshm/format/packed_media.hpp"
 
@@ -151,11 +152,11 @@ uint64_t write_image(int fd, const shmt_media& image, uint64_t offset) {
 }
 
 // In one file, since a request carries one descriptor.
-void write_images(int fd, std::span<const shmt_media* const> images) {
+void write_images(int fd, std::span<const shmt_media* const> images, bool on_white) {
   if (images.empty() || images.size() > PackedImages::kMaxCount)
     fail(SHMT_INVALID_ARGUMENT, "the list has {} images; from 1 to {} are allowed", images.size(),
          PackedImages::kMaxCount);
-  const PackedImages header{.count = images.size()};
+  PackedImages header{.count = images.size()};
   std::vector<uint64_t> sizes(images.size());
   uint64_t offset = sizeof header + std::span(sizes).size_bytes();
   for (size_t i = 0; i < images.size(); offset += sizes[i++]) {
@@ -164,13 +165,15 @@ void write_images(int fd, std::span<const shmt_media* const> images) {
     } catch (const Error& error) {
       fail(error.status(), "image {} of the list: {}", i, error.what());
     }
+    if (on_white && may_be_transparent(fd, offset)) header.magic = PackedImages::kOnWhiteMagic;
   }
   write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
   write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
 }
 
-void write_media(int fd, std::string_view kind, const shmt_media& media) {
-  if (media.images != nullptr) return write_images(fd, {media.images, media.image_count});
+void write_media(int fd, std::string_view kind, const shmt_media& media, std::string_view recipe) {
+  if (media.images != nullptr)
+    return write_images(fd, {media.images, media.image_count}, asks_for_white(recipe));
   if (media.rate != 0) return write_samples(fd, media);
   write_data(fd, kind, media, 0);
 }
@@ -187,7 +190,7 @@ UniqueFd sealed_memfd(const std::function<void(int)>& fill) {
 
 }  // namespace
 
-MediaSource::MediaSource(std::string_view kind, const shmt_media& media) {
+MediaSource::MediaSource(std::string_view kind, const shmt_media& media, std::string_view recipe) {
   if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) + (media.images != nullptr) !=
       1) {
     fail(SHMT_INVALID_ARGUMENT, "media needs exactly one of a path, a descriptor, data and images");
@@ -206,7 +209,7 @@ MediaSource::MediaSource(std::string_view kind, const shmt_media& media) {
     owned_.reset(open(media.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (!owned_) fail_errno("cannot open {}", quote(media.path));
   } else {
-    owned_ = sealed_memfd([&](int fd) { write_media(fd, kind, media); });
+    owned_ = sealed_memfd([&](int fd) { write_media(fd, kind, media, recipe); });
   }
   fd_ = owned_ ? owned_.get() : *media.fd;
 }

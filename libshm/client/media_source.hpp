@@ -13,7 +13,7 @@ namespace shmt {
 class MediaSource {
  public:
   // What has to be copied is first held against the limits for that kind of feature.
-  MediaSource(std::string_view kind, const shmt_media& media);
+  MediaSource(std::string_view kind, const shmt_media& media, std::string_view recipe = "{}");
   int fd() const { return fd_; }
 
   // Such a mount serves only the user who made it, unless it has allow_other.

@@ -21,7 +21,9 @@ static_assert(sizeof(PackedPixels) == 20);
 
 // Followed by each image's size in bytes as a uint64, and then by the images: files, or packed pixels.
 struct PackedImages {
-  static constexpr PackedMagic kMagic{'S', 'H', 'M', 'T', 'L', 'S', 'T', '1'};
+  static constexpr PackedMagic kMagic{'S', 'H', 'M', 'T', 'L', 'S', 'T', '1'};  // alpha is dropped
+  // The background is here, and not in the recipe's text, so that no key depends on it needlessly.
+  static constexpr PackedMagic kOnWhiteMagic{'S', 'H', 'M', 'T', 'L', 'S', 'T', 'W'};
   static constexpr uint64_t kMaxCount = 65536;
 
   PackedMagic magic = kMagic;

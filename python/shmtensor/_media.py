@@ -109,11 +109,18 @@ def _array_of_pil(image: Any) -> Any:
 
     _check_image_size(image.height, image.width)
     try:
+        image.load()  # which may find alpha in the palette
         if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
             image = ImageOps.exif_transpose(image)
+        clear = image.info.get("transparency")
         if image.mode.startswith("I;16"):
-            return (np.asarray(image) >> 8).astype(np.uint8)
-        mode = "RGBA" if "A" in image.getbands() or "transparency" in image.info else "RGB"
+            levels = np.asarray(image)
+            grey = (levels >> 8).astype(np.uint8)
+            return grey if clear is None else np.dstack([grey] * 3 + [np.uint8(255) * (levels != clear)])
+        if image.mode == "La":  # which Pillow converts to nothing else
+            image = image.convert("LA")
+        bands = image.palette.mode if image.mode == "P" and image.palette else image.mode
+        mode = "RGBA" if bands.endswith(("A", "a")) or clear is not None else "RGB"
         return np.asarray(image if image.mode == mode else image.convert(mode))
     except (OSError, SyntaxError, ValueError) as error:
         raise BadMedia(f"the PIL image cannot be loaded: {error}") from error

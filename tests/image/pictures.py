@@ -53,8 +53,8 @@ def decode(path, **options):
     return tensors["frame_tensor"][0], meta
 
 
-def by_pillow(path, background=None):
-    """As transformers' load_image reads it; or on white, as vLLM does."""
+def by_pillow(path, background="white"):
+    """On white, as vLLM reads it; or with no background, as transformers' load_image does."""
     image = ImageOps.exif_transpose(Image.open(path))
     if background is None or not image.has_transparency_data:
         return np.asarray(image.convert("RGB"))

@@ -1,14 +1,15 @@
 """Files decode to Pillow's pixels, and damaged ones never pass for whole."""
 
-import contextlib
+import io
 import random
+import re
 import struct
 import subprocess
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, PngImagePlugin
+from PIL import Image, ImageFile, PngImagePlugin
 
 from image.pictures import by_pillow, decode, encoded, picture, pixels, png_chunk, png_of
 from support import needs
@@ -225,12 +226,70 @@ FORMS = [
 
 
 @pytest.mark.parametrize(("form", "options"), FORMS, ids=str)
-def test_a_cut_file_is_never_passed_over(tmp_path, form, options):
+def test_a_cut_file_is_refused(tmp_path, form, options):
     content, path = encoded(picture("RGB", 90, 120), form, **options), tmp_path / "file"
     for share in (0.002, 0.02, 0.3, 0.6, 0.9):
         path.write_bytes(content[: int(share * len(content))])
-        with contextlib.suppress(MediaError):
-            assert "damaged" in decode(path)[1]["warnings"][0]
+        assert refusal(path)
+
+
+@pytest.mark.parametrize("form", ["jpeg", "png", "gif", "bmp", "tiff"])
+def test_half_a_file_says_how_much_is_missing_and_can_be_used(tmp_path, form):
+    image, path = picture("RGB", 400, 120), tmp_path / "file"
+    path.write_bytes(content := encoded(image, form, interlace=False))
+    whole = decode(path)[0]
+    path.write_bytes(content[: len(content) // 2])
+    message = refusal(path)
+    lost = int(re.search(r"about (\d+) of its 400 rows", message)[1])
+    assert 160 < lost < 240 and 'damaged="use"' in message
+    used, meta = decode(path, damaged="use")
+    assert meta["warnings"][0] in message
+    kept = slice(lost, None) if form == "bmp" else slice(400 - lost - 1)
+    np.testing.assert_array_equal(used[kept], whole[kept])
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("RGB", {}),
+        ("L", {}),
+        ("CMYK", {}),
+        ("RGB", {"restart_marker_blocks": 3}),
+        ("RGB", {"progressive": True}),
+    ],
+    ids=str,
+)
+def test_a_cut_jpeg_is_as_pillow_opens_it(tmp_path, monkeypatch, mode, options):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    content, path = encoded(picture(mode, 90, 120), "jpeg", **options), tmp_path / "file"
+    last_scan = content.rindex(b"\xff\xda")
+    # Versions of libjpeg differ in how they smooth a progressive file, and the more so the more it lacks.
+    levels = 2 if "progressive" in options else 0
+    ends = [last_scan, last_scan + 3] if "progressive" in options else [len(content) // 3, len(content) // 2]
+    for end in [*ends, len(content) - 20]:
+        path.write_bytes(content[:end])
+        assert 'damaged="use"' in refusal(path)
+        assert np.abs(decode(path, damaged="use")[0].astype(int) - by_pillow(path)).max() <= levels
+
+
+def test_irregular_files_that_have_all_their_rows(tmp_path):
+    jpeg, png, bmp = (encoded(picture("RGB"), form) for form in ("jpeg", "png", "bmp"))
+    progressive, path = encoded(picture("RGB"), "jpeg", progressive=True), tmp_path / "file"
+    scan, last_scan = jpeg.index(b"\xff\xda"), progressive.rindex(b"\xff\xda")
+    for whole, irregular in [
+        (jpeg, jpeg[:-2]),
+        (jpeg, jpeg[:-2] + b"junk" * 99 + jpeg[-2:]),
+        (jpeg, jpeg[:scan] + b"junk" + jpeg[scan:]),
+        (jpeg, jpeg + b"junk"),
+        (progressive, progressive[:-2]),
+        (progressive, progressive[:last_scan] + b"junk" + progressive[last_scan:]),
+        (png, png[:-12]),
+        (png, png[:-12] + png_chunk(b"tEXt", b"a\0b")[:-1] + b"?" + png[-12:]),
+        (bmp, bmp[:2] + struct.pack("<I", 10**6) + bmp[6:]),
+    ]:
+        path.write_bytes(irregular)
+        decoded, meta = decode(path)
+        assert np.array_equal(decoded, by_pillow(io.BytesIO(whole))) and "damaged" not in str(meta)
 
 
 @pytest.mark.parametrize(("form", "options"), FORMS, ids=str)
@@ -249,12 +308,15 @@ def test_changed_bytes_crash_nothing(tmp_path, form, options):
             assert error.status == BAD_MEDIA
 
 
-def test_a_hole_in_a_jpeg_or_a_png(tmp_path):
-    for form in ("jpeg", "png"):
-        content = encoded(picture("RGB", 90, 120), form)
-        (tmp_path / form).write_bytes(content[:2000] + content[2500:])
-    assert "damaged" in decode(tmp_path / "jpeg")[1]["warnings"][0]
-    assert "do not decompress" in refusal(tmp_path / "png")
+def test_a_hole_is_refused(tmp_path):
+    image, path = picture("RGB", 90, 120), tmp_path / "file"
+    for form, options in [("jpeg", {}), ("jpeg", {"restart_marker_rows": 1}), ("png", {})]:
+        content = encoded(image, form, **options)
+        path.write_bytes(content[:2000] + content[2500:])
+        assert "rows" in refusal(path)
+    content = encoded(image, "tiff", compression="jpeg")
+    path.write_bytes(content[:2000] + b"\xff\xd9" + content[2002:])
+    assert "rows" in refusal(path)
 
 
 def test_limits_are_checked_from_the_header(tmp_path):

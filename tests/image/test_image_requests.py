@@ -73,10 +73,53 @@ def test_every_kind_of_source(client, tmp_path, background):
         assert np.array_equal(decoded(client, source), np.dstack([grey] * 3))
 
 
+def clear_sources():
+    """Each is transparent in its top left corner, which holds black."""
+    rgba = Image.new("RGBA", (8, 6))
+    rgba.paste((200, 90, 0, 255), (4, 3, 8, 6))
+    keyed = [rgba.convert("RGB").convert(mode) for mode in ("RGB", "L", "P", "1")]
+    keyed.append(Image.fromarray(np.asarray(keyed[1]).astype(np.uint16) * 257))
+    for image in keyed:
+        image.info["transparency"] = image.getpixel((0, 0))
+    return [
+        *(rgba.convert(mode) for mode in ("RGBA", "RGBa", "LA", "PA")),
+        rgba.convert("LA").convert("La"),
+        rgba.quantize(8),
+        *keyed,
+        np.asarray(rgba),
+        *(encoded(image, "png") for image in [rgba, rgba.quantize(8), *keyed]),
+        *(encoded(rgba, form, lossless=True, exact=True) for form in ("gif", "tiff", "webp")),
+    ]
+
+
+def test_every_kind_of_transparency_is_white_unless_alpha_is_dropped(client):
+    for number, source in enumerate(clear_sources()):
+        for options, level in [({}, 255), ({"background": None}, 0)]:
+            assert decoded(client, source, **options)[0, 0].tolist() == [level] * 3, number
+            video = client.video([pixels(6, 8), source], "qwen2.5-vl", size="source", **options)
+            assert video["frame_tensor"].numpy()[1, :, 0, 0].tolist() == [level] * 3, number
+
+
+def test_the_key_of_a_video_that_is_opaque_does_not_depend_on_the_background(client, tmp_path):
+    opaque = [pixels(6, 8), *(encoded(picture("RGB"), form) for form in ("jpeg", "png", "webp", "bmp"))]
+    for source in (pattern_video(tmp_path / "a.mp4").read_bytes(), opaque):
+        choices = [{}, {"background": None}, {"background": "white"}]
+        assert len({client.video(source, "frame-cache", **options).key for options in choices}) == 1
+
+
+def test_a_damaged_image_in_a_list(client):
+    whole = encoded(picture("RGB", 90, 120), "jpeg")
+    with pytest.raises(shmtensor.BadMedia, match=r'image 1 of the list: .* rows .*damaged="use"'):
+        client.video([whole, whole[:-900]], "frame-cache")
+    warnings = client.video([whole[:-2], whole[:-900]], "frame-cache", damaged="use").meta["warnings"]
+    assert warnings[1].startswith("image 1 of the list: the image is damaged")
+
+
 def test_each_family_has_its_processors_tensors(client):
     image = pixels(60, 100)
     assert shapes(client.image(image, "qwen2.5-vl")) == {"pixel_values": (32, 1176), "image_grid_thw": (1, 3)}
-    assert shapes(client.image(image, "qwen3-vl", output="frames")) == {"frame_tensor": (1, 3, 64, 96)}
+    assert shapes(client.image(image, "qwen3-vl", output="frames")) == {"frame_tensor": (1, 3, 224, 352)}
+    assert shapes(client.image(image, "qwen3-omni", output="frames")) == {"frame_tensor": (1, 3, 64, 96)}
     assert shapes(client.image(image, "qwen2-vl", size=(28, 56), output="frames")) == {
         "frame_tensor": (1, 3, 28, 56)
     }
@@ -85,8 +128,18 @@ def test_each_family_has_its_processors_tensors(client):
     with client.image(image, IDEFICS, key="req/1") as tiles:
         assert shapes(tiles) == {"pixel_values": (1, 13, 3, 32, 32), "pixel_attention_mask": (1, 13, 32, 32)}
         assert (tiles.key, tiles.meta["rows"], tiles.meta["cols"]) == ("req/1", 3, 4)
-    internvl = client.image(image, {"model_type": "internvl", "size": 16}, crop_to_patches=True)
+    internvl = client.image(image, {"model_type": "internvl", "size": 16})
     assert shapes(internvl) == {"pixel_values": (7, 3, 16, 16), "num_patches": (1,)}
+
+
+def test_what_the_processor_passes_beats_the_saved_settings_but_not_an_option(client):
+    def tiles(settings, **options):
+        saved = {"image_processor_type": "GotOcr2ImageProcessor", "size": 16, "crop_to_patches": False}
+        return client.image(pixels(60, 100), saved | settings, **options)["pixel_values"].shape[0]
+
+    assert tiles({}) == tiles({"model_type": "internvl"}, crop_to_patches=False) == 1
+    assert tiles({"processor_class": "InternVLProcessor"}) == tiles({"model_type": "aya_vision"}) == 7
+    assert tiles({"processor_class": "GotOcr2Processor", "crop_to_patches": True}) == 1
 
 
 @pytest.mark.parametrize("resample", [1, 2, 3])
@@ -116,9 +169,10 @@ def test_every_setting_is_in_the_key(client):
         {"do_normalize": False},
     ]
     assert len({client.image(image, CLIP | change).key for change in changes}) == len(changes)
-    client.prefetch("image", image, CLIP, background="white")
-    assert client.image(image, CLIP, background="white").key != client.image(image, CLIP | {"size": 224}).key
-    assert client.stats()["cache_misses"] == len(changes) + 1
+    client.prefetch("image", clear := pixels(60, 100, 4), CLIP, background=None)
+    keys = [client.image(clear, CLIP, background=background).key for background in (None, "none", "white")]
+    assert keys[0] == keys[1] != keys[2] == client.image(clear, CLIP | {"size": 224}).key
+    assert client.stats()["cache_misses"] == len(changes) + 2
 
 
 def test_a_folder_is_read_as_transformers_reads_it(client, tmp_path, monkeypatch):
@@ -173,6 +227,7 @@ def test_models_for_sound(client, tmp_path):
             "qwen3-omni",
             {},
         ),
+        ({"model_type": "qwen2_audio", "feature_size": 128}, "qwen2-audio", {}),
         ({"model_type": "hubert"}, "waveform", {"normalize": True}),
     ]:
         assert client.audio(clip, settings).key == client.audio(clip, preset, **options).key

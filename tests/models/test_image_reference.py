@@ -118,7 +118,8 @@ def test_models_on_the_hub(start_daemon, tmp_path, model):
     picture("RGB", 480, 641).save(tmp_path / "a.jpg", exif=exif)
     picture("RGBA", 2300, 700).save(tmp_path / "a.png", compress_level=1)
     for path in (tmp_path / "a.jpg", tmp_path / "a.png"):
-        assert_same(client.image(path, model).torch(), processor(load_image(str(path)), return_tensors="pt"))
+        reference = processor(load_image(str(path)), return_tensors="pt")
+        assert_same(client.image(path, model, background=None).torch(), reference)
 
 
 def test_the_hub_offline(client, monkeypatch):
@@ -137,16 +138,22 @@ def test_the_hub_offline(client, monkeypatch):
         client.image(pixels(9, 9), "/no/such/folder")
 
 
-@pytest.mark.parametrize(
-    ("preset", "side", "levels"),
-    [("qwen2.5-vl", 14, {}), ("qwen3-vl", 16, {"image_mean": [0.5] * 3, "image_std": [0.5] * 3})],
-)
-def test_the_named_presets(client, preset, side, levels):
-    token = (2 * side) ** 2
-    processor = transformers.Qwen2VLImageProcessor(
-        min_pixels=4 * token, max_pixels=16384 * token, patch_size=side, **levels
-    )
-    for image in (pixels(10, 17), pixels(500, 333)):
+# From the models' preprocessor_config.json.
+QWEN2 = {"min_pixels": 3136, "max_pixels": 12845056, "patch_size": 14}
+QWEN3 = {"patch_size": 16, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+PUBLISHED = {
+    "qwen2-vl": QWEN2,
+    "qwen2.5-vl": QWEN2,
+    "qwen2.5-omni": QWEN2,
+    "qwen3-vl": QWEN3 | {"size": {"shortest_edge": 65536, "longest_edge": 16777216}},
+    "qwen3-omni": QWEN2 | QWEN3,
+}
+
+
+@pytest.mark.parametrize("preset", PUBLISHED)
+def test_the_named_presets(client, preset):
+    processor = transformers.Qwen2VLImageProcessor(**PUBLISHED[preset])
+    for image in (pixels(10, 17), pixels(30, 100), pixels(500, 333), pixels(224, 224, channels=4)):
         reference = processor(Image.fromarray(image), return_tensors="pt")
         assert_same(client.image(image, preset).torch(), reference)
         assert torch.equal(
@@ -154,7 +161,30 @@ def test_the_named_presets(client, preset, side, levels):
             reference["pixel_values"].bfloat16(),
         )
     frames = client.image(np.zeros((5000, 5000), np.uint8), preset, output="frames")
-    assert frames["frame_tensor"].shape[2:] == smart_resize(5000, 5000, 2 * side, 4 * token, 16384 * token)
+    bounds = processor.size["shortest_edge"], processor.size["longest_edge"]
+    assert frames["frame_tensor"].shape[2:] == smart_resize(5000, 5000, 2 * processor.patch_size, *bounds)
+
+
+@pytest.mark.parametrize("name", ["InternVL", "AyaVision", "QianfanOCR", "GotOcr2"])
+def test_tiles_are_as_the_whole_processor_asks(client, name):
+    part = transformers.GotOcr2ImageProcessor(size=(56, 56), crop_to_patches=name == "GotOcr2")
+    whole, image = getattr(transformers, f"{name}Processor"), pixels(130, 250)
+    assert_same(
+        client.image(image, part.to_dict() | {"processor_class": whole.__name__}).torch(),
+        part(image, **whole.images_kwargs, return_tensors="pt"),
+    )
+
+
+@pytest.mark.parametrize("name", ["Qwen2_5Omni", "Qwen3OmniMoe"])
+def test_an_omni_models_video_has_the_whole_processors_size(client, name):
+    saved = PUBLISHED["qwen2.5-omni" if name == "Qwen2_5Omni" else "qwen3-omni"]
+    part, whole = transformers.Qwen2VLVideoProcessor(**saved), getattr(transformers, f"{name}Processor")
+    preset = saved | {"image_processor_type": "Qwen2VLImageProcessor", "processor_class": whole.__name__}
+    for size in ((60, 100), (900, 1200)):
+        frames = np.stack([pixels(*size, seed=seed) for seed in range(2)])
+        reference = part(frames, **whole.videos_kwargs, return_tensors="pt")
+        result = client.video(frames, preset, output="patches")
+        assert_same({name: result[name].torch() for name in reference}, reference)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // A list of images as a video.
 #include <algorithm>
+#include <utility>
 
 #include "features/image/decoder.hpp"
 #include "features/video/decode/job.hpp"
@@ -46,9 +47,12 @@ Sampling sample_list(VideoRecipe recipe, int64_t images, double rate) {
 
 }  // namespace
 
-bool is_image_list(int fd) { return header_of(fd).magic == PackedImages::kMagic; }
+bool is_image_list(int fd) {
+  const PackedMagic magic = header_of(fd).magic;
+  return magic == PackedImages::kMagic || magic == PackedImages::kOnWhiteMagic;
+}
 
-Report paint_image_list(int fd, const VideoRecipe& recipe, Output& output) {
+Report paint_image_list(int fd, const VideoRecipe& recipe, Damaged damaged, Output& output) {
   constexpr double kDefaultRate = 2;
   if (recipe.track > 0)
     fail(SHMT_INVALID_ARGUMENT, "option track is {}, but a list of images has one", *recipe.track);
@@ -57,18 +61,24 @@ Report paint_image_list(int fd, const VideoRecipe& recipe, Output& output) {
   const double rate = recipe.fps > 0 ? recipe.fps : kDefaultRate;
   Report report{.sampling = sample_list(recipe, images, rate), .counted = FrameClock(images, rate)};
 
+  const Background background =
+      header_of(fd).magic == PackedImages::kOnWhiteMagic ? Background::kWhite : Background::kNone;
   std::optional<Canvas> canvas;
   std::optional<Painter> painter;
+  bool has_loss = false;
   for (int64_t index = 0; index < images; ++index) {
     if (canvas && canvas->slots_for(index).empty()) continue;
     try {
-      image::ImageFile file(fd, bounds[index], bounds[index + 1] - bounds[index], recipe.background);
+      image::ImageFile file(fd, bounds[index], bounds[index + 1] - bounds[index], background);
       if (!canvas)
         painter.emplace(
             canvas.emplace(recipe, report.sampling, file.about().upright(), Orientation(), output));
       const Picture picture = file.read_upright();
+      file.judge_loss(damaged);
       if (painter) painter->paint(picture.view(), picture.size(), index);
-      if (report.warnings.empty() && !file.about().warnings.empty())
+      // The first flaw is told of, and so is the first loss.
+      const bool is_first_loss = file.decoder().loss.rows > 0 && !std::exchange(has_loss, true);
+      if (is_first_loss || (report.warnings.empty() && !file.about().warnings.empty()))
         report.warnings.push_back(text("image {} of the list: {}", index, file.about().warnings[0]));
     } catch (const Error& error) {
       if (error.status() != SHMT_BAD_MEDIA) throw;

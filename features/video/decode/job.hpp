@@ -51,6 +51,6 @@ std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::
 bool is_image_list(int fd);
 // The images are taken to follow each other at the recipe's rate, so all are used unless it limits their
 // number. The report has their clock.
-Report paint_image_list(int fd, const VideoRecipe& recipe, Output& output);
+Report paint_image_list(int fd, const VideoRecipe& recipe, Damaged damaged, Output& output);
 
 }  // namespace shmt::video

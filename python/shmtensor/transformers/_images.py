@@ -97,9 +97,9 @@ def _compute(
     processor: Any, daemon: Daemon, image: Any, settings: dict[str, Any], keywords: Any
 ) -> tuple[Any, Any]:
     is_file = isinstance(image, UnreadImage)
-    with daemon.client.image(
-        image.source if is_file else _pixels(processor, image, keywords), settings
-    ) as result:
+    source = image.source if is_file else _pixels(processor, image, keywords)
+    # transformers drops a file's alpha as it loads it.
+    with daemon.client.image(source, settings, background=None if is_file else "white") as result:
         meta = result.meta
         if is_file:
             _require_alike(meta)
