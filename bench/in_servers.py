@@ -132,9 +132,9 @@ def triton(daemon: shmtensor.Daemon) -> Rows:
     client, values = shmtensor.Client(daemon), np.ones(4 << 20, np.float32)
     with triton_server.running() as ((port, _), headers):
         server = tritonclient.http.InferenceServerClient(f"127.0.0.1:{port}")
-        pool = SharedPool(server, headers=headers)
+        copying, whole = (SharedPool(server, headers=headers, whole_pool=choice) for choice in (False, True))
 
-        def from_pool() -> None:
+        def from_pool(pool: SharedPool) -> None:
             client.put("triton", {"values": values})
             assert pool.infer("sum", client.take("triton")).as_numpy("total") == len(values)
 
@@ -142,8 +142,11 @@ def triton(daemon: shmtensor.Daemon) -> Rows:
             body = tritonclient.http.InferInput("values", values.shape, "FP32").set_data_from_numpy(values)
             assert server.infer("sum", [body]).as_numpy("total") == len(values)
 
-        times = in_turns(7, {"ours": repeated(5, from_pool), "body": repeated(5, in_body)})
-    yield Comparison("16 MiB put and summed by Triton", times["ours"], "an HTTP body", times["body"], 4)
+        ways = {"copy": lambda: from_pool(copying), "whole": lambda: from_pool(whole), "body": in_body}
+        times = in_turns(7, {name: repeated(5, way) for name, way in ways.items()})
+    work = "16 MiB put and summed by Triton"
+    yield Comparison(work, times["copy"], "an HTTP body", times["body"], 2)
+    yield Comparison(f"{work}, with whole_pool", times["whole"], "an HTTP body", times["body"], 4)
 
 
 def main(path: Path, results: Path) -> None:

@@ -1,4 +1,4 @@
-"""Has a Triton on this node read 16 MiB of float32 from the pool, with no copy on the way.
+"""Has a Triton on this node read 16 MiB of float32 through shared memory.
 
 Start a daemon, and tritonserver with --allow-client-shm=true. Then:
 
