@@ -8,7 +8,9 @@ target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_diges
 add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
 target_link_libraries(shmt_disk PUBLIC shmt_recipe PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
 
-add_library(shmt_ffmpeg STATIC ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/tracks.cpp)
+add_library(shmt_ffmpeg STATIC
+  ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/losses.cpp ffmpeg/mp3.cpp ffmpeg/ogg_pages.cpp
+  ffmpeg/tracks.cpp ffmpeg/transport_stream.cpp)
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
 add_library(shmt_pixels STATIC
@@ -17,8 +19,8 @@ add_library(shmt_pixels STATIC
 target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
 add_library(shmt_audio STATIC
-  audio/clip.cpp audio/ffmpeg_source.cpp audio/framing.cpp audio/log_mel.cpp audio/mel_bank.cpp
-  audio/resampler.cpp audio/samples.cpp audio/sndfile_source.cpp audio/waveform.cpp)
+  audio/clip.cpp audio/ffmpeg_source.cpp audio/framing.cpp audio/gaps.cpp audio/interleaver.cpp audio/log_mel.cpp
+  audio/mel_bank.cpp audio/resampler.cpp audio/samples.cpp audio/sndfile_source.cpp audio/waveform.cpp)
 target_link_libraries(shmt_audio
   PUBLIC shmt_recipe PRIVATE shmt_ffmpeg PkgConfig::Highway PkgConfig::Sndfile PkgConfig::Soxr)
 # The kernels keep vectors in arrays, which needs a size that is known when compiling.

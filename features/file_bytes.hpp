@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "libshm/base/error.hpp"
@@ -42,6 +43,18 @@ class FileBytes {
       done += got;
     }
     return done;
+  }
+
+  // Where `text` next occurs, from `offset` on.
+  std::optional<int64_t> find(std::string_view text, int64_t offset) {
+    std::array<char, 16384> block;
+    while (true) {
+      const int64_t got = read(offset, block.data(), block.size());
+      const size_t at = std::string_view(block.data(), got).find(text);
+      if (at != std::string_view::npos) return offset + static_cast<int64_t>(at);
+      if (got < std::ssize(block)) return std::nullopt;
+      offset += got - std::ssize(text);
+    }
   }
 
   int error() const { return errno_; }

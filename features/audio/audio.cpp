@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <cstring>
 #include <nlohmann/json.hpp>
 
@@ -16,7 +19,7 @@ void put_scalar(int64_t value, std::byte* out) { std::memcpy(out, &value, sizeof
 struct MelFraming {
   MelFraming(const AudioPreset& preset, int64_t length) {
     using audio::kHop;
-    const int64_t padded = preset.window_seconds > 0 ? int64_t{preset.window_seconds} * kAudioRate : length;
+    const int64_t padded = std::max(preset.window_samples(), length);
     frames = std::min((length + kHop - 1) / kHop, padded / kHop);
     shape = {preset.mels, padded, preset.emits_padding ? padded / kHop : frames};
     tokens = preset.tokens(frames);
@@ -43,16 +46,34 @@ std::vector<std::byte*> allocate_with_spatial(std::vector<TensorSpec> specs, con
   return buffers;
 }
 
+// With `split`, as long as the preset's window; else the whole clip is the one piece.
+std::vector<std::span<const float>> pieces_of(std::span<const float> samples, const AudioRecipe& recipe) {
+  const size_t longest = recipe.splits ? recipe.preset.window_samples() : samples.size();
+  std::vector<std::span<const float>> pieces;
+  do {
+    pieces.push_back(samples.first(std::min(longest, samples.size())));
+    samples = samples.subspan(pieces.back().size());
+  } while (!samples.empty());
+  return pieces;
+}
+
 void write_log_mel(const audio::Clip& clip, const AudioRecipe& recipe, Output& output) {
-  const MelFraming framing(recipe.preset, std::ssize(clip.mono()));
-  const std::vector<std::byte*> buffers =
-      allocate_with_spatial({{"input_features", recipe.dtype, {framing.shape.mels, framing.shape.width}},
-                             {"feature_length", SHMT_INT64, {}},
-                             {"audio_token_length", SHMT_INT64, {}}},
-                            clip, recipe, output);
-  audio::log_mel(clip.mono(), framing.shape, recipe.dtype, buffers[0]);
-  put_scalar(framing.frames, buffers[1]);
-  put_scalar(framing.tokens, buffers[2]);
+  const std::vector<std::span<const float>> pieces = pieces_of(clip.mono(), recipe);
+  const audio::LogMelShape shape = MelFraming(recipe.preset, std::ssize(pieces.front())).shape;
+  std::vector<TensorSpec> specs{{"input_features", recipe.dtype, {shape.mels, shape.width}},
+                                {"feature_length", SHMT_INT64, {}},
+                                {"audio_token_length", SHMT_INT64, {}}};
+  const size_t piece_bytes = specs[0].nbytes();
+  if (recipe.splits) {
+    for (TensorSpec& spec : specs) spec.shape.insert(spec.shape.begin(), std::ssize(pieces));
+  }
+  const std::vector<std::byte*> buffers = allocate_with_spatial(std::move(specs), clip, recipe, output);
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const MelFraming framing(recipe.preset, std::ssize(pieces[i]));
+    audio::log_mel(pieces[i], shape, recipe.dtype, buffers[0] + i * piece_bytes);
+    put_scalar(framing.frames, buffers[1] + i * sizeof(int64_t));
+    put_scalar(framing.tokens, buffers[2] + i * sizeof(int64_t));
+  }
 }
 
 void write_waveform(const audio::Clip& clip, const AudioRecipe& recipe, Output& output) {
@@ -62,34 +83,41 @@ void write_waveform(const audio::Clip& clip, const AudioRecipe& recipe, Output& 
   audio::store_samples(clip.mono(), recipe.dtype, values);
 }
 
-std::vector<std::string> warnings_of(const audio::Source& source, const AudioRecipe& recipe, int64_t length) {
-  // In a healthy file, an encoder's delay shifts the sound by less than this.
-  constexpr double kNotableSeconds = 0.15;
-  std::vector<std::string> warnings;
-  if (source.damage)
-    warnings.push_back(text("the file is damaged, and sound may be missing: {}", *source.damage));
-  if (!recipe.align && std::abs(source.start) > kNotableSeconds) {
-    warnings.push_back(
-        text("the sound starts {:.2f} s {} the picture (the option align puts it on the video's clock)",
-             std::abs(source.start), source.start > 0 ? "after" : "before"));
+std::vector<std::string> warnings_of(const audio::Source& source, const audio::Clip& clip,
+                                     const AudioRecipe& recipe, Damaged damaged) {
+  std::vector<std::string> warnings = source.warnings;
+  if (!source.damage.empty()) {
+    warnings.insert(warnings.begin(), warn_or_refuse(damaged, fmt::format("the file is damaged: {}",
+                                                                          fmt::join(source.damage, "; "))));
   }
-  if (length == 0) {
+  const bool is_late = source.start > audio::kNotableShiftSeconds && recipe.alignment == Alignment::kNone;
+  const bool is_early =
+      source.start < -audio::kNotableShiftSeconds && recipe.alignment != Alignment::kFillAndCut;
+  if (is_late || is_early) {
+    warnings.push_back(
+        text("the sound starts {:.2f} s {} the picture (align=True puts it on the video's clock)",
+             std::abs(source.start), is_late ? "after" : "before"));
+  }
+  const int64_t last = std::ssize(pieces_of(clip.mono(), recipe).back());
+  if (last == 0) {
     warnings.emplace_back("the clip has no samples");
-  } else if (!recipe.preset.is_waveform() && MelFraming(recipe.preset, length).tokens == 0) {
-    warnings.push_back(text("the clip is too short to give a token: it has {} samples", length));
+  } else if (!recipe.preset.is_waveform() && MelFraming(recipe.preset, last).tokens == 0) {
+    warnings.push_back(text("the {} is too short to give a token: it has {} samples",
+                            recipe.splits ? "last piece" : "clip", last));
   }
   return warnings;
 }
 
-std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Output& output) {
+std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Damaged damaged, Output& output) {
   const audio::Clip clip(source, recipe);
+  const std::vector<std::string> warnings = warnings_of(source, clip, recipe, damaged);
   if (recipe.preset.is_waveform()) {
     write_waveform(clip, recipe, output);
   } else {
     write_log_mel(clip, recipe, output);
   }
   return nlohmann::json{{"truncated", clip.truncated()},
-                        {"warnings", warnings_of(source, recipe, std::ssize(clip.mono()))},
+                        {"warnings", warnings},
                         {"source_rate", source.rate},
                         {"source_channels", source.channels},
                         {"source_start", rounded_seconds(source.start)}}
@@ -104,11 +132,11 @@ std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& ou
   if (recipe.track > 0) framing.suits_sndfile = false;  // libsndfile's formats have only one track
   try {
     if (const auto source = audio::open_with_sndfile(bytes, framing))
-      return compute_from(*source, recipe, output);
+      return compute_from(*source, recipe, file.damaged, output);
   } catch (const audio::DecodingStopped& stop) {
-    framing.damage = stop.what();
+    framing.damage = stop.damage;
   }
-  return compute_from(*audio::open_with_ffmpeg(file.fd, framing, recipe), recipe, output);
+  return compute_from(*audio::open_with_ffmpeg(file.fd, framing, recipe), recipe, file.damaged, output);
 }
 
 }  // namespace shmt

@@ -27,6 +27,21 @@ void check_format(const Source& source, const AudioRecipe& recipe) {
   }
 }
 
+// A clip is cut at max_seconds, or refused where it outgrows what the model takes.
+int64_t most_samples(const AudioRecipe& recipe) {
+  const AudioPreset& preset = recipe.preset;
+  const bool must_fit = preset.window_seconds > 0 && !preset.has_long_form && !recipe.splits;
+  return std::min(recipe.max_samples.value_or(kEndless), must_fit ? preset.window_samples() : kEndless);
+}
+
+// Nothing is wrong with the file, so this is no BadMedia, which a caller might pass over.
+[[noreturn]] void refuse_long_clip(const AudioPreset& preset) {
+  fail(SHMT_INVALID_ARGUMENT,
+       "the sound is longer than the {0} s that {1} takes (split=True gives all of it in pieces, and "
+       "max_seconds={0} only its start)",
+       preset.window_seconds, preset.name);
+}
+
 }  // namespace
 
 Clip::~Clip() {
@@ -60,7 +75,7 @@ Clip::Clip(Source& source, const AudioRecipe& recipe)
 }
 
 void Clip::check_length(int64_t samples) const {
-  const int64_t kept = std::min(samples, recipe_.max_samples.value_or(samples));
+  const int64_t kept = std::min(samples, most_samples(recipe_));
   const int64_t limit = kMaxClipSeconds * kAudioRate / (recipe_.spatial ? channels_ : 1);
   if (kept <= limit) return;
   fail(SHMT_BAD_MEDIA,
@@ -70,10 +85,10 @@ void Clip::check_length(int64_t samples) const {
 
 void Clip::decode(Source& source, int64_t first, int64_t count) {
   const std::span tracks(tracks_.data(), picks_.size());
-  const int64_t max_samples = recipe_.max_samples.value_or(kEndless);
+  const int64_t max_samples = most_samples(recipe_);
   if (source.rate != kAudioRate) resampler_.emplace(source.rate, tracks.size());
 
-  // One sample beyond the maximum shows that the clip is truncated.
+  // One sample beyond the maximum shows that there is more.
   int64_t position = first > 0 ? source.seek(first) : 0;
   while (position < first + count && tracks.front().size() <= max_samples) {
     const int64_t left = first + count - position;
@@ -87,9 +102,10 @@ void Clip::decode(Source& source, int64_t first, int64_t count) {
       append(block.slice(skip, frames));
     }
   }
+  source.finish();
   if (position <= first && count > 0) {
-    if (source.damage)
-      fail(SHMT_BAD_MEDIA, "the file is damaged, and no sound can be read: {}", *source.damage);
+    if (!source.damage.empty())
+      fail(SHMT_BAD_MEDIA, "the file is damaged, and no sound can be read: {}", source.damage.front());
     if (first > 0) {
       fail(SHMT_INVALID_ARGUMENT, "option start is {}, but the sound ends at {:.3f} s", recipe_.start,
            static_cast<double>(position) / source.rate);
@@ -99,6 +115,7 @@ void Clip::decode(Source& source, int64_t first, int64_t count) {
   if (resampler_) resampler_->finish(tracks);
   check_length(tracks.front().size());
   truncated_ = tracks.front().size() > max_samples;
+  if (truncated_ && recipe_.max_samples != max_samples) refuse_long_clip(recipe_.preset);
   for (Track& track : tracks) track.resize(std::min(track.size(), max_samples));
 }
 

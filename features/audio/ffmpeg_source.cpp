@@ -1,36 +1,32 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "features/audio/flaws.hpp"
+#include "features/audio/gaps.hpp"
+#include "features/audio/interleaver.hpp"
 #include "features/audio/source.hpp"
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
 #include "features/ffmpeg/input.hpp"
+#include "features/ffmpeg/losses.hpp"
+#include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/tracks.hpp"
+#include "features/ffmpeg/transport_stream.hpp"
 #include "libshm/base/error.hpp"
-
-extern "C" {
-#include <libswresample/swresample.h>
-}
 
 namespace shmt::audio {
 namespace {
 
-// In healthy files, an encoder's delay and padding put the stated length off by up to this many seconds or
-// packets, and timestamps jitter by half as much.
-constexpr double kSlackSeconds = 0.1;
-constexpr int kSlackPackets = 3;
-// How far a recorder's clock may run from its sample rate.
-constexpr double kClockDrift = 0.002;
-
 class FfmpegSource : public Source {
  public:
   FfmpegSource(int fd, const Framing& framing, const AudioRecipe& recipe)
-      : Source(framing), input_(fd), aligns_(recipe.align) {
+      : Source(framing), fd_(fd), input_(fd), alignment_(recipe.alignment) {
     input_.probe_streams();
     const std::optional<double> video_start = ffmpeg::start_of_video(input_.format());
+    has_video_ = video_start.has_value();
     stream_ = &input_.select(AVMEDIA_TYPE_AUDIO, recipe.track);
     decoder_ = ffmpeg::open_decoder(*stream_);
     // Only a decoded frame tells the true format: HE-AAC has twice the rate that its header gives.
@@ -38,11 +34,16 @@ class FfmpegSource : public Source {
     rate = frame_is_waiting_ ? frame_->sample_rate : decoder_->sample_rate;
     const AVChannelLayout& layout = frame_is_waiting_ ? frame_->ch_layout : decoder_->ch_layout;
     channels = layout.nb_channels;
-    if (av_channel_layout_copy(&first_format_->ch_layout, &layout) < 0) throw std::bad_alloc();
-    if (states_its_length()) stated_frames = frames_in(seconds(stream_->duration));
+    interleaver_.set_format(rate, layout);
+    if (states_its_length()) stated_seconds_ = seconds(stream_->duration);
+    if (input_.is_format("avi")) stated_seconds_ = ffmpeg::stated_avi_seconds(*stream_);
+    if (stated_seconds_ > 0 && !input_.is_format("mp3") && !input_.is_format("avi"))
+      stated_frames = frames_in(stated_seconds_);
     if (video_start && frame_is_waiting_ && frame_->pts != AV_NOPTS_VALUE)
       start = seconds(frame_->pts) - *video_start;
-    if (aligns_) owed_frames_ = frames_in(start);
+    if (alignment_ == Alignment::kFillAndCut ||
+        (alignment_ == Alignment::kFill && start > kNotableShiftSeconds))
+      owed_frames_ = frames_in(start);
   }
 
   Block read(int64_t) override {
@@ -54,6 +55,21 @@ class FfmpegSource : public Source {
       owed_frames_ += early;
       const Block block = std::exchange(held_, {});
       if (early < block.frames) return block.slice(early, block.frames - early);
+    }
+  }
+
+  void finish() override {
+    if (!draining_) flaws_.confirm();
+    if (flaws_.is_damaged() || (position_ == 0 && flaws_.first())) {
+      flaws_.confirm();
+      damage.push_back(flaws_.describe());
+    }
+    const std::optional<std::string>& sign = sign_ ? sign_ : flaws_.first();
+    if (sign && damage.empty()) note_untidy(*sign);
+    if (const auto first = gaps_.first(); first && gaps_.total() > 0) {
+      (damage.empty() ? warnings : damage)
+          .push_back(text("{:.2f} s are missing in gaps from {:.2f} s on{}", gaps_.total(), *first,
+                          filled_frames_ > 0 ? ", and silence stands in for them" : ""));
     }
   }
 
@@ -82,133 +98,131 @@ class FfmpegSource : public Source {
   Block next_block() {
     while (std::exchange(frame_is_waiting_, false) || decode()) {
       check_timestamp();
-      const Block block = interleave();
+      const Block block = interleaver_.convert(*frame_);
       position_ += block.frames;
       if (block.frames > 0) return block;
     }
-    if (converter_) {
-      const Block rest = run_converter(nullptr, 0);
+    if (const Block rest = interleaver_.drain(); rest.frames > 0) {
       position_ += rest.frames;
-      if (rest.frames > 0) return rest;
+      return rest;
     }
-    note_end(position_ + filled_frames_, slack_);
+    note_end(position_);
+    const double length = static_cast<double>(position_) / rate + std::max(gaps_.total(), 0.0);
+    if (stated_seconds_ - length > gaps_.slack())
+      examine(text("its header states {:.2f} s, and it has {:.2f} s", stated_seconds_, length));
+    if (flaws_.first()) examine(*flaws_.first());
     return {};
   }
 
+  // At the first sign of trouble, finds out whether the file has lost anything.
+  void examine(const std::string& sign) {
+    if (sign_) return;
+    sign_ = sign;
+    if (auto loss = ffmpeg::find_loss(fd_, *stream_)) damage.push_back(std::move(*loss));
+  }
+
+  bool has_format_flag(int flag) const { return (input_.format().iformat->flags & flag) != 0; }
+  // With no container, a parser cuts the file into packets, junk and all, and makes up their timestamps.
+  bool is_bare() const { return has_format_flag(AVFMT_GENERIC_INDEX); }
+  bool is_broadcast() const { return has_format_flag(AVFMT_TS_DISCONT); }
+  double so_far() const { return rate > 0 ? static_cast<double>(position_) / rate : 0; }
+
   // Fills frame_, passing over packets that do not decode. False at the end.
   bool decode() {
-    const ffmpeg::ErrorLog log;
+    std::optional<std::string> complaint;  // about the packet that is being decoded
     for (;;) {
+      const ffmpeg::ErrorLog log;
       int code = avcodec_receive_frame(decoder_.get(), frame_.get());
-      if (code >= 0) {
-        if (frame_->decode_error_flags != 0) note_damage("a packet is corrupt");
-        if (const auto& logged = log.first()) note_damage(*logged);
+      const bool has_frame = code >= 0;
+      if (code == AVERROR(EAGAIN)) code = send_packet();
+      if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
+      if (code == AVERROR_EOF) return false;
+      if (!complaint) complaint = log.first();
+      if (has_frame) {
+        if (!complaint && frame_->decode_error_flags != 0) complaint = "a packet is corrupt";
+        judge_packet(complaint, true);
         return true;
       }
-      if (code == AVERROR_EOF) return false;
-      if (code == AVERROR(EAGAIN)) {
-        draining_ = !input_.read(*packet_);
-        if (const auto& sign = input_.damage()) note_damage(*sign);
-        code = avcodec_send_packet(decoder_.get(), draining_ ? nullptr : packet_.get());
-      }
-      if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
-      if (code < 0) note_damage(log.first().value_or(ffmpeg::error_text(code)));
-      if (code < 0 && draining_) return false;
+      if (code >= 0) continue;
+      judge_packet(std::exchange(complaint, {}).value_or(ffmpeg::error_text(code)), !is_bare());
+      if (draining_) return false;
     }
   }
 
-  // Frames are joined end to end. Where their timestamps jump ahead, the result lacks that time, unless the
-  // option `align` fills it with silence.
+  int send_packet() {
+    draining_ = !input_.read(*packet_);
+    if (const auto& sign = input_.trouble()) examine(*sign);
+    // Where MP3s were joined, tags lie between the frames. A picture in one can look like many packets.
+    if (!draining_ && stream_->codecpar->codec_id == AV_CODEC_ID_MP3) {
+      if (const int64_t size = ffmpeg::id3_tag_size({packet_->data, static_cast<size_t>(packet_->size)}))
+        tag_bytes_left_ = size;
+      is_in_tag_ = tag_bytes_left_ > 0 || ffmpeg::starts_with_tag(*packet_);
+      tag_bytes_left_ -= packet_->size;
+    }
+    // Where Opus files were joined, FFmpeg 5.1 passes the second one's headers on.
+    if (!draining_ && stream_->codecpar->codec_id == AV_CODEC_ID_OPUS) {
+      const std::string_view bytes(reinterpret_cast<const char*>(packet_->data), packet_->size);
+      is_in_tag_ = bytes.starts_with("OpusHead") || bytes.starts_with("OpusTags");
+    }
+    return avcodec_send_packet(decoder_.get(), draining_ ? nullptr : packet_.get());
+  }
+
+  void judge_packet(const std::optional<std::string>& complaint, bool is_sound) {
+    if (is_in_tag_) return gaps_.lose_track();
+    if (complaint) return flaws_.add_bad(*complaint, so_far(), is_sound);
+    flaws_.add_good(is_bare() || is_broadcast());
+  }
+
+  // Frames are joined end to end, so where their timestamps jump ahead, silence has to keep the time.
   void check_timestamp() {
-    const double length = static_cast<double>(frame_->nb_samples) / frame_->sample_rate;
-    slack_ = std::max(slack_, kSlackPackets * length);
-    if (frame_->pts == AV_NOPTS_VALUE) {
-      if (expected_time_) *expected_time_ += length;
-      return;
-    }
-    // A stream with no container gets its timestamps from the parser, which assumes the first sample rate.
-    if (frame_->sample_rate != rate && (input_.format().iformat->flags & AVFMT_GENERIC_INDEX) != 0)
-      return expected_time_.reset();
-    const double now = seconds(frame_->pts);
-    const double gap = now - expected_time_.value_or(now);
-    const double so_far = static_cast<double>(position_) / rate;
-    gaps_ += gap;
-    if (gap > slack_ / 2) note_damage(text("{:.2f} s are missing at {:.2f} s", gap, so_far));
-    if (gaps_ > slack_ + kClockDrift * so_far) {
-      note_damage(text("{:.2f} s are missing from the first {:.2f} s", gaps_, so_far));
-    }
-    if (const int64_t unfilled = frames_in(gaps_) - filled_frames_;
-        aligns_ && unfilled > frames_in(slack_ / 2)) {
+    // The parser's timestamps assume the first sample rate.
+    if (frame_->sample_rate != rate && is_bare()) return gaps_.lose_track();
+    const auto time = frame_->pts != AV_NOPTS_VALUE ? std::optional(seconds(frame_->pts)) : std::nullopt;
+    if (time && starts_new_clock(gaps_.jump_to(*time))) gaps_.lose_track();
+    gaps_.add(time, static_cast<double>(frame_->nb_samples) / frame_->sample_rate, so_far());
+    const int64_t unfilled = frames_in(gaps_.total()) - filled_frames_;
+    if (fills_gaps() && unfilled > frames_in(gaps_.slack() / 2)) {
       owed_frames_ += unfilled;
       filled_frames_ += unfilled;
     }
-    expected_time_ = now + length;
   }
 
-  Block interleave() {
-    if (frame_->sample_rate != rate || frame_->ch_layout.nb_channels != channels) return convert();
-    const auto format = static_cast<AVSampleFormat>(frame_->format);
-    const AVSampleFormat packed = channels == 1 ? av_get_packed_sample_fmt(format) : format;
-    if (packed == AV_SAMPLE_FMT_S16 || packed == AV_SAMPLE_FMT_FLT) {
-      return {frame_->data[0], frame_->nb_samples, channels, packed == AV_SAMPLE_FMT_S16};
-    }
-    if (format != AV_SAMPLE_FMT_FLTP) return convert();
-    floats_.resize(static_cast<size_t>(frame_->nb_samples) * channels);
-    for (int channel = 0; channel < channels; ++channel) {
-      const auto* plane = reinterpret_cast<const float*>(frame_->extended_data[channel]);
-      for (int i = 0; i < frame_->nb_samples; ++i) floats_[i * channels + channel] = plane[i];
-    }
-    return {floats_.data(), frame_->nb_samples, channels, false};
+  // As it does where MPEG streams or Ogg files were joined.
+  bool starts_new_clock(double jump) {
+    constexpr double kLongestLossSeconds = 10;  // as for a video's frames
+    if (jump <= kLongestLossSeconds) return jump < -gaps_.slack() && is_broadcast();
+    const std::optional<int> unit = input_.transport_packet_size();
+    if (!unit) return input_.is_format("mpeg");
+    if (!is_joined_)
+      is_joined_ = !damage.empty() || ffmpeg::check_continuity(fd_, *unit, stream_->id).is_joined;
+    return *is_joined_;
   }
 
-  // For the rarer sample formats, and for broadcasts and joined files whose rate or channels change midway.
-  Block convert() {
-    const std::array format{frame_->format, frame_->sample_rate, frame_->ch_layout.nb_channels};
-    if (!converter_ || format != converter_input_) {
-      converter_input_ = format;
-      SwrContext* context = nullptr;
-      const int code = swr_alloc_set_opts2(&context, &first_format_->ch_layout, AV_SAMPLE_FMT_FLT, rate,
-                                           &frame_->ch_layout, static_cast<AVSampleFormat>(frame_->format),
-                                           frame_->sample_rate, 0, nullptr);
-      converter_.reset(context);
-      checked(code);
-      checked(swr_init(context));
-    }
-    return run_converter(const_cast<const uint8_t**>(frame_->extended_data), frame_->nb_samples);
+  // A damaged file's timestamps may be wrong, and are followed only to keep up with a picture.
+  bool fills_gaps() const {
+    if (alignment_ != Alignment::kFill) return alignment_ == Alignment::kFillAndCut;
+    return gaps_.first() && (has_video_ || (damage.empty() && !flaws_.is_damaged()));
   }
 
-  // With no planes, gives what the converter still holds.
-  Block run_converter(const uint8_t** planes, int frames) {
-    const int room = checked(swr_get_out_samples(converter_.get(), frames));
-    floats_.resize(static_cast<size_t>(room) * channels);
-    auto* out = reinterpret_cast<uint8_t*>(floats_.data());
-    return {floats_.data(), checked(swr_convert(converter_.get(), &out, room, planes, frames)), channels,
-            false};
-  }
-
-  int checked(int code) const {
-    if (code >= 0) return code;
-    const auto [format, input_rate, input_channels] = converter_input_;
-    fail(SHMT_BAD_MEDIA, "cannot convert sound with {} channels at {} Hz: {}", input_channels, input_rate,
-         ffmpeg::error_text(code));
-  }
-
+  int fd_;
   ffmpeg::Input input_;
-  bool aligns_;
+  Alignment alignment_;
+  bool has_video_ = false;
+  double stated_seconds_ = 0;
   AVStream* stream_ = nullptr;
   ffmpeg::Decoder decoder_;
   ffmpeg::Packet packet_ = ffmpeg::make_packet();
   ffmpeg::Frame frame_ = ffmpeg::make_frame();
-  ffmpeg::Frame first_format_ = ffmpeg::make_frame();  // owns the first channel layout
-  ffmpeg::Owned<SwrContext, swr_free> converter_;
-  std::array<int, 3> converter_input_{};
-  std::vector<float> floats_;
+  Interleaver interleaver_;
   bool frame_is_waiting_ = false;
   bool draining_ = false;
   int64_t position_ = 0;
-  double slack_ = kSlackSeconds;
-  std::optional<double> expected_time_;
-  double gaps_ = 0;            // added up, since lost packets can each be too short to tell from jitter
+  std::optional<std::string> sign_;  // of trouble, for which the file was examined
+  std::optional<bool> is_joined_;
+  Flaws flaws_;
+  Gaps gaps_;
+  int64_t tag_bytes_left_ = 0;
+  bool is_in_tag_ = false;
   Block held_;                 // decoded, and waiting until the silence has been given out
   int64_t owed_frames_ = 0;    // silence still to insert; if negative, early sound still to drop
   int64_t filled_frames_ = 0;  // silence inserted into gaps so far

@@ -11,10 +11,13 @@ namespace {
 
 // Large enough for few system calls, and small enough to stay in the CPU's cache until it is converted.
 constexpr int64_t kBlockBytes = 128 * 1024;
+constexpr int64_t kPaddingBytes = 256;
+constexpr int64_t kPartialBlockBytes = 4096;  // of ADPCM, which is read in whole blocks
 
 class SndfileSource : public Source {
  public:
-  SndfileSource(FileBytes& file, const Framing& framing) : Source(framing), file_(file) {}
+  SndfileSource(FileBytes& file, const Framing& framing)
+      : Source(framing), file_(file), flac_block_(framing.flac_block) {}
 
   bool open() {
     SF_VIRTUAL_IO io{file_size, seek_bytes, read_bytes, nullptr, tell};
@@ -40,7 +43,9 @@ class SndfileSource : public Source {
     file_.throw_if_unreadable();
     position_ += got;
     if (sf_error(handle_.get()) != SF_ERR_NO_ERROR) {
-      throw DecodingStopped(text("decoding fails near {:.2f} s", static_cast<double>(position_) / rate));
+      // FFmpeg tells how much a file lacks at its end, but passes over some corrupt frames without a word.
+      if (is_in_last_flac_frame()) throw DecodingStopped();
+      throw DecodingStopped(text("decoding fails near {:.2f} s", seconds(position_)));
     }
     if (got == 0) check_end();
     return {buffer.data(), got, channels, is_int16};
@@ -52,8 +57,7 @@ class SndfileSource : public Source {
     position_ = sf_seek(handle_.get(), std::min(frame, *stated_frames - 1), SEEK_SET);
     file_.throw_if_unreadable();
     if (position_ < 0) {
-      fail(SHMT_BAD_MEDIA, "the file is damaged or cut short: nothing can be read at {:.2f} s",
-           static_cast<double>(frame) / rate);
+      throw DecodingStopped();
     }
     return position_;
   }
@@ -65,10 +69,43 @@ class SndfileSource : public Source {
   // For MP3 inside a WAV, libsndfile guesses the length and stops there. Releases before 1.1 lack the names.
   bool is_exact_encoding() const { return encoding() < 0x80 || encoding() > 0x82; }
 
+  double seconds(int64_t frames) const { return static_cast<double>(frames) / rate; }
+
+  int sample_bytes() const {
+    if (encoding() == SF_FORMAT_PCM_16) return 2;
+    if (encoding() == SF_FORMAT_PCM_24) return 3;
+    if (encoding() == SF_FORMAT_PCM_32 || encoding() == SF_FORMAT_FLOAT) return 4;
+    return encoding() == SF_FORMAT_DOUBLE ? 8 : 1;
+  }
+
+  bool is_in_last_flac_frame() const {
+    return stated_frames ? *stated_frames - position_ <= flac_block_ : offset_ >= file_.size();
+  }
+
   void check_end() {
-    note_end(position_, 0);
-    if (container() != SF_FORMAT_OGG && has_unread_sound(file_, offset_) && !starts_chunk(file_, offset_)) {
-      note_damage("data follows the end that its header states");
+    note_end(position_);
+    if (has_bad_end()) return;
+    if (position_ < stated_frames.value_or(0)) throw DecodingStopped();  // it is cut, or has gaps
+    if (container() == SF_FORMAT_FLAC) return check_rest_of_flac();
+    if (container() == SF_FORMAT_OGG || starts_chunk_or_tag(file_, offset_)) return;
+    const int64_t rest = file_.size() - offset_;
+    if (rest > kPartialBlockBytes && looks_like_samples(file_, offset_, sample_bytes())) {
+      damage.push_back(text("{} bytes follow the {:.2f} s that its header states, and look like sound", rest,
+                            seconds(position_)));
+    } else if (rest > kPaddingBytes) {
+      note_untidy(text("{} bytes follow the end that its header states", rest));
+    }
+  }
+
+  // The decoder reads ahead, so it cannot tell where its last frame ended.
+  void check_rest_of_flac() {
+    constexpr int64_t kReadAheadBytes = 16384;
+    if (file_.size() - offset_ <= kPaddingBytes) return;
+    if (const auto next =
+            file_.find({"fLaC\0\0\0\x22", 8}, std::max<int64_t>(offset_ - kReadAheadBytes, 1))) {
+      damage.push_back(text("{} bytes follow that are another file, and are not read", file_.size() - *next));
+    } else {
+      note_untidy("data follows the end that its header states");
     }
   }
 
@@ -90,6 +127,7 @@ class SndfileSource : public Source {
   }
 
   FileBytes& file_;
+  int64_t flac_block_;
   int64_t offset_ = 0;    // bytes
   int64_t position_ = 0;  // frames
   SF_INFO info_{};

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "features/audio/framing.hpp"
 #include "features/audio/samples.hpp"
@@ -15,7 +16,10 @@ namespace shmt::audio {
 // A decoder of a file's sound, from front to back.
 class Source {
  public:
-  explicit Source(const Framing& framing) : damage(framing.damage), bad_end_(framing.bad_end) {}
+  explicit Source(const Framing& framing) : bad_end_(framing.bad_end) {
+    if (framing.damage) damage.push_back(*framing.damage);
+    if (framing.untidy) note_untidy(*framing.untidy);
+  }
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
   virtual ~Source() = default;
@@ -26,34 +30,39 @@ class Source {
   // Before the first read: moves to `frame` if that can be done exactly. Returns the new position.
   virtual int64_t seek(int64_t /*frame*/) { return 0; }
 
+  // After the last read: completes `damage` and `warnings`.
+  virtual void finish() {}
+
   int rate = 0;
   int channels = 0;
   std::optional<int64_t> stated_frames;  // what the header says, which may be wrong
   double start = 0;                      // seconds from the video's first frame to the first sample
-  std::optional<std::string> damage;     // the first sign so far that sound is missing or wrong
+  std::vector<std::string> damage;       // what sound is missing or wrong
+  std::vector<std::string> warnings;     // of what costs no sound, or a last partial frame
 
  protected:
-  void note_damage(const std::string& sign) {
-    if (!damage) damage = sign;
+  // For when the sound has ended after `frames`.
+  void note_end(int64_t frames) {
+    if (bad_end_ && damage.empty())
+      damage.push_back(text("{}; {:.2f} s can be read", *bad_end_, static_cast<double>(frames) / rate));
   }
+  bool has_bad_end() const { return bad_end_.has_value(); }
 
-  // For when the sound has ended after `frames`. The stated length may be longer by `slack` seconds.
-  void note_end(int64_t frames, double slack) {
-    if (bad_end_) note_damage(*bad_end_);
-    const double seconds = static_cast<double>(frames) / rate;
-    const double stated = static_cast<double>(stated_frames.value_or(0)) / rate;
-    if (stated - seconds > slack)
-      note_damage(text("it ends early, after {:.2f} of {:.2f} s", seconds, stated));
-  }
+  void note_untidy(std::string_view sign) { warnings.push_back(text("the file is untidy: {}", sign)); }
 
  private:
   std::optional<std::string> bad_end_;
 };
 
-// What a libsndfile source throws at a packet that does not decode, because it cannot read on after one.
-struct DecodingStopped : std::runtime_error {
-  using runtime_error::runtime_error;
+// What a libsndfile source throws where it cannot read on, which leaves the file to FFmpeg.
+struct DecodingStopped : std::exception {
+  explicit DecodingStopped(std::optional<std::string> found = std::nullopt) : damage(std::move(found)) {}
+
+  std::optional<std::string> damage;  // unless it may be harmless
 };
+
+// In a healthy file, an encoder's delay shifts the sound against the picture by less than this.
+inline constexpr double kNotableShiftSeconds = 0.15;
 
 // nullptr for a file that libsndfile cannot read, or would not read whole. `file` must outlive the source.
 std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing);

@@ -1,5 +1,6 @@
 #include "features/ffmpeg/error_log.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <mutex>
@@ -13,10 +14,16 @@ namespace {
 
 thread_local ErrorLog* listener = nullptr;
 
+// Many cameras and encoders write notes beside the picture that a decoder cannot parse, and does not need.
+bool is_about_notes(std::string_view pattern) {
+  return std::ranges::any_of(std::array{"SEI", "in buffering period", "APP fields"},
+                             [&](const char* word) { return pattern.find(word) != pattern.npos; });
+}
+
 }  // namespace
 
 void ErrorLog::on_log(void* speaker, int level, const char* pattern, va_list args) {
-  if (level > AV_LOG_ERROR || listener == nullptr || listener->first_) return;
+  if (level > AV_LOG_ERROR || listener == nullptr || listener->first_ || is_about_notes(pattern)) return;
   if (listener->speaker_ != nullptr && listener->speaker_ != speaker) return;
   std::array<char, 200> buffer{};
   std::vsnprintf(buffer.data(), buffer.size(), pattern, args);

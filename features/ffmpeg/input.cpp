@@ -1,17 +1,19 @@
 #include "features/ffmpeg/input.hpp"
 
 extern "C" {
+#include <libavutil/intreadwrite.h>
 #include <libavutil/opt.h>
 }
 
+#include <algorithm>
 #include <array>
-#include <cstring>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
+#include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/tracks.hpp"
 #include "libshm/base/error.hpp"
 
@@ -43,13 +45,10 @@ int64_t end_of_id3_tags(FileBytes& file) {
   std::array<uint8_t, 10> header{};
   int64_t end = 0;
   for (int tags = 0; tags < kMaxTags; ++tags) {
-    if (file.read(end, header.data(), header.size()) != std::ssize(header) ||
-        std::memcmp(header.data(), "ID3", 3) != 0)
-      break;
-    int64_t size = 0;
-    for (const uint8_t byte : std::span(header).last(4)) size = size << 7 | (byte & 0x7f);
-    const bool has_footer = (header[5] & 0x10) != 0;
-    end += size + std::ssize(header) * (has_footer ? 2 : 1);
+    const int64_t got = file.read(end, header.data(), header.size());
+    const int64_t size = id3_tag_size(std::span(header).first(got));
+    if (size == 0) break;
+    end += size;
   }
   return end;
 }
@@ -127,7 +126,7 @@ void Input::probe_streams() {
   for (AVDictionary*& option : options) av_dict_set_int(&option, "max_pixels", kMaxFramePixels, 0);
   const int code = avformat_find_stream_info(format_.get(), options.empty() ? nullptr : options.data());
   for (AVDictionary*& option : options) av_dict_free(&option);
-  if (!damage_) damage_ = log.first();
+  if (!trouble_) trouble_ = log.first();
   file_.throw_if_unreadable();
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 }
@@ -150,10 +149,10 @@ bool Input::read(AVPacket& packet) {
   file_.throw_if_unreadable();
   if (code == AVERROR(ENOMEM)) throw std::bad_alloc();
 
-  if (!damage_) damage_ = log.first();
-  if (!damage_ && code < 0 && code != AVERROR_EOF) damage_ = error_text(code);
-  if (!damage_ && code >= 0 && is_incomplete(packet)) damage_ = "a packet is incomplete";
-  if (!damage_ && code < 0) damage_ = describe_cut();
+  if (!trouble_) trouble_ = log.first();
+  if (!trouble_ && code < 0 && code != AVERROR_EOF) trouble_ = error_text(code);
+  if (!trouble_ && code >= 0 && is_incomplete(packet)) trouble_ = "a packet is incomplete";
+  if (!trouble_ && code < 0) trouble_ = describe_cut();
   return code >= 0;
 }
 
@@ -171,14 +170,31 @@ bool Input::is_incomplete(const AVPacket& packet) const {
 std::optional<std::string> Input::describe_cut() const {
   for (AVStream* stream : streams_of(*format_)) {
     const AVIndexEntry* last = avformat_index_get_entry(stream, avformat_index_get_entries_count(stream) - 1);
-    if (last != nullptr && last->size > 0 && last->pos > file_.size() - last->size)
-      return "its index lists packets past its end";
+    if (last != nullptr && lies_past_end(*last)) return "its index lists packets past its end";
   }
-  int64_t unit = 0;
-  if (av_opt_get_int(format_.get(), "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &unit) >= 0 && unit > 0 &&
-      file_.size() % unit != 0) {
+  if (const auto unit = transport_packet_size(); unit && file_.size() % *unit != 0)
     return "it stops inside a transport packet";
+  if (lacking_bytes() > 0) return "it is shorter than its header states";
+  return std::nullopt;
+}
+
+int64_t Input::lacking_bytes() const {
+  constexpr std::string_view kAsfProperties = "\xa1\xdc\xab\x8c\x47\xa9\xcf\x11";  // the start of their GUID
+  const std::string_view head = file_.head();
+  uint64_t stated = is_format("w64") && head.size() >= 24 ? AV_RL64(&head[16]) : 0;
+  if (const size_t at = is_format("asf") ? head.find(kAsfProperties) : head.npos;
+      at != head.npos && at + 88 < head.size()) {
+    const bool is_broadcast = (head[at + 88] & 1) != 0;
+    stated = is_broadcast ? 0 : AV_RL64(&head[at + 40]);
   }
+  const bool is_placeholder = stated >> 62 != 0;
+  return is_placeholder ? 0 : std::max<int64_t>(static_cast<int64_t>(stated) - file_.size(), 0);
+}
+
+std::optional<int> Input::transport_packet_size() const {
+  int64_t unit = 0;
+  if (av_opt_get_int(format_.get(), "ts_packetsize", AV_OPT_SEARCH_CHILDREN, &unit) >= 0 && unit > 0)
+    return unit;
   return std::nullopt;
 }
 

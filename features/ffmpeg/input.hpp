@@ -19,6 +19,16 @@ class Input {
 
   AVFormatContext& format() const { return *format_; }
 
+  // By one of the demuxer's names, such as "mp4".
+  bool is_format(const char* name) const { return av_match_name(name, format_->iformat->name) != 0; }
+  // In bytes, if it is MPEG-TS.
+  std::optional<int> transport_packet_size() const;
+  // Against the size in the header of ASF and Wave64, whose demuxers do not look.
+  int64_t lacking_bytes() const;
+  bool lies_past_end(const AVIndexEntry& entry) const {
+    return entry.size > 0 && entry.pos > file_.size() - entry.size;
+  }
+
   // Fills in what the header leaves out, by decoding the start of the streams. Containers without a header
   // (MPEG-TS, FLV, raw streams) show their streams only after this.
   void probe_streams();
@@ -36,8 +46,9 @@ class Input {
   // After read_by_table(): like read(), but the payload is not fetched and holds junk.
   bool read_without_payload(AVPacket& packet);
 
-  // The first sign of damage so far: a packet cut short, or data that the demuxer gave up on.
-  const std::optional<std::string>& damage() const { return damage_; }
+  // The first sign of trouble so far: a packet cut short, or data that the demuxer gave up on. Whether
+  // content is missing is for find_loss() to say.
+  const std::optional<std::string>& trouble() const { return trouble_; }
 
  private:
   static void free_io(AVIOContext* io);
@@ -55,7 +66,7 @@ class Input {
   int selected_ = -1;
   int packets_listed_ = 0;
   std::optional<AVIndexEntry> unwanted_payload_;
-  std::optional<std::string> damage_;
+  std::optional<std::string> trouble_;
   shmt::Owned<AVIOContext, free_io> io_;
   Owned<AVFormatContext, avformat_close_input> format_;
 };

@@ -21,6 +21,14 @@ inline const int32_t* display_matrix(const AVStream& stream) {
 #endif
 }
 
+inline bool is_interlaced(const AVFrame& frame) {
+#ifdef AV_FRAME_FLAG_INTERLACED
+  return (frame.flags & AV_FRAME_FLAG_INTERLACED) != 0;
+#else
+  return frame.interlaced_frame != 0;
+#endif
+}
+
 // The frame rate that a stream's own headers give, or 0/1. Before 6.1 it is in avg_frame_rate.
 inline AVRational coded_frame_rate([[maybe_unused]] const AVStream& stream) {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 11, 100)

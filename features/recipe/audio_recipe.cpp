@@ -17,14 +17,14 @@ constexpr int kAudioAlgorithmVersion = 2;
 
 int64_t qwen2_tokens(int64_t frames) { return (frames + 1) / 4; }
 int64_t qwen3_tokens(int64_t frames) { return frames / 100 * 13 + (frames % 100 + 7) / 8; }
-int64_t whisper_tokens(int64_t) { return 1500; }
+int64_t whisper_tokens(int64_t frames) { return std::max<int64_t>(1500, (frames + 1) / 2); }
 
 constexpr std::array kAudioPresets{
     AudioPreset{"qwen2.5-omni", 128, 300, false, qwen2_tokens},
     AudioPreset{"qwen3-omni", 128, 0, false, qwen3_tokens},
     AudioPreset{"qwen2-audio", 128, 30, true, qwen2_tokens},
-    AudioPreset{"whisper", 80, 30, true, whisper_tokens},
-    AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens},
+    AudioPreset{"whisper", 80, 30, true, whisper_tokens, true},
+    AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens, true},
     AudioPreset{"waveform", 0, 0, false, nullptr},
 };
 
@@ -101,24 +101,32 @@ std::optional<int> parse_channel(Options& options) {
   return options.integer("channel", 0, kMaxAudioChannels - 1);
 }
 
-std::optional<int64_t> parse_max_samples(Options& options, const AudioPreset& preset) {
-  auto seconds = options.number("max_seconds", 1.0 / kAudioRate, kMaxOptionSeconds);
-  if (preset.window_seconds > 0) {
-    seconds = std::min<double>(seconds.value_or(kMaxOptionSeconds), preset.window_seconds);
-  }
+std::optional<int64_t> parse_max_samples(Options& options) {
+  const auto seconds = options.number("max_seconds", 1.0 / kAudioRate, kMaxOptionSeconds);
   if (!seconds) return std::nullopt;
   return std::llround(*seconds * kAudioRate);
 }
 
+bool parse_split(Options& options, const AudioPreset& preset) {
+  const bool splits = options.flag("split").value_or(false);
+  if (splits && preset.window_seconds == 0)
+    fail(SHMT_INVALID_ARGUMENT, "the preset {} takes a clip of any length whole: drop split", preset.name);
+  return splits;
+}
+
 }  // namespace
 
+// Stored results have their keys from this text, so a recipe with no max_seconds states the window there, and
+// one with no `align` says false. The words at the end tell the others from them.
 std::string AudioRecipe::canonical_text() const {
+  const int64_t window = preset.window_seconds > 0 ? preset.window_samples() : -1;
   return text(
       "audio/{} {} mels={} window={} padding={} {} channel={} start={} end={} max_samples={} spatial={} "
-      "track={} align={} normalize={}",
+      "track={} align={} normalize={}{}{}{}",
       kAudioAlgorithmVersion, preset.name, preset.mels, preset.window_seconds, preset.emits_padding,
-      dtype_name(dtype), channel.value_or(-1), start, end.value_or(-1), max_samples.value_or(-1), spatial,
-      track.value_or(-1), align, normalize);
+      dtype_name(dtype), channel.value_or(-1), start, end.value_or(-1), max_samples.value_or(window), spatial,
+      track.value_or(-1), alignment == Alignment::kFillAndCut, normalize, max_samples == window ? " cut" : "",
+      splits ? " split" : "", alignment == Alignment::kNone ? " unfilled" : "");
 }
 
 AudioRecipe parse_audio_recipe(Options& options) {
@@ -131,10 +139,12 @@ AudioRecipe parse_audio_recipe(Options& options) {
   recipe.dtype = options.float_dtype("dtype").value_or(SHMT_FLOAT32);
   recipe.channel = parse_channel(options);
   std::tie(recipe.start, recipe.end) = options.time_range();
-  recipe.max_samples = parse_max_samples(options, recipe.preset);
+  recipe.max_samples = parse_max_samples(options);
+  recipe.splits = parse_split(options, recipe.preset);
   recipe.spatial = options.flag("spatial").value_or(false);
   recipe.track = options.track();
-  recipe.align = options.flag("align").value_or(false);
+  if (const auto align = options.flag("align"))
+    recipe.alignment = *align ? Alignment::kFillAndCut : Alignment::kNone;
   if (recipe.preset.is_waveform()) recipe.normalize = options.flag("normalize").value_or(recipe.normalize);
   return recipe;
 }

@@ -17,11 +17,20 @@ inline constexpr int kMaxAudioChannels = 256;
 struct AudioPreset {
   const char* name;
   int mels;            // 0 for the samples themselves
-  int window_seconds;  // the clip is cut or zero-padded to this; 0 for neither
+  int window_seconds;  // a shorter clip is zero-padded to this; 0 for none
   bool emits_padding;  // whether the features cover the whole window, or only the clip
   int64_t (*tokens)(int64_t feature_length);
+  bool has_long_form = false;  // whether the model takes a clip that is longer than the window
 
   bool is_waveform() const { return mels == 0; }
+  int64_t window_samples() const { return int64_t{window_seconds} * kAudioRate; }
+};
+
+// How the sound is kept on the video's clock, by the option `align`.
+enum class Alignment : uint8_t {
+  kNone,        // false
+  kFill,        // absent: silence fills a late start and gaps, where they are more than healthy files have
+  kFillAndCut,  // true: also the smallest late start, and sound before the first frame is cut
 };
 
 struct AudioRecipe {
@@ -30,10 +39,11 @@ struct AudioRecipe {
   std::optional<int> channel;  // the mean of all channels if absent
   double start = 0;            // seconds
   std::optional<double> end;
-  std::optional<int64_t> max_samples;  // the lower of max_seconds and the window, at kAudioRate
+  std::optional<int64_t> max_samples;  // at kAudioRate
+  bool splits = false;                 // into pieces as long as the window
   bool spatial = false;
   std::optional<int> track;
-  bool align = false;      // to the video's clock
+  Alignment alignment = Alignment::kFill;
   bool normalize = false;  // a waveform, to a mean of 0 and a variance of 1
 
   std::string canonical_text() const;

@@ -14,8 +14,10 @@ bool says_any(std::string_view meta, std::initializer_list<std::string_view> phr
                              [&](std::string_view phrase) { return meta.find(phrase) != meta.npos; });
 }
 
-bool is_outdated(const AudioRecipe&, std::string_view meta) {
-  return says_any(meta, {"the file is damaged"});
+bool is_outdated(const AudioRecipe& recipe, std::string_view meta) {
+  return says_any(meta, {"the file is damaged"}) ||
+         (!recipe.max_samples && says_any(meta, {R"("truncated":true)"})) ||
+         (recipe.alignment == Alignment::kFill && says_any(meta, {"s after the picture"}));
 }
 
 bool is_outdated(const VideoRecipe&, std::string_view meta) {
@@ -30,7 +32,10 @@ bool is_outdated(const ImageRecipe& recipe, std::string_view meta) {
          (says_any(meta, {R"("source_alpha":true)"}) && is_on_white != wants_white);
 }
 
-bool is_outdated(const ProbeRecipe&, std::string_view) { return false; }
+// A probe still warns of damage, in other words.
+bool is_outdated(const ProbeRecipe&, std::string_view meta) {
+  return says_any(meta, {"ends early or is damaged", "met damaged data ("});
+}
 
 }  // namespace
 

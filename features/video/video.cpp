@@ -49,7 +49,7 @@ std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& ou
     source = std::make_unique<Source>(file.fd, recipe.track);
     timeline = std::make_shared<Timeline>(scan(*source));
   }
-  const video::Job job{file.fd, recipe, *timeline, output};
+  const video::Job job{file.fd, recipe, *timeline, output, file.damaged};
   std::optional<Report> report = decode_skipping(job, std::move(source));
   return metadata(report ? std::move(*report) : decode_in_order(job), timeline->clock);
 }

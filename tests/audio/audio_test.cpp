@@ -74,15 +74,21 @@ TEST_CASE("the descriptor's offset is neither used nor moved") {
 
 TEST_CASE("recipes share a key exactly if they compute the same") {
   CHECK(key("") == key(R"(, "dtype": "float32", "channel": "mean", "start": -0.0, "spatial": false)"));
-  CHECK(key("") == key(R"(, "max_seconds": 31)"));
+  CHECK(key("") == key(R"(, "damaged": "refuse", "split": false, "align": null)"));
   const std::set keys{key(""),
                       key(R"(, "dtype": "float16")"),
                       key(R"(, "channel": 0)"),
                       key(R"(, "start": 1)"),
                       key(R"(, "end": 1)"),
                       key(R"(, "max_seconds": 1)"),
+                      key(R"(, "max_seconds": 30)"),
+                      key(R"(, "max_seconds": 31)"),
+                      key(R"(, "split": true)"),
+                      key(R"(, "align": true)"),
+                      key(R"(, "align": false)"),
+                      key(R"(, "damaged": "use")"),
                       key(R"(, "spatial": true)")};
-  CHECK(keys.size() == 7);
+  CHECK(keys.size() == 13);
 }
 
 TEST_CASE("narrowing rounds ties to even, also at the edges of the range") {

@@ -4,11 +4,22 @@ import struct
 import subprocess
 
 import numpy as np
+import pytest
 
 from support.ffmpeg import ffmpeg
-from support.media_dump import compute
+from support.media_dump import BAD_MEDIA, MediaError, compute
 
 RATE = 16000
+LOSSY = [
+    ("a.mp3",),
+    ("mp3.wav", "-c:a", "libmp3lame"),
+    ("a.m4a", "-movflags", "+faststart"),
+    ("a.aac",),
+    ("aac.ts", "-c:a", "aac"),
+    ("aac.mka", "-c:a", "aac"),
+    ("a.ogg", "-c:a", "libvorbis", "-page_duration", "200000"),
+    ("mulaw.wav", "-c:a", "pcm_mulaw"),
+]
 
 
 def noise(samples, channels=1, seed=0):
@@ -52,6 +63,17 @@ def decoded_by_ffmpeg(path, channels):
 
 def features(path, preset="qwen2.5-omni", **options):
     return compute("audio", path, preset, **options)
+
+
+def by_name(formats):
+    return pytest.mark.parametrize("kind", formats, ids=lambda kind: kind[0])
+
+
+def refusal(path, **options):
+    with pytest.raises(MediaError) as caught:
+        features(path, **options)
+    assert caught.value.status == BAD_MEDIA
+    return str(caught.value)
 
 
 def waveform(path, **options):

@@ -1,13 +1,24 @@
-"""Every ordinary sound file is read whole, and a damaged one is never shorter without a word."""
+"""Every ordinary sound file is read whole."""
 
 import struct
 
 import numpy as np
 import pytest
 
-from audio.sounds import RATE, decoded_by_ffmpeg, encode, features, noise, wav_bytes, waveform, write_wav
+from audio.sounds import (
+    LOSSY,
+    RATE,
+    by_name,
+    decoded_by_ffmpeg,
+    encode,
+    features,
+    noise,
+    refusal,
+    wav_bytes,
+    waveform,
+    write_wav,
+)
 from support.ffmpeg import ffmpeg
-from support.media_dump import BAD_MEDIA, MediaError
 
 PICTURE = ("-f", "lavfi", "-i", "testsrc2=s=64x48:r=10:d=2")
 LOSSLESS = [
@@ -24,27 +35,6 @@ LOSSLESS = [
     ("alac.m4a", "-c:a", "alac"),
     ("s24.mka", "-c:a", "pcm_s24le"),
 ]
-LOSSY = [
-    ("a.mp3",),
-    ("mp3.wav", "-c:a", "libmp3lame"),
-    ("a.m4a", "-movflags", "+faststart"),
-    ("a.aac",),
-    ("aac.ts", "-c:a", "aac"),
-    ("aac.mka", "-c:a", "aac"),
-    ("a.ogg", "-c:a", "libvorbis", "-page_duration", "200000"),
-    ("mulaw.wav", "-c:a", "pcm_mulaw"),
-]
-
-
-def by_name(formats):
-    return pytest.mark.parametrize("kind", formats, ids=lambda kind: kind[0])
-
-
-def refusal(path, **options):
-    with pytest.raises(MediaError) as caught:
-        features(path, **options)
-    assert caught.value.status == BAD_MEDIA
-    return str(caught.value)
 
 
 @by_name(LOSSLESS)
@@ -138,7 +128,16 @@ def test_a_tag_after_the_sound_is_not_damage(tmp_path, kind):
     assert (sound.shape, meta["warnings"]) == ((1, RATE), [])
 
 
-@by_name([("a.ogg", "-c:a", "libvorbis"), ("a.aac",), ("a.mp3", "-write_xing", "0", "-id3v2_version", "0")])
+@by_name(
+    [
+        ("a.ogg", "-c:a", "libvorbis"),
+        ("a.aac",),
+        ("a.mp3", "-write_xing", "0", "-id3v2_version", "0"),
+        ("tagged.mp3",),
+        ("a.ts",),
+        ("a.opus",),
+    ]
+)
 def test_joined_files_are_read_through(tmp_path, kind):
     parts = [encode(tmp_path / f"{i}{kind[0]}", noise(RATE, seed=i), *kind[1:]) for i in range(2)]
     (tmp_path / "joined").write_bytes(b"".join(part.read_bytes() for part in parts))
@@ -151,71 +150,6 @@ def test_a_change_of_rate_and_channels_keeps_the_duration(tmp_path):
     first.write_bytes(first.read_bytes() + second.read_bytes())
     sound, meta = waveform(first)
     assert sound.shape == decoded_by_ffmpeg(first, 1).shape and meta["warnings"] == []
-
-
-@pytest.mark.parametrize(("frames", "is_damaged"), [(RATE, False), (RATE // 2, True)])
-def test_what_follows_a_wavs_samples_must_be_a_chunk(tmp_path, frames, is_damaged):
-    content = bytearray(wav_bytes(noise(RATE)) + b"iXML" + struct.pack("<I", 1000) + bytes(1000))
-    content[4:8], content[40:44] = struct.pack("<I", len(content) - 8), struct.pack("<I", 2 * frames)
-    (tmp_path / "a.wav").write_bytes(content)
-    sound, meta = waveform(tmp_path / "a.wav")
-    assert (sound.shape, len(meta["warnings"])) == ((1, frames), is_damaged)
-
-
-def test_an_ogg_file_that_is_damaged_near_its_start(tmp_path):
-    path = encode(tmp_path / "a.ogg", noise(3 * RATE), "-c:a", "libvorbis")
-    content = path.read_bytes()
-    path.write_bytes(content[:5000] + bytes(100) + content[5100:])
-    assert "Ogg page" in features(path)[1]["warnings"][0]
-    path.write_bytes(content[:1000])
-    assert "damaged" in refusal(path)
-
-
-def test_sound_after_the_stated_end_is_reported(tmp_path):
-    (tmp_path / "a.wav").write_bytes(wav_bytes(noise(RATE)) + noise(RATE).tobytes())
-    assert "32000 bytes follow" in features(tmp_path / "a.wav")[1]["warnings"][0]
-
-
-@by_name([("a.wav",), ("a.aiff",), ("a.flac",), ("a.caf",), *LOSSY])
-def test_a_file_cut_short_says_so(tmp_path, kind):
-    path = encode(tmp_path / kind[0], noise(4 * RATE), *kind[1:])
-    whole, _ = waveform(path)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 5])
-    sound, meta = waveform(path)
-    assert RATE < sound.shape[1] < 3 * RATE
-    np.testing.assert_allclose(sound[:, :RATE], whole[:, :RATE], atol=1e-5)
-    assert "damaged" in meta["warnings"][0]
-
-
-@by_name([("a.flac",), *LOSSY[:1], *LOSSY[2:7]])
-def test_a_hole_in_the_middle_is_never_passed_over_quietly(tmp_path, kind):
-    path = encode(tmp_path / kind[0], noise(4 * RATE), *kind[1:])
-    content = path.read_bytes()
-    for seed in range(3):
-        at = int(np.random.default_rng(seed).uniform(0.35, 0.5) * len(content))
-        path.write_bytes(content[:at] + content[at + len(content) // 8 :])
-        assert "damaged" in waveform(path, max_seconds=3)[1]["warnings"][0]
-
-
-@pytest.mark.parametrize("at", [0.08, 0.3, 0.7])
-def test_a_flac_goes_on_behind_a_corrupt_frame(tmp_path, at):
-    samples = noise(4 * RATE)
-    path = encode(tmp_path / "a.flac", samples)
-    content = bytearray(path.read_bytes())
-    content[int(at * len(content))] ^= 1
-    path.write_bytes(content)
-    sound, meta = waveform(path)
-    assert sound.shape[1] > 3.5 * RATE and "damaged" in meta["warnings"][0]
-    np.testing.assert_array_equal(sound[0, -RATE // 2 :], samples[-RATE // 2 :, 0] / 32768)
-
-
-def test_many_small_losses_add_up_to_a_warning(tmp_path):
-    path = encode(
-        tmp_path / "call.webm", noise(4 * RATE), "-c:a", "libopus", "-bsf:a", "noise=drop=not(mod(n+1\\,20))"
-    )
-    sound, meta = waveform(path)
-    assert sound.shape[1] < 3.9 * RATE
-    assert "missing from the first" in meta["warnings"][0]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e30])
@@ -242,4 +176,5 @@ def test_a_clip_over_the_limit_is_refused_unless_a_part_is_chosen(tmp_path):
         sparse.truncate(len(header) + size)
     assert "limit of 7200 s" in refusal(path, preset="qwen3-omni")
     assert features(path, "qwen3-omni", start=7200)[0]["feature_length"] == 100
-    assert features(path, "whisper")[1]["truncated"]
+    assert "limit of 7200 s" in refusal(path, preset="whisper")
+    assert features(path, "whisper", max_seconds=30)[1]["truncated"]

@@ -43,12 +43,16 @@ def test_sound_is_put_on_the_videos_clock(tmp_path, container, offset):
         *("-itsoffset", max(-offset, 0), *PICTURE, "-itsoffset", max(offset, 0), "-i", burst(tmp_path)),
         *("-fps_mode", "passthrough", *CONTAINERS[container].split(), path),
     )
-    loud, meta = loud_seconds(path)
+    loud, meta = loud_seconds(path, align=False)
     assert loud + meta["source_start"] == pytest.approx([1 + offset, 2 + offset], abs=0.08)
     assert meta["source_start"] == pytest.approx(offset, abs=0.1)
     assert [("after" if offset > 0 else "before") in warning for warning in meta["warnings"]] == [
         True
     ] * bool(offset)
+
+    filled, default = loud_seconds(path)
+    assert filled == pytest.approx(loud + (meta["source_start"] if offset > 0 else 0), abs=1e-3)
+    assert default["warnings"] == (meta["warnings"] if offset < 0 else [])
 
     aligned, same = loud_seconds(path, align=True)
     assert aligned == pytest.approx(loud + meta["source_start"], abs=1e-3)
@@ -62,17 +66,44 @@ def test_sound_that_starts_after_all_that_a_probe_reads(tmp_path, container):
     path = tmp_path / f"clip.{container}"
     picture = ("-f", "lavfi", "-i", "testsrc2=s=64x48:r=10:d=45")
     ffmpeg(*picture, "-itsoffset", 40, "-i", burst(tmp_path), *CONTAINERS[container].split(), path)
-    loud, meta = loud_seconds(path, align=True)
+    loud, meta = loud_seconds(path)
     assert loud == pytest.approx([41, 42], abs=0.08) and meta["warnings"] == []
 
 
-def test_align_fills_a_gap_with_silence(tmp_path):
-    path = tmp_path / "clip.mkv"
-    dropping = ("-af", "aselect='not(between(t,0.2,0.7))'")
-    ffmpeg(*PICTURE, "-i", burst(tmp_path), *dropping, *H264.split(), "-c:a", "pcm_s16le", path)
-    assert loud_seconds(path)[0][0] < 0.6
-    loud, meta = loud_seconds(path, align=True)
-    assert loud == pytest.approx([1, 2], abs=2e-3) and "are missing" in meta["warnings"][0]
+@pytest.mark.parametrize("container", ["mkv", "mp4", "ts", "webm", "mka"])
+def test_silence_fills_a_gap(tmp_path, container):
+    path = tmp_path / f"clip.{container}"
+    dropping = "noise=drop=between(n\\,10\\,34)"
+    ffmpeg("-i", burst(tmp_path), "-c:a", "libopus", "-bsf:a", dropping, tmp_path / "sound.mka")
+    picture = (*PICTURE, *CONTAINERS[container].split()[:2]) if container in CONTAINERS else ()
+    ffmpeg("-i", tmp_path / "sound.mka", *picture, "-c:a", "copy", path)
+    assert loud_seconds(path, align=False)[0][0] < 0.6
+    for align in (None, True):
+        loud, meta = loud_seconds(path, align=align)
+        assert loud == pytest.approx([1, 2], abs=0.02) and "0.50 s are missing" in meta["warnings"][0]
+
+
+def test_a_gap_between_ogg_pages(tmp_path):
+    dropping = ("-c:a", "libopus", "-bsf:a", "noise=drop=between(n\\,100\\,199)")
+    ffmpeg("-i", encode(tmp_path / "a.mka", noise(6 * RATE), *dropping), "-c", "copy", tmp_path / "a.opus")
+    assert waveform(tmp_path / "a.opus", align=False)[0].shape[1] == pytest.approx(4 * RATE, abs=400)
+    assert waveform(tmp_path / "a.opus")[0].shape[1] == pytest.approx(6 * RATE, abs=400)
+
+
+def test_many_small_gaps_are_filled_once_they_add_up(tmp_path):
+    dropping = ("-c:a", "libopus", "-bsf:a", "noise=drop=not(mod(n+1\\,20))")
+    path = encode(tmp_path / "call.webm", noise(8 * RATE), *dropping)
+    assert waveform(path, align=False)[0].shape[1] < 7.7 * RATE
+    sound, meta = waveform(path)
+    assert sound.shape[1] == pytest.approx(8 * RATE, abs=0.07 * RATE) and "gaps" in meta["warnings"][0]
+
+
+@pytest.mark.parametrize("offset", [0, 2, 3600])
+def test_no_silence_is_put_where_a_joined_files_clock_starts_anew(tmp_path, offset):
+    first = encode(tmp_path / "1.ts", noise(2 * RATE), "-c:a", "aac")
+    second = encode(tmp_path / "2.ts", noise(2 * RATE), "-c:a", "aac", "-output_ts_offset", offset)
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    np.testing.assert_array_equal(waveform(first)[0], decoded_by_ffmpeg(first, 1))
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.ts"])
@@ -142,7 +173,7 @@ def test_a_wav_whose_sizes_are_zero_is_whole(tmp_path, samples, riff_size):
     np.testing.assert_array_equal(read.T, samples / (32768 if samples.dtype == np.int16 else 1))
     assert meta["warnings"] == []
     path.write_bytes(content[:-1])
-    assert "damaged" in waveform(path)[1]["warnings"][0]
+    np.testing.assert_array_equal(waveform(path)[0], read[:, :-1])
 
 
 @pytest.mark.parametrize("form", ["wav", "au", "caf", "aiff"])

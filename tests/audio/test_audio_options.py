@@ -20,6 +20,8 @@ from support.media_dump import INVALID_ARGUMENT, MediaError, simd_targets
         ("qwen2-audio", 801, (128, 3000), 6, 1),
         ("whisper", 0, (80, 3000), 0, 1500),
         ("whisper-large-v3", 801, (128, 3000), 6, 1500),
+        ("whisper", 480_001, (80, 3000), 3000, 1500),
+        ("whisper", 500_159, (80, 3125), 3125, 1563),
     ],
 )
 def test_shapes_and_lengths(tmp_path, preset, samples, shape, frames, tokens):
@@ -62,6 +64,37 @@ def test_max_seconds_cuts_after_resampling_and_says_so(tmp_path, rate, extra, tr
     assert meta["truncated"] is truncated
 
 
+@pytest.mark.parametrize(("preset", "seconds"), [("qwen2-audio", 30), ("qwen2.5-omni", 300)])
+def test_a_clip_that_the_model_cannot_take_is_cut_only_on_request(tmp_path, preset, seconds):
+    path = write_wav(tmp_path / "a.wav", noise(seconds * RATE + 1))
+    for options in ({}, {"max_seconds": seconds + 1}):
+        with pytest.raises(MediaError, match=f"split=True.*max_seconds={seconds}") as caught:
+            features(path, preset, **options)
+        assert caught.value.status == INVALID_ARGUMENT
+    (cut, meta), (part, _) = features(path, preset, max_seconds=seconds), features(path, preset, end=seconds)
+    assert meta["truncated"] and np.array_equal(cut["input_features"], part["input_features"])
+
+
+@pytest.mark.parametrize(
+    ("preset", "window", "length", "lengths"),
+    [
+        ("qwen2-audio", 30, 70, [3000, 3000, 1000]),
+        ("whisper", 30, 60, [3000, 3000]),
+        ("whisper", 30, 1, [100]),
+        ("qwen2.5-omni", 300, 301, [30000, 100]),
+    ],
+)
+def test_split_gives_each_piece_as_a_clip_of_its_own(tmp_path, preset, window, length, lengths):
+    path = write_wav(tmp_path / "a.wav", noise(length * RATE))
+    pieces, meta = features(path, preset, split=True, dtype="float16")
+    assert pieces["feature_length"].tolist() == lengths and not meta["truncated"]
+    assert len(pieces["input_features"]) == len(lengths)
+    for index, piece in enumerate(pieces["input_features"]):
+        alone, _ = features(path, preset, start=index * window, end=(index + 1) * window, dtype="float16")
+        np.testing.assert_array_equal(piece[:, : alone["input_features"].shape[1]], alone["input_features"])
+        assert pieces["audio_token_length"][index] == alone["audio_token_length"]
+
+
 def test_a_range_is_not_truncation(tmp_path):
     path = write_wav(tmp_path / "a.wav", noise(RATE))
     for end, length in [(0.75, 4000), (99, 8000)]:
@@ -97,6 +130,8 @@ def test_narrow_types_round_float32_to_nearest_even(tmp_path, target, gain):
         ({"start": 1}, "the sound ends at 1.000 s"),
         ({"start": 0.5, "end": 0.5}, "must be after start"),
         ({"max_seconds": 0}, "option max_seconds is 0"),
+        ({"preset": "waveform", "split": True}, "drop split"),
+        ({"damaged": "ignore"}, "known: refuse, use"),
         ({"fps": 2}, 'unknown option "fps"'),
     ],
 )

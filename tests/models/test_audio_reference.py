@@ -28,7 +28,7 @@ PRESETS = {
     ),
     "qwen2-audio": (128, 30, True, lambda n: Qwen2AudioEncoder._get_feat_extract_output_lengths(None, n)[1]),
     "qwen3-omni": (128, None, False, _get_feat_extract_output_lengths),
-    "whisper": (80, 30, True, lambda n: 1500),
+    "whisper": (80, 30, True, lambda n: max(1500, (n + 1) // 2)),
     "whisper-large-v3": (128, 30, True, lambda n: 1500),
 }
 
@@ -36,7 +36,8 @@ PRESETS = {
 def assert_matches(path, preset, samples, tolerance=TOLERANCE, targets=("best",), **options):
     mels, window, emits_padding, tokens = PRESETS[preset]
     extractor = WhisperFeatureExtractor(feature_size=mels, chunk_length=window or 30)
-    padding = {"padding": "max_length"} if window else {"padding": True, "truncation": False}
+    fits = window and len(samples) <= window * RATE
+    padding = {"padding": "max_length"} if fits else {"padding": True, "truncation": False}
     reference = extractor(samples, sampling_rate=RATE, return_attention_mask=True, **padding)
     frames = int(reference["attention_mask"].sum())
     expected = reference["input_features"][0][:, : None if emits_padding else frames]
@@ -71,7 +72,18 @@ def test_each_preset_on_each_simd_target(tmp_path, preset, kind):
 @pytest.mark.parametrize("preset", ["whisper", "qwen3-omni"])
 def test_lengths_around_frames_batches_and_the_window(tmp_path, preset):
     drawn = np.random.default_rng(1).integers(201, 9000, 3)
-    for length in [201, 2360, 2361, 2560, 5160, *drawn, 30 * RATE - 41, 30 * RATE, 30 * RATE + 1]:
+    for length in [
+        201,
+        2360,
+        2361,
+        2560,
+        5160,
+        *drawn,
+        30 * RATE - 41,
+        30 * RATE,
+        30 * RATE + 1,
+        41 * RATE + 159,
+    ]:
         samples = noise(length, seed=length)[:, 0]
         path = write_wav(tmp_path / "a.wav", samples)
         assert_matches(path, preset, samples.astype(np.float32) / 32768, targets=simd_targets())

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import re
 import struct
 
 import pytest
@@ -73,28 +74,34 @@ def test_a_playlist_opens_nothing(tmp_path, monkeypatch, listing):
         ("clip.avi", "-c:v mpeg4"),
     ],
 )
-def test_a_file_cut_short_gives_what_decodes_and_says_so(tmp_path, name, options, between_packets):
+def test_a_file_cut_short_is_refused_unless_it_is_asked_for(tmp_path, name, options, between_packets):
     path = make_clip(tmp_path / name, options)
     lost = packets(path)[31]
     os.truncate(path, int(lost["pos"]) + (0 if between_packets else int(lost["size"]) // 2))
-    meta = check_against_plain_decode(path)
+    assert re.search(r"ends early, after 1\.\d\d of 2\.\d\d s.*damaged=", refusal(path))
+    meta = check_against_plain_decode(path, damaged="use")
     assert meta["source_frames"] in (31, 32)
     assert "ends early" in meta["warnings"][0]
 
 
-def test_a_transport_stream_cut_short(tmp_path):
-    path = make_clip(tmp_path / "clip.ts")
-    os.truncate(path, int(packets(path)[31]["pos"]) + 100)
-    meta = check_against_plain_decode(path)
-    assert meta["source_frames"] == 31
-    assert "ends early" in meta["warnings"][0]
+@pytest.mark.parametrize("name", ["clip.ts", "clip.ogv", "clip.mkv"])
+def test_a_hole_in_the_middle(tmp_path, name):
+    path = make_clip(
+        tmp_path / name, "-g 10" if name.endswith("ogv") else f"{H264} -g 10 -cluster_size_limit 1"
+    )
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 376 * 188] + data[(len(data) // 376 + 20) * 188 :])
+    assert 'damaged="use"' in refusal(path)
+    meta = sample(path, damaged="use")[1]
+    assert meta["source_frames"] < 60 and "is damaged" in meta["warnings"][0]
 
 
 def test_fragments_cut_short_in_their_sound(tmp_path):
     options = f"-f lavfi -i anoisesrc=d=2 {H264} -g 30 -sc_threshold 0 -movflags frag_keyframe+empty_moov"
     path = make_clip(tmp_path / "clip.mp4", options)
-    os.truncate(path, path.read_bytes().index(b"moof", int(packets(path)[29]["pos"])) - 500)
-    meta = check_against_plain_decode(path)
+    os.truncate(path, path.read_bytes().index(b"moof", int(packets(path)[29]["pos"])) - 2000)
+    assert "ends early" in refusal(path)
+    meta = check_against_plain_decode(path, damaged="use")
     assert meta["source_frames"] == 30
     assert "ends early" in meta["warnings"][0]
 
@@ -106,18 +113,10 @@ def test_a_packet_that_the_demuxer_passes_over(tmp_path, name, options):
     at = int(packets(path)[10]["pos"])
     data[at - 8 : at + 8] = bytes(16)
     path.write_bytes(data)
-    meta = sample(path)[1]
+    assert "is damaged" in refusal(path)
+    meta = sample(path, damaged="use")[1]
     assert meta["source_frames"] < 60
     assert "is damaged" in meta["warnings"][0]
-
-
-def test_a_broadcast_joined_between_keyframes(tmp_path):
-    path = make_clip(tmp_path / "clip.ts", f"{H264} -g 20 -sc_threshold 0")
-    data = path.read_bytes()
-    path.write_bytes(data[: 3 * 188] + data[int(packets(path)[5]["pos"]) :])
-    meta = check_against_plain_decode(path)
-    assert meta["source_frames"] == 40
-    assert meta["warnings"]
 
 
 def test_damage_on_the_way_to_a_frame_is_reported(tmp_path):
@@ -126,7 +125,8 @@ def test_damage_on_the_way_to_a_frame_is_reported(tmp_path):
     at = int(packets(path)[35]["pos"])
     data[at : at + 4] = b"\xff" * 4
     path.write_bytes(data)
-    meta = check_against_plain_decode(path, cores=2)
+    assert "of the video's 60 packets" in refusal(path)
+    meta = check_against_plain_decode(path, cores=2, damaged="use")
     assert meta["source_frames"] == 59
     assert "damaged data" in meta["warnings"][0]
 
@@ -152,7 +152,7 @@ def test_random_damage_never_shortens_a_video_quietly(tmp_path, name, options):
         except MediaError as error:
             assert error.status == BAD_MEDIA
         else:
-            assert meta["source_frames"] == 30 or meta["warnings"]
+            assert meta["source_frames"] == 30
 
 
 def test_limits(tmp_path):

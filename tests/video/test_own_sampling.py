@@ -133,7 +133,7 @@ def test_a_probes_frames_are_what_indices_count(clip, tmp_path):
         np.testing.assert_array_equal(sample(path, indices=[count - 1])[0], reference[-1:])
         with pytest.raises(MediaError, match="numbered 0 to"):
             sample(path, indices=[count])
-    assert "ends early" in probe(cut)["warnings"][0]
+    assert "stops inside" in probe(cut)["warnings"][0]
 
 
 @pytest.mark.parametrize(

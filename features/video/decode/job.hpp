@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "features/output.hpp"
+#include "features/recipe/damage.hpp"
 #include "features/video/sampling/sampling.hpp"
 #include "features/video/scan/orientation.hpp"
 #include "features/video/scan/timeline.hpp"
@@ -18,6 +19,7 @@ struct Job {
   const VideoRecipe& recipe;
   const Timeline& timeline;
   Output& output;
+  Damaged damaged;
 };
 
 // What a probe learns by decoding.
@@ -35,10 +37,10 @@ struct Report {
 };
 
 // Decodes every packet from front to back, and numbers the frames as they come out. This defines the result,
-// and works for any stream. Throws BadMedia if no frame decodes.
+// and works for any stream. Throws BadMedia if no frame decodes, or for damage that the job refuses.
 Report decode_in_order(const Job& job);
 
-// The same pass, with nothing painted.
+// The same pass, with nothing painted and no damage refused.
 Survey survey_in_order(int fd, const Timeline& timeline);
 
 // Decodes only what the sampled frames depend on, keyframe intervals side by side. Gives nullopt if the

@@ -150,6 +150,7 @@ PacketTraits Bitstream::inspect_hevc(Bytes data) {
     if (type >= 32 && type <= 34) traits.parameter_sets = true;
     if (type >= 32) continue;
     traits.entry = type >= 16 && type <= 21;
+    traits.leading = type == 8 || type == 9;
     traits.disposable = type <= 8 && type % 2 == 0 && (unit[1] & 7) - 1 == top_temporal_layer_;
     break;
   }

@@ -10,6 +10,7 @@ struct PacketTraits {
   bool disposable = false;      // no other picture depends on the one that it shows
   bool hidden = false;          // it shows no picture
   bool bidirectional = false;   // a B-picture
+  bool leading = false;         // HEVC: it refers to pictures from before the entry that it follows
   bool parameter_sets = false;  // it carries headers that later packets depend on
   size_t needed_bytes = 0;      // AV1: what comes before a disposable picture, and must be decoded
   size_t packed_offset = 0;     // MPEG-4: where a second picture starts, if there is one

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "features/ffmpeg/losses.hpp"
+#include "features/ffmpeg/ogg_pages.hpp"
 #include "features/video/scan/source.hpp"
 #include "libshm/base/error.hpp"
 
@@ -17,28 +19,42 @@ double end_of_longest_stream(int fd) {
   return end;
 }
 
-}  // namespace
-
-std::optional<std::string> describe_missing_frames(Source& source, int64_t packets, double last_frame,
-                                                   double rate) {
+// Some demuxers pass over a loss without a word, and it shows only against the header.
+std::optional<std::string> compare_with_header(Source& source, int64_t packets, double last_frame,
+                                               double rate) {
   const AVFormatContext& format = source.input().format();
   const AVStream& stream = source.stream();
   if (source.reports_truncation()) return std::nullopt;
 
   const bool is_avi = source.is_avi();
   if (const int listed = avformat_index_get_entries_count(&stream); is_avi && packets < listed) {
-    return text("its index lists {} packets, and {} were found", listed, packets);
+    return text("only {} of the {} packets in its index were found", packets, listed);
   }
   // FFmpeg fits an AVI's duration to the size of the file, but leaves its frame count alone.
   if (!is_avi && format.duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return std::nullopt;
-  const double promised = is_avi ? static_cast<double>(stream.nb_frames) * av_q2d(stream.time_base)
-                                 : static_cast<double>(format.duration) / AV_TIME_BASE;
+  const double promised =
+      is_avi ? ffmpeg::stated_avi_seconds(stream) : static_cast<double>(format.duration) / AV_TIME_BASE;
   const double found = last_frame + 1 / rate;
   const double least = promised - std::max(0.05, 1.5 / rate);  // headers round
   if (found >= least) return std::nullopt;
   // A duration is that of the whole file, whose sound may outlast the video.
   if (!is_avi && format.nb_streams > 1 && end_of_longest_stream(source.fd()) >= least) return std::nullopt;
-  return text("its header promises {:.2f} s, and the video stops at {:.2f} s", promised, found);
+  return text("it ends early, after {:.2f} of {:.2f} s", found, promised);
+}
+
+}  // namespace
+
+std::optional<std::string> describe_missing_frames(Source& source, int64_t packets,
+                                                   std::optional<double> last_frame, double rate) {
+  if (source.input().is_format("ogg")) {
+    FileBytes file(source.fd());
+    const ffmpeg::OggPages pages = ffmpeg::walk_ogg_pages(file);
+    return pages.cut ? text("{}, after {} frames", *pages.cut, packets) : pages.hole;
+  }
+  if (source.input().trouble()) {
+    if (auto loss = ffmpeg::find_loss(source.fd(), source.stream())) return loss;
+  }
+  return last_frame ? compare_with_header(source, packets, *last_frame, rate) : std::nullopt;
 }
 
 }  // namespace shmt::video

@@ -7,10 +7,6 @@
 namespace shmt::video {
 namespace {
 
-bool is_format(ffmpeg::Input& input, const char* name) {
-  return av_match_name(name, input.format().iformat->name) != 0;
-}
-
 void check_picture_size(const AVCodecParameters& codec) {
   if (int64_t{codec.width} * codec.height > ffmpeg::kMaxFramePixels) {
     fail(SHMT_BAD_MEDIA, "the video's frames are {}x{}; the limit is {} pixels (scale the file down)",
@@ -24,8 +20,8 @@ Source::Source(int fd, std::optional<int> track, Probing probing)
     : fd_(fd),
       track_(track),
       input_(fd),
-      is_mp4_or_matroska_(is_format(input_, "mp4") || is_format(input_, "matroska")),
-      is_avi_(is_format(input_, "avi")) {
+      is_mp4_or_matroska_(input_.is_format("mp4") || input_.is_format("matroska")),
+      is_avi_(input_.is_format("avi")) {
   // Probing decodes frames, and tells nothing that these two headers do not.
   if (is_mp4_or_matroska_) {
     stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
@@ -34,7 +30,7 @@ Source::Source(int fd, std::optional<int> track, Probing probing)
     const AVCodecID codec = stream_->codecpar->codec_id;
     if (probing == Probing::kIfNeeded && stream_->avg_frame_rate.num > 0 && Bitstream::is_known(codec) &&
         codec != AV_CODEC_ID_MPEG4) {
-      has_packet_table_ = is_format(input_, "mp4");
+      has_packet_table_ = input_.is_format("mp4");
       if (has_packet_table_) input_.read_by_table();
       return;
     }

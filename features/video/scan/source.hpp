@@ -38,9 +38,9 @@ class Source {
   bool has_packet_table_ = false;
 };
 
-// Some demuxers pass over a loss without a word, and it shows only against the header. `last_frame` is the
-// time of the last frame that was found, in seconds.
-std::optional<std::string> describe_missing_frames(Source& source, int64_t packets, double last_frame,
-                                                   double rate);
+// What a source that has been read to its end lacks. `last_frame` is the time of the last frame that was
+// found, in seconds.
+std::optional<std::string> describe_missing_frames(Source& source, int64_t packets,
+                                                   std::optional<double> last_frame, double rate);
 
 }  // namespace shmt::video

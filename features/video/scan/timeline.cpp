@@ -38,6 +38,8 @@ class Scanner {
       note_order(picture.pts);
     }
     if (shown) timing_.add(packet);
+    timeline_.start.add(packet, picture.pts, traits, shown,
+                        source_.stream().codecpar->codec_id == AV_CODEC_ID_H264);
     if (keep_extents_) {
       timeline_.offsets.push_back(picture.offset);
       timeline_.sizes.push_back(picture.size);
@@ -55,20 +57,20 @@ class Scanner {
       timeline_.reorder_depth = 0;
     }
     describe_stream(stream);
-    timeline_.damage = source_.input().damage();
+    timeline_.trouble = source_.input().trouble();
     const std::optional<double> last_time = timing_.last_time();
-    timeline_.clock = std::move(timing_).finish(count_decodable(), timeline_.damage.has_value());
+    timeline_.clock = std::move(timing_).finish(count_decodable(), timeline_.trouble.has_value());
     const double rate = timeline_.clock.rate();
     const double hours = static_cast<double>(timeline_.shown_packets) / rate / 3600;
     if (hours > kMaxHours) {
       fail(SHMT_BAD_MEDIA, "the video lasts {:.1f} hours; the limit is {} (split the file)", hours,
            kMaxHours);
     }
-    if (!timeline_.damage && last_time)
-      timeline_.damage = describe_missing_frames(source_, std::ssize(timeline_.pts), *last_time, rate);
+    timeline_.damage = describe_missing_frames(source_, std::ssize(timeline_.pts), last_time, rate);
 
-    timeline_.trusted = orderly_ && !timeline_.damage && Bitstream::is_known(stream.codecpar->codec_id) &&
-                        !timeline_.entries.empty() && timeline_.entries.front().packet == 0 && order_frames();
+    timeline_.trusted = orderly_ && !timeline_.trouble && !timeline_.damage &&
+                        Bitstream::is_known(stream.codecpar->codec_id) && !timeline_.entries.empty() &&
+                        timeline_.entries.front().packet == 0 && order_frames();
     return std::move(timeline_);
   }
 

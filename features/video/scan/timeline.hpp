@@ -10,6 +10,7 @@
 #include "features/video/scan/frame_clock.hpp"
 #include "features/video/scan/orientation.hpp"
 #include "features/video/scan/source.hpp"
+#include "features/video/scan/stream_start.hpp"
 
 namespace shmt::video {
 
@@ -39,7 +40,9 @@ struct Timeline {
   int64_t shown_packets = 0;
   FrameClock clock;       // its frames are a guess unless `trusted`
   int reorder_depth = 0;  // the most packets that precede one and are shown after it
-  std::optional<std::string> damage;
+  StreamStart start;
+  std::optional<std::string> trouble;  // the demuxer's first complaint, which may be harmless
+  std::optional<std::string> damage;   // what the file lacks
 
   // The last entry from which `frame` can be decoded.
   size_t entry_for(int64_t frame) const;

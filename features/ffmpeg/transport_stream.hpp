@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace shmt::ffmpeg {
+
+struct Continuity {
+  std::optional<std::string> loss;
+  bool is_joined = false;  // of several files
+};
+
+// Follows the continuity counter of one stream of an MPEG-TS file, whose packets have `unit` bytes. FFmpeg
+// does too, but reports a place where two files were joined, and a last partial frame, as it does a loss.
+Continuity check_continuity(int fd, int unit, int pid);
+
+}  // namespace shmt::ffmpeg
