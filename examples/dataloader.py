@@ -24,7 +24,7 @@ class Clips(Dataset[torch.Tensor]):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        with self.client.audio(self.paths[index], "whisper") as clip:
+        with self.client.audio(self.paths[index], "whisper", split=True) as clip:  # a piece for each 30 s
             # In place, because batching copies it anyway. Before changing a tensor, take a copy instead.
             return clip["input_features"].torch(copy=False)
 
@@ -35,13 +35,14 @@ def main(paths: list[str]) -> None:
             loader = DataLoader(
                 Clips(client, paths),
                 batch_size=2,
+                collate_fn=torch.cat,
                 num_workers=2,
                 multiprocessing_context=method,
                 persistent_workers=True,
             )
             for epoch in range(2):
                 digest = hashlib.sha256()
-                for batch in loader:  # float32 [2, 80, 3000]
+                for batch in loader:  # float32 [pieces, 80, 3000]
                     digest.update(batch.numpy())
                 computed = client.stats()["cache_misses"]
                 print(f"{method}, epoch {epoch}: features {digest.hexdigest()[:16]}, {computed} computed")

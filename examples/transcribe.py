@@ -1,4 +1,4 @@
-"""Whisper transcribes the first 30 s of a sound or video file, from features that the daemon computed.
+"""Whisper transcribes a sound or video file, from features that the daemon computed.
 
 python examples/transcribe.py speech.mp3
 """
@@ -18,12 +18,11 @@ def main(path: str) -> None:
         shmtensor.Client(daemon.socket) as client,
         client.audio(path, "whisper") as clip,
     ):
-        features = clip["input_features"].torch()  # float32 [80, 3000]
-        if clip.meta["truncated"]:
-            print("only the first 30 s are used; start= and end= choose others", file=sys.stderr)
+        features = clip["input_features"].torch()  # float32 [80, 3000], or more frames beyond 30 s
 
     model = WhisperForConditionalGeneration.from_pretrained(MODEL)
-    tokens = model.generate(features[None], language="en", task="transcribe")
+    is_long = features.shape[1] > 3000  # the model then moves through the clip by its own timestamps
+    tokens = model.generate(features[None], language="en", task="transcribe", return_timestamps=is_long)
     print(WhisperTokenizer.from_pretrained(MODEL).decode(tokens[0], skip_special_tokens=True))
 
 

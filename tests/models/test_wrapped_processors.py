@@ -255,6 +255,20 @@ def test_decoded_videos_and_sounds(client, tmp_path):
     assert client.stats()["cache_misses"] == 7
 
 
+def test_untidy_and_damaged_sound_is_treated_as_by_the_original(client, tmp_path):
+    processor, path = qwen("Qwen2_5Omni"), write_wav(tmp_path / "a.wav", noise(32_000))
+    conversation, keywords = asked({"type": "audio", "path": str(path)}), {"load_audio_backend": "soundfile"}
+    whole = path.read_bytes()
+    path.write_bytes(whole + bytes(3000))
+    assert_same(
+        chat(wrap(processor, client), conversation, **keywords), chat(processor, conversation, **keywords)
+    )
+    path.write_bytes(whole[:40_000])
+    with pytest.warns(FallbackWarning, match="ends early"):
+        result = chat(wrap(processor, client), conversation, **keywords)
+    assert_same(result, chat(processor, conversation, **keywords))
+
+
 def test_it_follows_the_live_settings_and_the_calls_keywords(client, inputs):
     processor = qwen("Qwen2_5_VL")
     wrapped, call = (

@@ -126,6 +126,15 @@ def test_what_the_daemon_does_not_decode_is_left_to_vllm(configure, clips, tmp_p
     assert "does its own decoding" in warning
 
 
+def test_a_damaged_file_gives_what_it_gives_in_vllm(configure, clips, tmp_path, warnings):
+    configure()
+    path = remux(clips[0], tmp_path / "half.mkv")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    ours, theirs = (fetch(connector, path) for connector in (video.ShmtensorMediaConnector, MediaConnector))
+    assert np.array_equal(ours[0], theirs[0]) and ours[1] == theirs[1]
+    assert "ends early" in warnings()[0]
+
+
 def test_vllms_limit_on_pixels_holds(configure, clips, monkeypatch):
     configure()
     monkeypatch.setenv("VLLM_MAX_IMAGE_PIXELS", "1000")

@@ -18,7 +18,8 @@ def load(daemon: Daemon, sources: list[Any], rate: int, backend: str = "auto") -
     def samples_of(source: str) -> Any:
         if rate != _RATE or backend not in ("auto", "soundfile", "librosa"):
             raise NotReproduced(f"sound at {rate} Hz by the back end {backend} is not reproduced")
-        with daemon.client.audio(source, "waveform") as sound:
+        # transformers fills no gap and no late start.
+        with daemon.client.audio(source, "waveform", align=False) as sound:
             return sound["input_values"].numpy()
 
     def load_one(source: Any) -> Any:

@@ -111,6 +111,8 @@ class _Decoder(VideoBackend):
         about = client.probe(data, timeout=deadline.timeout_left())
         if not about["frames"]:
             raise BadMedia("the file has no video")
+        if about["warnings"]:  # vLLM has its own way with a damaged or untidy file
+            raise BadMedia(about["warnings"][0])
         check_frame_pixel_limit(about["width"], about["height"])
 
         source = VideoSourceMetadata(about["frames"], about["fps"], about["frames"] / about["fps"])
