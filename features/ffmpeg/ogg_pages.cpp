@@ -48,17 +48,18 @@ class OggPage {
 // between two pages or after them is junk, unless the numbers show that it was a page.
 OggPages walk_ogg_pages(FileBytes& file) {
   constexpr int64_t kLastFrameBytes = 1024;
+  constexpr int kMaxBadPages = 1000;  // each costs a read of up to 64 KiB, and they can overlap
   struct Stream {
     uint32_t next_number = 0;
     bool has_content = false;
   };
   std::map<uint32_t, Stream> streams;
-  int first_pages = 0;
+  int first_pages = 0, bad_pages = 0;
   int64_t lost_pages = 0, first_loss = 0;
   bool is_in_order = true, is_broadcast = false, is_after_corrupt_page = false;
   OggPages pages;
   OggPage page;
-  for (int64_t offset = 0; offset < file.size();) {
+  for (int64_t offset = 0; offset < file.size() && bad_pages < kMaxBadPages;) {
     const OggPage::State state = page.read(file, offset);
     if (lost_pages == 0 && !is_after_corrupt_page) first_loss = offset;
     if (state != OggPage::State::kWhole) {
@@ -70,6 +71,7 @@ OggPages walk_ogg_pages(FileBytes& file) {
         break;
       }
       is_after_corrupt_page |= state != OggPage::State::kAbsent;
+      bad_pages += state != OggPage::State::kAbsent ? 1 : 0;
       is_in_order &= !next;
       offset = next.value_or(file.size());
       continue;

@@ -79,6 +79,8 @@ def test_an_ogg_file_that_is_damaged_near_its_start(tmp_path):
     content = path.read_bytes()
     path.write_bytes(content[:5000] + bytes(100) + content[5100:])
     assert "1 Ogg page" in used(path)[1]
+    path.write_bytes(content + b"OggS" * 1_000_000)
+    assert "Ogg page" in refusal(path)
     path.write_bytes(content[:1000])
     assert "damaged" in refusal(path, damaged="use")
 
