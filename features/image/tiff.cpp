@@ -46,6 +46,10 @@ class TiffDecoder : public WholeDecoder {
     tiff_.reset(TIFFClientOpen(
         "image", "rm", this, read_bytes, refuse_write, seek, [](thandle_t) { return 0; }, size_of, nullptr,
         nullptr));
+    // Many programs write the directory last.
+    if (const uint32_t directory = number_at(file, 4, 4, file[0] == 'M');
+        !tiff_ && directory > file.size() && file[2] != '+' && file[3] != '+')
+      fail_damaged(text("it has {} of its {} or more bytes", file.size(), directory));
     if (!tiff_) fail_damaged(first_tiff_message);
     set_size(field<uint32_t>(TIFFTAG_IMAGELENGTH), field<uint32_t>(TIFFTAG_IMAGEWIDTH));
     if (uint16_t orientation = 0; TIFFGetField(tiff_.get(), TIFFTAG_ORIENTATION, &orientation) != 0)
@@ -133,7 +137,12 @@ class TiffDecoder : public WholeDecoder {
   void read_alpha() {
     uint16_t count = 0;
     uint16_t* kinds = nullptr;
-    if (TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) return;
+    if (TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) {
+      // OpenCV does not say what a fourth sample is, and Pillow takes it for alpha.
+      if (layout_.colours == Colours::kRgb && layout_.samples == 4)
+        layout_.alpha = SampleLayout::Alpha::kStraight;
+      return;
+    }
     if (kinds[0] == EXTRASAMPLE_UNASSALPHA) layout_.alpha = SampleLayout::Alpha::kStraight;
     if (kinds[0] == EXTRASAMPLE_ASSOCALPHA) layout_.alpha = SampleLayout::Alpha::kPremultiplied;
   }

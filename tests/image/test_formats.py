@@ -81,6 +81,13 @@ def test_tiff_in_tiles_and_planes(tmp_path, options):
     np.testing.assert_array_equal(decode(tmp_path / "a.tiff")[0], np.asarray(picture("RGB")))
 
 
+def test_a_tiffs_unnamed_fourth_sample_is_alpha(tmp_path):
+    extra_samples, unknown_tag = (struct.pack("<HHI", tag, 3, 1) for tag in (338, 65000))
+    (tmp_path / "file").write_bytes(encoded(picture("RGBA"), "tiff").replace(extra_samples, unknown_tag, 1))
+    assert 338 not in Image.open(tmp_path / "file").tag_v2
+    assert assert_as_pillow(tmp_path / "file")["source_alpha"]
+
+
 @pytest.mark.parametrize("interlaced", [False, True])
 @pytest.mark.parametrize(
     ("colour_type", "bits"),
@@ -270,6 +277,12 @@ def test_a_cut_jpeg_is_as_pillow_opens_it(tmp_path, monkeypatch, mode, options):
         path.write_bytes(content[:end])
         assert 'damaged="use"' in refusal(path)
         assert np.abs(decode(path, damaged="use")[0].astype(int) - by_pillow(path)).max() <= levels
+
+
+@pytest.mark.parametrize(("form", "options"), [("webp", {}), ("tiff", {"compression": "tiff_lzw"})])
+def test_a_cut_file_that_cannot_be_used_says_how_much_is_there(tmp_path, form, options):
+    (tmp_path / "file").write_bytes(encoded(picture("RGB"), form, **options)[:500])
+    assert "it has 500 of its" in refusal(tmp_path / "file")
 
 
 def test_irregular_files_that_have_all_their_rows(tmp_path):
