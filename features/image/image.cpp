@@ -87,7 +87,9 @@ std::string describe_image(const image::Description& about, const Tiles& tiles, 
                       {"rows", is_split ? tiles.grid.height : 0},
                       {"cols", is_split ? tiles.grid.width : 0},
                       {"warnings", about.warnings}};
-  if (about.has_alpha) meta["background"] = background == Background::kWhite ? "white" : "none";
+  // A stored TIFF's result without this may have had alpha that went unnoticed.
+  if (about.has_alpha || std::string_view(about.format) == "tiff")
+    meta["background"] = background == Background::kWhite ? "white" : "none";
   return meta.dump();
 }
 

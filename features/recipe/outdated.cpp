@@ -1,6 +1,5 @@
-// Earlier releases used damaged files, cut long sound and moved late sound without being asked to. They
-// stored such results under the keys that the default recipes still have, and only the metadata tells them
-// apart.
+// Earlier releases used damaged files, cut long sound, moved late sound and dropped alpha without being asked
+// to. They stored such results under the keys that the default recipes still have. Only the metadata tells.
 #include <algorithm>
 
 #include "features/recipe/recipe.hpp"
@@ -28,7 +27,9 @@ bool is_outdated(const ImageRecipe& recipe, std::string_view meta) {
   const bool wants_white = recipe.background == Background::kWhite;
   const bool is_on_white =
       says_any(meta, {R"("background":"white")"}) || (recipe.has_former_key && wants_white);
-  return says_any(meta, {"the image is damaged"}) ||
+  const bool may_hide_alpha =
+      says_any(meta, {R"("source_format":"tiff")"}) && !says_any(meta, {R"("background":)"});
+  return says_any(meta, {"the image is damaged"}) || may_hide_alpha ||
          (says_any(meta, {R"("source_alpha":true)"}) && is_on_white != wants_white);
 }
 
