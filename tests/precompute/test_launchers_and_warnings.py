@@ -8,12 +8,31 @@ from precompute.datasets import (
     audio_args,
     cache_name,
     entries,
+    failures,
     make_clips,
     make_video,
     precompute,
     reported,
     write_split,
 )
+
+
+def test_a_damaged_file_fails_unless_it_is_asked_for(tmp_path):
+    damaged, _ = make_clips(tmp_path, 2)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:-4000])
+    resume = [*audio_args(tmp_path), "--skip-existing"]
+    report = tmp_path / "cache/precompute-report.shard000of001.jsonl"
+    assert "1 written, 0 skipped, 1 failed" in precompute(*resume, status=1)
+    assert "1 written, 1 skipped, 0 failed, 1 warnings" in precompute(*resume, "--damaged", "use")
+    first = report.read_text()
+    assert "2 skipped, 0 failed, 1 warnings" in precompute(*resume, "--damaged", "use")
+    assert report.read_text() == first and json.loads(first.splitlines()[1])["path"] == str(damaged)
+
+    assert "1 skipped, 1 failed" in precompute(*resume, status=1)
+    assert "an earlier result is still there" in failures(tmp_path / "cache")[str(damaged)]
+    damaged.write_bytes(whole)
+    assert "1 written, 1 skipped, 0 failed, 0 warnings" in precompute(*resume)
 
 
 def test_warnings_outlast_another_dataset_and_a_wrong_flag(tmp_path):

@@ -14,6 +14,7 @@ from PIL import Image
 
 from audio.sounds import RATE, noise, write_wav
 from precompute.datasets import audio_args, cache_name, make_video, precompute, reported, write_split
+from support.ffmpeg import ffmpeg
 from support.media import settle
 
 KEPT, REMADE = "0 written, 1 skipped", "1 written, 0 skipped"
@@ -122,13 +123,19 @@ def test_another_recipe_stops_the_run_unless_it_may_overwrite(dataset, has_recor
 
 
 def test_a_forgotten_flag_writes_nothing(tmp_path):
-    dataset = audio_set(tmp_path)
+    dataset = audio_set(tmp_path, noise(100, 4))  # too short, so it has a report
     dataset.run("--cache-dtype", "float32")
     write_split(tmp_path, [write_wav(tmp_path / "0.wav", noise(RATE, 4)), dataset.source])
     before = {path: path.read_bytes() for path in (tmp_path / "cache").iterdir()}
     printed = precompute(*audio_args(tmp_path), status=1)  # without --skip-existing
     assert "float32" in printed and "float16" in printed
     assert {path: path.read_bytes() for path in (tmp_path / "cache").iterdir()} == before
+
+
+def test_another_spelling_is_the_same_recipe(tmp_path):
+    dataset = image_set(tmp_path)
+    dataset.run()
+    assert KEPT in dataset.run("--preset", "qwen2-vl", "--dtype", "float32", "--background", "white")
 
 
 def test_without_a_record_a_result_must_be_newer_than_its_source(dataset):
@@ -145,6 +152,46 @@ def test_without_a_record_cut_clips_are_still_listed(tmp_path):
     dataset.drop_record()
     assert KEPT in dataset.run()
     assert "was cut" in reported(tmp_path / "cache", "warning")[str(dataset.source)]
+
+
+@pytest.mark.parametrize(("alpha", "outcome"), [(0, REMADE), (255, KEPT)])
+def test_what_the_former_background_changed_is_computed_again(tmp_path, alpha, outcome):
+    dataset = image_set(tmp_path, "a.png", Image.new("RGBA", (60, 60), (9, 9, 9, alpha)))
+    dataset.run("--background", "none")
+    dataset.drop_record()
+    assert outcome in dataset.run()
+
+
+def test_what_the_former_least_size_changed_is_computed_again(tmp_path):
+    dataset = image_set(tmp_path)
+    dataset.run("--preset", "qwen3-vl", "--min-pixels", 4096)
+    dataset.drop_record()
+    assert REMADE in dataset.run("--preset", "qwen3-vl")
+
+
+def test_sound_that_was_moved_is_computed_again(tmp_path):
+    dataset, film = audio_set(tmp_path), tmp_path / "film.mkv"
+    ffmpeg("-i", make_video(tmp_path / "a.mp4"), "-itsoffset", 1, "-i", dataset.source, "-c", "copy", film)
+    write_split(tmp_path, [film])
+    dataset.result = tmp_path / "cache" / cache_name(film)
+    dataset.run("--align", "false")
+    dataset.drop_record()
+    moved = dataset.result.stat().st_size
+    assert REMADE in dataset.run()
+    assert dataset.result.stat().st_size == pytest.approx(2 * moved, rel=0.02)
+
+
+def test_a_video_that_was_warned_of_is_refused_now(tmp_path):
+    dataset = video_set(tmp_path)
+    ffmpeg("-i", dataset.source, "-g", 5, "-f", "matroska", tmp_path / "whole")
+    content = (tmp_path / "whole").read_bytes()
+    dataset.source.write_bytes(content[: len(content) // 2])
+    dataset.run("--damaged", "use")
+    dataset.drop_record()
+    journal = tmp_path / ".precompute-warnings.shard002of004.jsonl"
+    journal.write_text(json.dumps(["/before/it/was/copied/a.mp4", "the file ends early"]) + "\n")
+    assert "0 skipped, 1 failed" in dataset.run(status=1)
+    assert "1 skipped, 0 failed, 1 warnings" in dataset.run("--damaged", "use")
 
 
 def test_the_record_is_the_archives_comment(tmp_path):

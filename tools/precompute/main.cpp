@@ -63,7 +63,7 @@ class Run {
     if (under_torchrun() && shard_.count > 1 && report_folder_.empty())
       throw UsageError("under torchrun, --publish needs a --report-dir that all ranks share");
     // Before planning, so that no other shard takes the report of an earlier run for this one's.
-    if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
+    if (shard_.count > 1) remove_report();
     plan_ = settings_.reads_splits() ? plan_splits(settings_, recipe) : plan_folder(settings_, recipe);
     for (const std::string& note : plan_.notes) say(note);
     if (plan_.sources.empty() && plan_.bad_records.empty()) {
@@ -86,6 +86,10 @@ class Run {
  private:
   void say(const std::string& line) const { std::puts((prefix_ + line).c_str()); }
 
+  void remove_report() const {
+    if (!report_folder_.empty()) unlink(report_path(report_folder_, shard_).c_str());
+  }
+
   void work() {
     const bool has_report = !report_folder_.empty();
     std::vector<const std::string*> sources;
@@ -97,6 +101,7 @@ class Run {
       sources = check_files(plan_, sources, settings_, report_folder_,
                             checklist.emplace(report_folder_, shard_, plan_.recipe.record), checking);
     }
+    remove_report();
     Tally tally(outcome_, prefix_, sources.size(), has_report);
     if (shard_.index == 0) {
       for (const Problem& problem : plan_.bad_records) tally.bad_record(problem);
