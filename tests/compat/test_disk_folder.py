@@ -48,3 +48,8 @@ def test_every_result_hits_and_is_whole(start_daemon, folder):
 def test_shm_precompute_skips_every_result(folder, tmp_path):
     for kind in ON_DISK:
         assert "0 written, 1 skipped" in precompute(*filling_args(kind, tmp_path / kind, folder))
+
+
+def test_shm_precompute_finds_an_image_under_its_former_recipe(folder, tmp_path):
+    args = filling_args("image", tmp_path / "image", folder)
+    assert "0 written, 1 skipped" in precompute(*args, "--background", "none")

@@ -52,11 +52,9 @@ bool have_same_types(const std::vector<TensorSpec>& some, const std::vector<Tens
   });
 }
 
-bool is_older(const std::string& result, int source) {
-  struct stat made {};
-  const timespec changed = file_status(source).st_mtim;
-  return stat(result.c_str(), &made) != 0 ||
-         std::tie(made.st_mtim.tv_sec, made.st_mtim.tv_nsec) < std::tie(changed.tv_sec, changed.tv_nsec);
+bool is_older(const struct stat& one, const struct stat& other) {
+  return std::tie(one.st_mtim.tv_sec, one.st_mtim.tv_nsec) <
+         std::tie(other.st_mtim.tv_sec, other.st_mtim.tv_nsec);
 }
 
 // What all threads go by.
@@ -80,11 +78,11 @@ class FileChecker {
   Kept check(const std::string& source) {
     source_ = source;
     result_ = rules_.plan.present_result(source);
-    if (!result_exists(result_)) return std::nullopt;
+    if (stat(result_.c_str(), &result_status_) != 0 || !S_ISREG(result_status_.st_mode)) return std::nullopt;
     media_ = open_to_read(source);
     const bool may_keep = media_ && rules_.settings.skips_results();
     std::string status = may_keep ? source_status(media_.get()) : "";
-    if (const std::string* meta = rules_.checklist.find(status, result_)) return *meta;
+    if (const std::string* meta = rules_.checklist.find(status, result_status_)) return *meta;
     if (!status.empty() && !status_shows_writes(media_.get())) status.clear();
 
     UniqueFd file = open_to_read(result_);
@@ -117,7 +115,7 @@ class FileChecker {
   // The file is compared with what the recipe gives now. A video is followed only until its shape is known.
   Kept judge_by_trial(const StoredResult& stored) {
     if (!media_ || !stored.matches_its_checksums()) return std::nullopt;
-    const bool is_stale = is_older(result_, media_.get());
+    const bool is_stale = is_older(result_status_, file_status(media_.get()));
     const bool was_warned_of = rules_.warned.contains(std::string(base_name(source_)));
     const bool shape_is_enough = rules_.kind.is_slow && !was_warned_of;
     const Trial now = try_recipe(rules_.plan.recipe.resolved,
@@ -169,6 +167,7 @@ class FileChecker {
   OwnWorker worker_;
   std::string source_;
   std::string result_;
+  struct stat result_status_ {};
   UniqueFd media_;
 };
 

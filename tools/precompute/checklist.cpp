@@ -108,10 +108,9 @@ Checklist::Mark Checklist::mark_of(const std::string& status, const struct stat&
   return mark;
 }
 
-const std::string* Checklist::find(const std::string& status, const std::string& result) const {
-  struct stat about {};
-  if (listed_.empty() || status.empty() || stat(result.c_str(), &about) != 0) return nullptr;
-  const Mark mark = mark_of(status, about);
+const std::string* Checklist::find(const std::string& status, const struct stat& result) const {
+  if (listed_.empty() || status.empty()) return nullptr;
+  const Mark mark = mark_of(status, result);
   const auto found = std::ranges::lower_bound(listed_, mark, {},
                                               [](const auto& entry) -> const Mark& { return entry.first; });
   return found != listed_.end() && found->first == mark ? found->second : nullptr;

@@ -3,6 +3,8 @@
 // be written.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <array>
 #include <future>
 #include <map>
@@ -28,7 +30,7 @@ class Checklist {
 
   // `status` is a source_status(). Gives the part of the result's metadata that a report needs, if an earlier
   // run has listed it; else null.
-  const std::string* find(const std::string& status, const std::string& result) const;
+  const std::string* find(const std::string& status, const struct stat& result) const;
   void add(const std::string& status, uint64_t source_bytes, const std::string& result,
            const std::string& meta);
 

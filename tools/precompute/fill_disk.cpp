@@ -50,7 +50,7 @@ class DiskFiller {
       return tally_.failed(source, error.what());
     }
     decoders_ = result.decoders;
-    folder_.write(name_for(content), {result.meta, result.tensors}, buffer->get());
+    folder_.write(name_for(content, recipe_), {result.meta, result.tensors}, buffer->get());
     tally_.succeeded(source, result.meta);
   }
 
@@ -62,16 +62,23 @@ class DiskFiller {
     return content.empty() ? hash_content(media, job_.identity, [](uint64_t) {}) : content;
   }
 
-  std::string name_for(const std::string& content) const {
-    return disk::result_name(content, job_.canonical_recipe, decoders_);
+  std::string name_for(const std::string& content, const Recipe& recipe) const {
+    return disk::result_name(content, recipe.canonical_text(), decoders_);
   }
 
+  // As a daemon would find it.
   std::optional<disk::Description> whole_result(const std::string& content) const {
-    const std::string name = name_for(content);
+    auto found = whole_result(content, recipe_);
+    if (const auto former = recipe_.former(); !found && former) found = whole_result(content, *former);
+    return found;
+  }
+
+  std::optional<disk::Description> whole_result(const std::string& content, const Recipe& recipe) const {
+    const std::string name = name_for(content, recipe);
     try {
       auto found = folder_.describe(name);
       if (found &&
-          !(recipe_.accepts(found->meta) && folder_.read(name, *found, [](int, uint64_t, uint64_t) {})))
+          !(recipe.accepts(found->meta) && folder_.read(name, *found, [](int, uint64_t, uint64_t) {})))
         found.reset();
       return found;
     } catch (const Error&) {
