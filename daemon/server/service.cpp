@@ -66,9 +66,11 @@ void Service::dispatch(const Request& request) {
       takers_.abort(failure.key);
       break;
     }
-    case Op::kEnd:
-      store_.end(decode<EndRequest>(request.body).id, sender);
+    case Op::kEnd: {
+      const auto end = decode<EndRequest>(request.body);
+      store_.end(end.id, sender, end.even_if_claimed);
       break;
+    }
     case Op::kClaim:
       store_.claim(decode<ClaimRequest>(request.body), sender);
       break;

@@ -41,14 +41,15 @@ void Store::write(uint64_t id, std::string_view bytes) {
   write_at(instance_.pool(), bytes.substr(0, entry.bytes), entry.offset);
 }
 
-void Store::end(uint64_t id, const Sender& sender) {
+void Store::end(uint64_t id, const Sender& sender, bool even_if_claimed) {
   lifetime_.seal_if_ended(id);
   const State state = registry_.state(id);
   if (!is_live(state)) {
     if (state != State::kFree && registry_.entry(id).ender_ticket == sender.ticket) return;
     fail(SHMT_NOT_FOUND, "the object has ended already");
   }
-  if (registry_.entry(id).claimant() != 0) fail(SHMT_NOT_FOUND, "another node has taken the object");
+  if (registry_.entry(id).claimant() != 0 && !even_if_claimed)
+    fail(SHMT_NOT_FOUND, "another node has taken the object");
   sender.check_may_change(registry_, id);
   sender.begin_commit(tables_, registry_.entry(id));
   lifetime_.retire(id, sender.ticket);

@@ -24,7 +24,7 @@ class Store {
   // Into a prepared draft in the pool.
   void write(uint64_t id, std::string_view bytes);
 
-  void end(uint64_t id, const Sender& sender);
+  void end(uint64_t id, const Sender& sender, bool even_if_claimed = false);
   // Ends a sealed object for a taker that has no lease on it, and whose ticket keeps it from now on.
   void hand_over(uint64_t id, const Sender& taker);
   // What an earlier copy of the request was handed.

@@ -94,15 +94,24 @@ std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session
   return held;
 }
 
+std::optional<Snapshot> find_claimed(const RegistryView& registry, std::string_view key) {
+  std::optional<Snapshot> copy;
+  const bool found = registry.probe_with_claimed(registry.hash(key), [&](uint64_t id, State) {
+    copy = registry.snapshot(slot_of(id));
+    return copy && copy->is_claimed && copy->state == State::kSealed && copy->record().key() == key;
+  });
+  return found ? copy : std::nullopt;
+}
+
 enum class Ending { kByThisCall, kByAnother, kByEither };
 
 // After a broken connection, the entry says who ended it. If it has been freed, which a lease prevents, that
 // is not known.
-Ending end_object(const std::shared_ptr<Session>& session, uint64_t id) {
+Ending end_object(const std::shared_ptr<Session>& session, uint64_t id, bool even_if_claimed = false) {
   const Lease ticket = Lease::new_ticket(session);
   ReceivedReply reply;
   try {
-    reply = session->ask(EndRequest{id}, {.ticket = ticket.value()});
+    reply = session->ask(EndRequest{id, even_if_claimed}, {.ticket = ticket.value()});
   } catch (const Error&) {
     if (was_ended(ticket, id)) return Ending::kByThisCall;
     if (session->registry().state(id) == State::kFree) return Ending::kByEither;
@@ -206,10 +215,11 @@ void Client::remove(std::string_view key, std::optional<uint64_t> id) {
   const auto attached = session();
   // Again, if the key has passed to another object meanwhile.
   while (true) {
-    const auto entry = attached->registry().find(key);
+    auto entry = attached->registry().find(key);
+    if (!entry) entry = find_claimed(attached->registry(), key);
     if (!entry) fail_absent(*attached, key);
     if (entry->id != id.value_or(entry->id)) fail(SHMT_NOT_FOUND, "no object {} with that id", quote(key));
-    if (end_object(attached, entry->id) != Ending::kByAnother) return;
+    if (end_object(attached, entry->id, entry->is_claimed) != Ending::kByAnother) return;
   }
 }
 

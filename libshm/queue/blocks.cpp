@@ -10,8 +10,6 @@ namespace {
 
 // In a short queue the lowest room is still in the cache. In a long one the search for it would be long.
 constexpr uint64_t kShortQueue = 32;
-// After this many failed deliveries a message pauses, for twice as long each time.
-constexpr uint32_t kFailuresBeforePause = 3;
 constexpr uint64_t kFirstPauseMs = 10, kLongestPauseMs = 1000;
 
 }  // namespace

@@ -5,6 +5,9 @@
 
 namespace shmt {
 
+// After this many failed deliveries a message pauses, for twice as long each time.
+inline constexpr uint32_t kFailuresBeforePause = 3;
+
 // A message's first block, and its word as it was last seen. A step does nothing if the word has moved on.
 struct Run {
   uint32_t block;

@@ -10,7 +10,6 @@
 #include "libshm/format/meta.hpp"
 #include "libshm/queue/delivery.hpp"
 #include "libshm/queue/repair.hpp"
-#include "libshm/queue/turn.hpp"
 
 namespace shmt {
 namespace {
@@ -44,8 +43,14 @@ void check_settings(const Held& queue, const QueueSettings& given) {
          "queue {} exists with {}, not {} (give no settings to use its own, or remove it)",
          quote(queue.key()), own, other);
   };
-  if (given.capacity != 0 && queue_tensors(given.capacity).back().shape != queue.record.specs().back().shape)
-    refuse("a capacity of " + human_bytes(view.capacity()), human_bytes(given.capacity));
+  if (given.capacity != 0 &&
+      queue_tensors(given.capacity).back().shape != queue.record.specs().back().shape) {
+    const bool look_alike = human_bytes(view.capacity()) == human_bytes(given.capacity);
+    const auto size = [&](uint64_t bytes) {
+      return look_alike ? text("{} bytes", bytes) : human_bytes(bytes);
+    };
+    refuse("a capacity of " + size(view.capacity()), size(given.capacity));
+  }
   const uint32_t limit = view.control.max_deliveries;
   if (given.max_deliveries != 0 && given.max_deliveries != limit) {
     refuse(limit == 0 ? "no limit on deliveries" : text("max_deliveries={}", limit),
@@ -148,14 +153,16 @@ uint16_t Queue::attend() {
 }
 
 Run Queue::await_room(uint32_t count, uint64_t timeout_ns) {
-  RoomTurn turn(view_, blocks_, count);
+  std::unique_ptr<RoomTurn> turn = parked_turn_.resume(count);
   for (Wait wait(timeout_ns);;) {
     const uint16_t me = attend();
     const uint32_t seen = view_.control.departures.word;
-    const bool is_behind = turn.is_behind_another();
+    const bool is_behind = turn ? turn->is_behind_another() : is_room_saved(view_);
     if (const auto run = is_behind ? std::nullopt : blocks_.allocate(count, me)) return *run;
-    turn.go_on_waiting();
+    if (!turn && timeout_ns != 0) turn = std::make_unique<RoomTurn>(view_, blocks_, count);
+    if (turn) turn->go_on_waiting();
     if (sleep_on(view_.control.departures, seen, wait)) continue;
+    if (turn) parked_turn_.park(std::move(turn));
     const QueueStats now = stats();
     fail(SHMT_FULL,
          "queue {} has no room for {}: {} messages wait, and {} are claimed{}{} (consume some, or wait "

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libshm/client/client.hpp"
-#include "libshm/queue/blocks.hpp"
+#include "libshm/queue/turn.hpp"
 
 namespace shmt {
 
@@ -46,6 +46,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   Mapping control_;  // a consumer can write no message
   QueueView view_;
   QueueBlocks blocks_{view_};
+  ParkedTurn parked_turn_;
   std::atomic<uint64_t> member_ = 0;  // the fork depth << 16, plus the number
 };
 

@@ -138,8 +138,9 @@ struct EndRequest {
   static constexpr Op kOp = Op::kEnd;
 
   uint64_t id = 0;
+  bool even_if_claimed = false;
 
-  static void fields(auto& self, auto& codec) { codec(self.id); }
+  static void fields(auto& self, auto& codec) { codec(self.id, self.even_if_claimed); }
 };
 
 // Ends the key's object for the sender as soon as it is sealed. The reply has its id, and the ticket then

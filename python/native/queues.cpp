@@ -80,8 +80,7 @@ void bind_queues(nb::module_& module) {
           },
           nb::arg(), any(), nb::arg())
       .def("rows", &Watcher::watch_rows)
-      .def("messages", &Watcher::watch_messages)
-      .def("room", &Watcher::watch_room);
+      .def("messages", &Watcher::watch_messages);
 }
 
 }  // namespace shmtensor::python

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -76,7 +75,6 @@ class AsyncQueue:
 
     def __init__(self, queue: Queue, waits: Waits) -> None:
         self.sync, self.name, self._waits = queue, queue.name, waits
-        self._puts: OrderedDict[Deadline, None] = OrderedDict()
 
     async def put(self, tensors: Any = None, *, meta: Meta = None, timeout: float | None = None) -> None:
         deadline, content, text = Deadline(timeout), _content.prepare(tensors, meta), meta_text(meta)
@@ -84,25 +82,13 @@ class AsyncQueue:
         def put(left: float | None) -> None:
             self.sync._open().put(content, text, left)
 
-        def put_at_once(_: object = None) -> None:
-            put(0)
-
-        async def attempt() -> None:
+        if content.nbytes <= _MOST_COPIED_ON_LOOP and not content.on_device:
             try:
-                if content.nbytes <= _MOST_COPIED_ON_LOOP and not content.on_device:
-                    return put_at_once()
-                return await self._waits.request(_lanes.MESSAGES, put_at_once, deadline)
+                return put(0)
             except Full:
-                if next(iter(self._puts)) is not deadline or deadline.left() == 0:
+                if deadline.left() == 0:
                     raise
-            # Room is saved only for a put that waits in the library, so the oldest one does.
-            await self._waits.request(_lanes.QUEUE_ROOM, put, deadline)
-
-        self._puts[deadline] = None
-        try:
-            await self._waits.until(attempt, Full, lambda watcher: watcher.room(self.sync._open()), deadline)
-        finally:
-            del self._puts[deadline]
+        await self._waits.request(_lanes.queue_room(self.name), put, deadline)
 
     async def get(self, timeout: float | None = None) -> Message:
         async def attempt() -> Message:

@@ -28,8 +28,6 @@ class Kind(NamedTuple):
 
 SHORT = Kind("short requests", 4, Timeout)
 ROOM = Kind("requests for memory", 8, Full, (Full,))
-MESSAGES = Kind("copies into queues", 2, Full)
-QUEUE_ROOM = Kind("waits for room in queues", 8, Full, (Full,))
 READS = Kind("reads of file objects", 4, Timeout)
 PREFETCHES = Kind("prefetches", 2, Timeout)
 
@@ -37,6 +35,11 @@ PREFETCHES = Kind("prefetches", 2, Timeout)
 def features(kind: str) -> Kind:
     """A try sends the media and queues its computation, so it is repeated only when the timeout is over."""
     return Kind(f"{kind} requests", 8, Timeout, (Timeout, Full), math.inf)
+
+
+def queue_room(name: str) -> Kind:
+    """Room is saved only for a put that waits in the library, so these take threads."""
+    return Kind(f"puts into queue {name!r:.300}", 4, Full, (Full,))
 
 
 def node(name: str) -> Kind:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from . import _lanes, _native
 from ._deadline import Deadline
-from ._errors import Aborted, Error, Full, InvalidArgument, NotFound, Timeout, Unavailable
+from ._errors import Aborted, Error, InvalidArgument, NotFound, Timeout, Unavailable
 from ._threads import Threads
 from ._watching import Start, watch
 
@@ -46,28 +46,26 @@ class Waits:
         not_yet: type[Error],
         start: Start,
         deadline: Deadline,
-        missing: str = "",
+        missing: str,
     ) -> _T:
         """Repeats `attempt` whenever the watch that `start` begins has news. It takes no thread to wait.
 
-        At the deadline it raises Timeout for what is `missing`, or with none the last attempt's error.
+        At the deadline it raises Timeout for what is `missing`.
         """
         aborted = False
         while True:
             try:
                 return await attempt()
-            except not_yet:
+            except not_yet as error:
                 if aborted:
                     raise Aborted(f"{missing}: its writer died or gave up") from None
                 if deadline.left() == 0:
-                    if deadline.timeout and missing:
-                        raise Timeout(f"{missing} within {deadline.timeout} s") from None
+                    if deadline.timeout:
+                        why = str(error).rpartition('"')[2] if not_yet is NotFound else ""
+                        raise Timeout(f"{missing} within {deadline.timeout} s{why}") from None
                     raise
             self._check_open()
             with watch(start) as news:
-                if not_yet is Full:  # only a watch for room misses what came before it began
-                    with contextlib.suppress(Full):
-                        return await attempt()
                 await self._sleep(deadline.left(), news)
             aborted = news.done() and news.result()
 

@@ -74,7 +74,7 @@ def test_what_a_failed_take_has_claimed_goes_to_its_node_alone(
         node.daemon.restart()
         node.restart_gateway()
     assert "k" not in writer and writer.list() == []
-    for call in writer.get, writer.take, writer.remove, writer.touch:
+    for call in writer.get, writer.take, writer.touch:
         with pytest.raises(shmtensor.NotFound):
             call("k")
     with pytest.raises(shmtensor.NotFound):
@@ -109,6 +109,15 @@ def test_a_lost_confirmation_is_sent_again_and_nobody_gets_the_object_meanwhile(
         with pytest.raises(shmtensor.NotFound):
             reader.take("k", node=there.name)
     eventually(lambda: states(there) == states(here) == [])
+
+
+def test_a_claimed_object_whose_taker_never_returns_can_be_removed(there, here, writer, reader):
+    writer.put("k", LARGE)
+    fail_a_take(there, here, "taker")
+    writer.remove("k")
+    eventually(lambda: writer.stats()["reserved_bytes"] == 0)
+    with pytest.raises(shmtensor.NotFound):
+        reader.take("k", node=there.name)
 
 
 def test_a_taker_that_stops_holds_up_no_other_on_its_node_and_then_gets_nothing(there, here, writer, reader):

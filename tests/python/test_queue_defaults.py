@@ -100,6 +100,7 @@ def test_settings_that_differ_are_refused_and_named(client):
     for name, settings, both in [
         ("limited", {"max_deliveries": 200}, "max_deliveries=1, not max_deliveries=200"),
         ("limited", {"capacity": "64M"}, r"16\.0 MiB, not 64\.0 MiB"),
+        ("plain", {"capacity": (1 << 20) + 999}, "1048576 bytes, not 1049575 bytes"),
         ("plain", {"max_deliveries": 3}, "no limit on deliveries, not max_deliveries=3"),
     ]:
         with pytest.raises(shmtensor.AlreadyExists, match=both):
@@ -142,6 +143,37 @@ def test_a_put_gets_its_turn_whatever_its_size(client, others, own):
             jobs.put(sized(own), timeout=30)
 
 
+def test_a_large_put_keeps_its_turn_through_short_timeouts(client):
+    jobs = client.queue("jobs", "1M")
+
+    def is_put():
+        with contextlib.suppress(shmtensor.Full):
+            return jobs.put(sized(900), timeout=0.02) is None
+
+    with traffic(jobs, 16, seconds_each=0.005):
+        eventually(lambda: jobs.stats()["depth"] > 50)
+        eventually(is_put)
+
+
+def test_no_room_is_saved_across_a_message_that_keeps_failing(client):
+    jobs = client.queue("jobs", "1M")
+    jobs.put(sized(500))
+    jobs.put(meta={})
+    jobs.get(0).ack()
+    for _ in range(3):
+        jobs.get(30).release()
+    failing = jobs.get(30)
+    with ThreadPoolExecutor() as threads:
+        large = threads.submit(jobs.put, sized(600), timeout=30)
+        for _ in range(50):
+            jobs.put(sized(1), timeout=0)
+            jobs.get(0).ack()
+            time.sleep(0.002)
+        failing.ack()
+        failing.release()
+        large.result()
+
+
 def test_a_large_put_gets_its_turn_with_a_slow_consumer(client):
     jobs = client.queue("jobs", "1M")
     with traffic(jobs, 400, seconds_each=1.2):
@@ -161,10 +193,14 @@ def test_a_large_put_gets_its_turn_under_asyncio(daemon):
                 async with await jobs.get():
                     await asyncio.sleep(0.002)
 
-        others = [asyncio.create_task(work()) for work in (produce, produce, consume)]
+        await jobs.put(sized(100))
+        held = await jobs.get()
+        never_fits = asyncio.create_task(jobs.put(sized(1000)))
+        others = [never_fits, *(asyncio.create_task(work()) for work in (produce, produce, consume))]
         await asyncio.sleep(0.05)
         await jobs.put(sized(512), timeout=30)
         assert all(task.cancel() for task in others)
+        held.ack()
 
     asyncio.run(main())
 

@@ -232,7 +232,7 @@ def test_asyncio(daemon, client):
             consumer.cancel()
         await asyncio.gather(*(jobs.put(filled(value)) for value in range(200)))
         assert sorted(await asyncio.gather(*consumers[100:])) == list(range(200))
-        assert threading.active_count() <= threads + 2  # only the oldest put waits on one
+        assert threading.active_count() <= threads + 6  # those of the puts that wait
         with pytest.raises(shmtensor.Timeout):
             await jobs.get(0.01)
         await jobs.put(filled(0, 16_000))
