@@ -109,24 +109,27 @@ class PickleSketch {
 
 }  // namespace
 
-std::vector<TensorSpec> tensors_in_pickle(std::string_view pickle) {
-  std::vector<TensorSpec> tensors;
+PickledDict read_pickled_dict(std::string_view pickle) {
+  PickledDict dict;
   try {
     const Json sketch = PickleSketch(pickle).read();
     for (const auto& [name, call] : sketch.get_ref<const Json::object_t&>()) {
+      if (call.is_number()) dict.integers[name] = call.get<int64_t>();
       if (!call.is_array() || call.empty() || call[0] != "_rebuild_tensor_v2") continue;
       const Json& arguments = call.at(1);  // the storage, an offset, the shape, ...
       const auto storage =
           std::ranges::find(kStorageClasses, arguments.at(0).at(1).get<std::string>(), &StorageClass::name);
       if (storage == kStorageClasses.end()) return {};
-      tensors.push_back({name, storage->dtype, arguments.at(2).get<std::vector<int64_t>>()});
+      dict.tensors.push_back({{name, storage->dtype, arguments.at(2).get<std::vector<int64_t>>()},
+                              arguments.at(0).at(2).get<std::string>(),
+                              arguments.at(1).get<uint64_t>()});
     }
   } catch (const std::out_of_range&) {
     return {};
   } catch (const Json::exception&) {
     return {};
   }
-  return tensors;
+  return dict;
 }
 
 }  // namespace shmt::torchfile

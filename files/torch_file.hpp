@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <span>
 #include <string>
 #include <variant>
@@ -33,8 +34,18 @@ struct Item {
 void write_dict(int fd, std::span<const Item> items, std::string_view comment,
                 uint64_t zip64_from = kZip64From);
 
-// The tensors directly in a dict that torch.save pickled, with their keys as names. It runs nothing, and
-// finds none in a pickle that it does not understand.
-std::vector<TensorSpec> tensors_in_pickle(std::string_view pickle);
+// What is directly in a dict that torch.save pickled, by its keys.
+struct PickledDict {
+  struct Tensor {
+    TensorSpec spec;
+    std::string storage;  // its bytes are in the archive's data/STORAGE
+    uint64_t offset;      // in elements
+  };
+  std::vector<Tensor> tensors;
+  std::map<std::string, int64_t> integers;
+};
+
+// It runs nothing, and finds nothing in a pickle that it does not understand.
+PickledDict read_pickled_dict(std::string_view pickle);
 
 }  // namespace shmt::torchfile

@@ -116,6 +116,10 @@ def test_a_scripts_files_are_kept_if_they_have_the_recipes_type_and_shape(tmp_pa
     torch.save(theirs, file)
     assert "0 written, 1 skipped" in precompute(*resume)
 
+    for length, status in [(12, 1), (torch.tensor(12), 1), (torch.tensor([12, 13], dtype=torch.int32)[1], 0)]:
+        torch.save(theirs | {"feature_length": length}, file)
+        assert ("feature_length 12" in precompute(*resume, status=status)) == (status == 1)
+
     torch.save(theirs | {"spatial_audio": ours["spatial_audio"].double()}, file)
     printed = precompute(*resume, status=1)
     assert "spatial_audio float64[4, 2000]" in printed and "spatial_audio float16[4, 2000]" in printed

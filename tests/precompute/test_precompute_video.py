@@ -121,7 +121,7 @@ def test_a_flat_name_counts_only_where_it_is_one_sources(tmp_path):
     (root / "cat/only.mp4").unlink()
     make_video(root / "cat/only.mp4", "smptebars")
     assert "1 written, 1 skipped" in precompute(*args)
-    assert written(out) == [f"{name}.mp4.frame_cache" for name in ("cat/only", "dog/twice", "twice")]
+    assert written(out) == [f"{name}.mp4.frame_cache" for name in ("cat/only", "dog/twice", "only", "twice")]
 
 
 def test_the_cap_on_frames_is_told_and_can_be_raised(root, tmp_path):

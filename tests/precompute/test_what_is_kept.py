@@ -5,7 +5,7 @@ import mmap
 import os
 import shutil
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -144,6 +144,75 @@ def test_without_a_record_a_result_must_be_newer_than_its_source(dataset):
     assert KEPT in dataset.run() and dataset.result.read_bytes() == before
     os.utime(dataset.result, (0, 0))
     assert REMADE in dataset.run()
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"], ["--dtype", "bfloat16", "--overwrite"]])
+@pytest.mark.parametrize("has_record", [True, False])
+def test_another_sources_flat_result_stays(tmp_path, has_record, flags):
+    out = tmp_path / "out"
+    for folder in ("A", "B/cat"):
+        (tmp_path / folder).mkdir(parents=True)
+    first = image_set(tmp_path / "A")
+    first.run("--save-dir", out)
+    first.result = out / first.result.name
+    if not has_record:
+        first.drop_record()
+        os.utime(first.result, (0, 0))
+    before = first.result.read_bytes()
+    image_set(tmp_path / "B/cat", picture=Image.new("L", (90, 60), 7))
+    assert REMADE in precompute("image", tmp_path / "B", "--save-dir", out, *flags)
+    assert first.result.read_bytes() == before != (out / "cat" / first.result.name).read_bytes()
+
+
+def test_another_sources_recipe_does_not_stop_the_run(tmp_path):
+    for folder in ("A", "B/cat"):
+        (tmp_path / folder).mkdir(parents=True)
+    image_set(tmp_path / "A").run("--save-dir", tmp_path / "out", "--dtype", "bfloat16")
+    image_set(tmp_path / "B/cat", picture=Image.new("L", (90, 60), 7))
+    assert REMADE in precompute("image", tmp_path / "B", "--save-dir", tmp_path / "out")
+
+
+def as_if_copied(datasets):
+    """Results of an earlier release, which `cp -r` has left older than their sources."""
+    for dataset in datasets:
+        dataset.drop_record()
+        os.utime(dataset.result, (0, 0))
+    return [dataset.result.read_bytes() for dataset in datasets]
+
+
+def test_a_forgotten_flag_leaves_a_copied_cache(dataset, tmp_path):
+    source = Path(shutil.copy(dataset.source, dataset.source.with_stem("b")))
+    result = dataset.result.with_name("b" + dataset.result.name[1:])
+    if dataset.args[0] == "audio":
+        write_split(tmp_path / "set", [dataset.source, source])
+        result = result.with_name(cache_name(source))
+    both = [dataset, replace(dataset, source=source, result=result)]
+    dataset.run(*dataset.other_type_or_shape, "--overwrite")
+    before = as_if_copied(both)
+    assert "another recipe" in dataset.run(status=1)
+    assert [each.result.read_bytes() for each in both] == before
+    assert "2 written" in dataset.run("--overwrite", "--skip-existing")
+
+
+@pytest.mark.parametrize(("count", "changed", "copied"), [(1, 1, 1), (3, 1, 1), (4, 2, 4)])
+def test_a_few_sources_of_a_new_shape_are_computed_again(tmp_path, count, changed, copied):
+    datasets = [image_set(tmp_path, f"{i}.bmp") for i in range(count)]
+    datasets[0].run()
+    as_if_copied(datasets[:copied])
+    for dataset in datasets[:changed]:
+        Image.new("L", (200, 200)).save(dataset.source)
+    assert f"{copied} written, {count - copied} skipped" in datasets[0].run()
+
+
+def test_without_a_record_another_cut_is_another_recipe(tmp_path):
+    dataset = audio_set(tmp_path, noise(25 * RATE, 1))
+    dataset.args += ["--model-id", "whisper-small", "--no-spatial-cache"]  # always padded to 30 s
+    dataset.run()
+    dataset.drop_record()
+    before = dataset.result.read_bytes()
+    printed = dataset.run("--max-audio-seconds", 30, status=1)
+    assert "feature_length 2000" in printed and "feature_length 2500" in printed
+    assert KEPT in dataset.run() and dataset.result.read_bytes() == before
 
 
 def test_without_a_record_cut_clips_are_still_listed(tmp_path):

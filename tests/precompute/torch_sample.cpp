@@ -16,6 +16,6 @@ int main(int, char** argv) {
   const std::array items{Item{"text", "caf\xc3\xa9"}, Item{"number", -0.1},
                          Item{"bytes", FileTensor{{"", SHMT_UINT8, {2, 3, 40}}, {data, 240}}},
                          Item{"scalar", FileTensor{{"", SHMT_INT64, {}}, {data, 8}}},
-                         Item{"empty", FileTensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, {data, 0}}}};
+                         Item{"empty", FileTensor{{"", SHMT_FLOAT16, {int64_t{1} << 32, 0}}, {}}}};
   shmt::torchfile::write_dict(STDOUT_FILENO, items, "a comment", std::stoull(argv[1]));
 }

@@ -39,11 +39,13 @@ std::set<std::string> names_once_warned_of(const std::string& folder) {
   return names;
 }
 
-std::string describe_tensors(const std::vector<TensorSpec>& tensors) {
+std::string describe_tensors(const StoredResult& result) {
   std::string words;
-  for (const auto& [name, dtype, shape] : tensors)
+  for (const auto& [name, dtype, shape] : result.tensors())
     words += fmt::format("{}{} {}{}", words.empty() ? "" : ", ", printable(name), dtype_name(dtype), shape);
-  return words.empty() ? "no tensors" : words;
+  if (words.empty()) words = "no tensors";
+  for (const auto& [name, length] : result.lengths()) words += text(", {} {}", printable(name), length);
+  return words;
 }
 
 bool have_same_types(const std::vector<TensorSpec>& some, const std::vector<TensorSpec>& others) {
@@ -57,11 +59,38 @@ bool is_older(const struct stat& one, const struct stat& other) {
          std::tie(other.st_mtim.tv_sec, other.st_mtim.tv_nsec);
 }
 
+// The results that have no record and are older than their sources. One of another shape tells of a changed
+// source. If most are, they tell of a copied dataset and a forgotten flag.
+class StaleResults {
+ public:
+  // `objection` is empty if it has the shape that this run gives.
+  void add(const std::string& objection) {
+    const std::scoped_lock lock(mutex_);
+    ++count_;
+    if (!objection.empty() && of_other_shape_++ == 0) example_ = objection;
+  }
+
+  void refuse_if_most_differ() const {
+    if (of_other_shape_ < 2 || 2 * of_other_shape_ <= count_) return;
+    throw OtherRecipe(
+        text("{}; {} results differ like this, and if their sources have changed, --overwrite "
+             "--skip-existing keeps those that are up to date",
+             example_, of_other_shape_));
+  }
+
+ private:
+  std::mutex mutex_;
+  uint64_t count_ = 0;
+  uint64_t of_other_shape_ = 0;
+  std::string example_;
+};
+
 // What all threads go by.
 struct CheckRules {
   const Plan& plan;
   const Settings& settings;
   Checklist& checklist;
+  StaleResults& stale;
   std::set<std::string> warned;
   const FeatureKind& kind = *parse_recipe(plan.kind, plan.recipe.resolved).kind;
   nlohmann::json record = parse_json(plan.recipe.record, {});
@@ -98,6 +127,13 @@ class FileChecker {
  private:
   Kept judge_by_record(const StoredResult& stored, bool may_keep) const {
     const nlohmann::json &theirs = stored.record(), &ours = rules_.record;
+    const auto is_of_this_content = [&] {
+      return media_ && S_ISREG(file_status(media_.get()).st_mode) &&
+             theirs["source"] == file_checksum(media_.get());
+    };
+    // Under a flat name, other content means another source, whose recipe is no concern of this run.
+    const bool is_flat = result_ != rules_.plan.destination(source_);
+    if (is_flat && !is_of_this_content()) return std::nullopt;
     if (theirs["recipe"] != ours["recipe"]) {
       // The same words can mean another recipe, as when a model's folder has changed.
       const char* field = theirs["request"] != ours["request"] ? "request" : "recipe";
@@ -106,8 +142,8 @@ class FileChecker {
     }
     const bool may_be_refused_now =
         theirs.contains("damaged") && !ours.contains("damaged") && !theirs["warnings"].empty();
-    if (!may_keep || may_be_refused_now || !S_ISREG(file_status(media_.get()).st_mode) ||
-        !stored.matches_its_checksums() || theirs["source"] != file_checksum(media_.get()))
+    if (!may_keep || may_be_refused_now || !stored.matches_its_checksums() ||
+        !(is_flat || is_of_this_content()))
       return std::nullopt;
     return theirs.dump();
   }
@@ -120,18 +156,25 @@ class FileChecker {
     const bool shape_is_enough = rules_.kind.is_slow && !was_warned_of;
     const Trial now = try_recipe(rules_.plan.recipe.resolved,
                                  shape_is_enough ? stored.tensors() : std::vector<TensorSpec>());
-    if (!now.result) return is_stale ? Kept() : "{}";
-    const std::vector<TensorSpec>& wanted = now.result->tensors();
-
-    if (have_same_types(stored.tensors(), wanted)) {
-      if (is_stale) return std::nullopt;
+    if (!now.result || stored.has_shape_of(*now.result)) {
+      if (is_stale) {
+        rules_.stale.add("");
+        return std::nullopt;
+      }
+      if (!now.result) return "{}";
       if (stored.has_tensors_of(*now.result)) return now.meta;
       if (was_warned_of || follows_former_defaults(stored, *now.result)) return std::nullopt;
-      if (stored.tensors() == wanted) return stored.may_be_torn(*now.result) ? Kept() : now.meta;
+      return stored.may_be_torn(*now.result) ? Kept() : now.meta;
     }
-    return refuse(text("was made with another recipe: it holds {}, and this run's, {}, gives {}",
-                       describe_tensors(stored.tensors()), rules_.record["request"].get<std::string>(),
-                       describe_tensors(wanted)));
+
+    const std::string reason = text("was made with another recipe: it holds {}, and this run's, {}, gives {}",
+                                    describe_tensors(stored), rules_.record["request"].get<std::string>(),
+                                    describe_tensors(*now.result));
+    if (!have_same_types(stored.tensors(), now.result->tensors())) return refuse(reason);
+    if (was_warned_of || follows_former_defaults(stored, *now.result)) return std::nullopt;
+    if (!is_stale) return refuse(reason);
+    rules_.stale.add(refusal(reason));
+    return std::nullopt;
   }
 
   // Whether a change of the defaults matters for this source, and explains the file.
@@ -139,7 +182,7 @@ class FileChecker {
     if (rules_.plan.recipe.former.empty()) return false;
     const auto former = try_recipe(rules_.plan.recipe.former, {}).result;
     return former && !former->has_tensors_of(now) &&
-           (stored.tensors() == former->tensors() || stored.tensors() == now.tensors());
+           (stored.has_shape_of(*former) || stored.has_shape_of(now));
   }
 
   struct Trial {
@@ -156,11 +199,15 @@ class FileChecker {
     return {StoredResult::read(std::move(memory), rules_.kind.is_saved_as_safetensors), std::move(meta)};
   }
 
+  std::string refusal(const std::string& reason) const {
+    return text(
+        "{} {} (give the flags that made it, another folder for the results, or --overwrite to replace them)",
+        quote(result_), reason);
+  }
+
   Kept refuse(const std::string& reason) const {
     if (rules_.settings.overwrite) return std::nullopt;
-    throw OtherRecipe(text(
-        "{} {} (give the flags that made it, another folder for the results, or --overwrite to replace them)",
-        quote(result_), reason));
+    throw OtherRecipe(refusal(reason));
   }
 
   const CheckRules& rules_;
@@ -177,7 +224,8 @@ std::vector<const std::string*> check_files(const Plan& plan, Sources sources, c
                                             const std::string& report_folder, Checklist& checklist,
                                             Tally& tally) {
   if (settings.overwrite && !settings.skips_results()) return {sources.begin(), sources.end()};
-  const CheckRules rules{plan, settings, checklist, names_once_warned_of(report_folder)};
+  StaleResults stale;
+  const CheckRules rules{plan, settings, checklist, stale, names_once_warned_of(report_folder)};
   std::vector<const std::string*> needed;
   std::mutex needed_mutex;
   share_among_threads(sources, settings.workers.count, [&] {
@@ -192,6 +240,7 @@ std::vector<const std::string*> check_files(const Plan& plan, Sources sources, c
       needed.push_back(&source);
     };
   });
+  if (!settings.overwrite) stale.refuse_if_most_differ();
   checklist.save();
   std::ranges::sort(needed);  // as in the plan, which holds them all in one array
   return needed;

@@ -116,8 +116,8 @@ Plan::PathOf mirrored_in(const std::string& folder, const std::string& root, con
   };
 }
 
-// Earlier releases named a result in --save-dir after its source's file name alone. Such a result still
-// counts if it can be only one source's.
+// Earlier releases named a result in --save-dir after its source's file name alone. If only one source
+// has that name, check_files() finds out whether the result is its own.
 void adopt_flat_names(const std::string& folder, const std::string& root, const char* suffix, Plan& plan) {
   std::unordered_map<std::string_view, std::string_view> candidates;  // sources, by their file names
   const auto flat_name = [=](const std::string& source) {
@@ -140,8 +140,8 @@ void adopt_flat_names(const std::string& folder, const std::string& root, const 
   if (candidates.empty()) return;
 
   plan.notes.push_back(
-      text("{} results are directly in --save-dir, as earlier releases put them, and not in their "
-           "sources' subfolders",
+      text("{} results are directly in --save-dir, as earlier releases put them; they stay as they are, and "
+           "a source whose result is not among them gets one in its subfolder",
            candidates.size()));
   const auto names = std::make_shared<std::unordered_set<std::string>>();
   for (const auto& [name, source] : candidates) names->emplace(source);

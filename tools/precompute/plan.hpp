@@ -33,8 +33,8 @@ struct Plan {
   RunRecipe recipe;
   std::vector<std::string> sources;  // absolute, sorted and unique
   PathOf destination;
-  // Where the source's result is now: at its destination, unless it is under the flat name of earlier
-  // releases.
+  // Where the source's result may be now: at its destination, or under the flat name of earlier releases. A
+  // file with that name may be another source's, so it is never changed.
   PathOf present_result;
   std::optional<int> required_channels;
   std::vector<Problem> bad_records;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "files/torch_file.hpp"
 #include "libshm/base/json.hpp"
@@ -45,10 +46,21 @@ std::optional<StoredResult> StoredResult::read(UniqueFd file, bool is_safetensor
 void StoredResult::read_torch_headers() {
   const torchfile::ZipDirectory directory = torchfile::read_zip_directory(file_.get());
   if (!directory.comment.empty()) record_ = parse_stored_record(directory.comment);
+  torchfile::PickledDict dict;
   for (const auto& [name, offset, size, crc] : directory.entries) {
     parts_.push_back({offset, size, crc, name.find("/data/") != std::string::npos});
     if (record_.is_null() && name.ends_with("/data.pkl") && size <= kMaxHeaderBytes)
-      tensors_ = torchfile::tensors_in_pickle(bytes_of(offset, size));
+      dict = torchfile::read_pickled_dict(bytes_of(offset, size));
+  }
+  lengths_ = std::move(dict.integers);
+  for (const auto& [spec, storage, index] : dict.tensors) {
+    tensors_.push_back(spec);
+    if (!spec.shape.empty() || (spec.dtype != SHMT_INT64 && spec.dtype != SHMT_INT32)) continue;
+    const uint64_t width = dtype_size(spec.dtype);
+    for (const auto& entry : directory.entries) {
+      if (entry.name.ends_with("/data/" + storage) && index < entry.size / width)
+        std::memcpy(&lengths_[spec.name], bytes_of(entry.offset + index * width, width).data(), width);
+    }
   }
 }
 
@@ -99,8 +111,15 @@ std::vector<uint32_t> StoredResult::crcs_of_tensors() const {
   return crcs;
 }
 
+bool StoredResult::has_shape_of(const StoredResult& other) const {
+  return tensors_ == other.tensors_ && std::ranges::all_of(lengths_, [&](const auto& length) {
+           const auto theirs = other.lengths_.find(length.first);
+           return theirs == other.lengths_.end() || theirs->second == length.second;
+         });
+}
+
 bool StoredResult::has_tensors_of(const StoredResult& other) const {
-  return tensors_ == other.tensors_ && crcs_of_tensors() == other.crcs_of_tensors();
+  return has_shape_of(other) && crcs_of_tensors() == other.crcs_of_tensors();
 }
 
 std::vector<uint32_t> StoredResult::crcs_of_sectors() const {

@@ -1,6 +1,7 @@
 // A cache file that is already there, whichever program wrote it.
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -20,6 +21,10 @@ class StoredResult {
   const nlohmann::json& record() const { return record_; }
   // By name. Scalars are left out, since a script may save a length as a plain number.
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
+  // The whole numbers, saved either way. Only they tell how much of a padded tensor is sound.
+  const std::map<std::string, int64_t>& lengths() const { return lengths_; }
+  // Whether the tensors have the same types and shapes, and the lengths that both hold are the same.
+  bool has_shape_of(const StoredResult& other) const;
 
   // These read all of the file.
   bool matches_its_checksums() const;
@@ -49,6 +54,7 @@ class StoredResult {
   UniqueFd file_;
   nlohmann::json record_;
   std::vector<TensorSpec> tensors_;
+  std::map<std::string, int64_t> lengths_;
   std::vector<Part> parts_;
 };
 

@@ -107,9 +107,6 @@ class FileWriter {
       if (error.status() != SHMT_INVALID_ARGUMENT && error.status() != SHMT_ALREADY_EXISTS) throw;
       return fail_file(job.source, error.what());
     }
-    // Or a reader that knows only the flat name would go on loading what has just been replaced.
-    if (const std::string replaced = plan_.present_result(job.source); replaced != job.file.path())
-      unlink(replaced.c_str());
     checklist_.add(job.status, job.source_bytes, job.file.path(), meta);
     tally_.succeeded(job.source, meta);
   }
