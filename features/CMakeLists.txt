@@ -9,8 +9,8 @@ add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp
 target_link_libraries(shmt_disk PUBLIC shmt_recipe PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
 
 add_library(shmt_ffmpeg STATIC
-  ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/losses.cpp ffmpeg/mp3.cpp ffmpeg/ogg_pages.cpp
-  ffmpeg/tracks.cpp ffmpeg/transport_stream.cpp)
+  ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/layouts.cpp ffmpeg/losses.cpp ffmpeg/mp3.cpp
+  ffmpeg/ogg_pages.cpp ffmpeg/tracks.cpp ffmpeg/transport_stream.cpp)
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
 add_library(shmt_pixels STATIC

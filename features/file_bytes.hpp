@@ -16,13 +16,16 @@ namespace shmt {
 // Reads a file by position. Its first bytes are kept, because parsers fetch a header a few bytes at a time.
 class FileBytes {
  public:
-  explicit FileBytes(int fd) : fd_(fd) {
+  explicit FileBytes(int fd, int64_t origin = 0) : fd_(fd), origin_(origin) {
     struct stat status {};
     if (fstat(fd, &status) != 0) fail_errno("cannot read the file");
-    size_ = status.st_size;
+    size_ = status.st_size > origin ? status.st_size - origin : 0;
     head_size_ = read(0, head_.data(), head_.size());
     throw_if_unreadable();
   }
+
+  // The rest of the file, as if it began at `offset`.
+  FileBytes from(int64_t offset) const { return FileBytes(fd_, origin_ + offset); }
 
   int64_t size() const { return size_; }
   std::string_view head() const { return {head_.data(), static_cast<size_t>(head_size_)}; }
@@ -36,8 +39,8 @@ class FileBytes {
     }
     int64_t done = 0;
     while (done < count && offset + done < size_) {
-      const ssize_t got =
-          TEMP_FAILURE_RETRY(pread(fd_, static_cast<char*>(out) + done, count - done, offset + done));
+      const ssize_t got = TEMP_FAILURE_RETRY(
+          pread(fd_, static_cast<char*>(out) + done, count - done, origin_ + offset + done));
       if (got < 0) errno_ = errno;
       if (got <= 0) break;
       done += got;
@@ -64,6 +67,7 @@ class FileBytes {
 
  private:
   int fd_;
+  int64_t origin_;
   int errno_ = 0;
   int64_t size_ = 0;
   int64_t head_size_ = 0;

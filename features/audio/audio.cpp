@@ -135,6 +135,7 @@ std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& ou
       return compute_from(*source, recipe, file.damaged, output);
   } catch (const audio::DecodingStopped& stop) {
     framing.damage = stop.damage;
+    framing.last_good_frame = stop.last_good_frame;
   }
   return compute_from(*audio::open_with_ffmpeg(file.fd, framing, recipe), recipe, file.damaged, output);
 }

@@ -11,6 +11,7 @@
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
 #include "features/ffmpeg/input.hpp"
+#include "features/ffmpeg/layouts.hpp"
 #include "features/ffmpeg/losses.hpp"
 #include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/tracks.hpp"
@@ -23,7 +24,11 @@ namespace {
 class FfmpegSource : public Source {
  public:
   FfmpegSource(int fd, const Framing& framing, const AudioRecipe& recipe)
-      : Source(framing), fd_(fd), input_(fd), alignment_(recipe.alignment) {
+      : Source(framing),
+        fd_(fd),
+        input_(fd),
+        alignment_(recipe.alignment),
+        last_good_frame_(framing.last_good_frame) {
     input_.probe_streams();
     const std::optional<double> video_start = ffmpeg::start_of_video(input_.format());
     has_video_ = video_start.has_value();
@@ -60,6 +65,7 @@ class FfmpegSource : public Source {
 
   void finish() override {
     if (!draining_) flaws_.confirm();
+    if (draining_ && last_good_frame_ && position_ <= *last_good_frame_) damage.erase(damage.begin());
     if (flaws_.is_damaged() || (position_ == 0 && flaws_.first())) {
       flaws_.confirm();
       damage.push_back(flaws_.describe());
@@ -67,7 +73,8 @@ class FfmpegSource : public Source {
     const std::optional<std::string>& sign = sign_ ? sign_ : flaws_.first();
     if (sign && damage.empty()) note_untidy(*sign);
     if (const auto first = gaps_.first(); first && gaps_.total() > 0) {
-      (damage.empty() ? warnings : damage)
+      const bool is_loss = !damage.empty() || are_gaps_losses();
+      (is_loss ? damage : warnings)
           .push_back(text("{:.2f} s are missing in gaps from {:.2f} s on{}", gaps_.total(), *first,
                           filled_frames_ > 0 ? ", and silence stands in for them" : ""));
     }
@@ -108,17 +115,41 @@ class FfmpegSource : public Source {
     }
     note_end(position_);
     const double length = static_cast<double>(position_) / rate + std::max(gaps_.total(), 0.0);
-    if (stated_seconds_ - length > gaps_.slack())
+    if (input_.is_format("asf")) {  // whose duration may be too long
+      if (stated_seconds_ - length > gaps_.slack()) look_for_loss();
+    } else if (stated_seconds_ - length > gaps_.slack()) {
       examine(text("its header states {:.2f} s, and it has {:.2f} s", stated_seconds_, length));
+    }
     if (flaws_.first()) examine(*flaws_.first());
+    // FLV states only the length of the whole file, whose picture may outlast the sound.
+    if (input_.is_format("flv") &&
+        static_cast<double>(input_.format().duration) / AV_TIME_BASE - length > gaps_.slack())
+      look_for_loss();
     return {};
   }
 
   // At the first sign of trouble, finds out whether the file has lost anything.
   void examine(const std::string& sign) {
-    if (sign_) return;
-    sign_ = sign;
+    if (!sign_) sign_ = sign;
+    look_for_loss();
+  }
+
+  void look_for_loss() {
+    if (std::exchange(is_examined_, true)) return;
     if (auto loss = ffmpeg::find_loss(fd_, *stream_)) damage.push_back(std::move(*loss));
+  }
+
+  // As opposed to pauses in a recording, which MXF cannot have.
+  bool are_gaps_losses() const {
+    if (input_.is_format("mxf")) return true;
+    if (input_.is_format("asf")) {
+      FileBytes file(fd_);
+      return ffmpeg::find_lost_asf_packets(file).has_value();
+    }
+    const std::optional<int> unit = input_.transport_packet_size();
+    if (!unit) return false;
+    const ffmpeg::Continuity continuity = ffmpeg::check_continuity(fd_, *unit, stream_->id);
+    return continuity.loss || continuity.others_skip;
   }
 
   bool has_format_flag(int flag) const { return (input_.format().iformat->flags & flag) != 0; }
@@ -207,6 +238,7 @@ class FfmpegSource : public Source {
   int fd_;
   ffmpeg::Input input_;
   Alignment alignment_;
+  std::optional<int64_t> last_good_frame_;
   bool has_video_ = false;
   double stated_seconds_ = 0;
   AVStream* stream_ = nullptr;
@@ -218,6 +250,7 @@ class FfmpegSource : public Source {
   bool draining_ = false;
   int64_t position_ = 0;
   std::optional<std::string> sign_;  // of trouble, for which the file was examined
+  bool is_examined_ = false;
   std::optional<bool> is_joined_;
   Flaws flaws_;
   Gaps gaps_;

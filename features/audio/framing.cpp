@@ -8,6 +8,7 @@ extern "C" {
 #include <numeric>
 #include <vector>
 
+#include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/ogg_pages.hpp"
 
 namespace shmt::audio {
@@ -71,9 +72,7 @@ Framing check_ogg(FileBytes& file) {
           .untidy = pages.ragged_end};
 }
 
-}  // namespace
-
-Framing inspect_framing(FileBytes& file) {
+Framing inspect_untagged(FileBytes& file) {
   const std::string_view head = file.head();
   if (head.size() < 36) return {};
   const std::string_view magic = head.substr(0, 4);
@@ -85,6 +84,15 @@ Framing inspect_framing(FileBytes& file) {
   if (magic == "OggS") return check_ogg(file);
   if (magic == "fLaC") return {.suits_sndfile = true, .flac_block = AV_RB16(&head[10])};
   return {};
+}
+
+}  // namespace
+
+Framing inspect_framing(FileBytes& file) {
+  const int64_t tags = ffmpeg::end_of_id3_tags(file);
+  if (tags == 0) return inspect_untagged(file);
+  FileBytes rest = file.from(tags);  // which is left to FFmpeg
+  return {.bad_end = inspect_untagged(rest).bad_end};
 }
 
 bool starts_chunk_or_tag(FileBytes& file, int64_t offset) {

@@ -14,6 +14,8 @@ struct Framing {
   std::optional<std::string> damage;   // anywhere in the file
   std::optional<std::string> bad_end;  // damage that matters only if the clip reaches the file's end
   std::optional<std::string> untidy;
+  // If libsndfile found the `damage`, after this many frames. Unless more can be decoded, it met only junk.
+  std::optional<int64_t> last_good_frame;
   int64_t flac_block = 0;  // the most samples in one of a FLAC's frames
 };
 

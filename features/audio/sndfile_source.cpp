@@ -45,7 +45,8 @@ class SndfileSource : public Source {
     if (sf_error(handle_.get()) != SF_ERR_NO_ERROR) {
       // FFmpeg tells how much a file lacks at its end, but passes over some corrupt frames without a word.
       if (is_in_last_flac_frame()) throw DecodingStopped();
-      throw DecodingStopped(text("decoding fails near {:.2f} s", seconds(position_)));
+      throw DecodingStopped(text("decoding fails near {:.2f} s", seconds(position_)),
+                            container() == SF_FORMAT_FLAC ? std::optional(position_) : std::nullopt);
     }
     if (got == 0) check_end();
     return {buffer.data(), got, channels, is_int16};

@@ -56,9 +56,12 @@ class Source {
 
 // What a libsndfile source throws where it cannot read on, which leaves the file to FFmpeg.
 struct DecodingStopped : std::exception {
-  explicit DecodingStopped(std::optional<std::string> found = std::nullopt) : damage(std::move(found)) {}
+  explicit DecodingStopped(std::optional<std::string> found = std::nullopt,
+                           std::optional<int64_t> frames = std::nullopt)
+      : damage(std::move(found)), last_good_frame(frames) {}
 
   std::optional<std::string> damage;  // unless it may be harmless
+  std::optional<int64_t> last_good_frame;
 };
 
 // In a healthy file, an encoder's delay shifts the sound against the picture by less than this.

@@ -1,18 +1,16 @@
 #include "features/ffmpeg/input.hpp"
 
 extern "C" {
-#include <libavutil/intreadwrite.h>
 #include <libavutil/opt.h>
 }
 
 #include <algorithm>
-#include <array>
-#include <span>
 #include <string_view>
 #include <vector>
 
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
+#include "features/ffmpeg/layouts.hpp"
 #include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/tracks.hpp"
 #include "libshm/base/error.hpp"
@@ -39,20 +37,6 @@ void forbid_nested_opens(AVFormatContext& format) {
   format.protocol_whitelist = av_strdup("none");
 }
 
-// Where the ID3v2 tags at the start of the file end.
-int64_t end_of_id3_tags(FileBytes& file) {
-  constexpr int kMaxTags = 16;
-  std::array<uint8_t, 10> header{};
-  int64_t end = 0;
-  for (int tags = 0; tags < kMaxTags; ++tags) {
-    const int64_t got = file.read(end, header.data(), header.size());
-    const int64_t size = id3_tag_size(std::span(header).first(got));
-    if (size == 0) break;
-    end += size;
-  }
-  return end;
-}
-
 }  // namespace
 
 void Input::free_io(AVIOContext* io) {
@@ -60,11 +44,19 @@ void Input::free_io(AVIOContext* io) {
   avio_context_free(&io);
 }
 
-Input::Input(int fd) : file_(fd) {
+Input::Input(int fd) : file_(fd), end_(file_.size()) {
   if (file_.size() == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
 
   const ErrorLog log;
   const AVInputFormat& container = detect_format();
+
+  // These two demuxers take junk at the end for more chunks, or for frames.
+  constexpr int64_t kUnfinishedW64Bytes = 256;
+  const std::string_view name = container.name;
+  const int64_t end = name == "nut" ? end_of_nut(file_) : file_.size();
+  const int64_t w64_size = name == "w64" ? stated_w64_size(file_) : 0;
+  end_ = w64_size > kUnfinishedW64Bytes ? std::min(w64_size, end) : end;
+  if (end_ < file_.size()) read_from(0);
 
   format_.reset(allocated(avformat_alloc_context()));
   format_->pb = io_.get();
@@ -73,6 +65,7 @@ Input::Input(int fd) : file_(fd) {
   AVFormatContext* opened = format_.release();  // a failed open frees it
   const int code = avformat_open_input(&opened, "", &container, nullptr);
   format_.reset(opened);
+  end_ = end;
   file_.throw_if_unreadable();
   if (code < 0) {
     fail(SHMT_BAD_MEDIA, "the file is damaged or is not media: as {}, {}", container.name,
@@ -179,16 +172,10 @@ std::optional<std::string> Input::describe_cut() const {
 }
 
 int64_t Input::lacking_bytes() const {
-  constexpr std::string_view kAsfProperties = "\xa1\xdc\xab\x8c\x47\xa9\xcf\x11";  // the start of their GUID
-  const std::string_view head = file_.head();
-  uint64_t stated = is_format("w64") && head.size() >= 24 ? AV_RL64(&head[16]) : 0;
-  if (const size_t at = is_format("asf") ? head.find(kAsfProperties) : head.npos;
-      at != head.npos && at + 88 < head.size()) {
-    const bool is_broadcast = (head[at + 88] & 1) != 0;
-    stated = is_broadcast ? 0 : AV_RL64(&head[at + 40]);
-  }
-  const bool is_placeholder = stated >> 62 != 0;
-  return is_placeholder ? 0 : std::max<int64_t>(static_cast<int64_t>(stated) - file_.size(), 0);
+  const int64_t stated = is_format("w64")   ? stated_w64_size(file_)
+                         : is_format("asf") ? stated_asf_size(file_)
+                                            : 0;
+  return std::max<int64_t>(stated - file_.size(), 0);
 }
 
 std::optional<int> Input::transport_packet_size() const {
@@ -219,7 +206,8 @@ int Input::read_bytes(void* self, uint8_t* buffer, int size) {
     input.offset_ += size;
     return size;
   }
-  const int64_t count = input.file_.read(input.offset_, buffer, size);
+  const int64_t count =
+      input.file_.read(input.offset_, buffer, std::min<int64_t>(size, input.end_ - input.offset_));
   if (input.file_.error() != 0) return AVERROR(input.file_.error());
   input.offset_ += count;
   return count == 0 ? AVERROR_EOF : static_cast<int>(count);
@@ -228,7 +216,7 @@ int Input::read_bytes(void* self, uint8_t* buffer, int size) {
 // AVIO turns every seek into SEEK_SET, apart from the question for the size.
 int64_t Input::seek_bytes(void* self, int64_t offset, int whence) {
   Input& input = *static_cast<Input*>(self);
-  if ((whence & AVSEEK_SIZE) != 0) return input.file_.size();
+  if ((whence & AVSEEK_SIZE) != 0) return input.end_;
   if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0 || offset > INT64_MAX / 2) return AVERROR(EINVAL);
   return input.offset_ = offset;
 }

@@ -62,6 +62,7 @@ class Input {
   std::optional<std::string> describe_cut() const;
 
   FileBytes file_;
+  int64_t end_;  // of what the demuxer gets to see
   int64_t offset_ = 0;
   int selected_ = -1;
   int packets_listed_ = 0;

@@ -1,10 +1,16 @@
 #include "features/ffmpeg/losses.hpp"
 
+extern "C" {
+#include <libavutil/crc.h>
+}
+
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "features/ffmpeg/error_log.hpp"
 #include "features/ffmpeg/input.hpp"
+#include "features/ffmpeg/layouts.hpp"
 #include "features/ffmpeg/mp3.hpp"
 #include "features/ffmpeg/tracks.hpp"
 #include "features/ffmpeg/transport_stream.hpp"
@@ -53,10 +59,20 @@ std::optional<std::string> find_cut_in_index(const Input& input) {
   return std::nullopt;
 }
 
+// A FLAC frame ends with its checksum, so that of the whole is 0. The parser may have dropped what follows.
+bool is_whole_last_flac_frame(FileBytes& file, const AVPacket& packet) {
+  if (packet.size == 0 || av_crc(av_crc_get_table(AV_CRC_16_ANSI), 0, packet.data, packet.size) != 0)
+    return false;
+  std::vector<uint8_t> last(packet.size);
+  file.read(file.size() - packet.size, last.data(), packet.size);
+  return std::ranges::equal(last, std::span(packet.data, last.size()));
+}
+
 // One pass over the packets of all streams.
 class PacketWalk {
  public:
-  PacketWalk(Input& input, int wanted) : input_(input), format_(input.format()), wanted_(wanted) {
+  PacketWalk(Input& input, FileBytes& file, int wanted)
+      : input_(input), file_(file), format_(input.format()), wanted_(wanted) {
     const Packet packet = make_packet();
     for (int code = 0; code >= 0 || code == AVERROR(EAGAIN); av_packet_unref(packet.get())) {
       const ErrorLog log(&format_);
@@ -74,11 +90,15 @@ class PacketWalk {
       return text("{}, and {:.2f} s are missing at {} place(s)", first_hole_, lost_seconds_, holes_);
     const double stated = stated_seconds(input_);
     if (stated == 0 && gave_up_) {
+      if (input_.is_format("wv") && !file_.find("wvpk", avio_tell(format_.pb))) return std::nullopt;
       return text("its last {} bytes, after {:.2f} s, cannot be read ({})",
                   avio_size(format_.pb) - avio_tell(format_.pb), end_, sign_.value_or(*gave_up_));
     }
-    // Editors cut an MP3 between two frames and leave its header, whereas an upload stops anywhere.
-    if (stated - end_ <= kRoundingSeconds + last_step_ || ends_as_whole_mp3_) return std::nullopt;
+    if (stated - end_ <= kRoundingSeconds + last_step_) return std::nullopt;
+    // The duration of an ASF file can count a late stream's delay twice. Its size tells of a cut.
+    if (input_.is_format("asf") && !gave_up_) return std::nullopt;
+    // Editors cut MP3 and FLAC between two frames and leave the header, whereas an upload stops anywhere.
+    if (ends_as_whole_flac_ || (end_ > 0 && mp3_end_.is_whole(stated / end_ - 1))) return std::nullopt;
     return text("it ends early, after {:.2f} of {:.2f} s", end_, stated);
   }
 
@@ -89,8 +109,9 @@ class PacketWalk {
     const AVStream& stream = *format_.streams[packet.stream_index];
     const bool is_corrupt = (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
     if (is_corrupt && packet.stream_index == wanted_ && !sign_) sign_ = "a packet is incomplete";
-    if (packet.stream_index == wanted_ && input_.is_format("mp3"))
-      ends_as_whole_mp3_ = is_whole_mp3_frame(packet) || starts_with_tag(packet);
+    if (packet.stream_index == wanted_ && input_.is_format("mp3")) mp3_end_.add(packet);
+    if (packet.stream_index == wanted_ && input_.is_format("flac"))
+      ends_as_whole_flac_ = is_at_end() && is_whole_last_flac_frame(file_, packet);
 
     const int64_t ticks = packet.pts != AV_NOPTS_VALUE ? packet.pts : packet.dts;
     if (ticks == AV_NOPTS_VALUE) return;
@@ -114,6 +135,7 @@ class PacketWalk {
   }
 
   Input& input_;
+  FileBytes& file_;
   AVFormatContext& format_;
   int wanted_;
   std::optional<std::string> sign_;  // of trouble that no good packet has followed yet
@@ -124,7 +146,8 @@ class PacketWalk {
   std::vector<std::optional<double>> ends_;  // of each stream so far
   double end_ = 0;                           // of the longest
   double last_step_ = 0;
-  bool ends_as_whole_mp3_ = false;
+  Mp3End mp3_end_;
+  bool ends_as_whole_flac_ = false;
 };
 
 }  // namespace
@@ -141,7 +164,9 @@ std::optional<std::string> find_loss(int fd, const AVStream& stream) {
   if (const int64_t lacking = input.lacking_bytes(); lacking > kLastPacketBytes)
     return text("it ends early, and lacks {} of {} bytes", lacking, lacking + avio_size(input.format().pb));
   if (const auto unit = input.transport_packet_size()) return check_continuity(fd, *unit, stream.id).loss;
-  const std::optional<std::string> loss = PacketWalk(input, stream.index).loss();
+  FileBytes file(fd);
+  std::optional<std::string> loss = PacketWalk(input, file, stream.index).loss();
+  if (!loss && input.is_format("asf")) loss = find_lost_asf_packets(file);
   return loss ? loss : find_cut_in_index(input);
 }
 

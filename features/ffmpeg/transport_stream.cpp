@@ -1,5 +1,6 @@
 #include "features/ffmpeg/transport_stream.hpp"
 
+#include <utility>
 #include <vector>
 
 #include "features/file_bytes.hpp"
@@ -48,10 +49,11 @@ void for_each_transport_packet(FileBytes& file, int unit, const auto& visit) {
 }  // namespace
 
 Continuity check_continuity(int fd, int unit, int pid) {
-  constexpr int kProgramTable = 0;
+  constexpr int kProgramTable = 0, kPadding = 0x1fff;
   FileBytes file(fd);
   int last_counter = kNoCounter, last_table_counter = kNoCounter;
-  bool is_joined = false;
+  std::vector<int> other_counters(kPadding, kNoCounter);
+  bool is_joined = false, others_skip = false;
   bool file_may_start = false;  // since the stream's last packet
   int64_t lost = 0, first_loss = 0;
   for_each_transport_packet(file, unit, [&](TransportPacket packet, int64_t offset) {
@@ -59,6 +61,11 @@ Continuity check_continuity(int fd, int unit, int pid) {
       file_may_start |= packet.may_be_first();
       is_joined |= packet.may_be_first() && packet.skipped_since(last_table_counter) > 0;
       last_table_counter = packet.counter();
+    }
+    if (packet.pid() != pid && packet.pid() != kPadding && packet.has_payload()) {
+      const int last = std::exchange(other_counters[packet.pid()], packet.counter());
+      others_skip |= packet.counter() != last && packet.skipped_since(last) > 0 && !packet.may_be_first() &&
+                     !packet.declares_jump();
     }
     if (packet.pid() != pid) return;
     if (packet.declares_jump() || (file_may_start && packet.may_be_first())) {
@@ -71,8 +78,9 @@ Continuity check_continuity(int fd, int unit, int pid) {
     last_counter = packet.counter();
     file_may_start = false;
   });
-  if (lost == 0) return {.is_joined = is_joined};
-  return {text("{} or more transport packets are lost, the first near byte {}", lost, first_loss), is_joined};
+  if (lost == 0) return {.others_skip = others_skip, .is_joined = is_joined};
+  return {text("{} or more transport packets are lost, the first near byte {}", lost, first_loss),
+          others_skip, is_joined};
 }
 
 }  // namespace shmt::ffmpeg

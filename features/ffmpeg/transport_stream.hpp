@@ -7,7 +7,8 @@ namespace shmt::ffmpeg {
 
 struct Continuity {
   std::optional<std::string> loss;
-  bool is_joined = false;  // of several files
+  bool others_skip = false;  // the counter of another stream, which shows a loss of 16 packets or a multiple
+  bool is_joined = false;    // of several files
 };
 
 // Follows the continuity counter of one stream of an MPEG-TS file, whose packets have `unit` bytes. FFmpeg

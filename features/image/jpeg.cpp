@@ -29,6 +29,7 @@ class JpegDecoder : public Decoder {
       has_scans_ = jpeg_has_multiple_scans(&info_) != 0;
     });
     set_size(info_.image_height, info_.image_width);
+    watch_for_zeros(file);
     for (const jpeg_marker_struct* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes content(marker->data, marker->data_length);
       if (as_text(content).starts_with("Exif")) about.orientation.read_exif(content);
@@ -78,6 +79,17 @@ class JpegDecoder : public Decoder {
     if (!succeeds(calls)) fail_damaged(has_ended_ ? "it ends before its first row" : message_.data());
   }
 
+  // The rest of an unfinished download is often zeros, and those decode without a complaint.
+  void watch_for_zeros(Bytes file) {
+    constexpr size_t kHarmlessZeros = 32;  // libjpeg reads ahead
+    size_t end = file.size();
+    while (end > 0 && file[end - 1] == 0) --end;
+    if (file.size() - end <= kHarmlessZeros) return;
+    unwritten_bytes_ = file.size() - end - kHarmlessZeros;
+    progress_.progress_monitor = on_progress;
+    info_.progress = &progress_;
+  }
+
   // This reads all of a file that has several scans.
   void start() {
     if (!succeeds([&] { jpeg_start_decompress(&info_); })) {
@@ -102,6 +114,7 @@ class JpegDecoder : public Decoder {
   }
 
   void finish() {
+    on_progress(reinterpret_cast<j_common_ptr>(&info_));
     if (!succeeds([&] { jpeg_finish_decompress(&info_); })) note_oddity(message_.data());
   }
 
@@ -125,6 +138,15 @@ class JpegDecoder : public Decoder {
     std::longjmp(self.escape_, 1);
   }
 
+  static void on_progress(j_common_ptr info) {
+    auto& self = *static_cast<JpegDecoder*>(info->client_data);
+    if (self.has_ended_ || self.is_rest_lost_ || self.info_.src->bytes_in_buffer >= self.unwritten_bytes_)
+      return;
+    self.is_rest_lost_ = true;
+    self.note_loss(self.rows_lost() + int64_t{DCTSIZE} * self.info_.max_v_samp_factor,
+                   "the file ends in zeros");
+  }
+
   static void on_message(j_common_ptr info, int level) {
     auto& self = *static_cast<JpegDecoder*>(info->client_data);
     const int code = info->err->msg_code;
@@ -141,6 +163,8 @@ class JpegDecoder : public Decoder {
 
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  size_t unwritten_bytes_ = 0;  // at the end of the file
   Owned<jpeg_decompress_struct, jpeg_destroy_decompress> info_owner_{&info_};
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};

@@ -1,5 +1,6 @@
 """A file that lacks sound is refused unless it is asked for. One that is only untidy is read."""
 
+import os
 import random
 import re
 import struct
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 from audio.sounds import LOSSY, RATE, by_name, encode, features, noise, refusal, wav_bytes, waveform
+from support.ffmpeg import ffmpeg
+from video.clips import H264, make_clip, packets
 
 STREAMS = [
     ("a.aac",),
@@ -133,5 +136,55 @@ def test_a_wrong_length_in_an_mp3s_header(tmp_path, factor):
     content = bytearray(path.read_bytes())
     at = content.index(b"Xing") + 8
     struct.pack_into(">II", content, at, *(int(n * factor) for n in struct.unpack_from(">II", content, at)))
+    for junk in (b"", b"junk\n" * 60, bytes(1000)):
+        path.write_bytes(content + junk)
+        assert features(path, "whisper")[0]["feature_length"] == pytest.approx(200, abs=8)
+
+
+@by_name([("a.w64",), ("a.nut",), ("a.wv", "-seekable", "0"), ("a.flac", "-seekable", "0")])
+def test_much_junk_at_the_end(tmp_path, kind):
+    path = encode(tmp_path / kind[0], noise(2 * RATE), *kind[1:])
+    content, (whole, _) = path.read_bytes(), waveform(path)
+    for junk in (random.Random(0).randbytes(60_000), b"junk\n" * 60, bytes(9000)):
+        path.write_bytes(content + junk)
+        np.testing.assert_array_equal(waveform(path)[0], whole)
+
+
+def test_a_flac_that_was_trimmed_and_kept_its_header(tmp_path):
+    ffmpeg("-t", 2, "-i", encode(tmp_path / "a.flac", noise(4 * RATE)), "-c", "copy", tmp_path / "b.flac")
+    sound, _ = waveform(tmp_path / "b.flac")
+    np.testing.assert_array_equal(sound[:, : 2 * RATE], noise(4 * RATE)[: 2 * RATE].T / 32768)
+
+
+def test_half_a_wav_behind_a_tag(tmp_path):
+    path, content = tmp_path / "a.wav", b"ID3\3\0\0\0\0\0\x0a" + bytes(10) + wav_bytes(noise(RATE))
     path.write_bytes(content)
-    assert features(path, "whisper")[0]["feature_length"] == pytest.approx(200, abs=8)
+    np.testing.assert_array_equal(waveform(path)[0], noise(RATE).T / 32768)
+    path.write_bytes(content[: len(content) // 2])
+    assert "ends early" in used(path)[1]
+
+
+def test_an_flv_that_is_cut_in_its_picture(tmp_path):
+    path = make_clip(tmp_path / "a.flv", f"-f lavfi -i anoisesrc=d=1.5 {H264} -c:a aac")
+    assert waveform(path)[1]["warnings"] == []
+    os.truncate(path, int(packets(path)[20]["pos"]))
+    assert "ends early" in used(path)[1]
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.wmv", ""), ("a.mxf", "-r 25")])
+def test_zeros_in_the_middle_of_a_video(tmp_path, name, options):
+    path = make_clip(tmp_path / name, f"-f lavfi -i anoisesrc=d=4 {options}", frames=120)
+    content, size = path.read_bytes(), path.stat().st_size // 8
+    for at in range(2 * size, 6 * size, size):
+        path.write_bytes(content[:at] + bytes(size) + content[at + size :])
+        assert "damaged" in refusal(path)
+
+
+def test_a_loss_that_brings_the_transport_counter_round(tmp_path):
+    path = encode(tmp_path / "a.ts", noise(8 * RATE), "-c:a", "aac")
+    content = path.read_bytes()
+    starts = [at for at in range(0, len(content), 188) if content[at + 1 : at + 3] == b"\x41\x00"]
+    first = starts[3]
+    last = next(at for at in starts[6:] if (content[at + 3] - content[first + 3]) % 16 == 0)
+    path.write_bytes(content[:first] + content[last:])
+    assert "are missing" in used(path)[1]

@@ -285,6 +285,17 @@ def test_a_cut_file_that_cannot_be_used_says_how_much_is_there(tmp_path, form, o
     assert "it has 500 of its" in refusal(tmp_path / "file")
 
 
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
+def test_a_jpeg_whose_end_is_still_zeros(tmp_path, options):
+    content, path = encoded(picture("RGB", 400, 120), "jpeg", **options), tmp_path / "file"
+    for share in (0.2, 0.5, 0.9):
+        path.write_bytes(content[: int(share * len(content))].ljust(len(content), b"\0"))
+        assert "damaged" in refusal(path)
+    for whole in (content, content[:-2]):
+        path.write_bytes(whole + bytes(5000))
+        np.testing.assert_array_equal(decode(path)[0], by_pillow(io.BytesIO(content)))
+
+
 def test_irregular_files_that_have_all_their_rows(tmp_path):
     jpeg, png, bmp = (encoded(picture("RGB"), form) for form in ("jpeg", "png", "bmp"))
     progressive, path = encoded(picture("RGB"), "jpeg", progressive=True), tmp_path / "file"

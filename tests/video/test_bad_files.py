@@ -96,6 +96,29 @@ def test_a_hole_in_the_middle(tmp_path, name):
     assert meta["source_frames"] < 60 and "is damaged" in meta["warnings"][0]
 
 
+@pytest.mark.parametrize(("name", "options"), [("clip.wmv", ""), ("clip.mxf", "-r 25")])
+def test_zeros_or_junk_in_place_of_packets(tmp_path, name, options):
+    path = make_clip(tmp_path / name, options)
+    assert sample(path)[1]["warnings"] == []
+    data, size = path.read_bytes(), path.stat().st_size // 8
+    for at, length in [(3 * size, size), (4 * size, size), (5 * size, size), (4 * size, 4 * size)]:
+        for filling in (bytes(length), random.Random(0).randbytes(length)):
+            path.write_bytes(data[:at] + filling + data[at + length :])
+            assert "damaged" in refusal(path)
+
+
+def test_half_a_gif(tmp_path):
+    path = make_clip(tmp_path / "clip.gif", "", frames=10)
+    data = path.read_bytes()
+    for whole in (data[:-1], data + b"junk"):
+        path.write_bytes(whole)
+        assert sample(path)[1]["source_frames"] == 10
+    half = len(data) // 2
+    for rest in (b"", bytes(half), bytes(3000) + data[half + 3000 :]):
+        path.write_bytes(data[:half] + rest)
+        assert "ends early" in refusal(path)
+
+
 def test_fragments_cut_short_in_their_sound(tmp_path):
     options = f"-f lavfi -i anoisesrc=d=2 {H264} -g 30 -sc_threshold 0 -movflags frag_keyframe+empty_moov"
     path = make_clip(tmp_path / "clip.mp4", options)

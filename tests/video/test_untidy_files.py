@@ -77,3 +77,8 @@ def test_a_piece_that_was_cut_at_an_open_keyframe(tmp_path, options):
     whole = make_clip(tmp_path / "whole.mkv", f"{options} -g 22 -sc_threshold 0", frames=90)
     meta = check_against_plain_decode(remux(whole, tmp_path / "cut.mkv", before="-ss 1"))
     assert 60 <= meta["source_frames"] < 70
+
+
+def test_a_wmv_whose_sound_starts_late(tmp_path):
+    path = make_clip(tmp_path / "clip.wmv", "-itsoffset 0.5 -f lavfi -i anoisesrc=d=1.5")
+    assert check_against_plain_decode(path)["source_frames"] == 60

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "features/ffmpeg/layouts.hpp"
 #include "features/ffmpeg/losses.hpp"
 #include "features/ffmpeg/ogg_pages.hpp"
 #include "features/video/scan/source.hpp"
@@ -30,6 +31,12 @@ std::optional<std::string> compare_with_header(Source& source, int64_t packets, 
   if (const int listed = avformat_index_get_entries_count(&stream); is_avi && packets < listed) {
     return text("only {} of the {} packets in its index were found", packets, listed);
   }
+  // An MXF's clock counts frames, and none may be left out.
+  if (source.input().is_format("mxf") && av_cmp_q(av_inv_q(stream.time_base), stream.r_frame_rate) == 0 &&
+      packets + 1 < stream.duration &&
+      last_frame / av_q2d(stream.time_base) > static_cast<double>(packets + 1)) {
+    return text("only {} of its {} frames were found", packets, stream.duration);
+  }
   // FFmpeg fits an AVI's duration to the size of the file, but leaves its frame count alone.
   if (!is_avi && format.duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return std::nullopt;
   const double promised =
@@ -53,6 +60,15 @@ std::optional<std::string> describe_missing_frames(Source& source, int64_t packe
   }
   if (source.input().trouble()) {
     if (auto loss = ffmpeg::find_loss(source.fd(), source.stream())) return loss;
+  }
+  if (source.input().is_format("asf")) {  // whose duration may be too long
+    FileBytes file(source.fd());
+    return ffmpeg::find_lost_asf_packets(file);
+  }
+  if (source.input().is_format("gif")) {
+    FileBytes file(source.fd());
+    if (ffmpeg::gif_breaks_off(file, source.input().trouble().has_value()))
+      return text("it ends early, after {} frames", packets);
   }
   return last_frame ? compare_with_header(source, packets, *last_frame, rate) : std::nullopt;
 }
