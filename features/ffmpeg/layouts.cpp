@@ -83,11 +83,10 @@ std::optional<std::string> find_lost_asf_packets(FileBytes& file) {
   return text("{} of its {} packets are lost", lost, stated);
 }
 
-bool gif_breaks_off(FileBytes& file, bool has_trouble) {
+bool gif_breaks_off(FileBytes& file) {
   constexpr int kExtension = '!', kImage = ',', kTrailer = ';';
   constexpr int kStrayBytes = 16;
   const bool has_trailer = byte_at(file, file.size() - 2) == 0 && byte_at(file, file.size() - 1) == kTrailer;
-  if (has_trailer && !has_trouble) return false;
   for (int64_t at = 13 + gif_palette_bytes(byte_at(file, 10));;) {
     const int kind = byte_at(file, at);
     if (kind == kTrailer) return false;

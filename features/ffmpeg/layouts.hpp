@@ -19,6 +19,6 @@ int64_t end_of_nut(FileBytes& file);
 std::optional<std::string> find_lost_asf_packets(FileBytes& file);
 
 // Whether its blocks stop inside one, or before the rest of the file. It may lack its trailer.
-bool gif_breaks_off(FileBytes& file, bool has_trouble);
+bool gif_breaks_off(FileBytes& file);
 
 }  // namespace shmt::ffmpeg

@@ -67,8 +67,7 @@ std::optional<std::string> describe_missing_frames(Source& source, int64_t packe
   }
   if (source.input().is_format("gif")) {
     FileBytes file(source.fd());
-    if (ffmpeg::gif_breaks_off(file, source.input().trouble().has_value()))
-      return text("it ends early, after {} frames", packets);
+    if (ffmpeg::gif_breaks_off(file)) return text("it ends early, after {} frames", packets);
   }
   return last_frame ? compare_with_header(source, packets, *last_frame, rate) : std::nullopt;
 }
