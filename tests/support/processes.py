@@ -104,7 +104,8 @@ def traced(pid, calls):
             try:
                 yield lines
             finally:
-                tracer.terminate()
+                # It misses a signal that comes just before it starts to wait for its tracee.
+                eventually(lambda: tracer.terminate() or tracer.poll() is not None)
         lines += log.read().splitlines()
 
 
