@@ -25,4 +25,4 @@ target_link_libraries(shmt_server
 add_executable(shmtensord server/exit_watch.cpp server/main.cpp server/settings.cpp)
 target_link_libraries(shmtensord PRIVATE shmt_server CLI11::CLI11)
 
-shmt_optimise(shmt_server shmtensord LIGHTLY)
+shmt_optimise(shmtensord LIGHTLY)

@@ -77,7 +77,7 @@ std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session
   Wait wait(request.wait_ns + 100 * kMillisecond);  // the daemon keeps the time, unless it is away
   ReceivedReply reply;
   try {
-    reply = session->ask(request, {.ticket = ticket.value(), .wait = &wait, .slow = true});
+    reply = session->ask(request, {.ticket = ticket.value(), .wait = &wait});
   } catch (const Error& error) {
     reply.body.id = was_handed(ticket).value_or(0);
     if (reply.body.id == 0 && error.status() == SHMT_INTERRUPTED) throw;
@@ -153,7 +153,7 @@ std::shared_ptr<Session> Client::session() {
 }
 
 std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept, uint64_t claimant) {
-  while (true) {
+  for (bool has_looked = false;;) {
     const auto attached = session();
     const RegistryView& registry = attached->registry();
     const uint64_t hash = registry.hash(key);
@@ -175,7 +175,8 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
       }
       const uint64_t slice = wait.slice();
       if (slice == 0) fail_absent(*attached, key, wait.timeout_ns());
-      futex_wait(wake_word, wakes, slice);
+      if (std::exchange(has_looked, true) || !comes_soon([&] { return wake_word.load() != wakes; }))
+        futex_wait(wake_word, wakes, slice);
     } while (!attached->ended());
   }
 }

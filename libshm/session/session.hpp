@@ -83,7 +83,7 @@ struct CallOptions {
   Wait* wait = nullptr;
   // For cleanup that the daemon would get round to by itself.
   bool brief = false;
-  // The reply depends on another client or thread, so it is not worth looking for before the caller sleeps.
+  // The reply takes long, so it is not worth looking for before the caller sleeps.
   bool slow = false;
 };
 
