@@ -77,7 +77,9 @@ std::shared_ptr<const Held> take_at_seal(const std::shared_ptr<Session>& session
   Wait wait(request.wait_ns + 100 * kMillisecond);  // the daemon keeps the time, unless it is away
   ReceivedReply reply;
   try {
-    reply = session->ask(request, {.ticket = ticket.value(), .wait = &wait});
+    const KeyWait key_wait;
+    reply =
+        session->ask(request, {.ticket = ticket.value(), .wait = &wait, .slow = !KeyWait::is_worth_a_look()});
   } catch (const Error& error) {
     reply.body.id = was_handed(ticket).value_or(0);
     if (reply.body.id == 0 && error.status() == SHMT_INTERRUPTED) throw;
@@ -153,7 +155,8 @@ std::shared_ptr<Session> Client::session() {
 }
 
 std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept accept, uint64_t claimant) {
-  for (bool has_looked = false;;) {
+  std::optional<KeyWait> key_wait;
+  while (true) {
     const auto attached = session();
     const RegistryView& registry = attached->registry();
     const uint64_t hash = registry.hash(key);
@@ -175,8 +178,11 @@ std::shared_ptr<const Held> Client::get(std::string_view key, Wait& wait, Accept
       }
       const uint64_t slice = wait.slice();
       if (slice == 0) fail_absent(*attached, key, wait.timeout_ns());
-      if (std::exchange(has_looked, true) || !comes_soon([&] { return wake_word.load() != wakes; }))
-        futex_wait(wake_word, wakes, slice);
+      if (!key_wait) {
+        key_wait.emplace();
+        if (KeyWait::is_worth_a_look() && comes_soon([&] { return wake_word.load() != wakes; })) continue;
+      }
+      futex_wait(wake_word, wakes, slice);
     } while (!attached->ended());
   }
 }

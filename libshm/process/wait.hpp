@@ -33,15 +33,32 @@ class WhileWaiting {
 // Throws InvalidArgument for a negative time or NaN.
 uint64_t checked_ns(double seconds, const char* what);
 
+inline constexpr uint64_t kLongestLookNs = 100'000;
+
 // For just before a sleep: most answers come sooner than an idle core can be woken.
 bool comes_soon(const auto& has_come) {
-  constexpr uint64_t kLongestLookNs = 100'000;
   for (const uint64_t until = now_ns() + kLongestLookNs; !has_come();) {
     if (now_ns() >= until) return false;
     std::this_thread::yield();  // whoever answers may have been woken on this core
   }
   return true;
 }
+
+// Lives as long as a wait for a key. Looking before sleeping pays only where keys come quickly, and otherwise
+// takes time from their writer, so a thread does it if its last such wait was short.
+class KeyWait {
+ public:
+  KeyWait() = default;
+  KeyWait(const KeyWait&) = delete;
+  KeyWait& operator=(const KeyWait&) = delete;
+  ~KeyWait() { last_was_short_ = now_ns() - start_ns_ < kLongestLookNs; }
+
+  static bool is_worth_a_look() { return last_was_short_; }
+
+ private:
+  static inline thread_local bool last_was_short_ = false;
+  uint64_t start_ns_ = now_ns();
+};
 
 class Wait {
  public:
