@@ -13,7 +13,7 @@ from . import _lanes, _native
 from ._deadline import Deadline
 from ._errors import Aborted, Error, InvalidArgument, NotFound, Timeout, Unavailable
 from ._threads import Threads
-from ._watching import Start, watch
+from ._watching import Start, Watch
 
 _T = TypeVar("_T")
 _GRACE = 0.25  # seconds that a call's last try may queue for a thread after its timeout
@@ -65,9 +65,15 @@ class Waits:
                         raise Timeout(f"{missing} within {deadline.timeout} s{why}") from None
                     raise
             self._check_open()
-            with watch(start) as news:
-                await self._sleep(deadline.left(), news)
-            aborted = news.done() and news.result()
+            watch = Watch(start)
+            timer = watch.news.get_loop().call_later(min(deadline.left(), _LONGEST_TIMER), watch.wake)
+            self._stops.add(watch.wake_from_any_thread)
+            try:
+                aborted = not self._closed and await watch.news
+            finally:
+                self._stops.discard(watch.wake_from_any_thread)
+                timer.cancel()
+                watch.end()
 
     async def short(self, call: Callable[[], _T], undo: Callable[[_T], object] | None = None) -> _T:
         """For a request that the daemon answers at once."""
