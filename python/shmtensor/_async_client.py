@@ -272,7 +272,8 @@ class AsyncClient:
         def watch(watcher: _native.Watcher) -> int:
             return watcher.key(self.sync._native, key, streams_too)
 
-        return await self._waits.until(attempt, NotFound, watch, deadline, f"no object {key!r}")
+        is_absent = deadline.left() > 0 and key not in self.sync  # far cheaper to learn than from an error
+        return await self._waits.until(attempt, NotFound, watch, deadline, f"no object {key!r}", is_absent)
 
     def pin_pool(self) -> None:
         self.sync.pin_pool()

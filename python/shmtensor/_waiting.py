@@ -47,6 +47,7 @@ class Waits:
         start: Start,
         deadline: Deadline,
         missing: str,
+        watch_first: bool = False,
     ) -> _T:
         """Repeats `attempt` whenever the watch that `start` begins has news. It takes no thread to wait.
 
@@ -55,7 +56,9 @@ class Waits:
         aborted = False
         while True:
             try:
-                return await attempt()
+                if not watch_first:
+                    return await attempt()
+                watch_first = False
             except not_yet as error:
                 if aborted:
                     raise Aborted(f"{missing}: its writer died or gave up") from None
