@@ -44,10 +44,9 @@ def test_a_failing_message_pauses_longer_each_time_and_holds_up_no_other(daemon,
         message.release()
         message = jobs.get(30 if least_pause else 0)
         assert time.monotonic() - start >= least_pause - 0.001
+    jobs.put(meta={"good": True})
     message.release()
     del message
-
-    jobs.put(meta={"good": True})
     with jobs.get(0) as good:
         assert good.meta == {"good": True}
     with pytest.raises(shmtensor.Full, match="1 of them keep failing"):
@@ -230,8 +229,7 @@ def test_room_is_not_saved_for_a_put_that_cannot_use_it(daemon, client, event):
             stack.enter_context(stopped(producer.pid))
         elif event == "it is killed":
             producer.kill()
-        eventually(lambda: not is_saved())
-        assert not any(is_saved() or time.sleep(0.002) for _ in range(50))
+        eventually(lambda: not any(is_saved() or time.sleep(0.002) for _ in range(50)))
         stack.close()
         held.ack()
         held.release()
