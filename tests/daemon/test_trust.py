@@ -124,11 +124,11 @@ def test_malformed_requests_get_a_reason(daemon):
         (lambda peer: peer.frame(RESERVE, b"\xff\xff\xff\xff"), "ends inside a field"),
         (lambda peer: peer.frame(RESERVE, b"\1\0\0\0k\0\0\xff\xff\xff\x7f"), "a list of 2147483647 items"),
         (lambda peer: peer.frame(PUBLISH, b"\xff" * 17), "was removed"),
-        (lambda peer: peer.frame(END, b"\xff" * 9), "after its last field"),
+        (lambda peer: peer.frame(END, b"\xff" * 8 + b"\0\0"), "after its last field"),
         (lambda peer: peer.frame(ATTACH, version=0), "restart or upgrade the client"),
         (lambda peer: peer.frame(END, b"\xff" * 8, version=0), "restart or upgrade the client"),
         (lambda peer: peer.frame(SWEEP, version=VERSION + 1), "restart or upgrade the client"),
-        (lambda peer: peer.frame(END, b"\xff" * 8), "has ended"),
+        (lambda peer: peer.frame(END, b"\xff" * 8 + b"\0"), "has ended"),
         (lambda peer: peer.frame(SWEEP) * 2, "before the last was answered"),
     ]:
         with RawPeer(daemon) as peer:
