@@ -209,8 +209,7 @@ def doomed(tmp_path):
     """Programs whose worker is killed when it is sent a job, the first $DEATHS times."""
     folder = tmp_path / "programs"
     folder.mkdir()
-    for name in "shmtensord", "shm-precompute":
-        shutil.copy(BIN / name, folder)
+    shutil.copy(BIN / "shmtensord", folder)
     (folder / "shmtensor-worker").write_text(
         f"""#!/bin/sh
         if [ "$(cat {folder}/deaths | wc -l)" -lt "$DEATHS" ]; then
@@ -232,6 +231,7 @@ def test_a_job_whose_worker_is_killed_twice_does_not_blame_the_file(start_daemon
 
 @pytest.mark.parametrize("deaths", [1, 2])
 def test_precompute_runs_the_job_of_a_killed_worker_again(doomed, tmp_path, deaths):
+    shutil.copy(BIN / "shm-precompute", doomed)
     (tmp_path / "data").mkdir()
     video = pattern_video(tmp_path / "data" / "a.mp4")
     run = subprocess.run(
