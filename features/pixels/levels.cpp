@@ -1,7 +1,6 @@
 #include "features/pixels/levels.hpp"
 
 #include <cstring>
-#include <numeric>
 
 #include "features/narrow.hpp"
 
@@ -22,6 +21,8 @@ auto level_table(const Normalisation& rule, Convert convert) {
 }  // namespace
 
 Levels normalised_levels(const Normalisation& normalisation) {
+  if (normalisation.dtype == SHMT_UINT8)
+    return level_table(normalisation, [](float value) { return static_cast<uint8_t>(value); });
   if (normalisation.dtype == SHMT_FLOAT32)
     return level_table(normalisation, [](float value) { return value; });
   return level_table(normalisation, normalisation.dtype == SHMT_FLOAT16 ? to_float16 : to_bfloat16);
@@ -55,9 +56,7 @@ void write_frame(RgbImage image, Size size, bool channels_last, std::byte* out) 
     for (int y = 0; y < size.height; ++y) std::memcpy(out + y * row_bytes, image.from(y).data, row_bytes);
     return;
   }
-  LevelTable<uint8_t> unchanged{};
-  for (auto& channel : unchanged) std::iota(channel.begin(), channel.end(), 0);
-  write_planes(image, size, unchanged, out);
+  write_planes(image, size, normalised_levels(Normalisation::none()), out);
 }
 
 }  // namespace shmt

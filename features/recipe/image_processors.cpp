@@ -65,6 +65,8 @@ void read_covering_tiles(const ModelSettings& settings, ImageRecipe& recipe) {
   if (tile.keys != "longest_edge") settings.refuse("max_image_size");
   recipe.family = CoveringTiles{static_cast<int>(tile.first), settings.flag("do_image_splitting"),
                                 settings.flag("do_pad")};
+  // Padding copies the tiles into float32, whatever their type.
+  if (recipe.normalisation && settings.flag("do_pad")) recipe.normalisation->set_dtype(SHMT_FLOAT32);
 }
 
 void read_fitted_tiles(const ModelSettings& settings, ImageRecipe& recipe) {

@@ -67,14 +67,15 @@ ImageRecipe parse_image_recipe(Options& options) {
   ImageRecipe recipe = read_image_processor(settings, options);
   recipe.background = parse_background(options);
   recipe.channels_last = options.flag("channels_last").value_or(false);
-  const std::optional<shmt_dtype> dtype = options.float_dtype("dtype");
+  const std::optional<shmt_dtype> dtype = options.pixel_dtype("dtype");
   if (options.choice("output", {"tensors", "patches", "frames"}) == "frames") {
-    if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: drop dtype, or output="frames")");
+    if (dtype && dtype != SHMT_UINT8)
+      fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: drop dtype, or output="frames")");
     recipe.normalisation.reset();
   } else if (recipe.channels_last) {
     fail(SHMT_INVALID_ARGUMENT, R"(channels_last is for output="frames")");
   } else if (recipe.normalisation && dtype) {
-    recipe.normalisation->dtype = *dtype;
+    recipe.normalisation->set_dtype(*dtype);
   }
   return recipe;
 }

@@ -162,7 +162,7 @@ std::array<float, 3> ModelSettings::channels(const std::string& name) const {
 }
 
 Normalisation ModelSettings::normalisation() const {
-  if (!flag("do_normalize") && !flag("do_rescale")) refuse("do_rescale");
+  if (!flag("do_normalize") && !flag("do_rescale")) return Normalisation::none();
   const double rescale = flag("do_rescale") ? number("rescale_factor", 1e-9, 1e9) : 1;
   if (!flag("do_normalize")) return {.scale = static_cast<float>(rescale)};
   const std::array<float, 3> deviation = channels("image_std");

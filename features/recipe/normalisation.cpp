@@ -15,6 +15,11 @@ Normalisation Normalisation::of(std::array<float, 3> mean, std::array<float, 3> 
   return {.mean = mean, .deviation = deviation};
 }
 
+void Normalisation::set_dtype(shmt_dtype wanted) {
+  if (wanted == SHMT_UINT8) *this = none();
+  dtype = wanted;
+}
+
 std::string Normalisation::canonical_text() const {
   return fmt::format("scale={} mean={} deviation={} {}", scale, fmt::join(mean, ","),
                      fmt::join(deviation, ","), dtype_name(dtype));

@@ -13,7 +13,7 @@ namespace shmt {
 
 enum class Filter : uint8_t { kBilinear, kBicubic, kLanczos };
 
-// A level from 0 to 255 becomes (level * scale - mean) / deviation, in float32.
+// A level from 0 to 255 becomes (level * scale - mean) / deviation, in float32. In uint8 it stays as it is.
 struct Normalisation {
   float scale = 1;
   std::array<float, 3> mean{};
@@ -23,6 +23,9 @@ struct Normalisation {
   // As transformers does it, which scales the mean and the deviation, and not the level.
   static Normalisation of(std::array<float, 3> mean, std::array<float, 3> deviation,
                           double rescale = 1.0 / 255);
+  // The levels as they are, which is what a processor gives that neither rescales nor normalises.
+  static Normalisation none() { return {.dtype = SHMT_UINT8}; }
+  void set_dtype(shmt_dtype wanted);
   std::string canonical_text() const;
 };
 

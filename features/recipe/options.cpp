@@ -95,6 +95,11 @@ std::optional<shmt_dtype> Options::float_dtype(const std::string& name) {
   return value ? parse_dtype(*value) : std::nullopt;
 }
 
+std::optional<shmt_dtype> Options::pixel_dtype(const std::string& name) {
+  const auto value = choice(name, {"float32", "float16", "bfloat16", "uint8"});
+  return value ? parse_dtype(*value) : std::nullopt;
+}
+
 void Options::exclude(const std::string& name, std::initializer_list<const char*> others) const {
   for (const char* other : others) {
     if (has(name) && has(other))

@@ -27,6 +27,7 @@ class Options {
   std::optional<double> number(const std::string& name, double min, double max);
   std::optional<std::string> choice(const std::string& name, const std::vector<std::string_view>& choices);
   std::optional<shmt_dtype> float_dtype(const std::string& name);
+  std::optional<shmt_dtype> pixel_dtype(const std::string& name);  // also uint8
   // Throws if the option `name` was given with one of the `others`.
   void exclude(const std::string& name, std::initializer_list<const char*> others) const;
 

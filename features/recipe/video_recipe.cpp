@@ -102,10 +102,18 @@ void parse_pixel_budget(Options& options, const Preset& preset, VideoRecipe& rec
   if (!recipe.total_pixels) recipe.total_pixels = static_cast<double>(128000 * token) * 0.9;
 }
 
+Normalisation parse_normalisation(Options& options, const PresetPatches& preset) {
+  const bool rescales = options.flag("do_rescale").value_or(true);
+  const double rescale = rescales ? 1.0 / 255 : 1;
+  if (options.flag("do_normalize").value_or(true))
+    return Normalisation::of(preset.mean, preset.deviation, rescale);
+  return rescales ? Normalisation{.scale = static_cast<float>(rescale)} : Normalisation::none();
+}
+
 void parse_named_preset(Options& options, VideoRecipe& recipe) {
   const Preset& preset = options.preset(kVideoPresets);
   recipe.patches.side = preset.patches.side;
-  recipe.normalisation = Normalisation::of(preset.patches.mean, preset.patches.deviation);
+  recipe.normalisation = parse_normalisation(options, preset.patches);
   parse_frame_count(options, preset, recipe);
   parse_pixel_budget(options, preset, recipe);
 }
@@ -113,11 +121,12 @@ void parse_named_preset(Options& options, VideoRecipe& recipe) {
 void parse_output(Options& options, VideoRecipe& recipe) {
   const bool patches =
       options.choice("output", {"frames", "patches", "tensors"}).value_or("frames") != "frames";
-  const auto dtype = options.float_dtype("dtype");
+  const auto dtype = options.pixel_dtype("dtype");
   recipe.channels_last = options.flag("channels_last").value_or(false);
   recipe.is_resized_again = options.flag("resized_again").value_or(false);
   if (!patches) {
-    if (dtype) fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: dtype needs output="patches")");
+    if (dtype && dtype != SHMT_UINT8)
+      fail(SHMT_INVALID_ARGUMENT, R"(frames are always uint8: dtype needs output="patches")");
     return recipe.normalisation.reset();
   }
   if (recipe.channels_last)
@@ -128,7 +137,7 @@ void parse_output(Options& options, VideoRecipe& recipe) {
     fail(SHMT_INVALID_ARGUMENT, "the preset's patches need an image_factor that is a multiple of {}, not {}",
          recipe.patches.block(), recipe.image_factor);
   }
-  if (recipe.normalisation && dtype) recipe.normalisation->dtype = *dtype;
+  if (recipe.normalisation && dtype) recipe.normalisation->set_dtype(*dtype);
 }
 
 }  // namespace

@@ -167,6 +167,7 @@ def test_every_setting_is_in_the_key(client):
         {"crop_size": 200},
         {"do_center_crop": False},
         {"do_normalize": False},
+        {"do_normalize": False, "do_rescale": False},
     ]
     assert len({client.image(image, CLIP | change).key for change in changes}) == len(changes)
     client.prefetch("image", clear := pixels(60, 100, 4), CLIP, background=None)
@@ -244,7 +245,6 @@ def test_models_for_sound(client, tmp_path):
         ("image", CLIP | {"do_pad": True}, "do_pad true"),
         ("image", CLIP | {"use_square_size": True}, "use_square_size"),
         ("image", CLIP | {"size": {"longest_edge": 99}}, "size"),
-        ("image", CLIP | {"do_rescale": False, "do_normalize": False}, "do_rescale"),
         ("image", {"model_type": "gemma3", "do_pan_and_scan": True}, "do_pan_and_scan"),
         ("video", {"video_processor_type": "SmolVLMVideoProcessor"}, "SmolVLMVideoProcessor"),
         ("video", {"model_type": "qwen2_vl", "temporal_patch_size": 4}, "temporal_patch_size 4"),

@@ -90,6 +90,29 @@ def test_each_class_from_its_folder(client, tmp_path, name, settings):
         )
 
 
+UNNORMALISED = {"do_rescale": False, "do_normalize": False}
+
+
+@pytest.mark.parametrize(("name", "settings"), CLASSES, ids=str)
+def test_each_class_without_normalising(client, name, settings):
+    processor, image = getattr(transformers, f"{name}ImageProcessor")(**settings), pixels(130, 250)
+    reference = processor(Image.fromarray(image), return_tensors="pt", **UNNORMALISED)
+    assert_same(client.image(image, processor.to_dict(), **UNNORMALISED).torch(), reference)
+    reference["pixel_values"] = reference["pixel_values"].byte()
+    assert_same(client.image(image, processor.to_dict(), dtype="uint8").torch(), reference)
+
+
+@pytest.mark.parametrize("steps", [{"do_rescale": False}, {"do_normalize": False}, UNNORMALISED], ids=str)
+def test_video_patches_without_normalising(client, steps):
+    processor = transformers.Qwen2VLVideoProcessor(do_resize=False)
+    frames = np.stack([pixels(56, 84, seed=seed) for seed in range(4)])
+    reference = processor(frames, return_tensors="pt", **steps)
+    for preset in (processor.to_dict(), "qwen2.5-vl"):
+        for options in [steps, {"dtype": "uint8"}] if steps == UNNORMALISED else [steps]:
+            result = client.video(frames, preset, output="patches", size="source", **options)
+            assert_same({name: result[name].torch() for name in reference}, reference)
+
+
 @pytest.mark.parametrize("resample", [1, 2, 3])
 def test_the_resize_on_every_simd_target(tmp_path, resample):
     targets = itertools.cycle(simd_targets())

@@ -194,8 +194,9 @@ void add_image_options(CLI::App& app, Settings& image) {
   add_preset_option<std::string>(app, image, "--output", "output",
                                  "The processor's tensors (the default), or uint8 frames")
       ->check(CLI::IsMember({"tensors", "frames"}));
-  add_preset_option<std::string>(app, image, "--dtype", "dtype", "Of the tensors (default: float32)")
-      ->check(CLI::IsMember({"float16", "float32", "bfloat16"}));
+  add_preset_option<std::string>(app, image, "--dtype", "dtype",
+                                 "Of the tensors (default: float32); uint8 is not normalised")
+      ->check(CLI::IsMember({"float16", "float32", "bfloat16", "uint8"}));
   add_preset_option<std::string>(app, image, "--background", "background",
                                  "What shows through (default: white); none drops alpha")
       ->check(CLI::IsMember({"white", "none"}));
