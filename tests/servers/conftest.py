@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import environment
+from servers import environment, hub_models
 
 _folder = Path(tempfile.mkdtemp(prefix="shmt-plugins-"))
 atexit.register(shutil.rmtree, _folder)
@@ -24,6 +24,16 @@ def qwen(tmp_path_factory):
     from servers import tiny_models
 
     return tiny_models.qwen_vl(tmp_path_factory.mktemp("qwen"), min_pixels=3136, max_pixels=20_000)
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    return hub_models.folder_of(hub_models.SMOLVLM)
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    return hub_models.folder_of(hub_models.WHISPER)
 
 
 @pytest.fixture(scope="module")

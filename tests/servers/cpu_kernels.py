@@ -1,6 +1,6 @@
 """Slow stand-ins for the CPU kernels that vLLM's wheel, which is built for CUDA, does not have.
 
-They do for greedy sampling and plain causal attention.
+They do for greedy sampling and attention without a window.
 A cache is [blocks, heads, tokens of a block, head size].
 """
 
@@ -27,7 +27,7 @@ def store_keys_and_values(keys, values, key_cache, value_cache, slots, *unused):
 
 
 def attend(
-    queries, key_cache, value_cache, out, query_starts, lengths, scale, _, __, ___, block_table, *unused
+    queries, key_cache, value_cache, out, query_starts, lengths, scale, causal, _, __, block_table, *unused
 ):
     for request, tokens in spans(query_starts.tolist()):
         positions = torch.arange(int(lengths[request]))
@@ -41,7 +41,7 @@ def attend(
             queries[tokens].transpose(0, 1)[None],
             keys[None],
             values[None],
-            is_visible,
+            is_visible if causal else None,
             scale=scale,
             enable_gqa=True,
         )

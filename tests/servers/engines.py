@@ -1,5 +1,6 @@
 """A real vLLM, in this process or as `vllm serve`."""
 
+import collections
 import contextlib
 import json
 import os
@@ -10,6 +11,7 @@ import sys
 import time
 
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 from support.processes import eventually
 
@@ -18,6 +20,7 @@ SMALL = {
     "kv_cache_memory_bytes": 8 << 20,
     "max_model_len": 2048,
     "gpu_memory_utilization": 0.1,
+    "kernel_config": {"enable_jit_warmup": False},
 }
 EXTRACTING = {
     "method": "extract_hidden_states",
@@ -70,6 +73,15 @@ class Server:
             return requests.get(self.url + "/health", timeout=60).ok
         return False
 
+    def counts(self, plugin):
+        """The plug-in's counters in /metrics, by outcome."""
+        families = text_string_to_metric_families(requests.get(self.url + "/metrics", timeout=60).text)
+        counts = collections.Counter()
+        for sample in (sample for family in families for sample in family.samples):
+            if sample.name == "shmtensor_items_total" and sample.labels["plugin"] == plugin:
+                counts[sample.labels["outcome"]] += int(sample.value)
+        return counts
+
     def warnings(self):
         return [
             line for line in self.log.read_text().splitlines() if "WARNING" in line and "shmtensor: " in line
@@ -82,7 +94,7 @@ def serving(model, log, variables=None, **options):
     command = [
         sys.executable,
         "-m",
-        "vllm.entrypoints.cli.main",
+        "servers.quick_start",
         "serve",
         model,
         "--host=127.0.0.1",

@@ -1,5 +1,7 @@
 """What vLLM needs to run here, for the tests and the benchmark. Call prepare() before importing it."""
 
+import gc
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -19,6 +21,11 @@ VARIABLES = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_TARGET_DEVICE": "cpu",
 }
+# Later releases have only the model runner for GPUs, whose kernels Triton then interprets with NumPy.
+IS_OLDEST = importlib.metadata.version("vllm").startswith("0.33.")
+if not IS_OLDEST:
+    VARIABLES |= {"CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
+STAND_INS = [f"{name} = servers.{name}:register" for name in ("cpu_kernels", "quick_start")]
 
 
 def prepare(folder: Path):
@@ -28,9 +35,12 @@ def prepare(folder: Path):
     info = folder / "shmtensor_tests-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: shmtensor-tests\nVersion: 0\n")
-    (info / "entry_points.txt").write_text(
-        "\n".join(["[vllm.general_plugins]", "cpu_kernels = servers.cpu_kernels:register", *lines])
-    )
+    (info / "entry_points.txt").write_text("\n".join(["[vllm.general_plugins]", *STAND_INS, *lines]))
+    # A test that names no daemon must not start this user's own.
+    os.environ["SHMTENSOR_SOCKET"] = str(folder / "no-daemon.sock")
+    sys.dont_write_bytecode = False  # or each of vLLM's processes compiles thousands of files
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    gc.set_threshold(100_000)  # the imports make millions of objects, and little garbage
     sys.path.append(str(folder))
     os.environ.update(
         VARIABLES, PYTHONPATH=os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests", folder]))
