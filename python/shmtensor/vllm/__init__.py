@@ -19,6 +19,18 @@ def register() -> None:
             with contextlib.suppress(ValueError):  # it is registered already
                 factory.register_connector(name, f"{__name__}.{module}", name)
     if os.environ.get("VLLM_MEDIA_CONNECTOR") == "shmtensor":
+        _register_media()
+
+
+def _register_media() -> None:
+    try:
         from . import video
 
         video.register()
+    except ImportError as error:
+        from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
+
+        from ._link import logger
+
+        logger.warning("shmtensor: vLLM prepares all media itself: this release is untested: %s", error)
+        MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(MediaConnector)

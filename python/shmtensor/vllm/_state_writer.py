@@ -72,7 +72,7 @@ class StateWriter:
             self._failures.add(save.key, str(error))
 
     def _write(self, save: Save, deadline: Deadline) -> None:
-        client, options = self._link.client(), self._options
+        client, options = self._link.client(patient=True), self._options
         token_ids = torch.tensor(save.token_ids, dtype=torch.int64)
         shape = (len(token_ids), *self._blocks.shape[2:])
         device = self._blocks.device
@@ -128,7 +128,7 @@ class _Failures:
             while self._untold and not self._closed.is_set():
                 key, reason = self._untold.popleft()
                 try:
-                    self._link.client().fail(key, reason, self._ttl)
+                    self._link.client(patient=True).fail(key, reason, self._ttl)
                 except AlreadyExists:
                     pass  # it was sealed after all
                 except Error as error:

@@ -59,7 +59,7 @@ class ShmtensorEncoderCache(ECConnectorBase):
                 self._parser = MULTIMODAL_REGISTRY.create_processor(vllm_config.model_config).info.data_parser
             try:
                 self._prefix = _encoder_keys.prefix_of(vllm_config)
-                self._link.problem()
+                self._link.start()
             except (Unsupported, OSError) as error:
                 self._link.report(error)
 
@@ -124,7 +124,7 @@ class ShmtensorEncoderCache(ECConnectorBase):
     def _read(self, key: str) -> torch.Tensor | None:
         worker_is_here = self._vllm_config.parallel_config.distributed_executor_backend == "uni"
         try:
-            with self._link.client_for_a_step().get(key) as found:
+            with self._link.client().get(key) as found:
                 return (
                     _streams.copy_of(found[_TENSOR]) if worker_is_here else found[_TENSOR].torch(device="cpu")
                 )
@@ -160,7 +160,7 @@ class ShmtensorEncoderCache(ECConnectorBase):
             return
         try:
             with _streams.after(computed, output.device), contextlib.suppress(AlreadyExists):
-                self._link.client().put(
+                self._link.client(patient=True).put(
                     key,
                     {_TENSOR: output},
                     ttl=options.ttl,

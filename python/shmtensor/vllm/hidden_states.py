@@ -47,7 +47,7 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
         self._checked: list[str | None] = []  # what this step has found out about the daemon
         if role == KVConnectorRole.SCHEDULER:
             self._group = _group_of_hidden_states(kv_cache_config.kv_cache_groups)
-            self._link.problem()
+            self._link.start()
 
     @classmethod
     def get_required_kvcache_layout(cls, vllm_config: Any) -> str:

@@ -52,7 +52,7 @@ _daemon = functools.cache(_Daemon)
 
 
 def register() -> None:
-    _daemon().link.problem()
+    _daemon().link.start()
     MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(ShmtensorMediaConnector)
 
 
