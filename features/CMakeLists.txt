@@ -2,7 +2,8 @@
 add_library(shmt_recipe STATIC
   recipe/audio_recipe.cpp recipe/file_system.cpp recipe/image_processors.cpp recipe/image_recipe.cpp
   recipe/model_settings.cpp recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp
-  recipe/source_identity.cpp recipe/video_processors.cpp recipe/video_recipe.cpp)
+  recipe/resampling.cpp recipe/resized_recipe.cpp recipe/source_identity.cpp
+  recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 
 add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
@@ -31,6 +32,7 @@ endforeach()
 
 add_library(shmt_image STATIC
   image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/jpeg.cpp image/png.cpp
+  image/read_resized.cpp
   image/png_filters.cpp image/raw_pixels.cpp image/samples.cpp image/tiff.cpp image/tiling.cpp image/webp.cpp)
 target_link_libraries(shmt_image
   PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp
@@ -52,7 +54,7 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.
 add_library(shmt_features STATIC
-  audio/audio.cpp decoders.cpp image/image.cpp probe/probe.cpp video/video.cpp)
+  audio/audio.cpp decoders.cpp image/image.cpp image/metadata.cpp image/resized.cpp probe/probe.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE
   PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 

@@ -26,6 +26,7 @@ struct MediaFile {
 // InvalidArgument. docs/audio.md, docs/image.md and docs/video.md list the tensors and the metadata.
 std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output);
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output);
+std::string compute(const MediaFile& file, const ResizedRecipe& recipe, Output& output);
 std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output);
 std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output);  // which has no tensors
 

@@ -12,4 +12,11 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
+// A part of a picture.
+struct Window {
+  int top = 0;
+  int left = 0;
+  Size size;
+};
+
 }  // namespace shmt

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "features/compute.hpp"
+#include "features/image/metadata.hpp"
 #include "features/image/tiling.hpp"
 #include "features/pixels/patches.hpp"
 #include "libshm/base/system.hpp"
@@ -72,27 +72,6 @@ void write_frames(const Tiles& tiles, bool channels_last, Output& output) {
     write_frame(tiles.views[i], tiles.size, channels_last, out + i * 3 * tiles.size.pixels());
 }
 
-std::string describe_image(const image::Description& about, const Tiles& tiles, Background background) {
-  const image::OrientationTag& tag = about.orientation;
-  const bool is_split = tiles.views.size() > 1;
-  nlohmann::json meta{{"source_format", about.format},
-                      {"source_colors", about.colours},
-                      {"source_bits", about.bits},
-                      {"source_alpha", about.has_alpha},
-                      {"source_animated", about.is_animated},
-                      {"source_height", about.upright().height},
-                      {"source_width", about.upright().width},
-                      {"orientation", tag.value()},
-                      {"orientation_from_xmp", !tag.from_exif && tag.from_xmp},
-                      {"rows", is_split ? tiles.grid.height : 0},
-                      {"cols", is_split ? tiles.grid.width : 0},
-                      {"warnings", about.warnings}};
-  // A stored TIFF's result without this may have had alpha that went unnoticed.
-  if (about.has_alpha || std::string_view(about.format) == "tiff")
-    meta["background"] = background == Background::kWhite ? "white" : "none";
-  return meta.dump();
-}
-
 }  // namespace
 
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output) {
@@ -105,7 +84,7 @@ std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& ou
   } else {
     write_frames(tiles, recipe.channels_last, output);
   }
-  return describe_image(source.about(), tiles, recipe.background);
+  return image::metadata_of(source.about(), tiles.views.size() > 1 ? tiles.grid : Size{}, recipe.background);
 }
 
 }  // namespace shmt

@@ -4,52 +4,20 @@
 #include <cmath>
 #include <cstring>
 
+#include "features/image/read_resized.hpp"
 #include "features/pixels/exact_resizer.hpp"
 #include "features/pixels/sizing.hpp"
 
 namespace shmt::image {
 namespace {
 
-struct Resize {
-  Size to;
-  Window window{0, 0, to};
-};
+Picture read_one(ImageFile& file, const Resize& wanted) { return std::move(read_resized(file, {wanted})[0]); }
 
-// Several resizes of the upright image. Unless it must be turned, it is never in memory whole.
-std::vector<Picture> read_resized(ImageFile& file, Filter filter, const std::vector<Resize>& wanted) {
-  constexpr int kStripRows = 16;
-  const Size size = file.about().upright();
-  std::vector<Picture> results;
-  if (wanted.size() == 1 && wanted[0].to == size && wanted[0].window.size == size) {
-    results.push_back(file.read_upright());
-    return results;
-  }
-  std::vector<ExactResizer> resizers;
-  resizers.reserve(wanted.size());
-  for (const Resize& resize : wanted) {
-    checked_size(size.height, resize.window.size.width);  // between the two passes
-    resizers.emplace_back(size, resize.to, filter, resize.window);
-  }
-  const bool is_upright = file.about().orientation.turn().is_upright();
-  Picture rows = is_upright ? Picture({kStripRows, size.width}) : file.read_upright();
-  for (int top = 0; top < size.height; top += rows.size().height) {
-    const int count = std::min(rows.size().height, size.height - top);
-    if (is_upright) file.decoder().read(rows, count);
-    for (ExactResizer& resizer : resizers) resizer.add_rows(rows.view(), top, count);
-  }
-  results.reserve(resizers.size());
-  for (ExactResizer& resizer : resizers) results.push_back(resizer.finish());
-  return results;
-}
-
-Picture read_resized(ImageFile& file, Filter filter, Resize wanted) {
-  return std::move(read_resized(file, filter, std::vector{wanted})[0]);
-}
-
-Picture resized(Picture picture, Size to, Filter filter) {
+Picture resized(Picture picture, Size to, Resampling resampling) {
   if (picture.size() == to) return picture;
-  checked_size(picture.size().height, to.width);
-  return ExactResizer(picture.size(), to, filter).resize(picture.view());
+  ExactResizer resizer(picture.size(), to, resampling);
+  check_interim_pixels(resizer.interim_pixels());
+  return resizer.resize(picture.view());
 }
 
 // The first picture is cut into tiles. A second one, the thumbnail, becomes one more tile.
@@ -76,7 +44,7 @@ Tiles one_tile(Picture picture) {
 Tiles tiles_of(const AreaPatches& family, ImageFile& file, const ImageRecipe& recipe) {
   const Size size = apply_size_rule(recipe.size, file.about().upright(), family.patches.block());
   if (recipe.normalisation) family.patches.check_fits(size);
-  return one_tile(read_resized(file, recipe.filter, Resize{size}));
+  return one_tile(read_one(file, {size, recipe.resampling}));
 }
 
 // A crop that is larger than the picture has black around it.
@@ -85,7 +53,7 @@ Tiles tiles_of(const FixedResize& family, ImageFile& file, const ImageRecipe& re
   const Size crop = family.crop.value_or(size);
   const Size kept{std::min(size.height, crop.height), std::min(size.width, crop.width)};
   const Window window{(size.height - kept.height) / 2, (size.width - kept.width) / 2, kept};
-  Picture picture = read_resized(file, recipe.filter, Resize{size, window});
+  Picture picture = read_one(file, {size, recipe.resampling, window});
   if (kept == crop) return one_tile(std::move(picture));
   Picture padded(checked_size(crop.height, crop.width));
   std::memset(padded.row(0), 0, padded.stride() * crop.height);
@@ -111,9 +79,9 @@ Tiles tiles_of(const CoveringTiles& family, ImageFile& file, const ImageRecipe& 
   const Size first = apply_size_rule(recipe.size, file.about().upright());
   const Size covered = family.splits ? covering_size(first, family.side) : tile;
   std::vector<Picture> pictures;
-  pictures.push_back(resized(read_resized(file, recipe.filter, Resize{first}), covered, recipe.filter));
+  pictures.push_back(resized(read_one(file, {first, recipe.resampling}), covered, recipe.resampling));
   if (covered != tile)
-    pictures.push_back(ExactResizer(covered, tile, recipe.filter).resize(pictures[0].view()));
+    pictures.push_back(ExactResizer(covered, tile, recipe.resampling).resize(pictures[0].view()));
   return cut(std::move(pictures), tile);
 }
 
@@ -139,9 +107,10 @@ Tiles tiles_of(const FittedTiles& family, ImageFile& file, const ImageRecipe& re
   const Size tile = apply_size_rule(recipe.size, file.about().upright());
   const Size grid = fitted_grid(file.about().upright(), tile, family);
   std::vector wanted{Resize{checked_size(static_cast<double>(grid.height) * tile.height,
-                                         static_cast<double>(grid.width) * tile.width)}};
-  if (grid.pixels() > 1) wanted.push_back({tile});
-  return cut(read_resized(file, recipe.filter, wanted), tile);
+                                         static_cast<double>(grid.width) * tile.width),
+                            recipe.resampling}};
+  if (grid.pixels() > 1) wanted.push_back({tile, recipe.resampling});
+  return cut(read_resized(file, wanted), tile);
 }
 
 }  // namespace

@@ -18,11 +18,16 @@ using FourRows = std::array<const uint8_t*, 4>;
 
 #if HWY_TARGET == HWY_SCALAR
 
-HWY_INLINE uint8_t weighted(const uint8_t* in, ptrdiff_t step, const int16_t* weights, int taps,
-                            int precision) {
-  int32_t sum = 1 << (precision - 1);
-  for (int tap = 0; tap < taps; ++tap) sum += weights[tap] * in[tap * step];
-  return static_cast<uint8_t>(std::clamp(sum >> precision, 0, 255));
+HWY_INLINE uint8_t weighted(const uint8_t* in, ptrdiff_t step, const ExactFilter& filter, size_t output,
+                            int taps) {
+  int32_t sum = 1 << (filter.precision - 1), fine_sum = 0;
+  for (int tap = 0; tap < taps; ++tap) {
+    const size_t at = output * filter.taps + tap;
+    sum += filter.weights[at] * in[tap * step];
+    if (!filter.fine_weights.empty()) fine_sum += filter.fine_weights[at] * in[tap * step];
+  }
+  sum += fine_sum >> ExactFilter::kFineBits;
+  return static_cast<uint8_t>(std::clamp(sum >> filter.precision, 0, 255));
 }
 
 void resample_rows(const FourRows& in, int inputs, const ExactFilter& filter,
@@ -30,15 +35,15 @@ void resample_rows(const FourRows& in, int inputs, const ExactFilter& filter,
   for (size_t row = 0; row < in.size(); ++row) {
     for (size_t value = 0; value < 3 * filter.first.size(); ++value) {
       const int first = filter.first[value / 3];
-      out[row][value] = weighted(in[row] + 3 * first + value % 3, 3, &filter.weights[value / 3 * filter.taps],
-                                 std::min(filter.taps, inputs - first), filter.precision);
+      out[row][value] = weighted(in[row] + 3 * first + value % 3, 3, filter, value / 3,
+                                 std::min(filter.taps, inputs - first));
     }
   }
 }
 
-void resample_columns(RgbImage rows, const int16_t* weights, int taps, int precision, size_t count,
+void resample_columns(RgbImage rows, const ExactFilter& filter, size_t output, int taps, size_t count,
                       uint8_t* out) {
-  for (size_t x = 0; x < count; ++x) out[x] = weighted(rows.data + x, rows.stride, weights, taps, precision);
+  for (size_t x = 0; x < count; ++x) out[x] = weighted(rows.data + x, rows.stride, filter, output, taps);
 }
 
 #else
@@ -70,8 +75,9 @@ HWY_INLINE auto load_rows(Bytes bytes, const uint8_t* const* rows, ptrdiff_t off
 }
 
 // Writes a byte past each row's end.
-void resample_rows(const FourRows& given, int inputs, const ExactFilter& filter,
-                   const std::array<uint8_t*, 4>& targets) {
+template <bool kHasFine>
+void weigh_rows(const FourRows& given, int inputs, const ExactFilter& filter,
+                const std::array<uint8_t*, 4>& targets) {
   const hn::CappedTag<uint8_t, 32> bytes;
   const hn::Repartition<int16_t, decltype(bytes)> shorts;
   const hn::Repartition<int32_t, decltype(bytes)> words;
@@ -90,24 +96,32 @@ void resample_rows(const FourRows& given, int inputs, const ExactFilter& filter,
   const int precision = filter.precision, all_taps = filter.taps;
   const int* firsts = filter.first.data();
   const int16_t* weights = filter.weights.data();
+  const int16_t* fine_weights = filter.fine_weights.data();
   const auto half = hn::Set(words, 1 << (precision - 1));
 
   for (size_t x = 0, width = filter.first.size(); x < width; ++x, weights += all_taps) {
-    hn::Vec<decltype(words)> sums[kVectors];
+    hn::Vec<decltype(words)> sums[kVectors], fine_sums[kVectors];
     for (auto& sum : sums) sum = half;
+    for (auto& sum : fine_sums) sum = hn::Zero(words);
     const int first = firsts[x], taps = std::min(all_taps, inputs - first);
     for (int tap = 0; tap < taps; tap += ExactFilter::kTapsAtOnce) {
       const auto first_weights = pair_of(words, weights + tap),
                  next_weights = pair_of(words, weights + tap + 2);
       for (size_t i = 0; i < kVectors; ++i) {
         const auto pixels = load_rows(bytes, &in[i * kRows], ptrdiff_t{3} * (first + tap));
-        sums[i] = add_pairs(words, hn::BitCast(shorts, hn::TableLookupBytesOr0(pixels, first_two)),
-                            first_weights, sums[i]);
-        sums[i] = add_pairs(words, hn::BitCast(shorts, hn::TableLookupBytesOr0(pixels, next_two)),
-                            next_weights, sums[i]);
+        const auto first_pixels = hn::BitCast(shorts, hn::TableLookupBytesOr0(pixels, first_two));
+        const auto next_pixels = hn::BitCast(shorts, hn::TableLookupBytesOr0(pixels, next_two));
+        sums[i] = add_pairs(words, first_pixels, first_weights, sums[i]);
+        sums[i] = add_pairs(words, next_pixels, next_weights, sums[i]);
+        if constexpr (kHasFine) {
+          const int16_t* fine = fine_weights + x * all_taps + tap;
+          fine_sums[i] = add_pairs(words, first_pixels, pair_of(words, fine), fine_sums[i]);
+          fine_sums[i] = add_pairs(words, next_pixels, pair_of(words, fine + 2), fine_sums[i]);
+        }
       }
     }
     for (size_t i = 0; i < kVectors; ++i) {
+      if constexpr (kHasFine) sums[i] += hn::ShiftRight<ExactFilter::kFineBits>(fine_sums[i]);
       std::array<uint8_t, 4 * kRows> pixels;
       hn::StoreU(hn::DemoteTo(results, hn::ShiftRightSame(sums[i], precision)), results, pixels.data());
       for (size_t row = 0; row < kRows; ++row) std::memcpy(out[i * kRows + row] + 3 * x, &pixels[4 * row], 4);
@@ -116,15 +130,20 @@ void resample_rows(const FourRows& given, int inputs, const ExactFilter& filter,
 }
 
 // `count` is a multiple of 64. With an odd number of taps, the weight after the last is 0.
-void resample_columns(RgbImage rows, const int16_t* weights, int taps, int precision, size_t count,
-                      uint8_t* HWY_RESTRICT out) {
+template <bool kHasFine>
+void weigh_columns(RgbImage rows, const ExactFilter& filter, size_t output, int taps, size_t count,
+                   uint8_t* HWY_RESTRICT out) {
+  const int precision = filter.precision;
+  const int16_t* weights = &filter.weights[output * filter.taps];
+  const int16_t* fine_weights = kHasFine ? &filter.fine_weights[output * filter.taps] : nullptr;
   const hn::CappedTag<int32_t, 16> words;
   const hn::Repartition<int16_t, decltype(words)> shorts;
   const hn::Rebind<uint8_t, decltype(words)> bytes;
   constexpr size_t kLanes = hn::MaxLanes(words), kVectors = 4;
   for (size_t x = 0; x < count; x += kVectors * kLanes) {
-    hn::Vec<decltype(words)> sums[kVectors];
+    hn::Vec<decltype(words)> sums[kVectors], fine_sums[kVectors];
     for (auto& sum : sums) sum = hn::Set(words, 1 << (precision - 1));
+    for (auto& sum : fine_sums) sum = hn::Zero(words);
     for (int tap = 0; tap < taps; tap += 2) {
       const uint8_t* upper = rows.data + tap * rows.stride + x;
       const uint8_t* lower = tap + 1 < taps ? upper + rows.stride : upper;
@@ -134,11 +153,27 @@ void resample_columns(RgbImage rows, const int16_t* weights, int taps, int preci
             hn::Or(hn::PromoteTo(words, hn::LoadU(bytes, upper + i * kLanes)),
                    hn::ShiftLeft<16>(hn::PromoteTo(words, hn::LoadU(bytes, lower + i * kLanes))));
         sums[i] = add_pairs(words, hn::BitCast(shorts, both), pair, sums[i]);
+        if constexpr (kHasFine)
+          fine_sums[i] =
+              add_pairs(words, hn::BitCast(shorts, both), pair_of(words, fine_weights + tap), fine_sums[i]);
       }
     }
-    for (size_t i = 0; i < kVectors; ++i)
+    for (size_t i = 0; i < kVectors; ++i) {
+      if constexpr (kHasFine) sums[i] += hn::ShiftRight<ExactFilter::kFineBits>(fine_sums[i]);
       hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(sums[i], precision)), bytes, out + x + i * kLanes);
+    }
   }
+}
+
+void resample_rows(const FourRows& in, int inputs, const ExactFilter& filter,
+                   const std::array<uint8_t*, 4>& out) {
+  (filter.fine_weights.empty() ? weigh_rows<false> : weigh_rows<true>)(in, inputs, filter, out);
+}
+
+void resample_columns(RgbImage rows, const ExactFilter& filter, size_t output, int taps, size_t count,
+                      uint8_t* out) {
+  (filter.fine_weights.empty() ? weigh_columns<false> : weigh_columns<true>)(rows, filter, output, taps,
+                                                                             count, out);
 }
 
 #endif
@@ -152,11 +187,17 @@ namespace shmt {
 HWY_EXPORT(resample_rows);
 HWY_EXPORT(resample_columns);
 
-ExactResizer::ExactResizer(Size from, Size to, Filter filter, Window window)
-    : from_(from),
-      size_(window.size),
-      horizontal_(filter, from.width, to.width, window.left, size_.width),
-      vertical_(filter, from.height, to.height, window.top, size_.height),
+ExactResizer::ExactResizer(Size from, Size to, Resampling resampling, Window window)
+    : second_(resampling.starts_with_height(from, to)
+                  ? std::make_unique<ExactResizer>(Size{window.size.height, from.width},
+                                                   Size{window.size.height, to.width}, resampling,
+                                                   Window{0, window.left, window.size})
+                  : nullptr),
+      from_(from),
+      size_{window.size.height, second_ ? from.width : window.size.width},
+      horizontal_(resampling, from.width, second_ ? from.width : to.width, second_ ? 0 : window.left,
+                  size_.width),
+      vertical_(resampling, from.height, to.height, window.top, size_.height),
       first_row_(vertical_.first.front()) {}
 
 void ExactResizer::add_rows(RgbImage rows, int top, int count) {
@@ -182,14 +223,17 @@ void ExactResizer::add_rows(RgbImage rows, int top, int count) {
 }
 
 Picture ExactResizer::finish() {
+  Picture result = finish_columns();
+  if (second_) return second_->resize(result.view());
+  return result;
+}
+
+Picture ExactResizer::finish_columns() {
   if (vertical_.is_identity) return std::exchange(narrowed_, {});
   Picture result(size_);
   for (int y = 0; y < size_.height; ++y) {
-    const int16_t* weights = &vertical_.weights[static_cast<size_t>(y) * vertical_.taps];
-    int taps = vertical_.taps;
-    while (taps > 1 && weights[taps - 1] == 0) --taps;
     HWY_DYNAMIC_DISPATCH(resample_columns)
-    (narrowed_.view().from(vertical_.first[y] - first_row_), weights, taps, vertical_.precision,
+    (narrowed_.view().from(vertical_.first[y] - first_row_), vertical_, y, vertical_.taps_of(y),
      result.stride(), result.row(y));
   }
   return result;

@@ -1,24 +1,22 @@
 #pragma once
 
+#include <memory>
+
 #include "features/pixels/exact_filter.hpp"
 #include "features/pixels/picture.hpp"
 
 namespace shmt {
 
-// A part of a picture.
-struct Window {
-  int top = 0;
-  int left = 0;
-  Size size;
-};
-
-// Resizes as torchvision does uint8 on AVX2, bit for bit: along the rows, rounded, and then along the
-// columns.
+// Resizes as torchvision does uint8 on AVX2, or as Pillow does, bit for bit: along the rows, rounded, and
+// then along the columns. Where Pillow starts with the columns, a second resizer does the rows.
 class ExactResizer {
  public:
   // Only `window` of the result is computed.
-  ExactResizer(Size from, Size to, Filter filter, Window window);
-  ExactResizer(Size from, Size to, Filter filter) : ExactResizer(from, to, filter, {0, 0, to}) {}
+  ExactResizer(Size from, Size to, Resampling resampling, Window window);
+  ExactResizer(Size from, Size to, Resampling resampling) : ExactResizer(from, to, resampling, {0, 0, to}) {}
+
+  // How many pixels it keeps between the two passes.
+  int64_t interim_pixels() const { return int64_t{from_.height} * size_.width; }
 
   // Takes the rows of the input from `top` on, while they are still in the cache.
   void add_rows(RgbImage rows, int top, int count);
@@ -31,6 +29,9 @@ class ExactResizer {
   }
 
  private:
+  Picture finish_columns();
+
+  std::unique_ptr<ExactResizer> second_;
   Size from_;
   Size size_;
   ExactFilter horizontal_;

@@ -13,7 +13,7 @@ auto level_table(const Normalisation& rule, Convert convert) {
   for (size_t channel = 0; channel < 3; ++channel) {
     for (int level = 0; level < 256; ++level)
       table[channel][level] =
-          convert((static_cast<float>(level) * rule.scale - rule.mean[channel]) / rule.deviation[channel]);
+          convert((static_cast<float>(level * rule.scale) - rule.mean[channel]) / rule.deviation[channel]);
   }
   return table;
 }

@@ -52,6 +52,14 @@ Size checked_size(double height, double width) {
   return {static_cast<int>(height), static_cast<int>(width)};
 }
 
+void check_interim_pixels(int64_t pixels, size_t resizes) {
+  const int64_t limit = resizes > 1 ? 2 * kMaxImagePixels : kMaxImagePixels;
+  if (pixels > limit) {
+    fail(SHMT_BAD_MEDIA, "the picture would be resized by way of {} pixels; the limit is {} (crop or pad it)",
+         pixels, limit);
+  }
+}
+
 Size apply_size_rule(const SizeRule& rule, Size source, int block) {
   const double height = source.height, width = source.width;
   const auto first = static_cast<double>(rule.first), second = static_cast<double>(rule.second);

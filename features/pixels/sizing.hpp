@@ -10,6 +10,8 @@ inline constexpr int kMaxAspectRatio = 200;
 
 // These throw BadMedia where the result would be empty or over the limits.
 Size checked_size(double height, double width);
+// Of those that this many resizes keep between their two passes.
+void check_interim_pixels(int64_t pixels, size_t resizes = 1);
 // `block` is the side of a block of patches, for SizeRule::Kind::kArea.
 Size apply_size_rule(const SizeRule& rule, Size source, int block = 1);
 

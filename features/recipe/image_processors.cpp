@@ -123,12 +123,14 @@ constexpr std::array kImageClasses{
 
 // With the spellings of earlier releases of transformers.
 std::string image_class_of(const ModelSettings& settings) {
-  constexpr std::string_view kExtractor = "FeatureExtractor", kFast = "Fast";
+  constexpr std::string_view kExtractor = "FeatureExtractor";
   std::string name = settings.text_of("image_processor_type");
   if (name.empty()) name = settings.text_of("feature_extractor_type");
   if (const size_t at = name.find(kExtractor); at != std::string::npos)
     name.replace(at, kExtractor.size(), "ImageProcessor");
-  if (name.ends_with(kFast)) name.resize(name.size() - kFast.size());
+  for (const std::string_view suffix : {"Fast", "Pil"}) {
+    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  }
   return name == "Qwen2_5_VLImageProcessor" ? "Qwen2VLImageProcessor" : name;
 }
 
@@ -136,10 +138,12 @@ std::string image_class_of(const ModelSettings& settings) {
 
 ImageRecipe read_image_processor(ModelSettings& settings, Options& options) {
   const ImageClass& chosen = settings.choose_class(kImageClasses, image_class_of(settings), "images");
+  const Backend backend = parse_backend(options, settings.text_of("image_processor_type").ends_with("Pil"));
   settings.add_defaults(kImageDefaults);
   settings.override_with(options, "image");
   settings.refuse_other_steps();
-  ImageRecipe recipe{.filter = settings.filter(), .normalisation = settings.normalisation()};
+  ImageRecipe recipe{.resampling = settings.resampling(backend),
+                     .normalisation = settings.normalisation(backend)};
   chosen.read(settings, recipe);
   return recipe;
 }

@@ -48,9 +48,9 @@ std::string ImageRecipe::canonical_text() const {
   // The default's number stays 0, so that the results of opaque images keep their keys.
   const int background_number =
       has_former_key ? static_cast<int>(background) : (background == Background::kWhite ? 0 : 2);
-  return text("image/{} {} size={}:{}:{} filter={} background={} channels_last={} {}", kImageAlgorithmVersion,
+  return text("image/{} {} size={}:{}:{} {} background={} channels_last={} {}", kImageAlgorithmVersion,
               std::visit([](const auto& chosen) { return text_of(chosen); }, family),
-              static_cast<int>(size.kind), size.first, size.second, static_cast<int>(filter),
+              static_cast<int>(size.kind), size.first, size.second, resampling.canonical_text(),
               background_number, channels_last, normalisation ? normalisation->canonical_text() : "frames");
 }
 

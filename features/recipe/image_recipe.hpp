@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "features/recipe/normalisation.hpp"
+#include "features/recipe/resampling.hpp"
 
 namespace shmt {
 
@@ -56,7 +57,7 @@ struct FittedTiles {
 struct ImageRecipe {
   std::variant<AreaPatches, FixedResize, CoveringTiles, FittedTiles> family;
   SizeRule size;
-  Filter filter = Filter::kBicubic;
+  Resampling resampling;
   Background background = Background::kWhite;
   std::optional<Normalisation> normalisation;  // nullopt for output="frames"
   bool channels_last = false;

@@ -141,11 +141,8 @@ ModelSettings::Sizes ModelSettings::sizes(const std::string& name, bool number_i
   return sizes;
 }
 
-// By Pillow's numbers.
-Filter ModelSettings::filter() const {
-  if (equals("resample", 1)) return Filter::kLanczos;
-  if (equals("resample", 2)) return Filter::kBilinear;
-  if (equals("resample", 3)) return Filter::kBicubic;
+Resampling ModelSettings::resampling(Backend backend) const {
+  if (const auto known = resampling_of(values_.value("resample", Setting()), backend)) return *known;
   refuse("resample");
 }
 
@@ -161,12 +158,15 @@ std::array<float, 3> ModelSettings::channels(const std::string& name) const {
   return given;
 }
 
-Normalisation ModelSettings::normalisation() const {
+Normalisation ModelSettings::normalisation(Backend backend) const {
   if (!flag("do_normalize") && !flag("do_rescale")) return Normalisation::none();
   const double rescale = flag("do_rescale") ? number("rescale_factor", 1e-9, 1e9) : 1;
-  if (!flag("do_normalize")) return {.scale = static_cast<float>(rescale)};
+  // The PIL back end multiplies each level in float64, and does so before it normalises.
+  const bool is_pillow = backend != Backend::kTorchvision;
+  if (!flag("do_normalize")) return {.scale = is_pillow ? rescale : static_cast<float>(rescale)};
   const std::array<float, 3> deviation = channels("image_std");
   if (std::ranges::count(deviation, 0.0F) > 0) fail_value("image_std", "other than 0");
+  if (is_pillow) return {.scale = rescale, .mean = channels("image_mean"), .deviation = deviation};
   return Normalisation::of(channels("image_mean"), deviation, rescale);
 }
 

@@ -8,6 +8,7 @@
 
 #include "features/recipe/normalisation.hpp"
 #include "features/recipe/options.hpp"
+#include "features/recipe/resampling.hpp"
 #include "libshm/base/json.hpp"
 
 namespace shmt {
@@ -59,8 +60,8 @@ class ModelSettings {
   };
   Sizes sizes(const std::string& name, bool number_is_square, int64_t max) const;
 
-  Filter filter() const;
-  Normalisation normalisation() const;
+  Resampling resampling(Backend backend) const;
+  Normalisation normalisation(Backend backend) const;
   PatchFormat patch_format() const;
   // Qwen's bounds on the area, from "size" and from the older min_pixels and max_pixels.
   std::pair<int64_t, int64_t> area_bounds() const;

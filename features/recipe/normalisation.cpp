@@ -21,7 +21,9 @@ void Normalisation::set_dtype(shmt_dtype wanted) {
 }
 
 std::string Normalisation::canonical_text() const {
-  return fmt::format("scale={} mean={} deviation={} {}", scale, fmt::join(mean, ","),
+  const auto narrow = static_cast<float>(scale);
+  const std::string factor = narrow == scale ? text("{}", narrow) : text("double:{}", scale);
+  return fmt::format("scale={} mean={} deviation={} {}", factor, fmt::join(mean, ","),
                      fmt::join(deviation, ","), dtype_name(dtype));
 }
 

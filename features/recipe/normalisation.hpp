@@ -11,11 +11,10 @@
 
 namespace shmt {
 
-enum class Filter : uint8_t { kBilinear, kBicubic, kLanczos };
-
-// A level from 0 to 255 becomes (level * scale - mean) / deviation, in float32. In uint8 it stays as it is.
+// A level from 0 to 255 becomes (level * scale - mean) / deviation, with each step rounded to float32. In
+// uint8 it stays as it is.
 struct Normalisation {
-  float scale = 1;
+  double scale = 1;
   std::array<float, 3> mean{};
   std::array<float, 3> deviation{1, 1, 1};
   shmt_dtype dtype = SHMT_FLOAT32;

@@ -15,6 +15,12 @@
 #include "libshm/format/tensor_spec.hpp"
 
 namespace shmt {
+namespace {
+
+// The lists that hold more than numbers. They are read with json().
+constexpr std::array<std::string_view, 3> kNestedOptions{"sizes", "crops", "inputs"};
+
+}  // namespace
 
 Options::Options(std::string_view json) {
   const auto parsed = parse_json(json, {"the recipe", kMaxRecipeBytes, kMaxSettingsDepth + 1});
@@ -26,7 +32,7 @@ Options::Options(std::string_view json) {
       values_[name] = value.get<double>();
     } else if (value.is_array() && std::ranges::all_of(value, &nlohmann::json::is_number)) {
       values_[name] = value.get<std::vector<double>>();
-    } else if (value.is_array()) {
+    } else if (value.is_array() && std::ranges::count(kNestedOptions, name) == 0) {
       fail(SHMT_INVALID_ARGUMENT, "option {} must be a number, a list of numbers, a text, true or false",
            quote(name));
     } else if (value.is_null()) {

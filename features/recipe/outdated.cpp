@@ -33,6 +33,8 @@ bool is_outdated(const ImageRecipe& recipe, std::string_view meta) {
          (says_any(meta, {R"("source_alpha":true)"}) && is_on_white != wants_white);
 }
 
+bool is_outdated(const ResizedRecipe&, std::string_view) { return false; }
+
 // A probe still warns of damage, in other words.
 bool is_outdated(const ProbeRecipe&, std::string_view meta) {
   return says_any(meta, {"ends early or is damaged", "met damaged data ("});

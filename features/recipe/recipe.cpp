@@ -18,6 +18,11 @@ RecipeDetails parsed_by(Options& options) {
   return kParse(options);
 }
 
+RecipeDetails parse_image_request(Options& options) {
+  if (options.json("preset") == "resized") return parse_resized_recipe(options);
+  return parse_image_recipe(options);
+}
+
 constexpr std::array kFeatureKinds{
     FeatureKind{.name = "audio",
                 .help = "Compute audio features",
@@ -33,7 +38,7 @@ constexpr std::array kFeatureKinds{
                 .is_slow = true},
     FeatureKind{.name = "image",
                 .help = "Prepare an image for a model",
-                .parse = parsed_by<parse_image_recipe>,
+                .parse = parse_image_request,
                 .is_saved_as_safetensors = true,
                 .short_source_bytes = 8 * kMiB},
     FeatureKind{.name = "probe",

@@ -11,13 +11,14 @@
 #include "features/recipe/damage.hpp"
 #include "features/recipe/image_recipe.hpp"
 #include "features/recipe/probe_recipe.hpp"
+#include "features/recipe/resized_recipe.hpp"
 #include "features/recipe/source_identity.hpp"
 #include "features/recipe/video_recipe.hpp"
 
 namespace shmt {
 
 // Each has a canonical_text(), and an overload of compute() that links the codecs.
-using RecipeDetails = std::variant<AudioRecipe, VideoRecipe, ImageRecipe, ProbeRecipe>;
+using RecipeDetails = std::variant<AudioRecipe, VideoRecipe, ImageRecipe, ResizedRecipe, ProbeRecipe>;
 
 struct FeatureKind {
   const char* name;  // in requests, in keys, and as a flag of shm-put

@@ -67,8 +67,8 @@ void read_video_processor(Options& options, VideoRecipe& recipe) {
 
   recipe.rules = chosen.rules;
   read_frame_count(settings, options, recipe);
-  recipe.filter = settings.filter();
-  recipe.normalisation = settings.normalisation();
+  recipe.resampling = settings.resampling(Backend::kTorchvision);
+  recipe.normalisation = settings.normalisation(Backend::kTorchvision);
   recipe.patches = settings.patch_format();
   if (recipe.patches.frames != kFramesPerPatch) settings.refuse("temporal_patch_size");
   recipe.image_factor = recipe.patches.block();

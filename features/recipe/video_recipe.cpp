@@ -143,8 +143,8 @@ void parse_output(Options& options, VideoRecipe& recipe) {
 }  // namespace
 
 std::string VideoRecipe::canonical_text() const {
-  std::string result = text("video/{} rules={} track={} filter={} background=0", kVideoAlgorithmVersion,
-                            static_cast<int>(rules), track.value_or(-1), static_cast<int>(filter));
+  std::string result = text("video/{} rules={} track={} {} background=0", kVideoAlgorithmVersion,
+                            static_cast<int>(rules), track.value_or(-1), resampling.canonical_text());
   if (!indices.empty()) {
     result += " indices=" + sha256(fmt::format("{}", fmt::join(indices, ",")));
   } else if (nframes) {

@@ -48,7 +48,7 @@ struct VideoRecipe {
   bool is_resized_again = false;
 
   std::optional<int64_t> max_video_tokens;  // a processor's, if it caps the pixels of a frame
-  Filter filter = Filter::kBicubic;
+  Resampling resampling;
 
   PatchFormat patches;
   std::optional<Normalisation> normalisation;  // nullopt for output="frames"

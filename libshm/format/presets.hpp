@@ -8,9 +8,9 @@
 namespace shmt {
 
 // The built-in names of audio, video and images. Such a name wins over a folder of the same name.
-inline constexpr std::array<std::string_view, 10> kBuiltInPresets{
-    "frame-cache", "qwen2-audio", "qwen2-vl", "qwen2.5-omni", "qwen2.5-vl",
-    "qwen3-omni",  "qwen3-vl",    "waveform", "whisper",      "whisper-large-v3"};
+inline constexpr std::array<std::string_view, 11> kBuiltInPresets{
+    "frame-cache", "qwen2-audio", "qwen2-vl", "qwen2.5-omni", "qwen2.5-vl",      "qwen3-omni",
+    "qwen3-vl",    "resized",     "waveform", "whisper",      "whisper-large-v3"};
 
 // How deep a model's settings may nest. A recipe that holds them has one level more.
 inline constexpr size_t kMaxSettingsDepth = 16;

@@ -57,7 +57,7 @@ Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, 
       size(output_size(recipe, upright, std::ssize(sampling.frames))) {
   const int64_t frames = std::ssize(slots);
   check_output_size(frames, size, recipe.normalisation ? recipe.normalisation->dtype : SHMT_UINT8);
-  if (recipe.rules != VideoRules::kQwenUtilities) exact_filter = recipe.filter;
+  if (recipe.rules != VideoRules::kQwenUtilities) exact_filter = recipe.resampling;
   if (recipe.normalisation) {
     recipe.patches.check_fits(size);
     patches.emplace(recipe.patches, *recipe.normalisation, size);

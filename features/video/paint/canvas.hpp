@@ -26,7 +26,7 @@ struct Canvas {
 
   std::vector<std::pair<int64_t, int64_t>> slots;  // a frame and a slot of it, sorted
   bool channels_last;
-  std::optional<Filter> exact_filter;  // a processor's
+  std::optional<Resampling> exact_filter;  // a processor's
   Orientation orientation;
   Size upright;  // of the first frame, once turned
   Size size;

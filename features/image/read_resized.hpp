@@ -1,0 +1,21 @@
+// Several resizes of an image from one decoding.
+#pragma once
+
+#include <vector>
+
+#include "features/image/decoder.hpp"
+
+namespace shmt::image {
+
+struct Resize {
+  Size to;
+  Resampling resampling;
+  Window window{0, 0, to};       // the part of the result that is wanted
+  std::optional<Window> crop{};  // the part of the upright image that is resized, which must lie within it
+  std::byte* packed = nullptr;   // if set, it gets the result as [height, width, 3], instead of a Picture
+};
+
+// Unless the image must be turned, it is never in memory whole.
+std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted);
+
+}  // namespace shmt::image
