@@ -31,7 +31,7 @@ def server(qwen, lasting_daemon, tmp_path_factory):
         skip_mm_profiling=True,
     ) as running:
         assert all(
-            any(part in line for line in running.warnings()) for part in ("video goes", "encoder outputs")
+            any(part in line for line in running.warnings()) for part in ("media go", "encoder outputs")
         )
         lasting_daemon.start()
         yield running

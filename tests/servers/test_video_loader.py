@@ -7,13 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-import torch
-import transformers
 from vllm.multimodal.media import MediaConnector
+from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoLoader
 
 import shmtensor
 from servers.chats import data_url
-from shmtensor.vllm import video
+from shmtensor.vllm import media
 from video.clips import H264, make_clip, remux
 
 
@@ -23,7 +22,7 @@ def configure(start_daemon, monkeypatch):
 
     def with_options(**options):
         monkeypatch.setenv("SHMTENSOR_VLLM_VIDEO", json.dumps({"socket": daemon.socket, **options}))
-        video._daemon.cache_clear()
+        media.register()
         return daemon.client()
 
     return with_options
@@ -77,7 +76,7 @@ def test_the_frames_are_the_stock_loaders(configure, clips, processor, flags):
     client = configure()
     for path in clips[:-1] if processor == "Glm46VVideoProcessor" else clips:  # it samples none of 3 frames
         theirs, their_metadata = fetch(MediaConnector, path, processor, **flags)
-        ours, metadata = fetch(video.ShmtensorMediaConnector, path, processor, **flags)
+        ours, metadata = fetch(media.ShmtensorMediaConnector, path, processor, **flags)
         assert metadata.pop("video_backend").startswith("shmtensor") and their_metadata.pop("video_backend")
         for name in ("fps", "duration"):
             assert metadata.pop(name) == pytest.approx(their_metadata.pop(name), rel=1e-6)
@@ -86,51 +85,35 @@ def test_the_frames_are_the_stock_loaders(configure, clips, processor, flags):
         assert not ours.flags.writeable  # they are in place
 
     computed = client.stats()["cache_misses"]
-    fetch(video.ShmtensorMediaConnector, clips[0], processor, **flags)
+    fetch(media.ShmtensorMediaConnector, clips[0], processor, **flags)
     assert client.stats()["cache_misses"] == computed
 
 
-@pytest.mark.parametrize("name", ["Qwen2VL", "Qwen3VL"])
-@pytest.mark.parametrize("most_pixels", [30_000, 200_000])
-def test_resized_frames_give_the_processors_grid_and_pixels(configure, clips, tmp_path, name, most_pixels):
-    size = {"shortest_edge": 3136, "longest_edge": most_pixels}
-    processor = getattr(transformers, f"{name}VideoProcessor")(size=size)
-    processor.save_pretrained(tmp_path)
-    smaller = 0
-    for path in clips:
-        configure()
-        whole, whole_metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
-        configure(resize=str(tmp_path))
-        resized, metadata = fetch(video.ShmtensorMediaConnector, path, type(processor).__name__)
-        assert (metadata == whole_metadata) == (resized.shape == whole.shape)
-        ours, theirs = (
-            dict(processor([np.array(frames)], do_sample_frames=False, return_tensors="pt"))
-            for frames in (resized, whole)
-        )
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
-        smaller += resized.shape != whole.shape
-    assert smaller > 0
+@VIDEO_LOADER_REGISTRY.register("own")
+class OwnLoader(VideoLoader):
+    @classmethod
+    def load_bytes(cls, data, **unused):
+        return np.frombuffer(data[:48], np.uint8).reshape(1, 4, 4, 3), {"fps": 1}
 
 
 def test_what_the_daemon_does_not_decode_is_left_to_vllm(configure, clips, tmp_path, warnings):
     client = configure()
-    flags = {"video_backend": "openpangu"}
+    flags = {"video_backend": "own"}
     ours, theirs = (
-        fetch(connector, clips[0], **flags) for connector in (video.ShmtensorMediaConnector, MediaConnector)
+        fetch(connector, clips[0], **flags) for connector in (media.ShmtensorMediaConnector, MediaConnector)
     )
     assert np.array_equal(ours[0], theirs[0]) and ours[1] == theirs[1] and client.list() == []
     (tmp_path / "text").write_text("no video")
     with pytest.raises(ValueError, match="Could not open video"):
-        fetch(video.ShmtensorMediaConnector, tmp_path / "text")
-    (warning,) = warnings()
-    assert "does its own decoding" in warning
+        fetch(media.ShmtensorMediaConnector, tmp_path / "text")
+    assert any("does its own decoding" in warning for warning in warnings())
 
 
 def test_a_damaged_file_gives_what_it_gives_in_vllm(configure, clips, tmp_path, warnings):
     configure()
     path = remux(clips[0], tmp_path / "half.mkv")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    ours, theirs = (fetch(connector, path) for connector in (video.ShmtensorMediaConnector, MediaConnector))
+    ours, theirs = (fetch(connector, path) for connector in (media.ShmtensorMediaConnector, MediaConnector))
     assert np.array_equal(ours[0], theirs[0]) and ours[1] == theirs[1]
     assert "ends early" in warnings()[0]
 
@@ -139,7 +122,7 @@ def test_vllms_limit_on_pixels_holds(configure, clips, monkeypatch):
     configure()
     monkeypatch.setenv("VLLM_MAX_IMAGE_PIXELS", "1000")
     with pytest.raises(ValueError, match="exceed the maximum"):
-        fetch(video.ShmtensorMediaConnector, clips[0])
+        fetch(media.ShmtensorMediaConnector, clips[0])
 
 
 @pytest.mark.parametrize(
@@ -147,13 +130,11 @@ def test_vllms_limit_on_pixels_holds(configure, clips, monkeypatch):
     [
         ({"sokcet": ""}, "no option 'sokcet'"),
         ({"timeout": "5"}, "must be seconds"),
-        ({"resize": 1}, "resize is a model"),
     ],
 )
 def test_a_wrong_option_is_named_at_the_start(configure, options, message):
-    configure(**options)
     with pytest.raises(shmtensor.InvalidArgument, match=message):
-        video.register()
+        configure(**options)
 
 
 def test_a_vllm_that_does_not_choose_it_loads_no_part():

@@ -24,9 +24,9 @@ def register() -> None:
 
 def _register_media() -> None:
     try:
-        from . import video
+        from . import media
 
-        video.register()
+        media.register()
     except ImportError as error:
         from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 

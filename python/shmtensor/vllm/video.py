@@ -1,11 +1,10 @@
-"""VLLM_MEDIA_CONNECTOR=shmtensor: the daemon decodes the frames that the model's own loader chooses."""
+"""Video: the daemon decodes the frames that the model's own loader chooses."""
 
+import copy
 import functools
-import json
-import os
-from typing import Any
+from typing import Any, ClassVar
 
-from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector, VideoMediaIO
+from vllm.multimodal.media import MediaWithBytes, VideoMediaIO
 from vllm.multimodal.video import VideoBackend
 from vllm.multimodal.video_decoders import (
     VideoSourceMetadata,
@@ -14,75 +13,82 @@ from vllm.multimodal.video_decoders import (
     resolve_video_backend_kwargs,
 )
 
-from .. import _presets
-from .._deadline import Deadline
-from .._errors import BadMedia, Error, InvalidArgument
-from ._link import Link
-from ._options import Options
-
-_VARIABLE = "SHMTENSOR_VLLM_VIDEO"
-_SOURCE_SIZE: dict[str, Any] = {"preset": "frame-cache", "size": "source"}
+from .._errors import BadMedia, Error
+from . import _private
+from ._frames import UnreadFrames
+from ._medium import Medium
+from ._metrics import Outcome
 
 
-class _Daemon:
-    """Its options come from a variable, because any client of the server can change --media-io-kwargs."""
+class Videos(Medium):
+    modality = "video"
+    parts = ("video_processor",)
 
-    def __init__(self) -> None:
-        try:
-            given = json.loads(os.environ.get(_VARIABLE) or "{}")
-        except ValueError as error:
-            raise InvalidArgument(f"{_VARIABLE} is not JSON: {error}") from None
-        if not isinstance(given, dict):
-            raise InvalidArgument(f"{_VARIABLE} is not a JSON object")
-        self.options = Options().updated(given, ("socket", "timeout", "resize"))
-        self.link = Link(self.options.socket, "video goes to vLLM's own decoder")
-        self.recipe = _recipe_of(given.get("resize"))
-
-
-def _recipe_of(resize: Any) -> dict[str, Any]:
-    if resize is None:
-        return _SOURCE_SIZE
-    recipe = {"preset": resize} if isinstance(resize, str) else resize
-    if not isinstance(recipe, dict) or "preset" not in recipe:
-        raise InvalidArgument('shmtensor\'s option resize is a model, or {"preset": a model, ...its options}')
-    return {**recipe, "preset": _presets.resolve(recipe["preset"], Deadline(None)), "resized_again": True}
-
-
-_daemon = functools.cache(_Daemon)
-
-
-def register() -> None:
-    _daemon().link.start()
-    MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(ShmtensorMediaConnector)
-
-
-class ShmtensorMediaConnector(MediaConnector):
-    """Hooks in here, because by now vLLM has chosen the video loader for the model and the flags."""
-
-    def load_from_url(self, url: str, media_io: Any, **keywords: Any) -> Any:
-        return super().load_from_url(url, _through_daemon(media_io), **keywords)
-
-    async def load_from_url_async(self, url: str, media_io: Any, **keywords: Any) -> Any:
-        return await super().load_from_url_async(url, _through_daemon(media_io), **keywords)
-
-
-def _through_daemon(media_io: Any) -> Any:
-    if isinstance(media_io, VideoMediaIO):
+    def reader(self, media_io: Any) -> Any:
+        if not isinstance(media_io, VideoMediaIO):
+            return media_io
         loader: Any = type(media_io.video_loader)
-        if issubclass(loader, VideoBackend):
-            media_io.video_loader = _with_our_decoder(loader)()
-        else:
-            _daemon().link.report(f"the loader {loader.__name__} does its own decoding")
-    return media_io
+        if not issubclass(loader, VideoBackend):
+            self.link.report(f"the loader {loader.__name__} does its own decoding")
+            return media_io
+        ours = copy.copy(media_io)
+        ours.load_bytes = functools.partial(self._read, media_io)
+        return ours
+
+    def call(self, part: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return getattr(part, method)(*_with_frames(arguments), **_with_frames(keywords))
+
+    def as_stock(self, item: Any) -> Any:
+        frames = _frames_in(item)
+        return item if frames is None else frames.as_stock()
+
+    def outcome_of(self, item: Any) -> Outcome | None:
+        frames = _frames_in(item)
+        return super().outcome_of(item) if frames is None else frames.outcome
+
+    def _read(self, media_io: Any, content: bytes) -> Any:
+        ours = copy.copy(media_io)
+        ours.video_loader = _with_our_decoder(type(media_io.video_loader), self)()
+        try:
+            video = ours.load_bytes(content)
+            frames = _frames_in(video)
+            if frames is None:
+                return video
+            if not self.defers:
+                video.media = frames.read(), video.media[1]
+        except Error as error:
+            self.link.report(error)
+            return media_io.load_bytes(content)
+        charged = copy.copy(media_io)
+        charged.image_io = copy.copy(media_io.image_io)
+        charged.image_io.decoded_budget = None
+        frames.as_stock = functools.partial(charged.load_bytes, content)
+        return video
+
+
+def _frames_in(item: Any) -> UnreadFrames | None:
+    frames = item.media[0] if isinstance(item, MediaWithBytes) and isinstance(item.media, tuple) else None
+    return frames if type(frames) is UnreadFrames else None
+
+
+def _with_frames(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _with_frames(item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_frames, value))
+    return value.read() if type(value) is UnreadFrames else value
 
 
 @functools.cache
-def _with_our_decoder(loader: type) -> type:
+def _with_our_decoder(loader: type, videos: Videos) -> type:
     """The loader's load_bytes still runs, with its defaults. Its call of super() then comes to ours."""
-    return _Decoder if loader is VideoBackend else type(loader.__name__, (loader, _Decoder), {})
+    bases = (_Decoder,) if loader is VideoBackend else (loader, _Decoder)
+    return type(loader.__name__, bases, {"videos": videos})
 
 
 class _Decoder(VideoBackend):
+    videos: ClassVar[Videos]
+
     @classmethod
     def load_bytes(
         cls,
@@ -96,19 +102,14 @@ class _Decoder(VideoBackend):
         **keywords: Any,
     ) -> Any:
         if backend == "opencv":  # the default; a user who names another back end gets that one
-            try:
-                return cls._decode(data, VideoTargetMetadata(num_frames, fps, max_duration), keywords)
-            except Error as error:
-                _daemon().link.report(error)
+            return cls._choose(data, VideoTargetMetadata(num_frames, fps, max_duration), keywords)
         return super().load_bytes(
             data, num_frames, fps, max_duration, frame_recovery, backend=backend, **keywords
         )
 
     @classmethod
-    def _decode(cls, data: bytes, target: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        daemon = _daemon()
-        deadline, client = Deadline(daemon.options.timeout), daemon.link.client()
-        about = client.probe(data, timeout=deadline.timeout_left())
+    def _choose(cls, data: bytes, target: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        about = cls.videos.link.client().probe(data, timeout=cls.videos.options.timeout)
         if not about["frames"]:
             raise BadMedia("the file has no video")
         if about["warnings"]:  # vLLM has its own way with a damaged or untidy file
@@ -116,16 +117,21 @@ class _Decoder(VideoBackend):
         check_frame_pixel_limit(about["width"], about["height"])
 
         source = VideoSourceMetadata(about["frames"], about["fps"], about["frames"] / about["fps"])
-        source = cls._prepare_source(source)
+        source = _private.source_for_sampling(cls, source)
         sampling, _ = resolve_video_backend_kwargs("opencv", keywords)
         chosen = cls.compute_frames_index_to_sample(source=source, target=target, **sampling)
         # As vLLM's decoder reads them: in order, and each once.
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
-        # Versions of transformers disagree on the size of an odd number of frames.
-        recipe = _SOURCE_SIZE if len(indices) % 2 else daemon.recipe
-        timeout = deadline.timeout_left()
-        with client.video(data, **recipe, indices=indices, channels_last=True, timeout=timeout) as video:
-            frames = video["frame_tensor"].numpy(copy=False)
-        # vLLM hashes the metadata with the file, so frames of another size must differ in it.
-        name = f"shmtensor{cls._sampling_suffix}_{frames.shape[2]}x{frames.shape[1]}"
-        return frames, cls.create_hf_metadata(source=source, valid_frame_indices=indices, video_backend=name)
+        decode = functools.partial(cls._decode, data, indices)
+        # vLLM hashes the metadata with the file, and for some files our frames differ from its own.
+        name = f"shmtensor{_private.sampling_suffix(cls)}"
+        metadata = cls.create_hf_metadata(source=source, valid_frame_indices=indices, video_backend=name)
+        return UnreadFrames(data, indices, about["height"], about["width"], decode), metadata
+
+    @classmethod
+    def _decode(cls, data: bytes, indices: list[int]) -> Any:
+        client, timeout = cls.videos.link.client(), cls.videos.options.timeout
+        with client.video(
+            data, "frame-cache", size="source", indices=indices, channels_last=True, timeout=timeout
+        ) as video:
+            return video["frame_tensor"].numpy(copy=False)

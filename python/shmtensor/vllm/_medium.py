@@ -1,0 +1,49 @@
+"""What the hooks in vLLM ask of the code for one kind of media."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vllm.multimodal.media import MediaWithBytes
+
+from ._link import Link
+from ._metrics import Outcome, Plugin
+from ._options import Options
+
+Parse = Callable[[dict[str, Any]], Any]
+
+
+class Medium:
+    """Each method's default leaves things as they are in vLLM."""
+
+    modality: Plugin  # its key in a prompt's multi_modal_data
+    parts: tuple[str, ...] = ()  # the attributes of a processor whose calls come to call()
+
+    def __init__(self, options: Options, link: Link) -> None:
+        self.options, self.link = options, link
+        self.defers = False  # whether a renderer is there that takes unread items
+
+    def install(self) -> None:
+        """Sets hooks of its own, once in each of vLLM's processes."""
+
+    def reader(self, media_io: Any) -> Any:
+        """The MediaIO with which the connector reads a file. It is offered those of all media."""
+        return media_io
+
+    def request(self, mm_data: Any, mm_uuids: Any) -> tuple[Any, Any]:
+        """Changes a prompt's media and their names, before the first pass. It must be quick."""
+        return mm_data, mm_uuids
+
+    def parse(self, parse: Parse, mm_data: dict[str, Any]) -> Any:
+        """vLLM parses a request's media, and then again those that its cache lacks."""
+        return parse(mm_data)
+
+    def call(self, part: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return getattr(part, method)(*arguments, **keywords)
+
+    def as_stock(self, item: Any) -> Any:
+        """What vLLM's own connector would have given in place of an item, or its error."""
+        return item
+
+    def outcome_of(self, item: Any) -> Outcome | None:
+        """For the metrics, once a request has been processed. None for what the caller has decoded."""
+        return "fallback" if isinstance(item, MediaWithBytes) else None

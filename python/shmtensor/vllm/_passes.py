@@ -1,0 +1,114 @@
+"""Keeps slow work off vLLM's one processor thread.
+
+vLLM's own code finds out what its cache lacks, and with which settings the processor is called. Where it
+comes to slow work, its pass over the request is given up, the work is done on another thread, and a new pass
+finds the result. Each pass looks into vLLM's cache anew, so an item may be evicted in between.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from vllm.utils.torch_utils import set_default_torch_num_threads
+
+_T = TypeVar("_T")
+_MOST_WAITS = 3  # each pass repeats the work of the one before it
+_THREADS = 32  # they mostly wait for the daemon
+
+
+class _Waiting(BaseException):
+    """No Exception, which vLLM and transformers would catch."""
+
+
+@dataclass
+class Pass:
+    may_wait: bool = False
+    has_changed_cache: bool = False  # then there must be no other pass: the engine's cache has to follow
+    done: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    asked: dict[Hashable, Callable[[], Any]] = field(default_factory=dict)
+
+    def run(self, process: Callable[[], _T]) -> _T:
+        token = current.set(self)
+        try:
+            return process()
+        finally:
+            current.reset(token)
+
+
+current: ContextVar[Pass | None] = ContextVar("shmtensor_pass", default=None)
+_has_turn = ContextVar("shmtensor_has_turn", default=False)
+_turn = threading.Lock()
+
+
+def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
+    """What `work` gives. `key` names it in all passes over one request."""
+    this = current.get()
+    if this is not None:
+        this.asked[key] = work
+        if key in this.done:
+            result: _T = this.done.pop(key).result()  # only once, since the caller may change it
+            return result
+        if this.may_wait and not this.has_changed_cache:
+            raise _Waiting
+    if not _has_turn.get():
+        return work()
+    _turn.release()
+    token = _has_turn.set(False)
+    try:
+        return work()
+    finally:
+        _has_turn.reset(token)
+        _turn.acquire()
+
+
+def note_change_of_cache() -> None:
+    if (this := current.get()) is not None:
+        this.has_changed_cache = True
+
+
+@contextlib.contextmanager
+def in_turn() -> Iterator[None]:
+    """For code that must not run on two threads at once, as Numba's. off_thread() lets others in."""
+    if _has_turn.get():
+        yield
+        return
+    with _turn:
+        token = _has_turn.set(True)
+        try:
+            yield
+        finally:
+            _has_turn.reset(token)
+
+
+async def until_done(this: Pass, run: Callable[[], Awaitable[_T]]) -> _T:
+    """`run` makes the pass `this` on vLLM's thread."""
+    for _ in range(_MOST_WAITS):
+        this.may_wait = True
+        with contextlib.suppress(_Waiting):
+            return await run()
+        asked, this.asked = this.asked, {}
+        this.done |= {key: start(work) for key, work in asked.items() if key not in this.done}
+        await asyncio.gather(*map(asyncio.wrap_future, this.done.values()), return_exceptions=True)
+    this.may_wait = False
+    return await run()
+
+
+def start(work: Callable[[], _T]) -> Future[_T]:
+    def as_on_vllms_thread() -> _T:
+        with set_default_torch_num_threads():
+            return work()
+
+    return _threads(os.getpid()).submit(as_on_vllms_thread)
+
+
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """A fork needs its own."""
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="shmtensor")

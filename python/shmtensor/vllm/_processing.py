@@ -1,0 +1,74 @@
+"""Processes a prompt's media with our hooks. What fails is done again as in stock vLLM."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from . import _metrics, _passes
+from ._medium import Medium
+
+
+class Processing:
+    def __init__(self, media: Sequence[Medium], process: Callable[..., Any], thread: Executor) -> None:
+        self._media, self._process, self._thread = media, process, thread
+
+    def process(self, prompt: Any, mm_data: Any, mm_uuids: Any, *more: Any, **keywords: Any) -> Any:
+        this, process = _passes.Pass(), self._for_prompt(prompt, more, keywords)
+        try:
+            result = this.run(functools.partial(process, *self._as_ours(mm_data, mm_uuids)))
+        except Exception as error:
+            if this.has_changed_cache:
+                raise
+            failure = error
+        else:
+            return self._counted(result, mm_data)
+        return self._counted(process(self._as_stock(mm_data), mm_uuids), mm_data, failure)
+
+    async def process_async(
+        self, prompt: Any, mm_data: Any, mm_uuids: Any, *more: Any, **keywords: Any
+    ) -> Any:
+        on_thread = functools.partial(asyncio.get_running_loop().run_in_executor, self._thread)
+        this, process = _passes.Pass(), self._for_prompt(prompt, more, keywords)
+        try:
+            ours = functools.partial(process, *self._as_ours(mm_data, mm_uuids))
+            result = await _passes.until_done(this, lambda: on_thread(this.run, ours))
+        except Exception as error:
+            if this.has_changed_cache:
+                raise
+            failure = error
+        else:
+            return self._counted(result, mm_data)
+        stock = await asyncio.wrap_future(_passes.start(lambda: self._as_stock(mm_data)))
+        return self._counted(await on_thread(process, stock, mm_uuids), mm_data, failure)
+
+    def _for_prompt(self, prompt: Any, more: Any, keywords: Any) -> Callable[[Any, Any], Any]:
+        # A model may change the list of tokens, and the next pass needs it as it was.
+        return lambda mm_data, mm_uuids: self._process(list(prompt), mm_data, mm_uuids, *more, **keywords)
+
+    def _as_ours(self, mm_data: Any, mm_uuids: Any) -> tuple[Any, Any]:
+        for medium in self._media:
+            mm_data, mm_uuids = medium.request(mm_data, mm_uuids)
+        return mm_data, mm_uuids
+
+    def _as_stock(self, mm_data: Any) -> dict[str, Any]:
+        stock = dict(mm_data)
+        for medium, items in self._present(mm_data):
+            is_list = isinstance(items, list)
+            stock[medium.modality] = list(map(medium.as_stock, items)) if is_list else medium.as_stock(items)
+        return stock
+
+    def _counted(self, result: Any, mm_data: Any, failure: BaseException | None = None) -> Any:
+        """A failure that stock vLLM does not share is ours."""
+        for medium, items in self._present(mm_data):
+            if failure is not None:
+                cause = failure.__cause__ or failure  # vLLM's error around it quotes the whole request
+                medium.link.report(cause if isinstance(cause, Exception) else str(cause))
+            for item in items if isinstance(items, list) else [items]:
+                if outcome := medium.outcome_of(item):
+                    _metrics.count(medium.modality, outcome if failure is None else "fallback")
+        return result
+
+    def _present(self, mm_data: Any) -> Iterator[tuple[Medium, Any]]:
+        return ((medium, mm_data[medium.modality]) for medium in self._media if medium.modality in mm_data)

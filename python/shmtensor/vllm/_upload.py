@@ -1,0 +1,99 @@
+"""A client's image file, which is decoded only if vLLM's cache lacks it."""
+
+import contextlib
+import copy
+import functools
+import io
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from PIL import ExifTags, Image
+from vllm.multimodal.image import normalize_image
+from vllm.multimodal.media import MediaWithBytes
+
+from ..transformers._unread import Header, Rule, UnreadImage
+from ._metrics import Outcome
+from ._passes import off_thread
+
+_WHITE = (255, 255, 255)
+
+Resize = Callable[["Upload", tuple[int, int], int], Image.Image]
+
+
+class Upload(UnreadImage):
+    """`as_stock` is vLLM's own reader. It decodes the file for whoever looks at the pixels."""
+
+    def __init__(self, content: bytes, as_stock: Callable[[], Any], resize: Resize) -> None:
+        super().__init__(content, Rule.ON_WHITE)
+        self.as_stock, self._resize = as_stock, resize
+        self.outcomes: set[Outcome] = set()  # its copies share it
+
+    def copy(self) -> Image.Image:
+        if not self.is_unread:
+            return super().copy()
+        twin = object.__new__(Upload)
+        vars(twin).update(vars(self), info=dict(self.info))
+        return twin
+
+    __copy__ = copy
+
+    def decoded(self) -> Image.Image:
+        self.outcomes.add("fallback")
+        return off_thread(id(self.content), lambda: self.as_stock().media)
+
+    def resize(self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None) -> Any:
+        """For the processors that vLLM has written itself, which are made of Pillow's calls."""
+        size = tuple(size)
+        if not self.is_unread or box is not None or reducing_gap is not None:
+            return super().resize(size, resample, box, reducing_gap)
+        resample = Image.Resampling.BICUBIC if resample is None else resample
+        return off_thread((id(self.content), size, resample), lambda: self._resize(self, size, resample))
+
+
+def read(media_io: Any, resize: Resize, content: bytes) -> Any:
+    """In place of the load_bytes of vLLM's ImageMediaIO, with a result that has the same hash."""
+    with contextlib.suppress(_Admitted):
+        return _with_budget(media_io, _stopping(media_io.decoded_budget)).load_bytes(content)
+    upload = Upload(content, functools.partial(_with_budget(media_io, None).load_bytes, content), resize)
+    header, background = upload.header, media_io.rgba_background_color
+    if header is None or (header.has_alpha and background != _WHITE) or not _turns_once(header, content):
+        return upload.as_stock()
+    if header.has_alpha:
+        upload.info = {}  # vLLM pastes it onto a new image
+    is_converted = header.has_alpha or header.mode != "RGB"
+    io_config = {"image_mode": "RGB", "rgba_background_color": background} if is_converted else None
+    return MediaWithBytes(upload, content, io_config)
+
+
+class _Admitted(BaseException):
+    """vLLM has found the file within all its limits, and would now decode it."""
+
+
+def _stopping(budget: Any) -> Any:
+    """Charging the request's budget is the last of vLLM's checks."""
+
+    def charge(decoded_bytes: int) -> None:
+        if budget is not None:
+            budget.charge(decoded_bytes)
+        raise _Admitted
+
+    return SimpleNamespace(charge=charge)
+
+
+def _with_budget(media_io: Any, budget: Any) -> Any:
+    twin = copy.copy(media_io)
+    twin.decoded_budget = budget
+    return twin
+
+
+def _turns_once(header: Header, content: bytes) -> bool:
+    """vLLM does not turn an image whose EXIF data Pillow cannot rewrite, and twice if the tag stays."""
+    if header.orientation == 1:
+        return True
+    sample = Image.new("RGB", (1, 1))
+    sample.info = Image.open(io.BytesIO(content)).info
+    turned = normalize_image(sample)
+    left = Image.new("RGB", (1, 1))
+    left.info = turned.info
+    return turned is not sample and ExifTags.Base.Orientation not in left.getexif()

@@ -1,0 +1,65 @@
+"""VLLM_MEDIA_CONNECTOR=shmtensor: the daemon decodes and prepares the media that vLLM's cache lacks."""
+
+import json
+import os
+from typing import Any
+
+from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
+
+from .._errors import InvalidArgument
+from . import _private, _renderer
+from ._link import Link, logger
+from ._medium import Medium
+from ._options import Options
+from .images import Images
+from .video import Videos
+
+# Not in --media-io-kwargs, which any client of the server can change.
+_VARIABLE = "SHMTENSOR_VLLM_VIDEO"
+
+_media: list[Medium] = []
+
+
+def register() -> None:
+    options = _options()
+    if not _private.MEDIA.is_there:
+        MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(MediaConnector)
+        return
+    link = Link(options.socket, "media go to vLLM's own decoders")
+    link.start()
+    _media[:] = [kind(options, link) for kind in (Images, Videos)]
+    for medium in _media:
+        medium.install()
+    _renderer.register(_media)
+    MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(ShmtensorMediaConnector)
+
+
+def _options() -> Options:
+    try:
+        given = json.loads(os.environ.get(_VARIABLE) or "{}")
+    except ValueError as error:
+        raise InvalidArgument(f"{_VARIABLE} is not JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise InvalidArgument(f"{_VARIABLE} is not a JSON object")
+    if given.pop("resize", None) is not None:
+        logger.warning(
+            "shmtensor: the option resize is ignored: frames get the size that the model and "
+            "--mm-processor-kwargs give them"
+        )
+    return Options().updated(given, ("socket", "timeout"))
+
+
+class ShmtensorMediaConnector(MediaConnector):
+    """Hooks in here, where vLLM has chosen its reader for the model, and has yet to check the URL."""
+
+    def load_from_url(self, url: str, media_io: Any, **keywords: Any) -> Any:
+        return super().load_from_url(url, _reader(media_io), **keywords)
+
+    async def load_from_url_async(self, url: str, media_io: Any, **keywords: Any) -> Any:
+        return await super().load_from_url_async(url, _reader(media_io), **keywords)
+
+
+def _reader(media_io: Any) -> Any:
+    for medium in _media:
+        media_io = medium.reader(media_io)
+    return media_io
