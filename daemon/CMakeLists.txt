@@ -22,7 +22,7 @@ add_library(shmt_server STATIC
 target_link_libraries(shmt_server
   PUBLIC shmt_disk shmt_loop shmt_recipe shmt_store shmt_workers spdlog::spdlog PRIVATE shmt_client)
 
-add_executable(shmtensord server/exit_watch.cpp server/main.cpp server/settings.cpp)
+add_executable(shmtensord server/exit_watch.cpp server/main.cpp server/on_demand.cpp server/settings.cpp)
 target_link_libraries(shmtensord PRIVATE shmt_server CLI11::CLI11)
 
 shmt_optimise(shmtensord LIGHTLY)

@@ -12,8 +12,8 @@ add_library(shmt_client STATIC
   process/fork.cpp process/wait.cpp process/writer_lock.cpp
   queue/blocks.cpp queue/delivery.cpp queue/queue.cpp queue/repair.cpp queue/ring.cpp queue/turn.cpp
   remote/conversation.cpp remote/fetch.cpp remote/receipt.cpp
-  session/channel.cpp session/held_grants.cpp session/lease_table.cpp session/pool_view.cpp session/session.cpp
-  session/verdict.cpp
+  session/channel.cpp session/find_daemon.cpp session/held_grants.cpp session/lease_table.cpp
+  session/pool_view.cpp session/session.cpp session/verdict.cpp
   watch/watcher.cpp watch/watches.cpp)
 target_link_libraries(shmt_client PUBLIC shmt_wire ${CMAKE_DL_LIBS})
 

@@ -11,6 +11,7 @@
 #include "daemon/loop/thread_executor.hpp"
 #include "daemon/registry/memory_check.hpp"
 #include "daemon/server/exit_watch.hpp"
+#include "daemon/server/on_demand.hpp"
 #include "daemon/server/service.hpp"
 #include "daemon/server/settings.hpp"
 #include "daemon/sockets/socket_claim.hpp"
@@ -24,6 +25,7 @@ namespace {
 // Each may be stuck in one client's file system, so there are enough to outlast many such files.
 constexpr size_t kFileThreads = 256;
 constexpr size_t kCopyThreads = 64;
+constexpr uint64_t kAmpleCapacity = 256 * kMiB;  // the frames of a short video, or the pixels of some photos
 
 bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
@@ -53,23 +55,24 @@ auto adopting(const std::string& socket, bool anything_left, const auto& open) {
 
 class Daemon {
  public:
-  Daemon(const Settings& settings, UniqueFd activated)
-      : settings_(settings), activated_(std::move(activated)) {}
+  // `detachment` is null unless it runs on demand.
+  Daemon(const Settings& settings, UniqueFd activated, Detachment* detachment)
+      : settings_(settings), activated_(std::move(activated)), detachment_(detachment) {}
 
   void run() {
     if (const size_t purged = Instance::purge_abandoned(settings_.socket); purged > 0)
       spdlog::info("deleted the objects of {} ephemeral daemons that had been killed", purged);
     const uint64_t held = Instance::bytes_held(settings_.socket);
-    check_memory_for(settings_.capacity, held);
+    capacity_ = settings_.capacity ? *settings_.capacity : default_capacity(held);
+    check_memory_for(capacity_, held);
     Instance instance =
         adopting(settings_.socket, held > 0, [&] { return Instance(settings_.socket, settings_.group); });
     // Until it serves, an instance that was made just now holds nothing worth keeping.
     purge_at_exit_ = !instance.adopted();
     ThreadExecutor backing(loop_, 1);
     const ScopeExit drain([&] { backing.drain(); });
-    Store store = adopting(settings_.socket, held > 0, [&] {
-      return Store(instance, settings_.capacity, backing, now_ns, settings_.eviction);
-    });
+    Store store = adopting(settings_.socket, held > 0,
+                           [&] { return Store(instance, capacity_, backing, now_ns, settings_.eviction); });
     if (settings_.ephemeral) instance.mark_ephemeral();
     serve(instance, store);
   }
@@ -81,6 +84,19 @@ class Daemon {
   }
 
  private:
+  uint64_t default_capacity(uint64_t held) const {
+    if (detachment_ == nullptr) return kGiB;
+    const uint64_t capacity = share_of_free_memory(held);
+    if (capacity < kAmpleCapacity) {
+      spdlog::warn(
+          "shmtensor has room for only {}, a quarter of what is free. It is faster with {} or more in "
+          "/dev/shm "
+          "(Docker's --shm-size), or with a daemon of your own (shmtensord --capacity)",
+          human_bytes(capacity), human_bytes(4 * kAmpleCapacity));
+    }
+    return capacity;
+  }
+
   void serve(const Instance& instance, Store& store) {
     ThreadExecutor copying(loop_, kCopyThreads);
     // This runs after the pools' holders have gone, which ends any upload.
@@ -93,7 +109,8 @@ class Daemon {
     static auto* const hashing = new ThreadExecutor(loop_, kFileThreads);
     static auto* const closing = new ThreadExecutor(loop_, kFileThreads);
     Service service(loop_, {*hashing, *closing, copying, disk ? &*disk : nullptr}, store, instance, pools,
-                    settings_.workers, settings_.prefault_bytes);
+                    settings_.workers,
+                    settings_.prefault_bytes.value_or(std::min(capacity_ / 2, 512 * kMiB)));
 
     std::optional<ExitWatch> companion;
     if (settings_.stop_with != 0) companion.emplace(loop_, settings_.stop_with, [&] { loop_.stop(); });
@@ -101,6 +118,11 @@ class Daemon {
     claim_.link_registry(instance.names().registry());
     service.connections().listen(activated_ ? std::move(activated_) : claim_.listen(settings_.group));
     purge_at_exit_ = settings_.ephemeral;
+    std::optional<IdleWatch> unused;
+    if (detachment_ != nullptr) {
+      unused.emplace(loop_, store, service, settings_.on_demand_linger_ns.value_or(0), [&] { loop_.stop(); });
+      detachment_->ready();
+    }
     try {
       service.features().warm_up();
     } catch (const Error& error) {
@@ -110,18 +132,21 @@ class Daemon {
     const Registry& registry = store.registry();
     const auto held = [&] {
       return text("{} objects in {} of {}", registry.counter(Counter::kObjects).load(),
-                  human_bytes(registry.counter(Counter::kReservedBytes)), human_bytes(settings_.capacity));
+                  human_bytes(registry.counter(Counter::kReservedBytes)), human_bytes(capacity_));
     };
     spdlog::info("version {} serves {}, with {}", SHMT_VERSION, quote(settings_.socket), held());
     loop_.serve_watchdog();
     sd_notify(0, "READY=1");
     loop_.run();
     sd_notify(0, "STOPPING=1");
-    spdlog::info("stopping, and {} {}", settings_.ephemeral ? "deleting" : "keeping", held());
+    if (detachment_ != nullptr && !store.holds_kept_objects()) purge_at_exit_ = true;
+    spdlog::info("stopping, and {} {}", purge_at_exit_ ? "deleting" : "keeping", held());
   }
 
   const Settings& settings_;
   UniqueFd activated_;
+  Detachment* detachment_;
+  uint64_t capacity_ = 0;
   EventLoop loop_;
   SignalWatch terminate_{loop_, SIGTERM, [this] { loop_.stop(); }};
   SignalWatch interrupt_{loop_, SIGINT, [this] { loop_.stop(); }};
@@ -144,12 +169,18 @@ void purge(const std::string& socket) {
 
 void run(Settings& settings) {
   ActivatedSocket activated = activated_socket();
-  settings.socket = activated.fd ? activated.path : daemon_socket_path(settings.socket);
+  settings.socket =
+      activated.fd ? activated.path : configured_socket_path(settings.socket).value_or(default_socket_path());
   if (settings.purge) return purge(settings.socket);
 
   std::signal(SIGPIPE, SIG_IGN);  // the log's reader may go first
   allow_many_files();
-  Daemon daemon(settings, std::move(activated.fd));
+  std::optional<Detachment> detachment;
+  if (settings.on_demand_linger_ns) {
+    if (activated.fd) fail(SHMT_INVALID_ARGUMENT, "--on-demand is not for a socket that systemd passes");
+    detachment.emplace();
+  }
+  Daemon daemon(settings, std::move(activated.fd), detachment ? &*detachment : nullptr);
   try {
     daemon.run();
   } catch (...) {

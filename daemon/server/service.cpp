@@ -91,6 +91,7 @@ void Service::dispatch(const Request& request) {
 }
 
 void Service::attach(const Request& request) {
+  last_attach_ns_ = now_ns();
   const LeaseTables::Attachment attachment =
       store_.attach(request.peer.pid, request.peer.uid, decode<AttachRequest>(request.body).slots);
   const std::array fds{attachment.to_map.get(), attachment.lock.get()};

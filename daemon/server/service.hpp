@@ -17,6 +17,7 @@ class Service {
 
   Connections& connections() { return connections_; }
   Features& features() { return features_; }
+  uint64_t last_attach_ns() const { return last_attach_ns_; }
 
  private:
   void dispatch(const Request& request);
@@ -34,6 +35,7 @@ class Service {
   Features features_;
   Takers takers_;
   NameGuard name_guard_;
+  uint64_t last_attach_ns_ = now_ns();
 };
 
 }  // namespace shmt

@@ -45,8 +45,8 @@ DevicePoolSetting parse_device_pool(std::string pool) {
 
 Settings parse_settings(int argc, char** argv) {
   Settings settings;
-  std::string capacity = "1G", worker_memory = "4G", eviction = "lru", group, disk_capacity, prefault;
-  double job_timeout = to_seconds(settings.workers.time_ns);
+  std::string capacity, worker_memory = "4G", eviction = "lru", group, disk_capacity, prefault;
+  double job_timeout = to_seconds(settings.workers.time_ns), linger = 0;
   std::vector<std::string> pools;
 
   CLI::App app("Owns shared memory for tensors, and computes features of media into it.", "shmtensord");
@@ -55,7 +55,7 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--socket", settings.socket,
                  "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
       ->type_name("PATH");
-  app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->capture_default_str();
+  app.add_option("--capacity", capacity, "Host memory for objects; default: 1G")->type_name("SIZE");
   app.add_option("--prefault", prefault,
                  "Unused memory to keep ready for puts, or 0;\ndefault: half the capacity, up to 512M")
       ->type_name("SIZE");
@@ -86,6 +86,11 @@ Settings parse_settings(int argc, char** argv) {
       ->capture_default_str();
   app.add_flag("--ephemeral", settings.ephemeral, "Delete all objects on stopping");
   app.add_option("--stop-with", settings.stop_with, "Stop when this process ends")->type_name("PID");
+  app.add_option("--on-demand", linger,
+                 "As connect() runs it: in the background, with\na quarter of the free memory, until it "
+                 "has\nbeen unused for this long")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS");
   app.add_flag("--purge", settings.purge, "Delete a stopped daemon's objects, and exit");
   app.add_option("--log-level", settings.log_level, "info, warning, error or off")
       ->check(CLI::IsMember({"info", "warning", "error", "off"}).description(""))
@@ -93,10 +98,10 @@ Settings parse_settings(int argc, char** argv) {
 
   parse_or_exit(app, [&] {
     app.parse(argc, argv);
-    settings.capacity = parse_size("--capacity", capacity, kMaxSize);
-    if (prefault.empty()) settings.prefault_bytes = std::min(settings.capacity / 2, 512 * kMiB);
-    if (!prefault.empty() && prefault != "0")
-      settings.prefault_bytes = parse_size("--prefault", prefault, kMaxSize);
+    if (app.count("--capacity") > 0) settings.capacity = parse_size("--capacity", capacity, kMaxSize);
+    if (!prefault.empty())
+      settings.prefault_bytes = prefault == "0" ? 0 : parse_size("--prefault", prefault, kMaxSize);
+    if (linger > 0) settings.on_demand_linger_ns = to_ns(linger);
     settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
     settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory, kMaxSize);
     settings.workers.time_ns = to_ns(job_timeout);

@@ -9,8 +9,8 @@ namespace shmt {
 
 struct Settings {
   std::string socket;
-  uint64_t capacity = kGiB;
-  uint64_t prefault_bytes = 0;
+  std::optional<uint64_t> capacity;
+  std::optional<uint64_t> prefault_bytes;
   std::optional<gid_t> group;
   Eviction eviction = Eviction::kLru;
   disk::FolderSettings disk;  // none without a path
@@ -20,6 +20,7 @@ struct Settings {
   bool ephemeral = false;
   bool purge = false;
   pid_t stop_with = 0;
+  std::optional<uint64_t> on_demand_linger_ns;
   std::string log_level = "info";
 };
 

@@ -45,8 +45,8 @@ SocketClaim::SocketClaim(std::string socket) : socket_(std::move(socket)) {
 
   // A daemon that stops unlinks the file, so a lock counts only if its file still has the name.
   for (struct stat status{}; status.st_nlink == 0; fstat(lock_.get(), &status)) {
-    lock_.reset(open(lock_path().c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-    if (!lock_) fail_errno("cannot open {} (choose another --socket)", quote(lock_path()));
+    lock_.reset(open(claim_path(socket_).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+    if (!lock_) fail_errno("cannot open {} (choose another --socket)", quote(claim_path(socket_)));
     if (!try_lock_after_kill(lock_.get()))
       fail(SHMT_ALREADY_EXISTS, "another daemon is running at {}", quote(socket_));
   }
@@ -54,7 +54,7 @@ SocketClaim::SocketClaim(std::string socket) : socket_(std::move(socket)) {
 
 SocketClaim::~SocketClaim() {
   if (listening_) unlink(socket_.c_str());
-  unlink(lock_path().c_str());
+  unlink(claim_path(socket_).c_str());
   if (made_folder_) rmdir(fs::path(socket_).parent_path().c_str());
 }
 

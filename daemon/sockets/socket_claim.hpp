@@ -27,7 +27,6 @@ class SocketClaim {
 
  private:
   std::string unready_path() const { return socket_ + "~"; }
-  std::string lock_path() const { return socket_ + ".lock"; }
 
   std::string socket_;
   bool made_folder_ = false;

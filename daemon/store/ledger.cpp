@@ -61,6 +61,7 @@ void Ledger::count(const Entry& entry, int64_t objects) {
     registry_.change(Counter::kObjects, objects);
     registry_.change(Counter::kSealedBytes, bytes);
     if (entry.evictable != 0) registry_.change(Counter::kEvictableBytes, bytes);
+    if (entry.evictable == 0) sealed_and_kept_ += objects;
   } else if (is_live(state)) {
     registry_.change(Counter::kDrafts, objects);
     registry_.change(Counter::kDraftBytes, bytes);

@@ -44,6 +44,8 @@ class Ledger {
   // Those whose memory waits for the last lease.
   const Ids& ended() const { return ended_; }
   const std::set<Dependent>& dependents() const { return dependents_; }
+  // Whether there is an object, a draft or a stream that eviction may not take.
+  bool any_kept() const { return sealed_and_kept_ > 0 || !writing_.empty(); }
   EvictionOrder& evictable(Budget budget) {
     return evictable_.try_emplace(budget, no_evictables_).first->second;
   }
@@ -65,6 +67,7 @@ class Ledger {
   Ids writing_;
   Ids grants_;
   Ids ended_;
+  int64_t sealed_and_kept_ = 0;
   std::set<Dependent> dependents_;
   std::set<std::pair<uint64_t, uint64_t>> expiries_;  // times and ids
   EvictionOrder no_evictables_;

@@ -18,6 +18,9 @@ class Store {
 
   LeaseTables::Attachment attach(pid_t pid, uid_t uid, uint32_t slots = 0);
   bool any_table_unlinked() const { return tables_.any_unlinked(); }
+  // As of the last sweep.
+  bool has_clients() const { return tables_.size() > 0; }
+  bool holds_kept_objects() const { return ledger_.any_kept(); }
   Admission& admission() { return admission_; }
 
   Reservations& reservations() { return reservations_; }

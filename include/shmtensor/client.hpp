@@ -8,10 +8,13 @@
 
 namespace shmtensor {
 
+enum class IfNoDaemon : uint8_t { kFail, kStart };
+
 class Client {
  public:
-  explicit Client(const std::string& socket = {}, double daemon_timeout = 0) {
-    const shmt_connect_options options{sizeof options, daemon_timeout};
+  explicit Client(const std::string& socket = {}, double daemon_timeout = 0,
+                  IfNoDaemon if_none = IfNoDaemon::kFail) {
+    const shmt_connect_options options{sizeof options, daemon_timeout, if_none == IfNoDaemon::kStart};
     client_.reset(detail::output_of<shmt_client*>(shmt_connect, detail::c_text(socket), &options),
                   shmt_disconnect);
   }
@@ -137,5 +140,10 @@ class Client {
 
   std::shared_ptr<shmt_client> client_;
 };
+
+// The configured daemon or the service; else this user's own, which it starts if need be.
+inline Client connect(const std::string& socket = {}, double daemon_timeout = 0) {
+  return Client(socket, daemon_timeout, IfNoDaemon::kStart);
+}
 
 }  // namespace shmtensor

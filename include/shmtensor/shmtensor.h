@@ -110,6 +110,7 @@ void shmt_set_interrupt_handler(int (*handler)(void* context), void* context);
 typedef struct shmt_connect_options {
   size_t struct_size;
   double daemon_timeout; /* how long a call bears a daemon that is away or silent; 10 by default */
+  uint64_t start_daemon; /* if not 0, and no daemon is configured or running, one is started for this user */
 } shmt_connect_options;
 
 /* With no socket: SHMTENSOR_SOCKET, else the user's own daemon, else the service. */

@@ -7,6 +7,7 @@
 #include "libshm/client/foreign_segment.hpp"
 #include "libshm/client/put.hpp"
 #include "libshm/client/stream.hpp"
+#include "libshm/session/find_daemon.hpp"
 
 using namespace shmt;
 
@@ -57,8 +58,10 @@ void shmt_set_interrupt_handler(int (*handler)(void*), void* context) {
 
 shmt_status shmt_connect(const char* socket, const shmt_connect_options* options, shmt_client** client) {
   return guarded(client, [&] {
-    const uint64_t timeout_ns = checked_ns(grown(options).daemon_timeout, "daemon_timeout");
-    return new shmt_client(socket != nullptr ? socket : "",
+    const shmt_connect_options chosen = grown(options);
+    const uint64_t timeout_ns = checked_ns(chosen.daemon_timeout, "daemon_timeout");
+    const std::string given = socket != nullptr ? socket : "";
+    return new shmt_client(chosen.start_daemon != 0 ? connect_socket_path(given) : given,
                            timeout_ns != 0 ? timeout_ns : kDefaultDaemonTimeout);
   });
 }

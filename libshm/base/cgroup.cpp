@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 
@@ -17,10 +18,37 @@ void lower_to(std::optional<uint64_t>& limit, uint64_t value) {
   limit = std::min(limit.value_or(value), value);
 }
 
+// From a file with a name and a number on each line.
+std::optional<uint64_t> number_named(const fs::path& file, std::string_view wanted) {
+  std::ifstream lines(file);
+  std::string name, unit;
+  for (uint64_t number = 0; lines >> name >> number && std::getline(lines, unit);) {
+    if (name == wanted) return number;
+  }
+  return std::nullopt;
+}
+
+struct MemoryFiles {
+  const char* limit;
+  const char* usage;
+  std::array<const char*, 2> file_cache;  // lines of memory.stat
+};
+
+constexpr std::array kMemoryFiles{
+    MemoryFiles{"memory.max", "memory.current", {"active_file", "inactive_file"}},
+    MemoryFiles{
+        "memory.limit_in_bytes", "memory.usage_in_bytes", {"total_active_file", "total_inactive_file"}}};
+
 // A file that is missing, or that says "max" or -1, sets no limit.
 void read_limits(const fs::path& folder, CgroupLimits& limits) {
-  for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-    if (uint64_t bytes = 0; std::ifstream(folder / name) >> bytes) lower_to(limits.memory_bytes, bytes);
+  for (const MemoryFiles& files : kMemoryFiles) {
+    uint64_t limit = 0, used = 0;
+    if (!(std::ifstream(folder / files.limit) >> limit)) continue;
+    std::ifstream(folder / files.usage) >> used;
+    for (const char* name : files.file_cache)
+      used -= std::min(used, number_named(folder / "memory.stat", name).value_or(0));
+    lower_to(limits.memory_bytes, limit);
+    lower_to(limits.free_memory_bytes, limit - std::min(limit, used));
   }
   int64_t quota = 0, period = 0;
   if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
@@ -46,6 +74,13 @@ CgroupLimits cgroup_limits(const std::string& root) {
     read_limits(mount, limits);
   }
   return limits;
+}
+
+uint64_t free_memory(const std::string& root) {
+  std::optional<uint64_t> free = cgroup_limits(root).free_memory_bytes;
+  if (const auto kibibytes = number_named(fs::path(root) / "proc/meminfo", "MemAvailable:"))
+    lower_to(free, *kibibytes * 1024);
+  return free.value_or(UINT64_MAX / 2);
 }
 
 unsigned usable_cores() {

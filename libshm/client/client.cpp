@@ -5,6 +5,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/client/draft.hpp"
+#include "libshm/session/find_daemon.hpp"
 #include "libshm/session/verdict.hpp"
 
 namespace shmt {

@@ -17,23 +17,18 @@ std::string_view environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-std::string socket_path(std::string_view given, bool own_must_exist) {
-  if (given.empty()) given = environment("SHMTENSOR_SOCKET");
-  if (!given.empty()) return fs::absolute(given);
-  const fs::path below = "shmtensor/default.sock";
-  if (const std::string_view runtime = environment("XDG_RUNTIME_DIR"); !runtime.empty()) {
-    std::string own = runtime / below;
-    std::error_code unreadable;
-    if (!own_must_exist || fs::exists(registry_link_path(own), unreadable)) return own;
-  }
-  return "/run" / below;
-}
-
 }  // namespace
 
-std::string daemon_socket_path(std::string_view given) { return socket_path(given, false); }
+std::optional<std::string> configured_socket_path(std::string_view given) {
+  if (given.empty()) given = environment("SHMTENSOR_SOCKET");
+  if (given.empty()) return std::nullopt;
+  return fs::absolute(given);
+}
 
-std::string client_socket_path(std::string_view given) { return socket_path(given, true); }
+std::string default_socket_path() {
+  const std::string_view runtime = environment("XDG_RUNTIME_DIR");
+  return runtime.empty() ? kServiceSocket : fs::path(runtime) / "shmtensor/default.sock";
+}
 
 std::string registry_link_path(const std::string& socket) { return socket + ".registry"; }
 

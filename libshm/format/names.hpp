@@ -9,10 +9,14 @@
 
 namespace shmt {
 
-// An absolute path: `given`, else SHMTENSOR_SOCKET, else the user's own socket or the service's. A client
-// takes the user's own only if a daemon has been started there.
-std::string daemon_socket_path(std::string_view given);
-std::string client_socket_path(std::string_view given);
+// `given`, else SHMTENSOR_SOCKET, as an absolute path; or nothing.
+std::optional<std::string> configured_socket_path(std::string_view given);
+// Where a daemon listens by default: under XDG_RUNTIME_DIR, or without that at kServiceSocket.
+std::string default_socket_path();
+inline constexpr const char* kServiceSocket = "/run/shmtensor/default.sock";
+
+// A daemon has an OFD lock on it from its start to its end.
+inline std::string claim_path(const std::string& socket) { return socket + ".lock"; }
 
 // A symbolic link beside the socket that leads to the registry, for tools that work without the daemon.
 std::string registry_link_path(const std::string& socket);

@@ -9,6 +9,7 @@
 #include "libshm/base/clock.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/process/wait.hpp"
+#include "libshm/session/find_daemon.hpp"
 
 namespace shmt {
 namespace {
@@ -96,7 +97,7 @@ ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, c
   ReceivedReply reply;
   while (true) {
     ProcessFd connection = idle_connection();
-    if (connection.get() < 0) connection = connect_to(socket_, if_absent);
+    if (connection.get() < 0) connection = new_connection(if_absent);
     if (connection.get() >= 0) {
       send_frame(connection.get(), frame, fd, next_slice);
       if (receive(connection.get(), header.code == uint16_t(Op::kAttach), spin, next_slice, reply)) {
@@ -109,6 +110,17 @@ ReceivedReply Channel::exchange(std::string frame, int fd, IfAbsent if_absent, c
     }
     std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(kRetryPause, next_slice())));
   }
+}
+
+ProcessFd Channel::new_connection(IfAbsent if_absent) const {
+  if (!is_on_demand_) return connect_to(socket_, if_absent);
+  ProcessFd connection = connect_to(socket_, IfAbsent::kWait);
+  if (connection.get() < 0) {
+    start_on_demand_daemon();
+    connection = connect_to(socket_, IfAbsent::kWait);
+  }
+  if (connection.get() >= 0) check_on_demand_peer(connection.get());
+  return connection;
 }
 
 ProcessFd Channel::idle_connection() {

@@ -30,7 +30,9 @@ class Channel {
   using NextSlice = std::function<uint64_t()>;
   enum class IfAbsent { kFail, kWait };
 
-  explicit Channel(std::string socket) : socket_(std::move(socket)) {}
+  // An on-demand daemon is started whenever it is absent, and then waited for.
+  explicit Channel(std::string socket, bool is_on_demand = false)
+      : socket_(std::move(socket)), is_on_demand_(is_on_demand) {}
 
   const std::string& socket() const { return socket_; }
 
@@ -39,10 +41,12 @@ class Channel {
                          bool spin = true);
 
  private:
+  ProcessFd new_connection(IfAbsent if_absent) const;
   ProcessFd idle_connection();
   void keep(ProcessFd connection);
 
   std::string socket_;
+  bool is_on_demand_;
   std::vector<ProcessFd> idle_;  // under process_mutex()
 };
 

@@ -4,6 +4,7 @@
 
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/session/find_daemon.hpp"
 
 namespace shmt {
 namespace {
@@ -81,7 +82,7 @@ Lease::~Lease() {
 
 std::shared_ptr<Session> Session::attach(const std::string& socket, uint64_t daemon_timeout_ns,
                                          Channel::IfAbsent if_absent) {
-  Channel channel(socket);
+  Channel channel(socket, socket == on_demand_socket_path());
   ReceivedReply reply = request_table(channel, kFirstLeaseSlots, daemon_timeout_ns, if_absent);
   try {
     return std::make_shared<Session>(std::move(channel), daemon_timeout_ns, reply);

@@ -157,11 +157,12 @@ void bind_client(nb::module_& module) {
   nb::class_<Client>(module, "Client")
       .def(
           "__init__",
-          [](Client* client, const nb::bytes& socket, Value daemon_timeout) {
+          [](Client* client, const nb::bytes& socket, Value daemon_timeout, bool starts) {
             const double seconds = seconds_of(daemon_timeout, "daemon_timeout", 0);
-            without_gil([&, path = as_string(socket)] { new (client) Client(path, seconds); });
+            const auto if_none = starts ? shmtensor::IfNoDaemon::kStart : shmtensor::IfNoDaemon::kFail;
+            without_gil([&, path = as_string(socket)] { new (client) Client(path, seconds, if_none); });
           },
-          any(), any())
+          any(), any(), any())
       .def_prop_ro("socket", [](const Client& client) { return nb::bytes(client.socket().data()); })
       .def("put", &put, any(), any(), any(), any(), any(), any(), any(), any())
       .def("create", &create, any(), any(), any(), any(), any(), any(), any(), any(), any())

@@ -4,7 +4,7 @@ from . import transformers
 from ._async_client import AsyncClient
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
-from ._client import Client
+from ._client import Client, connect
 from ._daemon import Daemon
 from ._errors import (
     Aborted,
@@ -58,6 +58,7 @@ __all__ = [
     "Unsupported",
     "__version__",
     "cmake_dir",
+    "connect",
     "get_shm_client",
     "transformers",
 ]

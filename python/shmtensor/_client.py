@@ -34,8 +34,11 @@ class Client:
     """
 
     def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
+        self._attach(socket, daemon_timeout, starts_daemon=False)
+
+    def _attach(self, socket: Address, daemon_timeout: float, starts_daemon: bool) -> None:
         path = socket.socket if isinstance(socket, Daemon) else socket or ""
-        self._native = _native.Client(os.fsencode(path), daemon_timeout)
+        self._native = _native.Client(os.fsencode(path), daemon_timeout, starts_daemon)
         self._daemon_timeout = daemon_timeout
         self.socket = os.fsdecode(self._native.socket)
 
@@ -280,3 +283,14 @@ class Client:
 
     def __repr__(self) -> str:
         return f"shmtensor.Client({self.socket!r})"
+
+
+def connect(socket: Address = None, *, daemon_timeout: float = 10) -> Client:
+    """A client of the configured daemon or the service; else of this user's own, which it starts if need be.
+
+    All of the user's processes share that daemon. It ends a minute after its last client, unless it holds an
+    object that is not evictable.
+    """
+    client = Client.__new__(Client)
+    client._attach(socket, daemon_timeout, starts_daemon=True)
+    return client

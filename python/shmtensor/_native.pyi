@@ -99,7 +99,7 @@ class Segment:
 
 class Client:
     socket: bytes
-    def __init__(self, socket: bytes, daemon_timeout: float, /) -> None: ...
+    def __init__(self, socket: bytes, daemon_timeout: float, starts_daemon: bool, /) -> None: ...
     def put(
         self,
         key: str,

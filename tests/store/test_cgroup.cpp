@@ -44,3 +44,25 @@ TEST_CASE_FIXTURE(CgroupTree, "the lowest limits from a process's own cgroup upw
   CHECK(shmt::cgroup_limits(root).memory_bytes == 4096);
   CHECK_FALSE(shmt::cgroup_limits(root / "absent").cores);
 }
+
+TEST_CASE_FIXTURE(
+    CgroupTree, "free memory is the least of any level's and the machine's, and counts the cache of files") {
+  write("proc/meminfo", "MemTotal:  900 kB\nMemFree:  1 kB\nMemAvailable:  500 kB");
+  CHECK(shmt::free_memory(root) == 512'000);
+  SUBCASE("version 2") {
+    write("proc/self/cgroup", "0::/a/b");
+    write("sys/fs/cgroup/a/b/memory.max", "8000");
+    write("sys/fs/cgroup/a/b/memory.current", "1000");
+    write("sys/fs/cgroup/a/memory.max", "10000");
+    write("sys/fs/cgroup/a/memory.current", "9000");
+    write("sys/fs/cgroup/a/memory.stat", "anon 5000\nfile 4000\ninactive_file 1000\nactive_file 2000");
+  }
+  SUBCASE("version 1") {
+    write("proc/self/cgroup", "4:memory:/job");
+    write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "10000");
+    write("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "9000");
+    write("sys/fs/cgroup/memory/job/memory.stat",
+          "active_file 7\ntotal_inactive_file 1000\ntotal_active_file 2000");
+  }
+  CHECK(shmt::free_memory(root) == 4000);
+}

@@ -93,6 +93,13 @@ def with_own_shm(size):
     return ["unshare", "-m", "sh", "-c", f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"', "sh"]
 
 
+def on_own_machine(shm_size):
+    """A prefix for script(): an empty /dev/shm and /run, no configured daemon, and no survivors."""
+    mounts = f"mount -t tmpfs -o size={shm_size} none /dev/shm && mount -t tmpfs none /run"
+    unshare = ["unshare", "-mpf", "--mount-proc", "--kill-child"]
+    return [*unshare, "sh", "-c", f'{mounts} && env -u SHMTENSOR_SOCKET -u XDG_RUNTIME_DIR "$@"', "sh"]
+
+
 @contextlib.contextmanager
 def traced(pid, calls):
     """Gives a list that afterwards has a line for each of these system calls by the first thread."""

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <thread>
 
-#include "libshm/format/names.hpp"
+#include "libshm/session/find_daemon.hpp"
 #include "tools/common/meta_line.hpp"
 #include "tools/common/tool.hpp"
 #include "tools/ls/summary.hpp"
