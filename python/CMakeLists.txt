@@ -11,7 +11,7 @@ nanobind_add_module(_native ${abi} NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   native/queues.cpp native/sources.cpp native/spare_memory.cpp native/views.cpp native/waiting.cpp)
 target_compile_options(nanobind-static${runtime_suffix} PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(_native PRIVATE shmtensor)
+target_link_libraries(_native PRIVATE shmtensor shmt_base)
 # Exports only the module's entry, so that a C++ runtime linked in here cannot clash with the process's own.
 target_link_options(_native PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 

@@ -4,7 +4,6 @@
 #include <stop_token>
 #include <unordered_map>
 
-#include "daemon/features/probed_sources.hpp"
 #include "daemon/features/tasks.hpp"
 
 namespace shmt {
@@ -16,7 +15,6 @@ class Features {
       : hashing_(executors.hashing),
         connections_(connections),
         store_(store),
-        probed_(loop),
         tasks_(loop, executors, connections, store, sweeper, limits) {}
 
   void warm_up() { tasks_.warm_up(); }
@@ -24,10 +22,12 @@ class Features {
   void cancel(uint64_t connection);
 
  private:
+  // Answers with the result for a source that has had this digest, or with nothing.
+  void look_up(uint64_t connection, const Requester& requester, Task& wanted, const std::string& digest);
+
   Executor& hashing_;
   Connections& connections_;
   Store& store_;
-  ProbedSources probed_;
   std::shared_ptr<KnownFiles> known_files_ =
       std::make_shared<KnownFiles>();  // a stuck thread may outlive this
   Tasks tasks_;

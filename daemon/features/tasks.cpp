@@ -98,12 +98,17 @@ void Tasks::warm_up() {
   disk_.ask_for_decoders();
 }
 
+bool Tasks::answer_from_cache(uint64_t connection, const Requester& requester, Task& wanted) {
+  const auto id = find_result(store_, wanted) ? cached(wanted) : std::nullopt;
+  if (!id) return false;
+  store_.registry().change(Counter::kCacheHits, 1);
+  answer(connection, requester, wanted.object.key, id);
+  return true;
+}
+
 void Tasks::request(uint64_t connection, const Requester& requester, const TaskPointer& wanted) {
+  if (answer_from_cache(connection, requester, *wanted)) return;
   const std::string& key = wanted->object.key;
-  if (const auto id = find_result(store_, *wanted) ? cached(*wanted) : std::nullopt) {
-    store_.registry().change(Counter::kCacheHits, 1);
-    return answer(connection, requester, key, id);
-  }
   const TaskPointer task = tasks_.contains(key) ? tasks_.at(key) : wanted;
   const bool is_first_prefetch = requester.is_prefetch && !task->prefetched;
   if (is_first_prefetch && task->source) media_limits_.add_prefetch(*task);

@@ -28,6 +28,8 @@ class Tasks {
   void warm_up();
   // Throws Full if one more would hold too many descriptors, with these `others`.
   void check_room(size_t others) const { media_limits_.check_descriptors(others + tasks_.size()); }
+  // False if the result is not in memory.
+  bool answer_from_cache(uint64_t connection, const Requester& requester, Task& wanted);
   // Answers from the cache, or joins the task of that key, or starts this one.
   void request(uint64_t connection, const Requester& requester, const TaskPointer& wanted);
   void cancel(uint64_t connection);

@@ -9,6 +9,7 @@
 #include "features/disk/result_file.hpp"
 #include "features/disk/trimmer.hpp"
 #include "features/recipe/source_identity.hpp"
+#include "libshm/base/unique_fd.hpp"
 
 namespace shmt::disk {
 

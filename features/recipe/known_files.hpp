@@ -1,5 +1,5 @@
-// What files were found to be, by a status that will show any change, so that they need not be examined
-// again.
+// What files were found to be, by a status that will show any change or by a digest of their bytes, so
+// that they need not be examined again.
 #pragma once
 
 #include <mutex>

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstring>
 #include <ctime>
 #include <span>
 #include <thread>
@@ -14,6 +13,7 @@
 #include "features/recipe/file_system.hpp"
 #include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
+#include "libshm/base/blake3.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
@@ -30,6 +30,7 @@ constexpr std::chrono::seconds kSettled{2};
 // Time stamps that have fractions of a second advance at least this often.
 constexpr std::chrono::nanoseconds kLongestTick = std::chrono::milliseconds(11);
 constexpr std::string_view kByContent = "sha256:";
+constexpr std::string_view kByDigest = "blake3:";
 
 struct stat status_of(int fd) {
   struct stat status {};
@@ -66,11 +67,12 @@ std::string sha256_of(int fd, const std::function<void(uint64_t)>& progress) {
   return hash.finish();
 }
 
+void check_wanted(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
+}
+
 std::string by_content(int fd, const std::stop_token& stop = {}) {
-  const auto check_wanted = [&](uint64_t) {
-    if (stop.stop_requested()) fail(SHMT_ABORTED, "nobody waits for the file any more");
-  };
-  return std::string(kByContent) + sha256_of(fd, check_wanted);
+  return std::string(kByContent) + sha256_of(fd, [&](uint64_t) { check_wanted(stop); });
 }
 
 // Of the start, the middle and the end of a large file. It tells most files apart whose statuses are equal.
@@ -97,22 +99,31 @@ bool tick_is_over(const struct stat& status, bool may_wait) {
   return time_since_change(status).count() > 0;
 }
 
-// Comparing two sealed files is several times as fast as hashing one. Sparse ones are left out, because
-// reading their holes through a mapping would take memory.
-bool have_same_bytes(int one, int other) {
-  const uint64_t size = file_size(one);
-  const auto is_dense = [&](int fd) {
-    return static_cast<uint64_t>(file_status(fd).st_blocks) * 512 >= size;
-  };
-  if (size == 0 || size != file_size(other) || !is_dense(one) || !is_dense(other)) return false;
-  const Mapping first(one, Access::kRead, 0, size), second(other, Access::kRead, 0, size);
-  return std::memcmp(first.data(), second.data(), size) == 0;
+bool is_sealed(int fd) {
+  constexpr int kImmutable = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
+  const int seals = fcntl(fd, F_GET_SEALS);
+  return seals > 0 && (seals & kImmutable) == kImmutable;
 }
 
-SourceIdentity identify_sealed(int fd, std::span<const ProbedSource> probed, const std::stop_token& stop) {
-  const auto same = std::ranges::find_if(
-      probed, [&](const ProbedSource& earlier) { return have_same_bytes(fd, earlier.sealed->get()); });
-  return {same != probed.end() ? same->name : by_content(fd, stop)};
+// The digest is taken here, so no client can make one stand for other bytes. It also saves the SHA-256 of
+// bytes that come again. A sparse file gets none, because reading its holes through a mapping would take
+// memory.
+std::string name_by_digest(int fd, const struct stat& status, KnownFiles& known,
+                           const std::stop_token& stop) {
+  constexpr size_t kBytesAtOnce = 16 * kMiB;
+  if (status.st_size == 0 || status.st_blocks * 512 < status.st_size) return by_content(fd, stop);
+  const Mapping content(fd, Access::kRead, 0, file_size(fd));
+  const std::string_view bytes(reinterpret_cast<const char*>(content.data()), content.size());
+  Blake3 hash;
+  for (size_t done = 0; done < bytes.size(); done += kBytesAtOnce) {
+    check_wanted(stop);
+    hash.add(bytes.substr(done, kBytesAtOnce));
+  }
+  const std::string place = std::string(kByDigest) + hash.finish();
+  if (const auto name = known.name_of(place)) return *name;
+  std::string name = by_content(fd, stop);
+  known.add(place, name);
+  return name;
 }
 
 // Two images of a file system can have the same inodes and times, which are then whole seconds.
@@ -159,26 +170,25 @@ std::optional<SourceIdentity> identify_by_status(int fd, const struct stat& stat
 
 }  // namespace
 
-bool is_sealed(int fd) {
-  constexpr int kImmutable = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE;
-  const int seals = fcntl(fd, F_GET_SEALS);
-  return seals > 0 && (seals & kImmutable) == kImmutable;
-}
-
-SourceIdentity identify_source(int fd, const EarlierSources& earlier, const FeatureKind& kind,
-                               const std::stop_token& stop) {
+SourceIdentity identify_source(int fd, KnownFiles& known, const FeatureKind& kind,
+                               const std::stop_token& stop, bool notes_digest) {
   const struct stat status = status_of(fd);
   check_file_size(kind.name, static_cast<uint64_t>(status.st_size));
-  if (is_sealed(fd)) return identify_sealed(fd, earlier.probed, stop);
+  if (is_sealed(fd)) return {notes_digest ? name_by_digest(fd, status, known, stop) : by_content(fd, stop)};
   const FileSystem system = file_system_of(fd);
   const bool is_large = static_cast<uint64_t>(status.st_size) > kMostAlwaysHashed;
   if (system != FileSystem::kMemory && is_large && time_since_change(status) > kSettled) {
-    if (const auto identity = identify_by_status(fd, status, system, *earlier.files)) return *identity;
+    if (const auto identity = identify_by_status(fd, status, system, known)) return *identity;
   } else if (system == FileSystem::kLocal) {
     // The request that follows a probe makes a wait worth while.
-    return identify_local(fd, status, is_large && kind.is_probe, *earlier.files, stop);
+    return identify_local(fd, status, is_large && kind.is_probe, known, stop);
   }
   return {by_content(fd, stop)};
+}
+
+std::optional<SourceIdentity> identify_digest(const std::string& digest, const KnownFiles& known) {
+  const auto name = known.name_of(std::string(kByDigest) + digest);
+  return name ? std::optional(SourceIdentity{*name}) : std::nullopt;
 }
 
 std::string content_named_by(const SourceIdentity& identity) {

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
-#include <vector>
 
 #include "features/recipe/known_files.hpp"
-#include "libshm/base/unique_fd.hpp"
 
 namespace shmt {
 
@@ -20,26 +18,15 @@ struct SourceIdentity {
   std::string status;
 };
 
-// Bytes that a probe has hashed a moment ago.
-struct ProbedSource {
-  std::string name;
-  std::shared_ptr<const UniqueFd> sealed;
-};
-
-// What saves hashing a source again.
-struct EarlierSources {
-  std::vector<ProbedSource> probed;
-  std::shared_ptr<KnownFiles> files = std::make_shared<KnownFiles>();
-};
-
 struct FeatureKind;
 
-bool is_sealed(int fd);
-
 // Throws InvalidArgument unless `fd` is a regular file that is open for reading, BadMedia if it is too
-// large for its kind, and PermissionDenied if its file system serves only another user.
-SourceIdentity identify_source(int fd, const EarlierSources& earlier, const FeatureKind& kind,
-                               const std::stop_token& stop);
+// large for its kind, and PermissionDenied if its file system serves only another user. With `notes_digest`,
+// a sealed file is also made known by its BLAKE3.
+SourceIdentity identify_source(int fd, KnownFiles& known, const FeatureKind& kind,
+                               const std::stop_token& stop, bool notes_digest = false);
+// Of the sealed file that was noted with this BLAKE3.
+std::optional<SourceIdentity> identify_digest(const std::string& digest, const KnownFiles& known);
 
 // The SHA-256 of the content, if the identity says it. Otherwise empty.
 std::string content_named_by(const SourceIdentity& identity);

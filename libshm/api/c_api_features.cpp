@@ -36,12 +36,17 @@ std::shared_ptr<const Held> compute_from(Client& client, const ComputeRequest& r
 std::shared_ptr<const Held> cached_result(Client& client, const char* kind, const shmt_media& media,
                                           const char* recipe, double timeout, Wait& wait) {
   ComputeRequest request = compute_request(client, kind, recipe, media);
-  MediaSource source(request.kind, media, request.recipe);
   request.prefetch = timeout == 0;
+  request.digest = digest_of(request.kind, media);
+  Wait no_limit(kForever);
+  Wait& reply_wait = request.prefetch ? no_limit : wait;
+  if (!request.digest.empty()) {
+    if (auto held = client.compute(request, -1, reply_wait)) return held;
+  }
+  MediaSource source(request.kind, media, request.recipe);
   request.room_wait_ns = room_wait_ns(timeout, wait);
   try {
-    Wait no_limit(kForever);
-    return compute_from(client, request, source, request.prefetch ? no_limit : wait);
+    return compute_from(client, request, source, reply_wait);
   } catch (const Error& error) {
     if (media.path == nullptr) throw;
     fail(error.status(), "{}: {}", quote(media.path), error.what());  // the daemon never learns the path

@@ -214,7 +214,7 @@ std::shared_ptr<const Held> Client::compute(const ComputeRequest& request, int f
     const Reply reply =
         attached->call(request, {.ticket = ticket.value(), .fd = fd, .wait = &wait, .slow = true});
     auto held = reply.id != 0 ? try_lease(attached, reply.id, reply.text) : nullptr;
-    if (held || request.prefetch) return held;
+    if (held || request.prefetch || fd < 0) return held;
   }
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "libshm/api/c_arguments.hpp"
+#include "libshm/base/blake3.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
@@ -42,6 +43,10 @@ struct WavHeader {
   uint32_t data_bytes = 0;
 };
 static_assert(sizeof(WavHeader) == 44);
+
+std::string_view data_of(const shmt_media& media) {
+  return {static_cast<const char*>(media.data), media.size};
+}
 
 template <size_t kSampleBytes>
 void write_interleaved(int fd, std::string_view planes, size_t channels, uint64_t offset) {
@@ -88,14 +93,14 @@ void write_samples(int fd, const shmt_media& media) {
                          .sample_bits = static_cast<uint16_t>(8 * sample_bytes),
                          .data_bytes = static_cast<uint32_t>(media.size)};
   write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
-  const std::string_view planes(static_cast<const char*>(media.data), media.size);
+  const std::string_view planes = data_of(media);
   if (is_integer) return write_interleaved<2>(fd, planes, channels, sizeof header);
   write_interleaved<4>(fd, planes, channels, sizeof header);
 }
 
-// These write at `offset`, and return how many bytes.
-uint64_t write_data(int fd, std::string_view kind, const shmt_media& media, uint64_t offset) {
-  uint64_t header_bytes = 0;
+// What goes before the data, once that has passed the limits.
+std::string checked_header(std::string_view kind, const shmt_media& media) {
+  std::string bytes;
   if (media.height != 0 || media.width != 0) {
     const uint64_t pixels = uint64_t{media.height} * media.width,
                    channels = pixels > 0 ? media.size / pixels : 0;
@@ -106,12 +111,18 @@ uint64_t write_data(int fd, std::string_view kind, const shmt_media& media, uint
     check_image_size(media.height, media.width);
     const PackedPixels header{
         .height = media.height, .width = media.width, .channels = static_cast<uint32_t>(channels)};
-    header_bytes = sizeof header;
-    write_at(fd, {reinterpret_cast<const char*>(&header), header_bytes}, offset);
+    bytes.assign(reinterpret_cast<const char*>(&header), sizeof header);
   }
   check_file_size(kind, media.size);
-  write_at(fd, {static_cast<const char*>(media.data), media.size}, offset + header_bytes);
-  return header_bytes + media.size;
+  return bytes;
+}
+
+// These write at `offset`, and return how many bytes.
+uint64_t write_data(int fd, std::string_view kind, const shmt_media& media, uint64_t offset) {
+  const std::string header = checked_header(kind, media);
+  write_at(fd, header, offset);
+  write_at(fd, data_of(media), offset + header.size());
+  return header.size() + media.size;
 }
 
 uint64_t write_file(int fd, std::string_view kind, int file, uint64_t offset,
@@ -189,6 +200,16 @@ UniqueFd sealed_memfd(const std::function<void(int)>& fill) {
 }
 
 }  // namespace
+
+std::string digest_of(std::string_view kind, const shmt_media& media) {
+  // Less than this is copied and hashed in about the time of a second request. Sound is computed so quickly
+  // that a miss would lose as much as a hit gains.
+  constexpr uint64_t kLeastBytes = 256 * kKiB;
+  const bool is_data = media.data != nullptr && media.path == nullptr && media.fd == nullptr &&
+                       media.images == nullptr && media.rate == 0;
+  if (!is_data || media.size < kLeastBytes || kind == "audio") return "";
+  return Blake3().add(checked_header(kind, media)).add(data_of(media)).finish();
+}
 
 MediaSource::MediaSource(std::string_view kind, const shmt_media& media, std::string_view recipe) {
   if ((media.path != nullptr) + (media.fd != nullptr) + (media.data != nullptr) + (media.images != nullptr) !=

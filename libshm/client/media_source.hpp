@@ -3,12 +3,17 @@
 
 #include <shmtensor/shmtensor.h>
 
+#include <string>
 #include <string_view>
 
 #include "libshm/base/unique_fd.hpp"
 #include "libshm/process/wait.hpp"
 
 namespace shmt {
+
+// The BLAKE3 of what a MediaSource would hold, if it pays to ask for the result by that before any copy is
+// made. Otherwise empty.
+std::string digest_of(std::string_view kind, const shmt_media& media);
 
 class MediaSource {
  public:

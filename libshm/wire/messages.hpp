@@ -183,7 +183,8 @@ struct TouchRequest {
   static void fields(auto& self, auto& codec) { codec(self.id, self.ttl_ns); }
 };
 
-// Comes with the media's descriptor. The reply has the object's key.
+// Comes with the media's descriptor. The reply has the object's key. With a digest and no descriptor it only
+// looks for a result, and the reply is empty if there is none.
 struct ComputeRequest {
   static constexpr Op kOp = Op::kCompute;
 
@@ -193,9 +194,10 @@ struct ComputeRequest {
   bool prefetch = false;
   bool keep = false;
   uint64_t room_wait_ns = 0;  // until when the result may wait for memory; 0 is for as long as room is coming
+  std::string digest;         // the source's BLAKE3, or empty
 
   static void fields(auto& self, auto& codec) {
-    codec(self.kind, self.recipe, self.place, self.prefetch, self.keep, self.room_wait_ns);
+    codec(self.kind, self.recipe, self.place, self.prefetch, self.keep, self.room_wait_ns, self.digest);
   }
 };
 

@@ -146,6 +146,9 @@ nb::object empty_array(std::span<const int64_t> shape, nb::handle dtype, size_t 
 void bind_arrays(nb::module_& module) {
   load_numpy_api();
   memory_handler_capsule = nb::capsule(&memory_handler, "mem_handler").release();
+  module.def("empty_bytes", [](int64_t count) {
+    return empty_array({&count, 1}, builtin_dtype(SHMT_UINT8), static_cast<size_t>(count));
+  });
   module.def("expect_writes", [](uintptr_t address, size_t nbytes) {
     without_gil_if(nbytes >= kLeastReusedBytes, [&] { expect_writes(address, nbytes); });
   });

@@ -2,7 +2,9 @@
 
 #include <nanobind/ndarray.h>
 
+#include "libshm/base/blake3.hpp"
 #include "python/native/views.hpp"
+#include "python/native/waiting.hpp"
 
 namespace shmtensor::python {
 namespace {
@@ -22,6 +24,15 @@ nb::tuple import_dlpack(nb::handle tensor) {
       as_tuple({array.shape_ptr(), array.ndim()}), as_tuple({array.stride_ptr(), array.ndim()}));
 }
 
+nb::bytes digest(nb::handle buffer) {
+  if (nb::isinstance<nb::int_>(buffer)) throw nb::type_error("a digest is of a buffer, not of an int");
+  const Memory memory(buffer, 0, Memory::kReadable);
+  const std::string bytes = without_gil_if(memory.size() >= kSmallCopy, [&] {
+    return shmt::Blake3().add({static_cast<const char*>(memory.data()), memory.size()}).finish();
+  });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
 }  // namespace
 
 Memory::Memory(nb::handle buffer_or_address, size_t nbytes, Need need) {
@@ -33,6 +44,9 @@ Memory::Memory(nb::handle buffer_or_address, size_t nbytes, Need need) {
   }
 }
 
-void bind_sources(nb::module_& module) { module.def("import_dlpack", &import_dlpack); }
+void bind_sources(nb::module_& module) {
+  module.def("import_dlpack", &import_dlpack);
+  module.def("digest", &digest);
+}
 
 }  // namespace shmtensor::python

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from . import _pil
 from ._errors import BadMedia, InvalidArgument
 
 Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
@@ -121,7 +122,7 @@ def _array_of_pil(image: Any) -> Any:
             image = image.convert("LA")
         bands = image.palette.mode if image.mode == "P" and image.palette else image.mode
         mode = "RGBA" if bands.endswith(("A", "a")) or clear is not None else "RGB"
-        return np.asarray(image if image.mode == mode else image.convert(mode))
+        return _pil.array_of(image if image.mode == mode else image.convert(mode))
     except (OSError, SyntaxError, ValueError) as error:
         raise BadMedia(f"the PIL image cannot be loaded: {error}") from error
 

@@ -72,7 +72,6 @@ def test_probed_bytes_are_let_go(daemon, client, tmp_path):
         ]
 
     client.probe(noise_wav(tmp_path / "a.wav").read_bytes())
-    assert len(uploads()) == 1
     eventually(lambda: not uploads())
 
 

@@ -57,7 +57,8 @@ class DiskFiller {
  private:
   // Returns the SHA-256 of the content; or nothing, if that is changing.
   std::string identify(int media) {
-    job_.identity = identify_source(media, {}, *recipe_.kind, {});
+    KnownFiles none;
+    job_.identity = identify_source(media, none, *recipe_.kind, {});
     const std::string content = content_named_by(job_.identity);
     return content.empty() ? hash_content(media, job_.identity, [](uint64_t) {}) : content;
   }
