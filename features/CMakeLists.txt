@@ -21,7 +21,8 @@ target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
 add_library(shmt_audio STATIC
   audio/clip.cpp audio/ffmpeg_source.cpp audio/framing.cpp audio/gaps.cpp audio/interleaver.cpp audio/log_mel.cpp
-  audio/mel_bank.cpp audio/resampler.cpp audio/samples.cpp audio/sndfile_source.cpp audio/waveform.cpp)
+  audio/mel_bank.cpp audio/polyphase.cpp audio/polyphase_kernel.cpp audio/resampler.cpp audio/samples.cpp
+  audio/sndfile_source.cpp audio/torchcodec.cpp audio/waveform.cpp)
 target_link_libraries(shmt_audio
   PUBLIC shmt_recipe PRIVATE shmt_ffmpeg PkgConfig::Highway PkgConfig::Sndfile PkgConfig::Soxr)
 # The kernels keep vectors in arrays, which needs a size that is known when compiling.
@@ -63,5 +64,6 @@ shmt_optimise(shmt_audio shmt_pixels FULLY)
 # Highway compiles such a file once for each instruction set, by having it include itself.
 set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_resizer.cpp pixels/resizer.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(audio/polyphase_kernel.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add could round a weight or a size the other way.
 target_compile_options(shmt_pixels PRIVATE $<$<NOT:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-ffp-contract=off>)

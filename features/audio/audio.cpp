@@ -77,10 +77,18 @@ void write_log_mel(const audio::Clip& clip, const AudioRecipe& recipe, Output& o
 }
 
 void write_waveform(const audio::Clip& clip, const AudioRecipe& recipe, Output& output) {
-  std::byte* values = allocate_with_spatial({{"input_values", recipe.dtype, {std::ssize(clip.mono())}}}, clip,
-                                            recipe, output)[0];
-  if (recipe.normalize) return audio::store_normalized(clip.mono(), recipe.dtype, values);
-  audio::store_samples(clip.mono(), recipe.dtype, values);
+  constexpr int64_t kWindow = int64_t{30} * kAudioRate;
+  const int64_t length = std::ssize(clip.mono());
+  // The last frame holds only padding, unless the sound fills the window.
+  const int64_t reach = std::min(length + 2 * audio::kFrameSamples, kWindow);
+  const audio::LogMelShape shape{recipe.added_mels, kWindow, reach / audio::kHop};
+  std::vector<TensorSpec> specs{{"input_values", recipe.dtype, {length}}};
+  if (shape.mels > 0) specs.push_back({"input_features", recipe.dtype, {shape.mels, shape.width}});
+  const std::vector<std::byte*> buffers = allocate_with_spatial(std::move(specs), clip, recipe, output);
+  if (shape.mels > 0)
+    audio::log_mel(clip.mono().first(std::min(length, kWindow)), shape, recipe.dtype, buffers[1]);
+  if (recipe.normalize) return audio::store_normalized(clip.mono(), recipe.dtype, buffers[0]);
+  audio::store_samples(clip.mono(), recipe.dtype, buffers[0]);
 }
 
 std::vector<std::string> warnings_of(const audio::Source& source, const audio::Clip& clip,
@@ -111,17 +119,21 @@ std::vector<std::string> warnings_of(const audio::Source& source, const audio::C
 std::string compute_from(audio::Source& source, const AudioRecipe& recipe, Damaged damaged, Output& output) {
   const audio::Clip clip(source, recipe);
   const std::vector<std::string> warnings = warnings_of(source, clip, recipe, damaged);
+  const bool names_decoder = recipe.decoder != SoundDecoder::kAuto;
+  if (names_decoder && !source.warnings.empty()) audio::refuse_as_decoder(source.warnings.front());
   if (recipe.preset.is_waveform()) {
     write_waveform(clip, recipe, output);
   } else {
     write_log_mel(clip, recipe, output);
   }
-  return nlohmann::json{{"truncated", clip.truncated()},
-                        {"warnings", warnings},
-                        {"source_rate", source.rate},
-                        {"source_channels", source.channels},
-                        {"source_start", rounded_seconds(source.start)}}
-      .dump();
+  nlohmann::json meta{{"truncated", clip.truncated()},
+                      {"warnings", warnings},
+                      {"source_rate", source.rate},
+                      {"source_channels", source.channels},
+                      {"source_start", rounded_seconds(source.start)}};
+  if (names_decoder) meta["source_frames"] = clip.decoded_frames();
+  if (source.vorbis_seconds) meta["vorbis_seconds"] = *source.vorbis_seconds;
+  return meta.dump();
 }
 
 }  // namespace
@@ -131,12 +143,14 @@ std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& ou
   audio::Framing framing = audio::inspect_framing(bytes);
   if (recipe.track > 0) framing.suits_sndfile = false;  // libsndfile's formats have only one track
   try {
-    if (const auto source = audio::open_with_sndfile(bytes, framing))
+    if (const auto source = audio::open_with_sndfile(bytes, framing, recipe))
       return compute_from(*source, recipe, file.damaged, output);
   } catch (const audio::DecodingStopped& stop) {
     framing.damage = stop.damage;
     framing.last_good_frame = stop.last_good_frame;
   }
+  if (recipe.decoder == SoundDecoder::kSoundfile)
+    audio::refuse_as_decoder("libsndfile does not read all of it");
   return compute_from(*audio::open_with_ffmpeg(file.fd, framing, recipe), recipe, file.damaged, output);
 }
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kMaxRecycledBytes = 32 * kMiB;
 constexpr int64_t kEndless = int64_t{1} << 56;
+constexpr int64_t kMostStatedFrames = int64_t{1} << 48;  // so that no change of rate overflows
 
 thread_local std::vector<Track> recycled;
 
@@ -69,50 +70,61 @@ Clip::Clip(Source& source, const AudioRecipe& recipe)
   const auto first = static_cast<int64_t>(recipe.start * source.rate);
   const auto count = recipe.end ? static_cast<int64_t>((*recipe.end - recipe.start) * source.rate) : kEndless;
   if (source.stated_frames) {
-    check_length(resampled_length(std::clamp<int64_t>(*source.stated_frames - first, 0, count), source.rate));
+    const int64_t frames = std::clamp<int64_t>(*source.stated_frames - first, 0, count);
+    check_decoded(frames);
+    check_length(resampled_length(std::min(frames, kMostStatedFrames), source.rate, recipe.rate));
   }
   decode(source, first, count);
 }
 
 void Clip::check_length(int64_t samples) const {
   const int64_t kept = std::min(samples, most_samples(recipe_));
-  const int64_t limit = kMaxClipSeconds * kAudioRate / (recipe_.spatial ? channels_ : 1);
+  const int64_t limit = kMaxClipSamples / (recipe_.spatial ? channels_ : 1);
   if (kept <= limit) return;
   fail(SHMT_BAD_MEDIA,
        "the sound is longer than the limit of {} s{} (choose a part with start, end or max_seconds)",
-       limit / kAudioRate, recipe_.spatial ? text(" for {} spatial channels", channels_) : "");
+       limit / recipe_.rate, recipe_.spatial ? text(" for {} spatial channels", channels_) : "");
+}
+
+void Clip::check_decoded(int64_t frames) const {
+  if (recipe_.max_decoded_samples && frames > *recipe_.max_decoded_samples / channels_)
+    fail(SHMT_BAD_MEDIA, "the sound has more samples than max_decoded_samples, {}",
+         *recipe_.max_decoded_samples);
 }
 
 void Clip::decode(Source& source, int64_t first, int64_t count) {
   const std::span tracks(tracks_.data(), picks_.size());
   const int64_t max_samples = most_samples(recipe_);
-  if (source.rate != kAudioRate) resampler_.emplace(source.rate, tracks.size());
+  const bool resamples = source.rate != recipe_.rate;
+  while (resamples && resamplers_.size() < tracks.size())
+    resamplers_.push_back(make_resampler(recipe_.resampling, source.rate, recipe_.rate));
 
   // One sample beyond the maximum shows that there is more.
-  int64_t position = first > 0 ? source.seek(first) : 0;
-  while (position < first + count && tracks.front().size() <= max_samples) {
-    const int64_t left = first + count - position;
-    const int64_t skip = std::max<int64_t>(first - position, 0);
+  position_ = first > 0 ? source.seek(first) : 0;
+  while (position_ < first + count && tracks.front().size() <= max_samples) {
+    const int64_t left = first + count - position_;
+    const int64_t skip = std::max<int64_t>(first - position_, 0);
     const Block block =
-        source.read(resampler_ ? left : std::min(left, skip + max_samples + 1 - tracks.front().size()));
+        source.read(resamples ? left : std::min(left, skip + max_samples + 1 - tracks.front().size()));
     if (block.frames == 0) break;
-    position += block.frames;
+    position_ += block.frames;
     if (const int64_t frames = std::min(block.frames, left) - skip; frames > 0) {
-      check_length(tracks.front().size() + (resampler_ ? 0 : frames));
+      check_decoded(position_ - first);
+      check_length(tracks.front().size() + (resamples ? 0 : frames));
       append(block.slice(skip, frames));
     }
   }
   source.finish();
-  if (position <= first && count > 0) {
+  if (position_ <= first && count > 0) {
     if (!source.damage.empty())
       fail(SHMT_BAD_MEDIA, "the file is damaged, and no sound can be read: {}", source.damage.front());
     if (first > 0) {
       fail(SHMT_INVALID_ARGUMENT, "option start is {}, but the sound ends at {:.3f} s", recipe_.start,
-           static_cast<double>(position) / source.rate);
+           static_cast<double>(position_) / source.rate);
     }
   }
 
-  if (resampler_) resampler_->finish(tracks);
+  for (size_t i = 0; i < resamplers_.size(); ++i) resamplers_[i]->finish(tracks[i]);
   check_length(tracks.front().size());
   truncated_ = tracks.front().size() > max_samples;
   if (truncated_ && recipe_.max_samples != max_samples) refuse_long_clip(recipe_.preset);
@@ -122,14 +134,17 @@ void Clip::decode(Source& source, int64_t first, int64_t count) {
 void Clip::append(const Block& block) {
   for (size_t i = 0; i < picks_.size(); ++i) {
     Track& track = tracks_[i];
-    float* out = resampler_ ? resampler_->input(i, block.frames) : track.room_for(block.frames);
+    float* out = resamplers_.empty() ? track.room_for(block.frames) : resamplers_[i]->input(block.frames);
     if (!draw_channel(block, picks_[i], out)) {
       fail(SHMT_BAD_MEDIA, "the sound has samples that are NaN, infinite or beyond {:g} (repair the file)",
            kMaxAmplitude);
     }
-    if (!resampler_) track.resize(track.size() + block.frames);
+    if (resamplers_.empty()) {
+      track.resize(track.size() + block.frames);
+    } else {
+      resamplers_[i]->feed(block.frames, track);
+    }
   }
-  if (resampler_) resampler_->feed(block.frames, std::span(tracks_.data(), picks_.size()));
 }
 
 }  // namespace shmt::audio

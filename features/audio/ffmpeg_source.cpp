@@ -8,6 +8,7 @@
 #include "features/audio/gaps.hpp"
 #include "features/audio/interleaver.hpp"
 #include "features/audio/source.hpp"
+#include "features/audio/torchcodec.hpp"
 #include "features/ffmpeg/decoder.hpp"
 #include "features/ffmpeg/error_log.hpp"
 #include "features/ffmpeg/input.hpp"
@@ -28,6 +29,7 @@ class FfmpegSource : public Source {
         fd_(fd),
         input_(fd),
         alignment_(recipe.alignment),
+        is_as_torchcodec_(recipe.decoder == SoundDecoder::kTorchcodec),
         last_good_frame_(framing.last_good_frame) {
     input_.probe_streams();
     const std::optional<double> video_start = ffmpeg::start_of_video(input_.format());
@@ -39,7 +41,11 @@ class FfmpegSource : public Source {
     rate = frame_is_waiting_ ? frame_->sample_rate : decoder_->sample_rate;
     const AVChannelLayout& layout = frame_is_waiting_ ? frame_->ch_layout : decoder_->ch_layout;
     channels = layout.nb_channels;
-    interleaver_.set_format(rate, layout);
+    interleaver_.set_format(rate, layout, recipe.downmixes);
+    if (is_as_torchcodec_) {
+      require_reading_of_torchcodec(input_, *stream_, *frame_, recipe);
+      if (decoder_->codec_id == AV_CODEC_ID_VORBIS) vorbis_seconds = seconds_for_torchcodec(input_, *stream_);
+    }
     if (states_its_length()) stated_seconds_ = seconds(stream_->duration);
     if (input_.is_format("avi")) stated_seconds_ = ffmpeg::stated_avi_seconds(*stream_);
     if (stated_seconds_ > 0 && !input_.is_format("mp3") && !input_.is_format("avi"))
@@ -104,6 +110,8 @@ class FfmpegSource : public Source {
 
   Block next_block() {
     while (std::exchange(frame_is_waiting_, false) || decode()) {
+      if (is_as_torchcodec_ && (frame_->sample_rate != rate || frame_->ch_layout.nb_channels != channels))
+        refuse_as_decoder("its format changes midway");
       check_timestamp();
       const Block block = interleaver_.convert(*frame_);
       position_ += block.frames;
@@ -238,6 +246,7 @@ class FfmpegSource : public Source {
   int fd_;
   ffmpeg::Input input_;
   Alignment alignment_;
+  bool is_as_torchcodec_;
   std::optional<int64_t> last_good_frame_;
   bool has_video_ = false;
   double stated_seconds_ = 0;

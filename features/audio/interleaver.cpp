@@ -5,9 +5,10 @@
 
 namespace shmt::audio {
 
-void Interleaver::set_format(int rate, const AVChannelLayout& layout) {
+void Interleaver::set_format(int rate, const AVChannelLayout& layout, bool downmixes) {
   rate_ = rate;
-  channels_ = layout.nb_channels;
+  channels_ = downmixes ? 1 : layout.nb_channels;
+  if (downmixes) return av_channel_layout_default(&layout_owner_->ch_layout, 1);
   if (av_channel_layout_copy(&layout_owner_->ch_layout, &layout) < 0) throw std::bad_alloc();
 }
 

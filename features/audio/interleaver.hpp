@@ -16,7 +16,8 @@ namespace shmt::audio {
 // call, and for as long as its frame is.
 class Interleaver {
  public:
-  void set_format(int rate, const AVChannelLayout& layout);
+  // If it `downmixes`, the blocks have one channel.
+  void set_format(int rate, const AVChannelLayout& layout, bool downmixes);
 
   Block convert(const AVFrame& frame);
   // What the converter still holds.

@@ -1,37 +1,35 @@
 #pragma once
 
-#include <soxr.h>
-
-#include <span>
-#include <vector>
+#include <memory>
 
 #include "features/audio/track.hpp"
-#include "libshm/base/owned.hpp"
+#include "features/recipe/audio_recipe.hpp"
 
 namespace shmt::audio {
 
-// Brings tracks to 16 kHz piece by piece, as librosa does at once: soxr at high quality.
+// Brings one track to another rate piece by piece, with the result that its library gives at once.
 class Resampler {
  public:
-  Resampler(int rate, size_t tracks);
+  Resampler() = default;
+  Resampler(const Resampler&) = delete;
+  Resampler& operator=(const Resampler&) = delete;
+  virtual ~Resampler() = default;
 
-  // Where to put the next `frames` of one track, for feed().
-  float* input(size_t track, int64_t frames) { return inputs_[track].room_for(frames); }
-  void feed(int64_t frames, std::span<Track> out);
+  // Where to put the next `frames`, for feed().
+  float* input(int64_t frames) { return input_.room_for(frames); }
+  virtual void feed(int64_t frames, Track& out) = 0;
 
   // Appends what the filter still holds.
-  void finish(std::span<Track> out);
+  virtual void finish(Track& out) = 0;
 
- private:
-  void process(const float* const* in, int64_t frames, std::span<Track> out);
-
-  int rate_;
-  int64_t frames_fed_ = 0;
-  std::vector<Track> inputs_;
-  Owned<soxr, soxr_delete> handle_;
+ protected:
+  Track input_;
 };
 
-// How many samples at 16 kHz stand for `frames` at `rate`.
-int64_t resampled_length(int64_t frames, int rate);
+// Throws Unsupported for rates that the method is not reproduced at.
+std::unique_ptr<Resampler> make_resampler(Resampling method, int from, int to);
+
+// How many samples at the rate `to` stand for `frames` at the rate `from`, rounded up.
+int64_t resampled_length(int64_t frames, int from, int to);
 
 }  // namespace shmt::audio

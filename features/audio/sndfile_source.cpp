@@ -19,12 +19,12 @@ class SndfileSource : public Source {
   SndfileSource(FileBytes& file, const Framing& framing)
       : Source(framing), file_(file), flac_block_(framing.flac_block) {}
 
-  bool open() {
+  bool open(const AudioRecipe& recipe) {
     SF_VIRTUAL_IO io{file_size, seek_bytes, read_bytes, nullptr, tell};
     handle_.reset(sf_open_virtual(&io, SFM_READ, &info_, this));
     file_.throw_if_unreadable();
     // A header that counts no frames was often just never completed, and FFmpeg reads past it.
-    if (!handle_ || info_.frames == 0 || !is_exact_encoding()) return false;
+    if (!handle_ || info_.frames == 0 || !suits(recipe)) return false;
     rate = info_.samplerate;
     channels = info_.channels;
     if (info_.frames != SF_COUNT_MAX) stated_frames = info_.frames;
@@ -66,6 +66,14 @@ class SndfileSource : public Source {
  private:
   int container() const { return info_.format & SF_FORMAT_TYPEMASK; }
   int encoding() const { return info_.format & SF_FORMAT_SUBMASK; }
+
+  bool suits(const AudioRecipe& recipe) const {
+    if (recipe.downmixes && info_.channels > 1) return false;
+    if (recipe.decoder == SoundDecoder::kAuto) return is_exact_encoding();
+    // Any decoder gives the same for these.
+    const bool is_linear = encoding() >= SF_FORMAT_PCM_S8 && encoding() <= SF_FORMAT_DOUBLE;
+    return is_linear || recipe.decoder == SoundDecoder::kSoundfile;
+  }
 
   // For MP3 inside a WAV, libsndfile guesses the length and stops there. Releases before 1.1 lack the names.
   bool is_exact_encoding() const { return encoding() < 0x80 || encoding() > 0x82; }
@@ -137,10 +145,11 @@ class SndfileSource : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing) {
-  if (!framing.suits_sndfile) return nullptr;
+std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing,
+                                          const AudioRecipe& recipe) {
+  if (!framing.suits_sndfile && recipe.decoder != SoundDecoder::kSoundfile) return nullptr;
   auto source = std::make_unique<SndfileSource>(file, framing);
-  if (!source->open()) return nullptr;
+  if (!source->open(recipe)) return nullptr;
   return source;
 }
 

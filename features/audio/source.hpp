@@ -10,6 +10,7 @@
 #include "features/audio/framing.hpp"
 #include "features/audio/samples.hpp"
 #include "features/recipe/audio_recipe.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::audio {
 
@@ -37,6 +38,7 @@ class Source {
   int channels = 0;
   std::optional<int64_t> stated_frames;  // what the header says, which may be wrong
   double start = 0;                      // seconds from the video's first frame to the first sample
+  std::optional<double> vorbis_seconds;  // torchcodec's length of such a stream
   std::vector<std::string> damage;       // what sound is missing or wrong
   std::vector<std::string> warnings;     // of what costs no sound, or a last partial frame
 
@@ -67,10 +69,18 @@ struct DecodingStopped : std::exception {
 // In a healthy file, an encoder's delay shifts the sound against the picture by less than this.
 inline constexpr double kNotableShiftSeconds = 0.15;
 
-// nullptr for a file that libsndfile cannot read, or would not read whole. `file` must outlive the source.
-std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing);
+// For the option `decoder`.
+[[noreturn]] inline void refuse_as_decoder(std::string_view cause) {
+  fail(SHMT_UNSUPPORTED,
+       "the decoder's samples are not reproduced for this file, because {} (drop the option decoder)", cause);
+}
 
-// Of the recipe it follows `track` and `align`. Throws BadMedia, or InvalidArgument for a missing track.
+// nullptr for a file that libsndfile cannot read, or would not read whole or as the recipe wants it. `file`
+// must outlive the source.
+std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing, const AudioRecipe& recipe);
+
+// Of the recipe it follows `track`, `align`, `decoder` and a downmix. Throws BadMedia, or InvalidArgument for
+// a missing track.
 std::unique_ptr<Source> open_with_ffmpeg(int fd, const Framing& framing, const AudioRecipe& recipe);
 
 }  // namespace shmt::audio

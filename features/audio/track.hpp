@@ -32,6 +32,16 @@ class Track {
 
   void resize(int64_t size) { size_ = size; }
 
+  void append_zeros(int64_t count) {
+    std::fill_n(room_for(count), count, 0.0F);
+    size_ += count;
+  }
+
+  void drop_first(int64_t count) {
+    std::copy(data_.get() + count, data_.get() + size_, data_.get());
+    size_ -= count;
+  }
+
  private:
   Owned<float, std::free> data_;
   int64_t size_ = 0;

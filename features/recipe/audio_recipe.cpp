@@ -7,6 +7,7 @@
 
 #include "features/recipe/model_settings.hpp"
 #include "libshm/base/error.hpp"
+#include "libshm/format/media_limits.hpp"
 #include "libshm/format/tensor_spec.hpp"
 
 namespace shmt {
@@ -27,6 +28,10 @@ constexpr std::array kAudioPresets{
     AudioPreset{"whisper-large-v3", 128, 30, true, whisper_tokens, true},
     AudioPreset{"waveform", 0, 0, false, nullptr},
 };
+
+constexpr std::array<std::string_view, 5> kResamplers{"soxr", "ffmpeg", "torchaudio", "torchaudio-functional",
+                                                      "scipy"};
+constexpr std::array<std::string_view, 3> kSoundDecoders{"auto", "torchcodec", "soundfile"};
 
 struct ExtractorClass {
   const char* name;
@@ -85,26 +90,46 @@ void read_feature_extractor(ModelSettings settings, AudioRecipe& recipe) {
   const auto fixed = is_mel ? nlohmann::json{{"sampling_rate", kAudioRate}, {"n_fft", 400},
                                              {"hop_length", 160},           {"dither", 0},
                                              {"padding_value", 0},          {"padding_side", "right"}}
-                            : nlohmann::json{{"sampling_rate", kAudioRate}, {"feature_size", 1}};
+                            : nlohmann::json{{"feature_size", 1}};
   for (const auto& item : fixed.items()) {
     if (settings.has(item.key()) && !settings.equals(item.key(), item.value())) settings.refuse(item.key());
   }
   recipe.preset = is_mel ? mel_preset_of(settings) : preset_named("waveform");
   recipe.normalize = settings.flag("do_normalize");
+  if (settings.has("sampling_rate"))
+    recipe.rate = settings.integer("sampling_rate", kMinSampleRate, kMaxSampleRate);
 }
 
-std::optional<int> parse_channel(Options& options) {
+void parse_channel(Options& options, AudioRecipe& recipe) {
   if (options.json("channel").is_string()) {
-    options.choice("channel", {"mean"});
-    return std::nullopt;
+    recipe.downmixes = options.choice("channel", {"mean", "downmix"}) == "downmix";
+  } else {
+    recipe.channel = options.integer("channel", 0, kMaxAudioChannels - 1);
   }
-  return options.integer("channel", 0, kMaxAudioChannels - 1);
+  if (recipe.downmixes && recipe.spatial)
+    fail(SHMT_INVALID_ARGUMENT, "channel=\"downmix\" leaves no channels for spatial: drop one of them");
 }
 
-std::optional<int64_t> parse_max_samples(Options& options) {
-  const auto seconds = options.number("max_seconds", 1.0 / kAudioRate, kMaxOptionSeconds);
+void parse_waveform(Options& options, AudioRecipe& recipe) {
+  recipe.normalize = options.flag("normalize").value_or(recipe.normalize);
+  recipe.rate = options.integer("sampling_rate", kMinSampleRate, kMaxSampleRate).value_or(recipe.rate);
+  recipe.added_mels = options.integer("mels", 80, 128).value_or(0);
+  if (options.has("mels") &&
+      (recipe.rate != kAudioRate || (recipe.added_mels != 80 && recipe.added_mels != 128)))
+    fail(SHMT_INVALID_ARGUMENT, "option mels is 80 or 128, and needs a sampling_rate of {}", kAudioRate);
+}
+
+// The first name is the default.
+template <typename Enum>
+Enum parse_named(Options& options, const char* option, const auto& names) {
+  const auto name = options.choice(option, {names.begin(), names.end()});
+  return static_cast<Enum>(name ? std::ranges::find(names, *name) - names.begin() : 0);
+}
+
+std::optional<int64_t> parse_max_samples(Options& options, int rate) {
+  const auto seconds = options.number("max_seconds", 1.0 / rate, kMaxOptionSeconds);
   if (!seconds) return std::nullopt;
-  return std::llround(*seconds * kAudioRate);
+  return std::llround(*seconds * rate);
 }
 
 bool parse_split(Options& options, const AudioPreset& preset) {
@@ -120,13 +145,22 @@ bool parse_split(Options& options, const AudioPreset& preset) {
 // one with no `align` says false. The words at the end tell the others from them.
 std::string AudioRecipe::canonical_text() const {
   const int64_t window = preset.window_seconds > 0 ? preset.window_samples() : -1;
-  return text(
+  std::string all = text(
       "audio/{} {} mels={} window={} padding={} {} channel={} start={} end={} max_samples={} spatial={} "
       "track={} align={} normalize={}{}{}{}",
       kAudioAlgorithmVersion, preset.name, preset.mels, preset.window_seconds, preset.emits_padding,
       dtype_name(dtype), channel.value_or(-1), start, end.value_or(-1), max_samples.value_or(window), spatial,
       track.value_or(-1), alignment == Alignment::kFillAndCut, normalize, max_samples == window ? " cut" : "",
       splits ? " split" : "", alignment == Alignment::kNone ? " unfilled" : "");
+  if (downmixes) all += " downmix";
+  if (rate != kAudioRate) all += text(" rate={}", rate);
+  if (added_mels > 0) all += text(" added_mels={}", added_mels);
+  if (resampling != Resampling::kSoxr)
+    all += text(" resampler={}", kResamplers.at(static_cast<int>(resampling)));
+  if (decoder != SoundDecoder::kAuto)
+    all += text(" decoder={}", kSoundDecoders.at(static_cast<int>(decoder)));
+  if (max_decoded_samples) all += text(" max_decoded={}", *max_decoded_samples);
+  return all;
 }
 
 AudioRecipe parse_audio_recipe(Options& options) {
@@ -137,15 +171,22 @@ AudioRecipe parse_audio_recipe(Options& options) {
     recipe.preset = options.preset(kAudioPresets);
   }
   recipe.dtype = options.float_dtype("dtype").value_or(SHMT_FLOAT32);
-  recipe.channel = parse_channel(options);
+  if (recipe.preset.is_waveform()) parse_waveform(options, recipe);
   std::tie(recipe.start, recipe.end) = options.time_range();
-  recipe.max_samples = parse_max_samples(options);
+  recipe.max_samples = parse_max_samples(options, recipe.rate);
   recipe.splits = parse_split(options, recipe.preset);
   recipe.spatial = options.flag("spatial").value_or(false);
+  parse_channel(options, recipe);
   recipe.track = options.track();
   if (const auto align = options.flag("align"))
     recipe.alignment = *align ? Alignment::kFillAndCut : Alignment::kNone;
-  if (recipe.preset.is_waveform()) recipe.normalize = options.flag("normalize").value_or(recipe.normalize);
+  recipe.resampling = parse_named<Resampling>(options, "resampler", kResamplers);
+  recipe.decoder = parse_named<SoundDecoder>(options, "decoder", kSoundDecoders);
+  if (recipe.decoder != SoundDecoder::kAuto) {
+    options.exclude("decoder", {"align", "track", "damaged"});
+    recipe.alignment = Alignment::kNone;
+  }
+  recipe.max_decoded_samples = options.integer("max_decoded_samples", 1, int64_t{1} << 53);
   return recipe;
 }
 

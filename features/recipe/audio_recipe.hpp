@@ -33,18 +33,28 @@ enum class Alignment : uint8_t {
   kFillAndCut,  // true: also the smallest late start, and sound before the first frame is cut
 };
 
+// The options `resampler` and `decoder`, in the order of their names.
+enum class Resampling : uint8_t { kSoxr, kFfmpeg, kTorchaudio, kTorchaudioFunctional, kScipy };
+enum class SoundDecoder : uint8_t { kAuto, kTorchcodec, kSoundfile };
+
 struct AudioRecipe {
   AudioPreset preset{};
   shmt_dtype dtype = SHMT_FLOAT32;
   std::optional<int> channel;  // the mean of all channels if absent
+  bool downmixes = false;      // by FFmpeg's weights, instead of the mean
   double start = 0;            // seconds
   std::optional<double> end;
-  std::optional<int64_t> max_samples;  // at kAudioRate
+  std::optional<int64_t> max_samples;  // at `rate`
   bool splits = false;                 // into pieces as long as the window
   bool spatial = false;
   std::optional<int> track;
   Alignment alignment = Alignment::kFill;
   bool normalize = false;  // a waveform, to a mean of 0 and a variance of 1
+  int rate = kAudioRate;   // only a waveform has another
+  int added_mels = 0;      // of the features that a waveform comes with
+  Resampling resampling = Resampling::kSoxr;
+  SoundDecoder decoder = SoundDecoder::kAuto;
+  std::optional<int64_t> max_decoded_samples;  // of all channels, at the file's rate
 
   std::string canonical_text() const;
 };

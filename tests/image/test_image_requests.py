@@ -251,7 +251,7 @@ def test_models_for_sound(client, tmp_path):
         ("audio", {"feature_extractor_type": "ASTFeatureExtractor"}, "ASTFeatureExtractor"),
         ("audio", {"model_type": "whisper", "n_fft": 512}, "n_fft 512"),
         ("audio", {"model_type": "whisper", "processor_class": "VoxtralProcessor"}, "VoxtralProcessor"),
-        ("audio", {"model_type": "wav2vec2", "sampling_rate": 8000}, "sampling_rate 8000"),
+        ("audio", {"model_type": "whisper", "sampling_rate": 8000}, "sampling_rate 8000"),
     ],
 )
 def test_what_is_not_reproduced_is_named(client, kind, settings, named):

@@ -1,98 +1,103 @@
-"""Loading sound, and Whisper's log-mel features, through the daemon."""
+"""The hooks by which a feature extractor, and the processor around it, get their sound from the daemon."""
 
 import copy
 import functools
+import inspect
 from typing import Any
 
-import numpy as np
+from ._fallback import Daemon
+from ._log_mel import is_whispers, log_mel
+from ._sound_files import has_files, load
 
-from ._fallback import Daemon, NotReproduced, is_local, side_by_side
-
-_RATE, _HOP, _FRAME = 16000, 160, 400
 _SOURCE_KEYS = ("audio", "url", "path")
-
-
-def load(daemon: Daemon, sources: list[Any], rate: int, backend: str = "auto") -> list[Any]:
-    """Each local file as its samples. Anything else stays as it is, for transformers to load."""
-
-    def samples_of(source: str) -> Any:
-        if rate != _RATE or backend not in ("auto", "soundfile", "librosa"):
-            raise NotReproduced(f"sound at {rate} Hz by the back end {backend} is not reproduced")
-        # transformers fills no gap and no late start.
-        with daemon.client.audio(source, "waveform", align=False) as sound:
-            return sound["input_values"].numpy()
-
-    def load_one(source: Any) -> Any:
-        return daemon.or_original(lambda: samples_of(source), lambda: source) if is_local(source) else source
-
-    return side_by_side(load_one, sources)
+_SOUND_PARAMETERS = ("audio", "audios", "audio_target", "raw_audio", "raw_speech")
 
 
 def through_daemon(original: Any, daemon: Daemon) -> Any:
     """A copy of a feature extractor, for one call."""
 
+    def samples_of(sounds: Any, rate: int | None) -> Any:
+        return load(daemon, sounds, rate or original.sampling_rate, stereo=_wants_stereo(original))
+
     def fetch_audio(audio: Any, sampling_rate: int | None = None) -> Any:
-        is_list = isinstance(audio, list | tuple) and any(
-            map(is_local, audio[:1] if audio and isinstance(audio[0], float) else audio)
-        )
-        if is_list or is_local(audio):
-            loaded = load(
-                daemon, list(audio) if is_list else [audio], sampling_rate or original.sampling_rate
-            )
-            audio = loaded if is_list else loaded[0]
-        return type(original).fetch_audio(hooked, audio, sampling_rate=sampling_rate)
+        return original.fetch_audio(samples_of(audio, sampling_rate), sampling_rate=sampling_rate)
+
+    def load_arguments(arguments: dict[str, Any], names: tuple[str, ...]) -> None:
+        rate = arguments.get("sampling_rate")
+        for name in {*names[:1], *_SOUND_PARAMETERS}:
+            if has_files(arguments.get(name)):
+                arguments[name] = samples_of(arguments[name], rate if isinstance(rate, int) else None)
+                if "sampling_rate" in names and rate is None:
+                    arguments["sampling_rate"] = original.sampling_rate
 
     def extract(waveforms: Any, device: Any = "cpu") -> Any:
         return daemon.or_original(
-            lambda: _log_mel(original, daemon, waveforms),
+            lambda: log_mel(original, daemon.client, waveforms),
             lambda: original._torch_extract_fbank_features(waveforms, device),
         )
 
     hooked = copy.copy(original)
-    hooked.fetch_audio = fetch_audio
-    if (
-        f"{type(original).__module__.split('.')[0]}.{type(original).__name__}"
-        == "transformers.WhisperFeatureExtractor"
-    ):
+    _hook_calls(hooked, load_arguments)
+    if hasattr(original, "fetch_audio"):
+        hooked.fetch_audio = fetch_audio
+    if is_whispers(original):
         hooked._torch_extract_fbank_features = extract
     return hooked
 
 
-def _log_mel(extractor: Any, daemon: Daemon, waveforms: Any) -> Any:
-    """The features of clips that are padded to one length."""
-    mels, length = extractor.feature_size, waveforms.shape[-1]
-    framing = (extractor.sampling_rate, extractor.hop_length, extractor.n_fft, extractor.dither)
-    if (
-        framing != (_RATE, _HOP, _FRAME, 0)
-        or length < _FRAME
-        or not (mels == 128 or (mels, length) == (80, 30 * _RATE))
-    ):
-        raise NotReproduced(f"{type(extractor).__name__} with these settings is not reproduced")
-    features = np.empty((len(waveforms), mels, length // _HOP), np.float32)
-
-    def compute(index: int) -> None:
-        # Sends only enough padding for one silent frame. The rest of the padding repeats that frame.
-        samples = waveforms[index]
-        sounding = length - int(np.argmax(samples[::-1] != 0))
-        with daemon.client.audio(
-            samples[: sounding + 2 * _FRAME], "qwen3-omni" if mels == 128 else "whisper", rate=_RATE
-        ) as clip:
-            computed = clip["input_features"].numpy(copy=False)
-            features[index, :, : computed.shape[1]] = computed
-            features[index, :, computed.shape[1] :] = computed[:, -1:]
-
-    side_by_side(compute, range(len(waveforms)))
-    return features
-
-
 def hook_conversations(processor: Any, daemon: Daemon) -> None:
-    """Has this copy of a processor take the sound in conversations from the daemon."""
+    """Has this copy of a processor take the sound in its calls and in conversations from the daemon."""
+    extractor = vars(processor).get("audio_processor") or vars(processor).get("feature_extractor")
+    stereo = _wants_stereo(extractor)
+
+    def load_arguments(arguments: dict[str, Any], names: tuple[str, ...]) -> None:
+        for name in arguments.keys() & _SOUND_PARAMETERS:
+            arguments[name] = load(daemon, arguments[name], rate, stereo=stereo)
+
+    if rate := getattr(extractor, "sampling_rate", 0):
+        _hook_calls(processor, load_arguments)
     gather = getattr(processor, "_multimodal_inputs_from_conversations", None)
     if gather is not None:
-        processor._multimodal_inputs_from_conversations = functools.partial(_gather, gather, daemon)
+        processor._multimodal_inputs_from_conversations = functools.partial(_gather, gather, daemon, stereo)
 
 
-def _gather(gather: Any, daemon: Daemon, conversations: Any, loading: Any, from_video: bool = False) -> Any:
+def _wants_stereo(extractor: Any) -> bool:
+    """A codec's feature_size counts its channels. Dia's takes mono all the same."""
+    return getattr(extractor, "feature_size", 1) == 2 and type(extractor).__name__ != "DiaFeatureExtractor"
+
+
+def _hook_calls(part: Any, load_arguments: Any) -> None:
+    """`load_arguments` gets a call's arguments by name, to change them, and the parameters' names."""
+    vars(part).update(_shmtensor_unhooked=copy.copy(part), _shmtensor_load_arguments=load_arguments)
+    part.__class__ = _with_hooked_calls(type(part))
+
+
+@functools.cache
+def _with_hooked_calls(kind: Any) -> type:
+    """Python looks for __call__ only in the class."""
+    parameters = list(inspect.signature(kind.__call__).parameters.values())[1:]
+    names = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD)
+
+    @functools.wraps(kind.__call__)
+    def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        given = dict(zip(names, arguments, strict=False))
+        named = {**keywords, **given}
+        self._shmtensor_load_arguments(named, names)
+        positional = [named[name] if name in keywords else named.pop(name) for name in given]
+        return kind.__call__(self, *positional, *arguments[len(given) :], **named)
+
+    def describe(self: Any) -> str:
+        """Errors quote it, and transformers' own fails on the hooks."""
+        return repr(self._shmtensor_unhooked)
+
+    return type(
+        kind.__name__, (kind,), {"__call__": call, "__repr__": describe, "__module__": kind.__module__}
+    )
+
+
+def _gather(
+    gather: Any, daemon: Daemon, stereo: bool, conversations: Any, loading: Any, from_video: bool = False
+) -> Any:
     """The samples stand in for their paths only here, since the template may print those."""
     if from_video:
         daemon.warn("a video's sound is decoded as torchcodec decodes it")
@@ -110,7 +115,8 @@ def _gather(gather: Any, daemon: Daemon, conversations: Any, loading: Any, from_
         for key in _SOURCE_KEYS
         if key in block
     ]
-    loaded = load(daemon, [block[key] for block, key in places], loading["sampling_rate"], loading["backend"])
+    sounds = [block[key] for block, key in places]
+    loaded = load(daemon, sounds, loading["sampling_rate"], loading["backend"], stereo)
     stand_ins = {id(block): dict(block) for block, _ in places}
     for (block, key), samples in zip(places, loaded, strict=True):
         stand_ins[id(block)][key] = samples
