@@ -67,7 +67,7 @@ Polyphase scipy_filter(int up, int down) {
   });
 }
 
-Polyphase design(Resampling method, int from, int to) {
+Polyphase design(RateConversion method, int from, int to) {
   // Beyond this torchaudio's own table takes gigabytes, and vLLM changes the ratio.
   constexpr int64_t kMostPairs = int64_t{1} << 24;
   const int up = to / std::gcd(from, to);
@@ -77,9 +77,9 @@ Polyphase design(Resampling method, int from, int to) {
          "this resampler does not go from {} to {} Hz, which have too few common factors (use soxr)", from,
          to);
   }
-  if (method == Resampling::kScipy) return scipy_filter(up, down);
-  return method == Resampling::kTorchaudio ? torchaudio_filter<double>(up, down)
-                                           : torchaudio_filter<float>(up, down);
+  if (method == RateConversion::kScipy) return scipy_filter(up, down);
+  return method == RateConversion::kTorchaudio ? torchaudio_filter<double>(up, down)
+                                               : torchaudio_filter<float>(up, down);
 }
 
 }  // namespace
@@ -90,9 +90,9 @@ int64_t Polyphase::length_for(int64_t frames) const {
   return std::min(static_cast<int64_t>(std::ceil(rounded)), (frames / down + 1) * up);
 }
 
-std::shared_ptr<const Polyphase> polyphase_filter(Resampling method, int from, int to) {
+std::shared_ptr<const Polyphase> polyphase_filter(RateConversion method, int from, int to) {
   thread_local std::shared_ptr<const Polyphase> last;
-  thread_local std::tuple<Resampling, int, int> last_asked;
+  thread_local std::tuple<RateConversion, int, int> last_asked;
   if (const std::tuple asked(method, from, to); !last || asked != last_asked) {
     last = std::make_shared<Polyphase>(design(method, from, to));
     last_asked = asked;

@@ -26,7 +26,7 @@ struct Polyphase {
 };
 
 // The thread's last one is kept. Throws Unsupported for rates with too few common factors.
-std::shared_ptr<const Polyphase> polyphase_filter(Resampling method, int from, int to);
+std::shared_ptr<const Polyphase> polyphase_filter(RateConversion method, int from, int to);
 
 // `in` is the start of the first period's span.
 void run_polyphase(const Polyphase& filter, const float* in, int64_t periods, float* out);

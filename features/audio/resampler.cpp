@@ -130,9 +130,9 @@ int64_t resampled_length(int64_t frames, int from, int to) {
   return frames / from * to + (frames % from * to + from - 1) / from;
 }
 
-std::unique_ptr<Resampler> make_resampler(Resampling method, int from, int to) {
-  if (method == Resampling::kSoxr) return std::make_unique<SoxrResampler>(from, to);
-  if (method == Resampling::kFfmpeg) return std::make_unique<SwrResampler>(from, to);
+std::unique_ptr<Resampler> make_resampler(RateConversion method, int from, int to) {
+  if (method == RateConversion::kSoxr) return std::make_unique<SoxrResampler>(from, to);
+  if (method == RateConversion::kFfmpeg) return std::make_unique<SwrResampler>(from, to);
   return std::make_unique<PolyphaseResampler>(polyphase_filter(method, from, to));
 }
 

@@ -27,7 +27,7 @@ class Resampler {
 };
 
 // Throws Unsupported for rates that the method is not reproduced at.
-std::unique_ptr<Resampler> make_resampler(Resampling method, int from, int to);
+std::unique_ptr<Resampler> make_resampler(RateConversion method, int from, int to);
 
 // How many samples at the rate `to` stand for `frames` at the rate `from`, rounded up.
 int64_t resampled_length(int64_t frames, int from, int to);

@@ -32,7 +32,7 @@ void require_reading_of_torchcodec(const ffmpeg::Input& input, const AVStream& s
     refuse_as_decoder("its clock does not start near 0");
 
   // Some releases drop samples until one falls on the new rate's grid, counted from the stream's start.
-  if (recipe.resampling != Resampling::kFfmpeg || first.sample_rate <= 0) return;
+  if (recipe.resampling != RateConversion::kFfmpeg || first.sample_rate <= 0) return;
   const double origin =
       stream.start_time == AV_NOPTS_VALUE ? 0 : static_cast<double>(stream.start_time) * tick;
   const int period = first.sample_rate / std::gcd(first.sample_rate, recipe.rate);

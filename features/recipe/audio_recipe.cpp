@@ -155,7 +155,7 @@ std::string AudioRecipe::canonical_text() const {
   if (downmixes) all += " downmix";
   if (rate != kAudioRate) all += text(" rate={}", rate);
   if (added_mels > 0) all += text(" added_mels={}", added_mels);
-  if (resampling != Resampling::kSoxr)
+  if (resampling != RateConversion::kSoxr)
     all += text(" resampler={}", kResamplers.at(static_cast<int>(resampling)));
   if (decoder != SoundDecoder::kAuto)
     all += text(" decoder={}", kSoundDecoders.at(static_cast<int>(decoder)));
@@ -180,7 +180,7 @@ AudioRecipe parse_audio_recipe(Options& options) {
   recipe.track = options.track();
   if (const auto align = options.flag("align"))
     recipe.alignment = *align ? Alignment::kFillAndCut : Alignment::kNone;
-  recipe.resampling = parse_named<Resampling>(options, "resampler", kResamplers);
+  recipe.resampling = parse_named<RateConversion>(options, "resampler", kResamplers);
   recipe.decoder = parse_named<SoundDecoder>(options, "decoder", kSoundDecoders);
   if (recipe.decoder != SoundDecoder::kAuto) {
     options.exclude("decoder", {"align", "track", "damaged"});

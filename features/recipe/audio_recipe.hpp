@@ -34,7 +34,7 @@ enum class Alignment : uint8_t {
 };
 
 // The options `resampler` and `decoder`, in the order of their names.
-enum class Resampling : uint8_t { kSoxr, kFfmpeg, kTorchaudio, kTorchaudioFunctional, kScipy };
+enum class RateConversion : uint8_t { kSoxr, kFfmpeg, kTorchaudio, kTorchaudioFunctional, kScipy };
 enum class SoundDecoder : uint8_t { kAuto, kTorchcodec, kSoundfile };
 
 struct AudioRecipe {
@@ -52,7 +52,7 @@ struct AudioRecipe {
   bool normalize = false;  // a waveform, to a mean of 0 and a variance of 1
   int rate = kAudioRate;   // only a waveform has another
   int added_mels = 0;      // of the features that a waveform comes with
-  Resampling resampling = Resampling::kSoxr;
+  RateConversion resampling = RateConversion::kSoxr;
   SoundDecoder decoder = SoundDecoder::kAuto;
   std::optional<int64_t> max_decoded_samples;  // of all channels, at the file's rate
 
