@@ -7,7 +7,7 @@ if(SKBUILD_SABI_COMPONENT)
   set(runtime_suffix -abi3)
 endif()
 nanobind_add_module(_native ${abi} NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  native/arguments.cpp native/arrays.cpp native/client.cpp native/content.cpp native/module.cpp
+  native/arguments.cpp native/arrays.cpp native/client.cpp native/content.cpp native/look_up.cpp native/module.cpp
   native/queues.cpp native/sources.cpp native/spare_memory.cpp native/views.cpp native/waiting.cpp)
 target_compile_options(nanobind-static${runtime_suffix} PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})

@@ -4,6 +4,7 @@
 #include "python/native/arrays.hpp"
 #include "python/native/client.hpp"
 #include "python/native/content.hpp"
+#include "python/native/look_up.hpp"
 #include "python/native/queues.hpp"
 #include "python/native/sources.hpp"
 #include "python/native/views.hpp"
@@ -46,6 +47,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   bind_views(module);
   bind_client(module);
   bind_queues(module);
+  bind_look_up(module);
   module.def(
       "seconds", [](nb::handle timeout) { return seconds_of(timeout, "timeout", INFINITY); }, any());
 }

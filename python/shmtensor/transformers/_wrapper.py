@@ -52,13 +52,7 @@ class _Wrapper:
         return f"shmtensor.transformers.wrap({self.__wrapped__!r}, {self._daemon.client!r})"
 
     def _run(self, method: str, arguments: Any, keywords: Any) -> Any:
-        from ._images import PixelsWanted
-
-        try:
-            return getattr(self._hooked(self.__wrapped__), method)(*arguments, **keywords)
-        except PixelsWanted:
-            self._daemon.warn(f"{type(self.__wrapped__).__name__} looks into the images itself")
-        return getattr(self.__wrapped__, method)(*arguments, **keywords)
+        return getattr(self._hooked(self.__wrapped__), method)(*arguments, **keywords)
 
     def _hooked(self, part: Any) -> Any:
         from . import _images, _sounds, _videos
