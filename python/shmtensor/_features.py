@@ -1,5 +1,7 @@
 """A request for features, as the sync and the async client make it."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +34,11 @@ class Request:
         if self.kind == "audio":
             media = _media.sound_of(self.source, self.rate)
         else:
-            media = _media.image_of(self.source) if self.kind == "image" else _media.video_of(self.source)
-        return media, _arguments.recipe_of(
-            {"preset": _presets.resolve(self.preset, deadline), **self.options}
-        )
+            settings = {**self.preset, **self.options} if isinstance(self.preset, Mapping) else self.options
+            read = _media.image_of if self.kind == "image" else _media.video_of
+            media = read(self.source, settings.get("do_rescale") is not False)
+        recipe = {"preset": _presets.resolve(self.preset, deadline), **self.options}
+        return media, _arguments.recipe_of(_rescaling(recipe) if media.were_fractions else recipe)
 
     def send(
         self,
@@ -48,3 +51,11 @@ class Request:
         media, recipe = prepared
         result = (self.keep, self.placement, self.key, self.ttl, self.overwrite)
         return client.compute(self.kind, media, recipe, prefetch, timeout, *result)
+
+
+def _rescaling(recipe: dict[str, Any]) -> dict[str, Any]:
+    """For pixels that are 255 times those of the caller. Every built-in preset undoes that by itself."""
+    preset = recipe["preset"]
+    if isinstance(preset, str) and not os.path.isdir(preset):
+        return {name: value for name, value in recipe.items() if name != "do_rescale"}
+    return {**recipe, "do_rescale": True, "rescale_factor": 1 / 255}

@@ -1,5 +1,6 @@
 """Turns what callers give as media into a path, a descriptor, a file's content, samples or pixels."""
 
+import base64
 import contextlib
 import inspect
 import io
@@ -9,22 +10,31 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Mapping
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import _pil
-from ._errors import BadMedia, InvalidArgument
+from . import _pixels
+from ._errors import InvalidArgument
+from ._pixels import is_array as _is_array
 
-Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+Media: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Mapping[str, Any]
 
 _PATHS_AND_BYTES = (str, bytes, os.PathLike)
-CHANNELS = (1, 3, 4)
-_EXIF_ORIENTATION = 0x112
+CHANNELS = _pixels.CHANNELS
 # The native library checks these too, but only after the conversions and copies here.
-_MAX_PIXELS, _MAX_SIDE, _MAX_IMAGE_BYTES, _MAX_IMAGES = 210_000_000, 1 << 20, 2 << 30, 1 << 16
+_MAX_IMAGE_BYTES, _MAX_IMAGES = 2 << 30, 1 << 16
 _MAX_SAMPLE_CHANNELS, _MAX_SAMPLE_BYTES = 256, 4 << 30
 _URL = re.compile(r"(data|file|https?):|([a-z][a-z0-9+.-]{0,15})://", re.IGNORECASE)
+_MAX_PATH = 4096
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n -]{16,}(={1,2}\s*)?")
+_MEDIA_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|BM....\0\0|II[*+]\0|MM\0[*+]|P[1-6f]\s|\xff\x4f\xff\x51|\xff\x0a"
+    rb"|.[\0\x01][\x01-\x03\x09-\x0b]\0\0|\0\0\x01\0"  # TGA and ICO
+    rb"|\0\0\0.(ftyp|jP  |JXL )|RIFF|fLaC|OggS|ID3|\x1a\x45\xdf\xa3",
+    re.DOTALL,
+)
 
 
 class Source(NamedTuple):
@@ -36,12 +46,17 @@ class Source(NamedTuple):
     is_int16: bool = False
     height: int = 0  # unless 0, the content is pixels
     width: int = 0
+    were_fractions: bool = False  # floats within 0 and 1, which the pixels are 255 times
 
 
 def file_of(source: Any, limit: int = sys.maxsize) -> Source:
     """Of a stream with more than `limit` bytes, it reads only enough to be refused."""
     if isinstance(source, str) and (url := _URL.match(source)) and not os.path.exists(source):
         return Source(_open_url(source, (url[1] or url[2]).lower()))
+    if isinstance(source, str) and (decoded := _bare_base64(source)):
+        return Source(decoded)
+    if isinstance(source, Mapping):
+        return file_of(file_in_row(source), limit)
     if isinstance(source, str | os.PathLike):
         try:
             return Source(os.fsencode(source))
@@ -74,73 +89,66 @@ def sound_of(source: Any, rate: int | None) -> Source:
     return file_of(source)
 
 
-def image_of(source: Any) -> Source:
-    """A file, a PIL image or a uint8 array."""
-    if isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ())):
-        return _pixels_of(_array_of_pil(source), channels_first=False)
-    if not _is_array(source):
-        return file_of(source, _MAX_IMAGE_BYTES)
-    if str(source.dtype).removeprefix("torch.") != "uint8":
-        raise InvalidArgument(f"pixels are uint8, not {source.dtype}")
-    is_numpy = isinstance(source, np.ndarray)
-    first, last = (source.ndim == 3 and source.shape[axis] in CHANNELS for axis in (0, -1))
-    return _pixels_of(source if is_numpy else source.numpy(force=True), first and not (last and is_numpy))
+def image_of(source: Any, do_rescale: bool = True) -> Source:
+    """A file, a PIL image or an array."""
+    return _images_of([source], do_rescale)[0]
 
 
-def video_of(source: Any) -> Source:
+def video_of(source: Any, do_rescale: bool = True) -> Source:
     """A file, or a list or an array of images."""
-    if isinstance(source, list | tuple) or (_is_array(source) and source.ndim == 4):
-        if len(source) > _MAX_IMAGES:
-            raise InvalidArgument(f"the list has {len(source)} images; from 1 to {_MAX_IMAGES} are allowed")
-        return Source([image_of(image) for image in source])
-    return file_of(source)
+    if not isinstance(source, list | tuple) and not (_is_array(source) and source.ndim == 4):
+        return file_of(source)
+    if len(source) > _MAX_IMAGES:
+        raise InvalidArgument(f"the list has {len(source)} images; from 1 to {_MAX_IMAGES} are allowed")
+    images = _images_of(source, do_rescale)
+    kinds = {image.were_fractions for image in images}
+    if len(kinds) > 1:
+        raise InvalidArgument("the list has floats within 0 and 1 beside other images (multiply them by 255)")
+    return Source(images, were_fractions=True in kinds)
 
 
-def _check_image_size(height: int, width: int) -> None:
-    if max(height, width) > _MAX_SIDE or height * width > _MAX_PIXELS:
-        raise BadMedia(
-            f"the image is {width}x{height}; the limits are {_MAX_PIXELS} pixels, "
-            f"and {_MAX_SIDE} on a side (scale it down)"
-        )
+def file_in_row(row: Mapping[str, Any]) -> Any:
+    """The content, or else the path, in a row as the library datasets stores it."""
+    file = row.get("path") if row.get("bytes") is None else row["bytes"]
+    if file is None or isinstance(file, Mapping):
+        raise InvalidArgument('a dict as media needs a file under "bytes" or "path"')
+    return file
 
 
-def _array_of_pil(image: Any) -> Any:
-    """The pixels that the daemon would decode from a file of this image."""
-    from PIL import ImageOps
+def _images_of(images: Any, do_rescale: bool) -> list[Source]:
+    arrays = {index: _pixels.of_array(image) for index, image in enumerate(images) if _is_array(image)}
+    levels = _pixels.Levels(list(arrays.values()), do_rescale)
+    sources = []
+    for index, image in enumerate(images):
+        if index in arrays:
+            were_fractions = levels.are_fractions and _pixels.is_float(arrays[index])
+            sources.append(_pixels_of(levels.in_8_bits(arrays.pop(index)), were_fractions))
+        elif _pixels.is_pil(image):
+            sources.append(_pixels_of(_pixels.of_pil(image)))
+        else:
+            sources.append(file_of(image, _MAX_IMAGE_BYTES))
+    return sources
 
-    _check_image_size(image.height, image.width)
+
+def _pixels_of(pixels: Any, were_fractions: bool = False) -> Source:
+    if pixels.size == 0:
+        raise InvalidArgument("the image has no pixels")
+    content = _pixels.dense(pixels).reshape(-1).data
+    return Source(content, height=pixels.shape[0], width=pixels.shape[1], were_fractions=were_fractions)
+
+
+def _bare_base64(text: str) -> memoryview | None:
+    """A path can be made of the same letters, so a text that could be one must also start as media does."""
+    if not _BASE64.fullmatch(text) or os.path.exists(text):
+        return None
+    letters = "".join(text.split()).rstrip("=")
+    is_too_long = len(text) > _MAX_PATH
+    if not is_too_long and not _MEDIA_START.match(base64.urlsafe_b64decode(letters[:16].ljust(16, "A"))):
+        return None
     try:
-        image.load()  # which may find alpha in the palette
-        if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
-            image = ImageOps.exif_transpose(image)
-        clear = image.info.get("transparency")
-        if image.mode.startswith("I;16"):
-            levels = np.asarray(image)
-            grey = (levels >> 8).astype(np.uint8)
-            return grey if clear is None else np.dstack([grey] * 3 + [np.uint8(255) * (levels != clear)])
-        if image.mode == "La":  # which Pillow converts to nothing else
-            image = image.convert("LA")
-        bands = image.palette.mode if image.mode == "P" and image.palette else image.mode
-        mode = "RGBA" if bands.endswith(("A", "a")) or clear is not None else "RGB"
-        return _pil.array_of(image if image.mode == mode else image.convert(mode))
-    except (OSError, SyntaxError, ValueError) as error:
-        raise BadMedia(f"the PIL image cannot be loaded: {error}") from error
-
-
-def _pixels_of(array: Any, channels_first: bool) -> Source:
-    pixels = array.transpose(1, 2, 0) if channels_first else array
-    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in CHANNELS)):
-        raise InvalidArgument(
-            f"pixels are [H, W], [H, W, C] or [C, H, W] with C 1, 3 or 4, not {list(array.shape)}"
-        )
-    _check_image_size(*pixels.shape[:2])
-    # Stacking the planes is several times as fast as copying the transpose.
-    dense = (
-        np.stack(list(array), axis=2)
-        if channels_first and array.flags.c_contiguous
-        else np.ascontiguousarray(pixels)
-    )
-    return Source(dense.reshape(-1).data, height=pixels.shape[0], width=pixels.shape[1])
+        return memoryview(base64.urlsafe_b64decode(letters + "=="))
+    except ValueError:
+        raise InvalidArgument("the base64 text is cut short") from None
 
 
 def _open_url(url: str, scheme: str) -> bytes | memoryview:
@@ -198,10 +206,6 @@ def _takes_a_size(read: Any) -> bool:
     return not (inspect.ismethod(read) or inspect.isfunction(read)) or bool(
         inspect.signature(read).parameters
     )
-
-
-def _is_array(source: Any) -> bool:
-    return isinstance(source, np.ndarray | getattr(sys.modules.get("torch"), "Tensor", np.ndarray))
 
 
 def _row_of(source: Any) -> tuple[Any, Any] | None:
