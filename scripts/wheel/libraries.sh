@@ -55,24 +55,53 @@ build_ffmpeg() {
   PATH=$prefix/bin:$PATH make -s -j "$(nproc)" install
 }
 
-build_with_cmake() {
+configure_with_cmake() {
   with_toolchain cmake -B built -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$prefix" \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_POLICY_VERSION_MINIMUM=3.5 "$@"
+}
+
+build_with_cmake() {
+  configure_with_cmake "$@"
   ninja -C built install
 }
 
 build_fmtlib() { build_with_cmake -DFMT_DOC=OFF -DFMT_TEST=OFF; }
 build_highway() { build_with_cmake -DHWY_ENABLE_{CONTRIB,EXAMPLES,TESTS}=OFF; }
+build_libavif() { build_with_cmake -DAVIF_CODEC_DAV1D=SYSTEM -DAVIF_LIBYUV=SYSTEM; }
 build_libsoxr() { build_with_cmake -D{BUILD_TESTS,WITH_LSR_BINDINGS,WITH_OPENMP}=OFF; }
+build_openjpeg2() { build_with_cmake -DBUILD_{CODEC,STATIC_LIBS}=OFF; }
 build_spdlog() { build_with_cmake -DSPDLOG_BUILD_EXAMPLE=OFF -DSPDLOG_FMT_EXTERNAL=ON; }
 build_tiff() { build_with_cmake -Dtiff-{contrib,docs,tests,tools}=OFF -D{cxx,jbig,lerc}=OFF; }
+
+# Only its decoder, which it cannot install by itself. That needs no LCMS2, although CMake looks for one.
+build_jpeg-xl() {
+  configure_with_cmake -DBUILD_{SHARED_LIBS,TESTING}=OFF -DJPEGXL_FORCE_SYSTEM_{BROTLI,HWY}=ON \
+    -DJPEGXL_ENABLE_{BENCHMARK,BOXES,DOXYGEN,EXAMPLES,JNI,JPEGLI,MANPAGES,OPENEXR,SJPEG,SKCMS,TOOLS,TRANSCODE_JPEG}=OFF \
+    -DLCMS2_{LIBRARY,INCLUDE_DIR}="$prefix/include" -DLCMS2_VERSION=2.12 -DLCMS_VERSION=2120
+  ninja -C built -j "$(nproc)" jxl_dec
+  cp built/lib/libjxl_dec.a "$prefix/lib"
+  cp -r {.,built}/lib/include/jxl "$prefix/include"
+  describe_library libjxl "$(sed -n 's/^Version: //p' built/lib/libjxl.pc)" "-ljxl_dec -lhwy"
+}
+
+# libavif converts colours with it, as Pillow's does.
+build_libyuv() {
+  configure_with_cmake -DCMAKE_DISABLE_FIND_PACKAGE_JPEG=ON
+  ninja -C built -j "$(nproc)" yuv
+  cp built/libyuv.a "$prefix/lib"
+  cp -r include/* "$prefix/include"
+}
+
+# describe_library NAME VERSION LINKER_OPTIONS, for pkg-config.
+describe_library() {
+  printf '%s\n' "Name: $1" "Description:" "Version: $2" "Libs: -L$prefix/lib $3" >"$prefix/lib/pkgconfig/$1.pc"
+}
 
 # conda-forge has the library without its headers.
 add_systemd_headers() {
   cp -r /usr/include/systemd "$prefix/include"
   ln -sf libsystemd.so.0 "$prefix/lib/libsystemd.so"
-  printf '%s\n' "Name: libsystemd" "Description:" "Version: 0" "Libs: -L$prefix/lib -lsystemd" \
-    >"$prefix/lib/pkgconfig/libsystemd.pc"
+  describe_library libsystemd 0 -lsystemd
 }
 
 # need_wheel_libraries [TARBALL...]. The prefix is kept for as long as what describes it stays the same.

@@ -9,9 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # What leaves no library of its own in the wheel.
-COMPILED_IN = {"cli11", "fmtlib", "highway", "libboost-headers", "nanobind", "nlohmann_json", "spdlog"}
+COMPILED_IN = {
+    "cli11",
+    "fmtlib",
+    "highway",
+    "jpeg-xl",
+    "libyuv",
+    "libboost-headers",
+    "nanobind",
+    "nlohmann_json",
+    "spdlog",
+}
 RUNTIMES = {"libgcc-devel_linux-64", "libstdcxx-devel_linux-64"}
-LIBRARIES_OF_SOURCES = {"ffmpeg": "libav|libsw", "libsoxr": "libsoxr", "tiff": "libtiff"}
+LIBRARIES_OF_SOURCES = {
+    "ffmpeg": "libav(codec|format|util)|libsw",
+    "libavif": "libavif",
+    "openjpeg2": "libopenjp2",
+    "libsoxr": "libsoxr",
+    "tiff": "libtiff",
+}
 
 
 @dataclass
@@ -44,7 +60,9 @@ def of_sources(prefix: Path) -> Iterator[Part]:
         digest, tarball = (folder / "origin").read_text().split()
         origin = f"{tarball} of Debian's source package {name}, SHA-256 {digest}, unchanged"
         texts = [
-            path for path in folder.iterdir() if re.match(r"LICEN[CS]E|COPYING\.LGPL(v2\.1)?$", path.name)
+            path
+            for path in folder.iterdir()
+            if re.match(r"LICEN[CS]E|PATENTS|COPYING\.LGPL(v2\.1)?$", path.name)
         ]
         own = LIBRARIES_OF_SOURCES.get(name)
         libraries = [path.name for path in prefix.glob("lib/*.so*") if own and re.match(own, path.name)]

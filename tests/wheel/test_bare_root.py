@@ -43,6 +43,9 @@ def test_it_installs_and_runs_the_demo(wheel, tmp_path):
     shutil.copy(wheel, tmp_path)
     noise_wav(tmp_path / "a.wav")
     Image.fromarray(np.zeros((90, 120, 3), np.uint8)).save(tmp_path / "a.jpg")
+    for name in ("a.png", "a.avif", "a.jp2"):
+        Image.radial_gradient("L").convert("RGB").save(tmp_path / name)
+    subprocess.run(["cjxl", tmp_path / "a.png", tmp_path / "a.jxl"], check=True)
     make_clip(tmp_path / "h264.mp4", H264)
     make_clip(tmp_path / "av1.mp4", "-c:v libsvtav1 -preset 12")
     tmp_path.chmod(0o755)
@@ -50,14 +53,14 @@ def test_it_installs_and_runs_the_demo(wheel, tmp_path):
         python3 -m venv --system-site-packages /tmp/venv && . /tmp/venv/bin/activate && cd /mnt
         TIMEFORMAT='installed in %R s' && time pip install --no-index --no-cache-dir -q *.whl
         python -m shmtensor doctor
-        python -m shmtensor demo a.wav a.jpg h264.mp4 av1.mp4
+        python -m shmtensor demo a.wav a.jpg a.avif a.jp2 a.jxl h264.mp4 av1.mp4
         python -m shmtensor demo
     """
     as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
     printed = run_in_bare_root([f"{tmp_path}:/mnt"], *as_nobody, "bash", "-ec", commands)
     for line in [
         "'a.wav' as qwen2.5-omni",
-        "'a.jpg' as qwen2.5-vl",
+        *(f"'a.{ending}' as qwen2.5-vl" for ending in ("jpg", "avif", "jp2", "jxl")),
         "'h264.mp4' as frame",
         "'av1.mp4' as frame",
     ]:

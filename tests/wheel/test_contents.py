@@ -29,6 +29,8 @@ def test_each_library_has_its_licence_and_none_is_gpl(wheel):
     for name, licence in re.findall(r"^(\S+) \((.*)\): ", notice.read_text(), re.MULTILINE):
         assert any((notice.parent / name).iterdir())
         assert not licence.startswith("GPL") or licence.endswith("WITH GCC-exception-3.1")
+    for compiled_in in ("jpeg-xl", "libyuv"):
+        assert (notice.parent / compiled_in / "LICENSE").exists()
     assert "LGPL version 2.1" in output_of(BIN / "shmtensor-worker", "--decoders")
 
 
