@@ -32,12 +32,13 @@ foreach(target shmt_audio shmt_pixels)
 endforeach()
 
 add_library(shmt_image STATIC
-  image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/jpeg.cpp image/png.cpp
-  image/read_resized.cpp
-  image/png_filters.cpp image/raw_pixels.cpp image/samples.cpp image/tiff.cpp image/tiling.cpp image/webp.cpp)
+  image/avif.cpp image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/ico.cpp
+  image/jpeg.cpp image/jpeg2000.cpp image/jxl.cpp image/png.cpp image/png_filters.cpp image/pnm.cpp
+  image/raw_pixels.cpp image/read_resized.cpp image/samples.cpp image/tga.cpp image/tiff.cpp image/tiling.cpp
+  image/webp.cpp image/webp_animation.cpp image/wide_samples.cpp)
 target_link_libraries(shmt_image
   PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp
-  PkgConfig::Zlib)
+  PkgConfig::Zlib PkgConfig::Avif PkgConfig::Jxl PkgConfig::OpenJpeg)
 if(Heif_FOUND)
   target_compile_definitions(shmt_image PRIVATE SHMT_HAS_HEIF)
   target_link_libraries(shmt_image PRIVATE PkgConfig::Heif)
@@ -50,7 +51,7 @@ add_library(shmt_video STATIC
   video/sampling/model_sampling.cpp video/sampling/sampling.cpp video/sampling/shift.cpp
   video/paint/canvas.cpp video/paint/painter.cpp video/paint/rgb_converter.cpp
   video/decode/image_list.cpp video/decode/in_order.cpp video/decode/packet_reader.cpp video/decode/run_decoder.cpp
-  video/decode/skipping.cpp)
+  video/decode/skipping.cpp video/decode/animation.cpp)
 target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.

@@ -30,15 +30,18 @@ std::string common_codecs(std::initializer_list<AVCodecID> codecs) {
 
 }  // namespace
 
+void load_decoders() { image::load_heic_codec(); }
+
 std::string describe_decoders() {
   return fmt::format(
-      "FFmpeg: {}, {}\nvideo: {}\naudio: {}\nimages: JPEG, PNG, WebP, GIF, BMP, TIFF{} AVIF, HEIC\n",
+      "FFmpeg: {}, {}\nvideo: {}\naudio: {}\nimages: JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, JPEG 2000, JPEG "
+      "XL, PPM, TGA, ICO{} HEIC\n",
       av_version_info(), avcodec_license(),
       common_codecs({AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_VP8, AV_CODEC_ID_VP9, AV_CODEC_ID_AV1,
                      AV_CODEC_ID_MPEG4}),
       common_codecs({AV_CODEC_ID_PCM_S16LE, AV_CODEC_ID_FLAC, AV_CODEC_ID_MP3, AV_CODEC_ID_AAC,
                      AV_CODEC_ID_VORBIS, AV_CODEC_ID_OPUS}),
-      image::heif_version() != nullptr ? "," : "; not");
+      image::load_heic_codec() ? "," : "; not");
 }
 
 std::string decoder_versions() {

@@ -11,8 +11,10 @@ declare -A packages=(
   [build]="build-essential ccache cmake ninja-build pkg-config libboost-dev libfmt-dev libspdlog-dev
     nlohmann-json3-dev libcli11-dev libsystemd-dev libssl-dev zlib1g-dev libpng-dev libhwy-dev libsndfile1-dev
     libsoxr-dev libavformat-dev libavcodec-dev libswscale-dev libswresample-dev libavutil-dev libseccomp-dev
-    libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev libucx-dev python3-dev python3-venv"
-  [test]="bindfs doctest-dev espeak-ng ffmpeg git iproute2 libheif-examples libtiff-tools openssl spin squashfs-tools strace unzip"
+    libjpeg-dev libwebp-dev libdeflate-dev libtiff-dev libgif-dev libheif-dev libavif-dev libjxl-dev
+    libopenjp2-7-dev libucx-dev python3-dev python3-venv"
+  [test]="bindfs doctest-dev espeak-ng ffmpeg git iproute2 libavif-bin libheif-examples libjxl-tools
+    libopenjp2-tools libtiff-tools openssl spin squashfs-tools strace unzip"
   [lint]="clang-format clang-tidy"
   [fuzz]="clang libclang-rt-dev"
   [package]="dpkg-dev file"

@@ -35,6 +35,7 @@ class Worker {
   // Until the parent closes the channel.
   void serve() {
     sha256("");  // OpenSSL reads its settings at the first use
+    load_decoders();
     try {
       confine();
     } catch (const Error& error) {

@@ -13,10 +13,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
+using Opener = std::unique_ptr<Decoder> (*)(Bytes, Background);
+
 struct Signature {
   size_t offset;
   std::string_view bytes;
-  std::unique_ptr<Decoder> (*open)(Bytes, Background);
+  Opener open;
 };
 
 constexpr std::array kSignatures{
@@ -29,27 +31,33 @@ constexpr std::array kSignatures{
     Signature{0, "MM\0*"sv, open_tiff},
     Signature{0, "II+\0"sv, open_tiff},
     Signature{0, "MM\0+"sv, open_tiff},
-    Signature{4, "ftypavi", open_heif},
     Signature{4, "ftyphe", open_heif},
     Signature{4, "ftypmif", open_heif},
     Signature{4, "ftypmsf", open_heif},
+    Signature{0, "\0\0\0\fjP  "sv, open_jpeg2000},
+    Signature{0, "\xff\x4f\xff\x51", open_jpeg2000},
+    Signature{0, "\0\0\0\fJXL "sv, open_jxl},
+    Signature{0, "\xff\x0a", open_jxl},
     Signature{0, {PackedPixels::kMagic.data(), PackedPixels::kMagic.size()}, open_raw_pixels},
 };
 
-const Signature& recognise(int fd, uint64_t offset, uint64_t bytes) {
-  if (bytes == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
-  std::array<char, 16> start{};
+// Null for an unknown format.
+Opener recognise(int fd, uint64_t offset, uint64_t bytes) {
+  std::array<uint8_t, 128> start{};
   read_at(fd, std::as_writable_bytes(std::span(start).first(std::min<uint64_t>(bytes, start.size()))),
           offset);
-  const auto found = std::ranges::find_if(kSignatures, [&](const Signature& signature) {
-    return std::string_view(start.data(), start.size()).substr(signature.offset).starts_with(signature.bytes);
-  });
-  if (found == kSignatures.end())
-    fail(SHMT_BAD_MEDIA, "the file is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image");
-  return *found;
+  if (is_avif(start)) return open_avif;
+  for (const Signature& signature : kSignatures) {
+    if (as_text(start).substr(signature.offset).starts_with(signature.bytes)) return signature.open;
+  }
+  if (is_pnm(start)) return open_pnm;
+  if (is_ico(start)) return open_ico;
+  return is_tga(start) ? open_tga : nullptr;
 }
 
 }  // namespace
+
+bool is_image(int fd) { return recognise(fd, 0, file_size(fd)) != nullptr; }
 
 void Decoder::set_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1) fail_damaged(text("its header gives a size of {}x{}", width, height));
@@ -73,11 +81,17 @@ void Decoder::note_oddity(std::string_view sign) {
 }
 
 ImageFile::ImageFile(int fd, uint64_t offset, uint64_t bytes, Background background) {
-  const Signature& signature = recognise(fd, offset, bytes);
+  if (bytes == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
+  const Opener open = recognise(fd, offset, bytes);
+  if (open == nullptr) {
+    fail(SHMT_BAD_MEDIA,
+         "the file is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, JPEG 2000, JPEG XL, PPM, TGA or ICO "
+         "image");
+  }
   check_file_size("image", bytes);
   content_ = PixelBuffer(bytes);
   const size_t read = read_at(fd, std::as_writable_bytes(std::span(content_.data(), bytes)), offset);
-  decoder_ = signature.open({content_.data(), read}, background);
+  decoder_ = open({content_.data(), read}, background);
 }
 
 Picture ImageFile::read_upright() {

@@ -15,7 +15,9 @@ namespace shmt::image {
 struct Description {
   const char* format = "";
   const char* colours = "rgb";
-  int bits = 8;  // of a sample
+  int bits = 8;         // of a sample
+  int bits_used = 0;    // by which grey of over 8 bits was scaled, once it is read
+  std::string decoder;  // a library whose version is not in decoder_versions()
   bool has_alpha = false;
   bool is_animated = false;
   Size size;  // as stored
@@ -75,15 +77,33 @@ class ImageFile {
   std::unique_ptr<Decoder> decoder_;
 };
 
+// By its first bytes.
+bool is_image(int fd);
+
 // `file` must outlive the decoder. These read the header, and the decoder the rest.
+std::unique_ptr<Decoder> open_avif(Bytes file, Background background);
 std::unique_ptr<Decoder> open_bmp(Bytes file, Background background);
 std::unique_ptr<Decoder> open_gif(Bytes file, Background background);
 std::unique_ptr<Decoder> open_heif(Bytes file, Background background);
-const char* heif_version();  // null in a build without libheif
+std::unique_ptr<Decoder> open_ico(Bytes file, Background background);
 std::unique_ptr<Decoder> open_jpeg(Bytes file, Background background);
+std::unique_ptr<Decoder> open_jpeg2000(Bytes file, Background background);
+std::unique_ptr<Decoder> open_jxl(Bytes file, Background background);
 std::unique_ptr<Decoder> open_png(Bytes file, Background background);
+std::unique_ptr<Decoder> open_pnm(Bytes file, Background background);
 std::unique_ptr<Decoder> open_raw_pixels(Bytes file, Background background);
+std::unique_ptr<Decoder> open_tga(Bytes file, Background background);
 std::unique_ptr<Decoder> open_tiff(Bytes file, Background background);
 std::unique_ptr<Decoder> open_webp(Bytes file, Background background);
+
+// For formats that no fixed bytes mark.
+bool is_avif(Bytes start);
+bool is_ico(Bytes start);
+bool is_pnm(Bytes start);
+bool is_tga(Bytes start);
+
+const char* heif_version();  // null in a build without libheif
+// Has libheif load its plug-ins, which a confined process cannot do. False if none of them decodes HEIC.
+bool load_heic_codec();
 
 }  // namespace shmt::image

@@ -1,4 +1,4 @@
-// AVIF and HEIC.
+// HEIC.
 #include "features/image/samples.hpp"
 #include "libshm/base/error.hpp"
 
@@ -10,8 +10,10 @@ namespace {
 
 class HeifDecoder : public WholeDecoder {
  public:
-  HeifDecoder(Bytes file, Background background)
-      : WholeDecoder(as_text(file).find("avif") < 64 ? "avif" : "heic", background) {
+  HeifDecoder(Bytes file, Background background) : WholeDecoder("heic", background) {
+    if (!load_heic_codec())
+      fail(SHMT_BAD_MEDIA,
+           "the image is HEIC, and libheif has no codec for it (install libheif-plugin-libde265)");
     if (!context_) throw std::bad_alloc();
     heif_context_set_max_decoding_threads(context_.get(), 0);
     check(heif_context_read_from_memory_without_copy(context_.get(), file.data(), file.size(), nullptr));
@@ -30,8 +32,7 @@ class HeifDecoder : public WholeDecoder {
  private:
   void check(const heif_error& error) const {
     if (error.code == heif_error_Unsupported_feature || error.code == heif_error_Unsupported_filetype)
-      fail(SHMT_BAD_MEDIA, "the installed libheif cannot read this {} image: {}", about.format,
-           error.message);
+      fail(SHMT_BAD_MEDIA, "the installed libheif cannot read this image: {}", error.message);
     if (error.code != heif_error_Ok) fail_damaged(error.message);
   }
 
@@ -61,6 +62,14 @@ class HeifDecoder : public WholeDecoder {
 
 const char* heif_version() { return heif_get_version(); }
 
+bool load_heic_codec() {
+  static const bool has_codec = [] {
+    heif_init(nullptr);  // one plug-in's failure leaves the others usable
+    return heif_have_decoder_for_format(heif_compression_HEVC) != 0;
+  }();
+  return has_codec;
+}
+
 std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
   return std::make_unique<HeifDecoder>(file, background);
 }
@@ -71,9 +80,10 @@ std::unique_ptr<Decoder> open_heif(Bytes file, Background background) {
 
 const char* shmt::image::heif_version() { return nullptr; }
 
+bool shmt::image::load_heic_codec() { return false; }
+
 std::unique_ptr<shmt::image::Decoder> shmt::image::open_heif(Bytes, Background) {
-  fail(SHMT_BAD_MEDIA,
-       "the image is AVIF or HEIC, and this shmtensor was built without libheif (convert it)");
+  fail(SHMT_BAD_MEDIA, "the image is HEIC, and this shmtensor was built without libheif (convert it)");
 }
 
 #endif

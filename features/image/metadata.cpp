@@ -21,6 +21,8 @@ std::string metadata_of(const Description& about, Size grid, Background backgrou
   // A stored TIFF's result without this may have had alpha that went unnoticed.
   if (about.has_alpha || std::string_view(about.format) == "tiff")
     meta["background"] = background == Background::kWhite ? "white" : "none";
+  if (about.bits_used > 0) meta["source_bits_used"] = about.bits_used;
+  if (!about.decoder.empty()) meta["source_decoder"] = about.decoder;
   return meta.dump();
 }
 

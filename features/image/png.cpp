@@ -7,7 +7,7 @@
 #include <charconv>
 
 #include "features/image/png_filters.hpp"
-#include "features/image/samples.hpp"
+#include "features/image/wide_samples.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
 
@@ -86,7 +86,7 @@ class PngDecoder : public Decoder {
   void read(Picture& rows, int count) override {
     if (next_row_ == 0) inflate();
     for (int y = 0; y < count; ++y, ++next_row_) {
-      if (is_interlaced_) {
+      if (whole_.size() == about.size) {
         std::copy_n(whole_.row(next_row_), 3 * about.size.width, rows.row(y));
       } else {
         layout_.to_rgb(unfilter_next(about.size.width, next_row_ == 0), about.size.width, background_,
@@ -110,6 +110,7 @@ class PngDecoder : public Decoder {
     if (type == "eXIf") about.orientation.read_exif(content);
     if (type == "tEXt" || type == "zTXt" || type == "iTXt") read_text(type, as_text(content));
     if (type == "tRNS") read_transparency(content);
+    if (type == "sBIT") significant_bits_ = static_cast<int>(number_at(content, 0, 1, true));
     if (type != "PLTE") return;
     has_palette_ = true;
     for (size_t i = 0; i < std::min<size_t>(content.size() / 3, 256); ++i)
@@ -196,7 +197,11 @@ class PngDecoder : public Decoder {
     next_filtered_ = filtered_.data();
     filtered_end_ = filtered_.data() + present;
     zeros_.resize(layout_.row_bytes(about.size.width) + 8);
-    if (is_interlaced_) weave_passes();
+    if (is_interlaced_) {
+      weave(kAdam7);
+    } else if (layout_.is_deep_grey()) {
+      weave(std::array{Pass{0, 0, 1, 1}});
+    }
   }
 
   const uint8_t* unfilter_next(int width, bool is_first) {
@@ -209,16 +214,34 @@ class PngDecoder : public Decoder {
     return row;
   }
 
-  void weave_passes() {
-    whole_ = Picture(about.size);
-    for (const Pass& pass : kAdam7) {
-      const Size size = pass.size_in(about.size);
-      for (int y = 0; size.width > 0 && y < size.height; ++y) {
-        layout_.to_rgb(unfilter_next(size.width, y == 0), size.width, background_,
-                       whole_.row(pass.top + y * pass.row_step) + ptrdiff_t{3} * pass.left,
-                       size_t{3} * pass.column_step);
+  void weave(std::span<const Pass> passes) {
+    uint8_t* const start = next_filtered_;
+    const auto for_each_row = [&](auto visit) {
+      for (const Pass& pass : passes) {
+        const Size size = pass.size_in(about.size);
+        for (int y = 0; size.width > 0 && y < size.height; ++y) visit(pass, size.width, y);
       }
-    }
+    };
+    uint32_t greatest = 0;
+    for_each_row([&](const Pass&, int width, int y) {
+      const uint8_t* row = unfilter_next(width, y == 0);
+      if (layout_.is_deep_grey()) greatest = std::max(greatest, layout_.greatest_in(row, width));
+    });
+    if (layout_.is_deep_grey()) layout_.use_bits(bits_in_use(greatest, declared_bits(greatest)), about);
+    whole_ = Picture(about.size);
+    const uint8_t* row = start + 1;
+    for_each_row([&](const Pass& pass, int width, int y) {
+      layout_.to_rgb(row, width, background_,
+                     whole_.row(pass.top + y * pass.row_step) + ptrdiff_t{3} * pass.left,
+                     size_t{3} * pass.column_step);
+      row += 1 + layout_.row_bytes(width);
+    });
+  }
+
+  // The standard has the significant bits at the top of a sample, but some programs leave them at the bottom.
+  int declared_bits(uint32_t greatest) const {
+    if (significant_bits_ < 1 || significant_bits_ >= 16) return 0;
+    return greatest >> significant_bits_ == 0 ? significant_bits_ : 16;
   }
 
   Background background_;
@@ -226,12 +249,13 @@ class PngDecoder : public Decoder {
   bool is_interlaced_ = false;
   bool has_palette_ = false;
   int texts_ = 0;
+  int significant_bits_ = 0;
   std::vector<Bytes> parts_;  // of the compressed stream
   PixelBuffer filtered_;
   uint8_t* next_filtered_ = nullptr;
   const uint8_t* filtered_end_ = nullptr;
   std::vector<uint8_t> zeros_;  // the row above the first
-  Picture whole_;               // of an interlaced image
+  Picture whole_;               // of an interlaced image, or of deep grey
   int next_row_ = 0;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "features/image/wide_samples.hpp"
+
 namespace shmt::image {
 namespace {
 
@@ -12,7 +14,10 @@ constexpr uint8_t divided_by_255(int value) { return static_cast<uint8_t>((value
 
 uint32_t sample_at(const SampleLayout& layout, const uint8_t* row, size_t index) {
   if (layout.bits == 8) return row[index];
-  if (layout.bits == 16) return number_at({row + 2 * index, 2}, 0, 2, layout.big_endian);
+  if (layout.bits == 16) {
+    const uint32_t first = row[2 * index], second = row[2 * index + 1];
+    return layout.big_endian ? first << 8 | second : second << 8 | first;
+  }
   const size_t bit = index * layout.bits;
   return row[bit / 8] >> (8 - layout.bits - bit % 8) & ((1U << layout.bits) - 1);
 }
@@ -20,7 +25,8 @@ uint32_t sample_at(const SampleLayout& layout, const uint8_t* row, size_t index)
 Rgba pixel_at(const SampleLayout& layout, const uint8_t* row, size_t x) {
   const auto sample = [&](size_t index) { return sample_at(layout, row, x * layout.samples + index); };
   const auto level = [&](size_t index) {
-    if (layout.bits >= 8) return static_cast<uint8_t>(sample(index) >> (layout.bits - 8));
+    if (layout.bits == 16) return static_cast<uint8_t>(sample(index) >> (layout.bits_used - 8));
+    if (layout.bits == 8) return static_cast<uint8_t>(sample(index));
     return static_cast<uint8_t>(sample(index) * 255 / ((1U << layout.bits) - 1));
   };
   const auto colour = [&](size_t index) {
@@ -75,6 +81,19 @@ void SampleLayout::describe(Description& about) const {
   about.colours = std::array{"grey", "rgb", "palette", "cmyk"}.at(static_cast<size_t>(colours));
   about.bits = bits;
   about.has_alpha = has_alpha();
+  if (colours == Colours::kGrey && bits == 16) about.bits_used = bits_used;
+}
+
+uint32_t SampleLayout::greatest_in(const uint8_t* row, int width) const {
+  uint32_t greatest = 0;
+  for (int x = 0; x < width; ++x)
+    greatest = std::max(greatest, sample_at(*this, row, size_t{1} * x * samples));
+  return greatest;
+}
+
+void SampleLayout::use_bits(int count, Description& about) {
+  about.bits_used = bits_used = count;
+  if (count == 8) inverted = false;  // Pillow inverts no deep grey
 }
 
 void SampleLayout::to_rgb(const uint8_t* row, int width, Background background, uint8_t* rgb,
@@ -99,7 +118,14 @@ void SampleLayout::to_rgb(const uint8_t* row, int width, Background background, 
 }
 
 void WholeDecoder::read(Picture& rows, int count) {
+  const bool is_first = !next_;
   Rows& next = next_ ? *next_ : next_.emplace(decode());
+  if (is_first && layout_.is_deep_grey()) {
+    uint32_t greatest = 0;
+    for (int y = 0; y < about.size.height; ++y)
+      greatest = std::max(greatest, layout_.greatest_in(next.data + y * next.stride, about.size.width));
+    layout_.use_bits(bits_in_use(greatest, layout_.declared_bits), about);
+  }
   for (int y = 0; y < count; ++y, next.data += next.stride)
     layout_.to_rgb(next.data, about.size.width, background_, rows.row(y));
 }

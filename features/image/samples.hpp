@@ -16,7 +16,9 @@ struct SampleLayout {
   Colours colours = Colours::kRgb;
   int samples = 3;  // of a pixel, with any that are not used
   Alpha alpha = Alpha::kNone;
-  int bits = 8;  // 1, 2, 4, 8 or 16
+  int bits = 8;           // 1, 2, 4, 8 or 16; others go through narrow_samples()
+  int declared_bits = 0;  // that are in use, if the file says so
+  int bits_used = 16;     // of 16: the highest 8 of these are the level
   bool big_endian = true;
   bool inverted = false;  // 0 is white, or full ink
   std::array<Rgba, 256> palette{};
@@ -27,6 +29,10 @@ struct SampleLayout {
   size_t row_bytes(int64_t width) const { return (static_cast<size_t>(width) * samples * bits + 7) / 8; }
   bool has_alpha() const;
   void describe(Description& about) const;
+  // Such samples are scaled by the greatest of them, so all must be seen before any is converted.
+  bool is_deep_grey() const { return colours == Colours::kGrey && bits == 16 && alpha == Alpha::kNone; }
+  uint32_t greatest_in(const uint8_t* row, int width) const;
+  void use_bits(int count, Description& about);
   // `step` is the distance between the pixels of `rgb`, in bytes.
   void to_rgb(const uint8_t* row, int width, Background background, uint8_t* rgb, size_t step = 3) const;
 };

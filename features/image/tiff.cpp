@@ -6,10 +6,11 @@
 #include <cstring>
 #include <utility>
 
-#include "features/image/samples.hpp"
+#include "features/image/wide_samples.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/owned.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/base/user_text.hpp"
 
 namespace shmt::image {
 namespace {
@@ -33,6 +34,17 @@ void note_tiff_warning(const char* module, const char* pattern, va_list argument
   note_tiff_message(module, pattern, arguments);
   const auto is_there = [](const char* sign) { return first_tiff_message.find(sign) != std::string::npos; };
   if (std::ranges::none_of(kSignsOfLoss, is_there)) first_tiff_message.clear();
+}
+
+template <typename T>
+double value_at(const uint8_t* row, size_t index) {
+  T value{};
+  std::memcpy(&value, row + index * sizeof value, sizeof value);
+  return value;
+}
+
+double twelve_bits_at(const uint8_t* row, size_t index) {
+  return number_at({row + index * 3 / 2, 2}, 0, 2, true) >> (index % 2 == 0 ? 4 : 0) & 0xfff;
 }
 
 class TiffDecoder : public WholeDecoder {
@@ -82,19 +94,46 @@ class TiffDecoder : public WholeDecoder {
     return value;
   }
 
+  void choose_wide_reader(int bits, int samples) {
+    const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    const bool is_unsigned = format == SAMPLEFORMAT_UINT || format == SAMPLEFORMAT_VOID;
+    const bool is_signed = format == SAMPLEFORMAT_INT;
+    has_floats_ = format == SAMPLEFORMAT_IEEEFP;
+    if (is_unsigned && bits == 12 && samples == 1) wide_reader_ = twelve_bits_at;
+    if (is_unsigned && bits == 32) wide_reader_ = value_at<uint32_t>;
+    if (is_signed && bits == 16) wide_reader_ = value_at<int16_t>;
+    if (is_signed && bits == 32) wide_reader_ = value_at<int32_t>;
+    if (has_floats_ && bits == 32) wide_reader_ = value_at<float>;
+    if (has_floats_ && bits == 64) wide_reader_ = value_at<double>;
+    const bool is_packed = (bits == 1 || bits == 2 || bits == 4) && samples == 1;
+    const bool is_plain = (is_unsigned && (is_packed || bits == 8 || bits == 16)) || (is_signed && bits == 8);
+    if ((!is_plain && wide_reader_ == nullptr) || samples > 6) {
+      fail(SHMT_BAD_MEDIA,
+           "the TIFF image has {} samples of {} bits in format {}; up to 6 integers of 8, 16 or 32 bits or "
+           "floats "
+           "of 32 or 64 are read, or one of 1, 2, 4 or 12 bits (convert it)",
+           samples, bits, format);
+    }
+    constexpr uint64_t kMostBytes = 4 * kGiB;
+    if (const uint64_t bytes = about.size.pixels() * samples * bits / 8; bytes > kMostBytes) {
+      fail(SHMT_BAD_MEDIA, "the TIFF image's samples take {}; the limit is {} (scale it down)",
+           human_bytes(bytes), human_bytes(kMostBytes));
+    }
+  }
+
+  int declared_bits(int bits) const {
+    if (bits == 12) return bits;
+    uint16_t greatest = 0;
+    TIFFGetField(tiff_.get(), TIFFTAG_MAXSAMPLEVALUE, &greatest);
+    return bits == 16 && greatest < INT16_MAX ? static_cast<int>(std::bit_width(greatest)) : 0;
+  }
+
   void read_layout() {
     const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE),
               samples = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
-    const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
     int kind = field<uint16_t>(TIFFTAG_PHOTOMETRIC);
     is_planar_ = samples > 1 && field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-    if ((format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) || bits > 16 ||
-        !std::has_single_bit(static_cast<unsigned>(bits)) || (bits < 8 && samples > 1) || samples > 6) {
-      fail(SHMT_BAD_MEDIA,
-           "the TIFF image has {} samples of {} bits in format {}; unsigned ones of 1, 2, 4, 8 or 16 bits "
-           "are read (convert it)",
-           samples, bits, format);
-    }
+    choose_wide_reader(bits, samples);
     if (kind == PHOTOMETRIC_YCBCR && field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG &&
         !is_planar_) {
       TIFFSetField(tiff_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
@@ -102,6 +141,7 @@ class TiffDecoder : public WholeDecoder {
     }
     layout_ = {.samples = samples,
                .bits = bits,
+               .declared_bits = declared_bits(bits),
                .big_endian = std::endian::native == std::endian::big,
                .inverted = kind == PHOTOMETRIC_MINISWHITE};
     int colours = 1;
@@ -116,6 +156,7 @@ class TiffDecoder : public WholeDecoder {
       colours = 4;
     } else {
       is_converted_by_libtiff_ = true;
+      wide_reader_ = nullptr;
       layout_ = {.samples = 4};
       return;
     }
@@ -162,7 +203,16 @@ class TiffDecoder : public WholeDecoder {
       fail_damaged(first_tiff_message);
     }
     if (!first_tiff_message.empty()) note_loss(kAllRows, first_tiff_message);
-    return {pixels_.data(), stride};
+    if (wide_reader_ != nullptr) narrow(stride);
+    return {pixels_.data(), layout_.row_bytes(about.size.width)};
+  }
+
+  void narrow(size_t stride) {
+    const size_t row_samples = static_cast<size_t>(about.size.width) * layout_.samples;
+    const auto at = [&](size_t i) {
+      return wide_reader_(&pixels_[i / row_samples * stride], i % row_samples);
+    };
+    pixels_ = narrow_samples({at, has_floats_}, layout_, about);
   }
 
   // Strips are tiles of the image's width.
@@ -214,7 +264,9 @@ class TiffDecoder : public WholeDecoder {
   Owned<TIFF, TIFFClose> tiff_;
   bool is_planar_ = false;
   bool has_read_a_block_ = false;
-  bool is_converted_by_libtiff_ = false;  // YCbCr and rarer kinds
+  bool is_converted_by_libtiff_ = false;                               // YCbCr and rarer kinds
+  double (*wide_reader_)(const uint8_t* row, size_t index) = nullptr;  // for what a SampleLayout cannot read
+  bool has_floats_ = false;
   std::vector<uint8_t> pixels_;
 };
 

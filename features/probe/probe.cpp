@@ -61,6 +61,29 @@ double duration_of_sound(ffmpeg::Input& input) {
   return std::max(end - first, 0.0) * tick;
 }
 
+Json describe_frames(const video::FrameClock& clock, const video::Survey& survey) {
+  return {{"duration", clock.measured_duration()},
+          {"frames", clock.frames()},
+          {"fps", clock.rate()},
+          {"width", survey.upright.width},
+          {"height", survey.upright.height},
+          {"warnings", survey.warnings}};
+}
+
+Json describe_animated_webp(int fd, std::optional<int> track) {
+  const video::Survey survey = video::survey_animated_webp(fd, track);
+  Json about = describe_frames(survey.counted.value(), survey);
+  const Json stream{{"type", "video"},
+                    {"track", 0},
+                    {"codec", "webp"},
+                    {"default", false},
+                    {"language", nullptr},
+                    {"width", survey.upright.width},
+                    {"height", survey.upright.height}};
+  about["streams"] = Json::array({stream});
+  return about;
+}
+
 Json describe_video(MediaFile& file, std::optional<int> track) {
   auto source = std::make_unique<video::Source>(file.fd, track);
   const auto timeline = std::make_shared<video::Timeline>(scan(*source));
@@ -71,19 +94,14 @@ Json describe_video(MediaFile& file, std::optional<int> track) {
   }
   if (survey->counted) timeline->clock = std::move(*survey->counted);
   if (timeline->pts.size() <= kMostPacketsKept) file.scan = timeline;
-  const video::FrameClock& clock = timeline->clock;
-  return {{"duration", clock.measured_duration()},
-          {"frames", clock.frames()},
-          {"fps", clock.rate()},
-          {"width", survey->upright.width},
-          {"height", survey->upright.height},
-          {"warnings", survey->warnings}};
+  return describe_frames(timeline->clock, *survey);
 }
 
 }  // namespace
 
 std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output) {
   output.allocate({});
+  if (video::is_animated_webp(file.fd)) return describe_animated_webp(file.fd, recipe.track).dump();
   ffmpeg::Input input(file.fd);
   // An MP4's header tells all, and probing would decode frames.
   const bool is_mp4 = av_match_name("mp4", input.format().iformat->name) != 0;

@@ -42,7 +42,16 @@ bool is_outdated(const ProbeRecipe&, std::string_view meta) {
 
 }  // namespace
 
+bool has_outdated_pixels(std::string_view meta) {
+  const bool is_deep_grey =
+      says_any(meta, {R"("source_bits":16)"}) && says_any(meta, {R"("source_colors":"grey")"});
+  if (says_any(meta, {R"("source_format":"png")", R"("source_format":"tiff")"}))
+    return is_deep_grey && !says_any(meta, {R"("source_bits_used":)"});
+  return says_any(meta, {R"("source_format":"avif")"}) && !says_any(meta, {R"("source_decoder":)"});
+}
+
 bool Recipe::accepts(std::string_view meta) const {
+  if (has_outdated_pixels(meta)) return false;
   if (damaged == Damaged::kUse) return true;  // no such release had its key
   return !std::visit([&](const auto& chosen) { return is_outdated(chosen, meta); }, details);
 }

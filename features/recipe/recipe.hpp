@@ -57,6 +57,9 @@ struct Recipe {
   std::optional<Recipe> former() const;
 };
 
+// Whether an image's result is from when deep grey gave its high byte, or AVIF's colour was not interpolated.
+bool has_outdated_pixels(std::string_view meta);
+
 // `json` is {"preset": NAME or SETTINGS, OPTION: VALUE, ...}. Throws InvalidArgument; or Unsupported for an
 // unknown kind, and for a model that is not reproduced.
 Recipe parse_recipe(std::string_view kind, std::string_view json);

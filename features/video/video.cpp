@@ -3,7 +3,7 @@
 //   scan/      the stream's packets and the time of each frame, found without decoding
 //   sampling/  which frames to take, and at which size
 //   paint/     from a decoded frame to its place in the result
-//   decode/    the ways to get those frames: skipping what is not needed, in order, or from a list of images
+//   decode/    the ways to get those frames: skipping what is not needed, in order, or from images
 #include <nlohmann/json.hpp>
 
 #include "features/compute.hpp"
@@ -43,6 +43,8 @@ std::string metadata(Report report, const video::FrameClock& scanned) {
 std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
   if (video::is_image_list(file.fd))
     return metadata(video::paint_image_list(file.fd, recipe, file.damaged, output), {});
+  if (video::is_animated_webp(file.fd))
+    return metadata(video::paint_animated_webp(file.fd, recipe, file.damaged, output), {});
   std::unique_ptr<Source> source;
   std::shared_ptr<const Timeline> timeline = file.scan;
   if (!timeline || timeline->track != recipe.track) {

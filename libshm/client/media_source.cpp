@@ -170,6 +170,7 @@ void write_images(int fd, std::span<const shmt_media* const> images, bool on_whi
   PackedImages header{.count = images.size()};
   std::vector<uint64_t> sizes(images.size());
   uint64_t offset = sizeof header + std::span(sizes).size_bytes();
+  bool needs_new_key = false;
   for (size_t i = 0; i < images.size(); offset += sizes[i++]) {
     try {
       sizes[i] = write_image(fd, grown(required(images[i], "an image")), offset);
@@ -177,7 +178,9 @@ void write_images(int fd, std::span<const shmt_media* const> images, bool on_whi
       fail(error.status(), "image {} of the list: {}", i, error.what());
     }
     if (on_white && may_be_transparent(fd, offset)) header.magic = PackedImages::kOnWhiteMagic;
+    needs_new_key = needs_new_key || may_have_outdated_results(fd, offset);
   }
+  if (needs_new_key) write_at(fd, "\n", offset);  // a video's metadata does not tell what its images were
   write_at(fd, {reinterpret_cast<const char*>(&header), sizeof header}, 0);
   write_at(fd, {reinterpret_cast<const char*>(sizes.data()), std::span(sizes).size_bytes()}, sizeof header);
 }

@@ -12,6 +12,7 @@ from support.paths import BIN
 
 _, REQUEST, RECIPE = ON_DISK["image"]
 DAMAGE = "the image is damaged, and may be flawed: Corrupt JPEG data: bad Huffman code"
+DEEP_GREY = {"source_format": "png", "source_colors": "grey", "source_bits": 16}
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,11 @@ DAMAGE = "the image is damaged, and may be flawed: Corrupt JPEG data: bad Huffma
         (False, {"source_alpha": True}, [None]),
         (True, {"source_alpha": True}, ["white"]),
         (False, {"source_alpha": False, "warnings": [DAMAGE]}, []),
+        (False, DEEP_GREY, []),
+        (False, DEEP_GREY | {"source_bits_used": 10}, ["white", None]),
+        (False, DEEP_GREY | {"source_colors": "rgb"}, ["white", None]),
+        (False, {"source_format": "avif"}, []),
+        (False, {"source_format": "heic"}, ["white", None]),
     ],
 )
 def test_a_stored_result(start_on_disk, folder, clip, tmp_path, was_white, meta, hits_for):

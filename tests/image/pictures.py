@@ -53,6 +53,39 @@ def decode(path, **options):
     return tensors["frame_tensor"][0], meta
 
 
+def served(client, source, **options):
+    """The same from a daemon, which is quicker for many files."""
+    with client.image(source, UNRESIZED, output="frames", channels_last=True, **options) as result:
+        return result["frame_tensor"].numpy()[0].copy(), result.meta
+
+
+def assert_served_as_pillow(client, content, levels=0):
+    for background in (None, "white"):
+        decoded, meta = served(client, content, background=background)
+        wanted = by_pillow(io.BytesIO(content), background)
+        np.testing.assert_allclose(decoded.astype(int), wanted, rtol=0, atol=levels)
+        assert meta["warnings"] == []
+    return meta
+
+
+def tiff_of(values, bits=None, photometric=None, order="<", tags=()):
+    """Uncompressed, with samples of the array's type; or of `bits`, if the array holds their bytes."""
+    height, width, samples = np.atleast_3d(values).shape
+    width = width * 8 // bits if bits else width
+    fields = {256: width, 257: height, 258: bits or 8 * values.itemsize, 259: 1, 273: 8, 277: samples}
+    fields |= {262: (2 if samples > 2 else 1) if photometric is None else photometric, 278: height}
+    fields |= {279: values.nbytes, 339: "_uif".index(values.dtype.kind), **dict(tags)}
+    entries = b"".join(
+        struct.pack(order + "HHII", tag, 4, 1, value)
+        if tag in (256, 257, 273, 278, 279)
+        else struct.pack(order + "HHIH2x", tag, 3, 1, value)
+        for tag, value in sorted(fields.items())
+    )
+    start = struct.pack(order + "2sHI", b"II" if order == "<" else b"MM", 42, 8 + values.nbytes)
+    content = values.astype(values.dtype.newbyteorder(order)).tobytes()
+    return start + content + struct.pack(order + "H", len(fields)) + entries + bytes(4)
+
+
 def by_pillow(path, background="white"):
     """On white, as vLLM reads it; or with no background, as transformers' load_image does."""
     image = ImageOps.exif_transpose(Image.open(path))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile, PngImagePlugin
 
-from image.pictures import by_pillow, decode, encoded, picture, pixels, png_chunk, png_of
+from image.pictures import by_pillow, decode, encoded, picture, png_chunk, png_of, served, tiff_of
 from support import needs
 from support.ffmpeg import ffmpeg
 from support.media_dump import BAD_MEDIA, MediaError
@@ -143,18 +143,7 @@ def test_every_colour_on_white_at_every_alpha(tmp_path):
     assert assert_as_pillow(tmp_path / "a.png")["source_alpha"]
 
 
-@pytest.mark.parametrize("form", ["png", "tiff"])
-def test_16_bit_grey_is_scaled(tmp_path, form):
-    grey = pixels(20, 30, 1)[..., 0]
-    (tmp_path / "file").write_bytes(encoded(Image.fromarray(grey.astype(np.uint16) * 257), form))
-    decoded, meta = decode(tmp_path / "file")
-    assert np.array_equal(decoded, np.dstack([grey] * 3)) and (
-        meta["source_colors"],
-        meta["source_bits"],
-    ) == ("grey", 16)
-
-
-@pytest.mark.parametrize("form", ["gif", "webp", "png", "tiff"])
+@pytest.mark.parametrize("form", ["gif", "webp", "png", "tiff", "avif"])
 def test_an_animation_gives_its_first_frame(tmp_path, form):
     frames = [picture("RGB", seed=seed) for seed in range(3)]
     (tmp_path / "file").write_bytes(encoded(frames[0], form, save_all=True, append_images=frames[1:]))
@@ -167,7 +156,7 @@ def exif_of(orientation):
     return exif
 
 
-@pytest.mark.parametrize("form", ["jpeg", "png", "webp", "tiff"])
+@pytest.mark.parametrize("form", ["jpeg", "png", "webp", "tiff", "avif"])
 def test_exif_orientation(tmp_path, form):
     for orientation in range(1, 9):
         (tmp_path / "file").write_bytes(encoded(picture("RGB"), form, exif=exif_of(orientation)))
@@ -187,27 +176,19 @@ def test_orientation_as_other_programs_store_it(tmp_path):
         ("webp", {"xmp": b"<tiff:Orientation>8</tiff:Orientation>"}, 8),
         ("jpeg", {"xmp": xmp.encode(), "exif": exif_of(1)}, 1),
         ("jpeg", {"exif": exif_of(9)}, 1),
+        ("avif", {"xmp": xmp.encode()}, 6),
+        ("avif", {"xmp": xmp.encode(), "exif": exif_of(3)}, 3),
     ]:
         (tmp_path / "file").write_bytes(encoded(picture("RGB"), form, **options))
         assert assert_as_pillow(tmp_path / "file")["orientation"] == orientation
 
 
 @needs.heif
-def test_avif_is_near_pillows(tmp_path):
-    smooth = picture("RGBA").crop((0, 0, 8, 6)).resize((64, 48))
-    (tmp_path / "file").write_bytes(encoded(smooth, "avif", subsampling="4:4:4", exif=exif_of(6)))
-    for background in (None, "white"):
-        decoded, meta = decode(tmp_path / "file", background=background)
-        assert np.abs(decoded.astype(int) - by_pillow(tmp_path / "file", background)).max() <= 2
-    assert meta["source_format"] == "avif"
-
-
-@needs.heif
-def test_heic(tmp_path):
+def test_heic(client, tmp_path):
     smooth = picture("RGB").crop((0, 0, 8, 6)).resize((128, 96))
     smooth.save(tmp_path / "a.png")
     subprocess.run(["heif-enc", "-q", "95", "-o", tmp_path / "a.heic", tmp_path / "a.png"], check=True)
-    decoded, meta = decode(tmp_path / "a.heic")
+    decoded, meta = served(client, tmp_path / "a.heic")
     assert np.abs(decoded.astype(int) - np.asarray(smooth)).mean() < 2 and meta["source_format"] == "heic"
 
 
@@ -228,7 +209,7 @@ FORMS = [
     ("bmp", {}),
     ("tiff", {}),
     ("tiff", {"compression": "tiff_lzw"}),
-    pytest.param("avif", {}, marks=needs.heif),
+    ("avif", {}),
 ]
 
 
@@ -357,7 +338,7 @@ def test_what_is_no_image(tmp_path):
     for content, message in [
         (b"", "empty"),
         (b"<svg/>", "is not a JPEG"),
-        (encoded(picture("F"), "tiff"), "of 32 bits"),
+        (tiff_of(np.zeros((4, 4), np.float16)), "of 16 bits in format 3"),
     ]:
         (tmp_path / "file").write_bytes(content)
         assert message in refusal(tmp_path / "file")

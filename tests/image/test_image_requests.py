@@ -16,7 +16,6 @@ from PIL import Image
 import shmtensor
 from image.pictures import UNRESIZED, by_pillow, encoded, picture, pixels
 from precompute.datasets import failures, precompute
-from support import needs
 from support.media import noise_wav, pattern_video
 from support.media_dump import compute, simd_targets
 
@@ -38,9 +37,7 @@ def shapes(result):
     return {name: result[name].shape for name in result}
 
 
-@pytest.mark.parametrize(
-    "form", ["jpeg", "png", "webp", "gif", "bmp", "tiff", pytest.param("avif", marks=needs.heif)]
-)
+@pytest.mark.parametrize("form", ["jpeg", "png", "webp", "gif", "bmp", "tiff", "avif"])
 def test_each_decoder_works_in_the_confined_worker(client, tmp_path, form):
     picture("RGB").save(tmp_path / "file", form)
     tensors, meta = compute("image", tmp_path / "file", "qwen2.5-vl")
@@ -265,7 +262,7 @@ def test_bad_requests(client):
         deep = {"deeper": deep}
     image = pixels(60, 100)
     for source, preset, options, message in [
-        (image / 255, CLIP, {}, "uint8, not float64"),
+        (image / 255, CLIP, {}, "pass do_rescale=False"),
         (image[..., :2], CLIP, {}, r"not \[60, 100, 2\]"),
         (image[:0], CLIP, {}, r"not \[0, 100, 3\]"),
         ([image], CLIP, {}, "not a list"),

@@ -13,7 +13,7 @@ namespaces = pytest.mark.skipif(
     reason="needs the right to make namespaces",
 )
 heif = pytest.mark.skipif(
-    not _WORKER.exists() or b"not AVIF" in subprocess.check_output([_WORKER, "--decoders"]),
-    reason="this build has no libheif",
+    not _WORKER.exists() or b"not HEIC" in subprocess.check_output([_WORKER, "--decoders"]),
+    reason="this build has no libheif, or that has no codec for HEIC",
 )
 gateway = pytest.mark.skipif(not (BIN / "shm-gateway").exists(), reason="this build is of the client alone")

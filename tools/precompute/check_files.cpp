@@ -142,7 +142,7 @@ class FileChecker {
     }
     const bool may_be_refused_now =
         theirs.contains("damaged") && !ours.contains("damaged") && !theirs["warnings"].empty();
-    if (!may_keep || may_be_refused_now || !stored.matches_its_checksums() ||
+    if (!may_keep || may_be_refused_now || stored.is_outdated() || !stored.matches_its_checksums() ||
         !(is_flat || is_of_this_content()))
       return std::nullopt;
     return theirs.dump();

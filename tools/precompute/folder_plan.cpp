@@ -42,8 +42,8 @@ const FolderKind& folder_kind(std::string_view name) {
           {{"video_path", "video"}}},
       FolderKind{
           "image",
-          ".apng .avif .bmp .gif .heic .heif .hif .jfif .jif .jpe .jpeg .jpg .mpo .pjp .pjpeg .png .tif "
-          ".tiff .webp ",
+          ".apng .avif .bmp .gif .heic .heif .hif .ico .j2c .j2k .jfif .jif .jp2 .jpc .jpe .jpeg .jpf .jpg "
+          ".jpx .jxl .mpo .pbm .pfm .pgm .pjp .pjpeg .png .pnm .ppm .tga .tif .tiff .webp ",
           ".safetensors",
           {{"image_path", "image", "images"}, true}},
   };

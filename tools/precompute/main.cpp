@@ -98,8 +98,10 @@ class Run {
     std::optional<Checklist> checklist;
     if (settings_.writes_cache_files()) {
       Tally checking(outcome_, prefix_ + "checking: ", sources.size(), has_report, kSecond);
-      sources = check_files(plan_, sources, settings_, report_folder_,
-                            checklist.emplace(report_folder_, shard_, plan_.recipe.record), checking);
+      // Lists without the revision may vouch for images that has_outdated_pixels() would not.
+      const char* revision = settings_.kind == "image" ? " pixels/2" : "";
+      checklist.emplace(report_folder_, shard_, plan_.recipe.record + revision);
+      sources = check_files(plan_, sources, settings_, report_folder_, *checklist, checking);
     }
     remove_report();
     Tally tally(outcome_, prefix_, sources.size(), has_report);

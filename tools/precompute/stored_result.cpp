@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "features/recipe/recipe.hpp"
 #include "files/torch_file.hpp"
 #include "libshm/base/json.hpp"
 #include "libshm/base/system.hpp"
@@ -24,6 +25,16 @@ nlohmann::json parse_stored_record(std::string_view json) {
       !std::ranges::all_of(record["warnings"], is_text))
     fail(SHMT_INVALID_ARGUMENT, "the record is damaged");
   return record;
+}
+
+// The format holds only texts, so other values are in it as JSON.
+std::string metadata_of(const std::map<std::string, std::string>& texts) {
+  nlohmann::json meta;
+  for (const auto& [name, value] : texts) {
+    const nlohmann::json parsed = try_parse_json(value);
+    meta[name] = parsed.is_discarded() ? nlohmann::json(value) : parsed;
+  }
+  return meta.dump();
 }
 
 }  // namespace
@@ -71,6 +82,7 @@ void StoredResult::read_safetensors_headers() {
   const SafetensorsHeader header = read_safetensors_header(bytes_of(sizeof length, length), size - start);
   for (const auto& tensor : header.tensors) tensors_.push_back(tensor.spec);
   parts_.push_back({start, size - start, std::nullopt, true});
+  is_outdated_ = header.meta && has_outdated_pixels(metadata_of(*header.meta));
   if (header.meta && header.meta->contains(kRecordName)) {
     record_ = parse_stored_record(header.meta->at(kRecordName));
     parts_.back().crc = record_.at("crc32").get<uint32_t>();

@@ -19,6 +19,8 @@ class StoredResult {
 
   // What it was made from. Null if the file does not say.
   const nlohmann::json& record() const { return record_; }
+  // Whether its image would now be decoded to other pixels.
+  bool is_outdated() const { return is_outdated_; }
   // By name. Scalars are left out, since a script may save a length as a plain number.
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
   // The whole numbers, saved either way. Only they tell how much of a padded tensor is sound.
@@ -53,6 +55,7 @@ class StoredResult {
 
   UniqueFd file_;
   nlohmann::json record_;
+  bool is_outdated_ = false;
   std::vector<TensorSpec> tensors_;
   std::map<std::string, int64_t> lengths_;
   std::vector<Part> parts_;

@@ -55,4 +55,9 @@ bool is_image_list(int fd);
 // number. The report has their clock.
 Report paint_image_list(int fd, const VideoRecipe& recipe, Damaged damaged, Output& output);
 
+// These too give the clock.
+bool is_animated_webp(int fd);
+Survey survey_animated_webp(int fd, std::optional<int> track);
+Report paint_animated_webp(int fd, const VideoRecipe& recipe, Damaged damaged, Output& output);
+
 }  // namespace shmt::video

@@ -1,20 +1,9 @@
 #include "features/video/scan/source.hpp"
 
-#include "features/ffmpeg/decoder.hpp"
 #include "features/video/headers/bitstream.hpp"
-#include "libshm/base/error.hpp"
+#include "features/video/limits.hpp"
 
 namespace shmt::video {
-namespace {
-
-void check_picture_size(const AVCodecParameters& codec) {
-  if (int64_t{codec.width} * codec.height > ffmpeg::kMaxFramePixels) {
-    fail(SHMT_BAD_MEDIA, "the video's frames are {}x{}; the limit is {} pixels (scale the file down)",
-         codec.width, codec.height, ffmpeg::kMaxFramePixels);
-  }
-}
-
-}  // namespace
 
 Source::Source(int fd, std::optional<int> track, Probing probing)
     : fd_(fd),
@@ -25,7 +14,7 @@ Source::Source(int fd, std::optional<int> track, Probing probing)
   // Probing decodes frames, and tells nothing that these two headers do not.
   if (is_mp4_or_matroska_) {
     stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
-    check_picture_size(*stream_->codecpar);
+    check_picture_size(stream_->codecpar->height, stream_->codecpar->width);
     // No table says which of MPEG-4's packets hold a picture.
     const AVCodecID codec = stream_->codecpar->codec_id;
     if (probing == Probing::kIfNeeded && stream_->avg_frame_rate.num > 0 && Bitstream::is_known(codec) &&
@@ -37,7 +26,7 @@ Source::Source(int fd, std::optional<int> track, Probing probing)
   }
   input_.probe_streams();
   if (stream_ == nullptr) stream_ = &input_.select(AVMEDIA_TYPE_VIDEO, track);
-  check_picture_size(*stream_->codecpar);
+  check_picture_size(stream_->codecpar->height, stream_->codecpar->width);
 }
 
 }  // namespace shmt::video

@@ -61,11 +61,7 @@ class Scanner {
     const std::optional<double> last_time = timing_.last_time();
     timeline_.clock = std::move(timing_).finish(count_decodable(), timeline_.trouble.has_value());
     const double rate = timeline_.clock.rate();
-    const double hours = static_cast<double>(timeline_.shown_packets) / rate / 3600;
-    if (hours > kMaxHours) {
-      fail(SHMT_BAD_MEDIA, "the video lasts {:.1f} hours; the limit is {} (split the file)", hours,
-           kMaxHours);
-    }
+    check_duration(static_cast<double>(timeline_.shown_packets) / rate);
     timeline_.damage = describe_missing_frames(source_, std::ssize(timeline_.pts), last_time, rate);
 
     timeline_.trusted = orderly_ && !timeline_.trouble && !timeline_.damage &&
