@@ -15,7 +15,7 @@ add_library(shmt_server STATIC
   devices/device_holder.cpp devices/device_pools.cpp
   disk/disk_cache.cpp disk/watched_work.cpp
   features/disk_results.cpp features/features.cpp features/job_queue.cpp features/media_limits.cpp
-  features/tasks.cpp
+  features/result_copy.cpp features/tasks.cpp
   objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp objects/writers.cpp
   server/service.cpp
   sockets/connections.cpp sockets/socket_claim.cpp)

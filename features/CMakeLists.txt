@@ -6,8 +6,11 @@ add_library(shmt_recipe STATIC
   recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 
+add_library(shmt_layout STATIC layout/finished_result.cpp layout/pixel_layout.cpp layout/pixel_writer.cpp)
+target_link_libraries(shmt_layout PUBLIC shmt_recipe)
+
 add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
-target_link_libraries(shmt_disk PUBLIC shmt_recipe PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
+target_link_libraries(shmt_disk PUBLIC shmt_layout PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
 
 add_library(shmt_ffmpeg STATIC
   ffmpeg/decoder.cpp ffmpeg/error_log.cpp ffmpeg/input.cpp ffmpeg/layouts.cpp ffmpeg/losses.cpp ffmpeg/mp3.cpp
@@ -15,7 +18,7 @@ add_library(shmt_ffmpeg STATIC
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
 add_library(shmt_pixels STATIC
-  pixels/exact_filter.cpp pixels/exact_resizer.cpp pixels/levels.cpp pixels/orientation.cpp pixels/patches.cpp
+  pixels/exact_filter.cpp pixels/exact_resizer.cpp pixels/frames.cpp pixels/orientation.cpp
   pixels/picture.cpp pixels/resizer.cpp pixels/sizing.cpp)
 target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
@@ -57,7 +60,7 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 # Each kind's entry, together, so that the JSON library is compiled once.
 add_library(shmt_features STATIC
   audio/audio.cpp decoders.cpp image/image.cpp image/metadata.cpp image/resized.cpp probe/probe.cpp video/video.cpp)
-target_link_libraries(shmt_features PUBLIC shmt_audio shmt_video PRIVATE
+target_link_libraries(shmt_features PUBLIC shmt_audio shmt_layout shmt_video PRIVATE
   PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 
 shmt_optimise(shmt_recipe shmt_disk shmt_ffmpeg shmt_features LIGHTLY)
@@ -67,4 +70,6 @@ set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_res
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(audio/polyphase_kernel.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add could round a weight or a size the other way.
-target_compile_options(shmt_pixels PRIVATE $<$<NOT:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-ffp-contract=off>)
+foreach(target shmt_layout shmt_pixels)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-ffp-contract=off>)
+endforeach()

@@ -24,6 +24,7 @@ struct MediaFile {
 
 // These decode the file into `output`, and return the metadata as a JSON object. They throw BadMedia or
 // InvalidArgument. docs/audio.md, docs/image.md and docs/video.md list the tensors and the metadata.
+// Pixels are written as uint8, and FinishedResult makes a model's tensors of them.
 std::string compute(const MediaFile& file, const AudioRecipe& recipe, Output& output);
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output);
 std::string compute(const MediaFile& file, const ResizedRecipe& recipe, Output& output);

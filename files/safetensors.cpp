@@ -116,10 +116,9 @@ std::string safetensors_header(const std::vector<FileTensor>& tensors, std::stri
     const auto type = std::ranges::find(kSafetensorsTypes, spec.dtype, &NamedType::second);
     if (type == kSafetensorsTypes.end())
       fail(SHMT_INVALID_ARGUMENT, "safetensors has no {}: write .npy, or raw bytes", dtype_name(spec.dtype));
-    header[spec.name] = {{"dtype", type->first},
-                         {"shape", spec.shape},
-                         {"data_offsets", {offset, offset + tensor.bytes.size()}}};
-    offset += tensor.bytes.size();
+    header[spec.name] = {
+        {"dtype", type->first}, {"shape", spec.shape}, {"data_offsets", {offset, offset + spec.nbytes()}}};
+    offset += spec.nbytes();
   }
   std::string json = header.dump();
   const uint64_t bytes = round_up(json.size(), 8);

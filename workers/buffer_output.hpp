@@ -4,6 +4,7 @@
 #include <array>
 
 #include "features/output.hpp"
+#include "features/recipe/recipe.hpp"
 #include "libshm/format/segment.hpp"
 #include "workers/job.hpp"
 
@@ -19,7 +20,7 @@ using MappedBuffers = std::array<MappedBuffer, 2>;  // the latest first
 
 class BufferOutput : public Output {
  public:
-  BufferOutput(const ObjectJob& job, int buffer, MappedBuffers& mapped);
+  BufferOutput(const ObjectJob& job, const Recipe& recipe, int buffer, MappedBuffers& mapped);
   BufferOutput(const BufferOutput&) = delete;
   BufferOutput& operator=(const BufferOutput&) = delete;
   ~BufferOutput() override;
@@ -30,6 +31,7 @@ class BufferOutput : public Output {
 
  private:
   const ObjectJob& job_;
+  const Recipe& recipe_;
   int buffer_;
   Mapping& mapping_;
   std::vector<TensorSpec> tensors_;

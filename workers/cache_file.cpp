@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "features/compute.hpp"
+#include "features/layout/finished_result.hpp"
 #include "files/digest.hpp"
 #include "files/torch_file.hpp"
 #include "libshm/base/json.hpp"
@@ -20,7 +21,6 @@
 namespace shmt {
 namespace {
 
-constexpr uint64_t kAlignment = 64;
 constexpr uint64_t kMaxKeptBytes = 128 * kMiB;
 
 // Reused for the next file, because page faults would cost more than a short clip's features.
@@ -36,40 +36,48 @@ struct StoppedEarly {};
 // Takes one computation's tensors in private memory.
 class ArenaOutput : public Output {
  public:
-  explicit ArenaOutput(const FileJob& job) : job_(job) {}
+  ArenaOutput(const FileJob& job, const Recipe& recipe) : job_(job), recipe_(recipe) {}
   ArenaOutput(const ArenaOutput&) = delete;
   ArenaOutput& operator=(const ArenaOutput&) = delete;
   ~ArenaOutput() override {
     if (arena.size > kMaxKeptBytes) arena = {};
   }
 
+  // What was handed over comes first, and then the result, if that differs.
   std::vector<std::byte*> allocate(const std::vector<TensorSpec>& tensors) override {
-    if (std::ranges::is_permutation(tensors, job_.stop_at)) throw StoppedEarly{};
-    uint64_t total = 0;
-    for (const TensorSpec& spec : tensors) total += round_up(spec.nbytes(), kAlignment);
+    const FinishedResult& result = result_.emplace(recipe_, tensors);
+    if (std::ranges::is_permutation(result.tensors(), job_.stop_at)) throw StoppedEarly{};
+    const uint64_t total = result.handed_layout().bytes + (result.is_as_handed() ? 0 : result.layout().bytes);
     if (total > arena.size) {
       arena = {};
-      arena.memory.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, total)));
+      arena.memory.reset(static_cast<std::byte*>(std::aligned_alloc(kTensorAlignment, total)));
       if (!arena.memory) throw std::bad_alloc();
       arena.size = total;
     }
-    tensors_.clear();
-    std::vector<std::byte*> buffers;
-    std::byte* next = arena.memory.get();
-    for (const TensorSpec& spec : tensors) {
-      buffers.push_back(next);
-      tensors_.push_back({spec, {reinterpret_cast<const char*>(next), spec.nbytes()}});
-      next += round_up(spec.nbytes(), kAlignment);
-    }
-    return buffers;
+    handed_.clear();
+    for (const uint64_t offset : result.handed_layout().offsets)
+      handed_.push_back(arena.memory.get() + offset);
+    return handed_;
   }
   int cores() const override { return static_cast<int>(job_.cores); }
 
-  const std::vector<FileTensor>& tensors() const { return tensors_; }
+  std::vector<FileTensor> finish() const {
+    const FinishedResult& result = result_.value();
+    std::byte* start = arena.memory.get() + (result.is_as_handed() ? 0 : result.handed_layout().bytes);
+    std::vector<FileTensor> tensors;
+    for (const TensorSpec& spec : result.tensors()) {
+      std::byte* place = start + result.layout().offsets[tensors.size()];
+      if (!result.is_as_handed()) result.write_whole(tensors.size(), handed_, place);
+      tensors.push_back({spec, {reinterpret_cast<const char*>(place), spec.nbytes()}});
+    }
+    return tensors;
+  }
 
  private:
   const FileJob& job_;
-  std::vector<FileTensor> tensors_;
+  const Recipe& recipe_;
+  std::optional<FinishedResult> result_;
+  std::vector<std::byte*> handed_;
 };
 
 // The format has no checksum, so the record gets one.
@@ -108,7 +116,7 @@ std::string write_cache_file(const FileJob& job, int source, int destination) {
   const Recipe recipe = parse_recipe(job.kind, job.recipe);
   check_file_size(job.kind, file_size(source));
   nlohmann::json record = job.record.empty() ? nlohmann::json() : parse_json(job.record, {});
-  ArenaOutput output(job);
+  ArenaOutput output(job, recipe);
   MediaFile file{source};
   std::string meta_text;
   try {
@@ -126,9 +134,9 @@ std::string write_cache_file(const FileJob& job, int source, int destination) {
     if (!record.is_null() && meta.contains(name)) record[name] = meta[name];
   }
   if (recipe.kind->is_saved_as_safetensors) {
-    save_safetensors(destination, output.tensors(), meta, record);
+    save_safetensors(destination, output.finish(), meta, record);
   } else {
-    torchfile::write_dict(destination, dict_items(*recipe.kind, job.source_path, output.tensors(), meta),
+    torchfile::write_dict(destination, dict_items(*recipe.kind, job.source_path, output.finish(), meta),
                           record.is_null() ? "" : record.dump());
   }
   return meta_text;

@@ -20,7 +20,8 @@ inline constexpr size_t kKeptScans = 4;
 
 enum class JobCode : uint16_t { kFile = 2, kObject = 3, kVersions = 4 };
 
-// Writes tensors, as lay_out() places them, to the start of a second descriptor: a buffer in memory.
+// Writes the tensors that a FinishedResult is made of, as lay_out() places them, to the start of a second
+// descriptor: a buffer in memory.
 struct ObjectJob {
   static constexpr JobCode kCode = JobCode::kObject;
   std::string kind;

@@ -85,7 +85,7 @@ class Worker {
   JobResult run(const ObjectJob& job, int source, int buffer) {
     const Recipe recipe = parse_recipe(job.kind, job.recipe);
     if (recipe.canonical_text() != job.canonical_recipe) throw Error(SHMT_UNAVAILABLE, kOtherRelease);
-    BufferOutput output(job, buffer, mapped_);
+    BufferOutput output(job, recipe, buffer, mapped_);
     MediaFile file{source};
     std::string meta;
     const std::clock_t start = std::clock();

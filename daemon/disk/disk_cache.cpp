@@ -125,7 +125,7 @@ void DiskCache::read(const DiskEntry& entry, DraftWriter writer, std::function<v
   const auto work = [folder = folder_, entry, writer = std::move(writer)](WatchedWork::Operation& operation) {
     return folder->read(entry.name(), entry.description.value(),
                         [&](int piece, uint64_t offset, uint64_t bytes) {
-                          operation.commit([&] { writer(piece, offset, bytes); });
+                          operation.commit([&] { writer.copy(piece, offset, bytes); });
                           operation.advance(bytes);
                         });
   };
@@ -139,8 +139,9 @@ void DiskCache::read(const DiskEntry& entry, DraftWriter writer, std::function<v
   });
 }
 
-void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
-  if (bytes > folder_->settings().capacity) return;
+void DiskCache::write(const DiskEntry& entry, const std::shared_ptr<const FinishedResult>& result,
+                      File buffer) {
+  if (result->layout().bytes > folder_->settings().capacity) return;
   // A buffer keeps the pages of the largest result that it has held.
   const uint64_t held = static_cast<uint64_t>(file_status(buffer->get()).st_blocks) * 512;
   const uint64_t limit = std::max(kLeastHeldLimit, registry_.counter(Counter::kCapacityBytes) / 4);
@@ -149,8 +150,8 @@ void DiskCache::write(const DiskEntry& entry, File buffer, uint64_t bytes) {
         SHMT_FULL, text("dropped a result, since {} wait to be written already", human_bytes(held_bytes_)))));
     return;
   }
-  const auto change = [entry, buffer = std::move(buffer)](disk::Folder& folder) {
-    folder.write(entry.name(), entry.description.value(), buffer->get());
+  const auto change = [entry, result, buffer = std::move(buffer)](disk::Folder& folder) {
+    folder.write(entry.name(), entry.description.value().meta, *result, buffer->get());
     if (entry.needs_memo) folder.remember_content(entry.source, entry.content);
   };
   change_folder(change, held);

@@ -45,7 +45,7 @@ class DiskCache {
   // Calls `done` later, with whether the draft now holds the result. Then `writer` is not used again.
   void read(const DiskEntry& entry, DraftWriter writer, std::function<void(bool)> done);
   // Holds `buffer` until the result in it is written; or drops the result, if too many wait.
-  void write(const DiskEntry& entry, File buffer, uint64_t bytes);
+  void write(const DiskEntry& entry, const std::shared_ptr<const FinishedResult>& result, File buffer);
 
  private:
   struct Search;

@@ -68,14 +68,15 @@ void DiskResults::computed(Task& task, const JobResult& result) {
   // folder for every node, so a memo is not enough.
   const bool is_named =
       !task.on_disk.content.empty() && !task.on_disk.is_recalled && result.source_was_as_identified;
-  if (!is_named || !(task.kind->is_slow || result.cpu_ns > kFileCostNs + task.result_bytes)) return;
+  if (!is_named || !(task.kind->is_slow || result.cpu_ns > kFileCostNs + task.finished->layout().bytes))
+    return;
   task.on_disk.is_former = false;
   task.on_disk.decoders = result.decoders;
   task.on_disk.description = {task.object.contents.meta, task.object.contents.tensors};
 }
 
 void DiskResults::keep(const Task& task) {
-  if (task.result && task.on_disk.description) disk_->write(task.on_disk, task.result, task.result_bytes);
+  if (task.finished && task.on_disk.description) disk_->write(task.on_disk, task.finished, task.result);
 }
 
 }  // namespace shmt

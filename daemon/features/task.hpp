@@ -53,8 +53,9 @@ struct Task {
   std::map<uint64_t, Requester> requesters;
   bool prefetched = false;
   uint64_t job_number = 0;
-  SharedFd result;
-  uint64_t result_bytes = 0;
+  SharedFd result;            // the worker's buffer
+  uint64_t result_bytes = 0;  // in that
+  std::shared_ptr<const FinishedResult> finished;
   DiskEntry on_disk;
   Reservations::Fill fill_from_disk;  // instead of a result
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/features/result_copy.hpp"
 #include "daemon/sockets/closing.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/format/media_limits.hpp"
@@ -50,11 +51,12 @@ bool find_result(const Store& store, Task& task) {
 // The worker has read a stranger's file, so nothing that it says is believed.
 void accept_result(Task& task, const JobResult& result) {
   try {
-    const uint64_t bytes = lay_out(result.tensors, Kind::kTensors).bytes;
-    if (bytes > task.job.capacity)
+    auto finished = std::make_shared<const FinishedResult>(task.recipe, result.tensors);
+    if (const uint64_t bytes = finished->layout().bytes; bytes > task.job.capacity)
       fail(SHMT_INVALID_ARGUMENT, "its {} are more than its buffer", human_bytes(bytes));
-    task.object.contents = {result.tensors, std::string(checked_meta(result.meta))};
-    task.result_bytes = bytes;
+    task.object.contents = {finished->tensors(), std::string(checked_meta(result.meta))};
+    task.result_bytes = finished->handed_layout().bytes;
+    task.finished = std::move(finished);
   } catch (const Error& error) {
     fail(SHMT_BAD_MEDIA, "the worker's result for this file is not valid: {}", error.what());
   }
@@ -254,9 +256,10 @@ void Tasks::start_copy(const TaskPointer& task, Turn turn) {
   const Sender daemon = Sender::daemon_for(task->owner);
   const uint64_t id = store_.reservations().reserve(task->object, task->place, daemon, turn);
   move(*task, Stage::kCopying);
-  const auto from_buffer = [this, buffer = task->result, bytes = task->result_bytes](
-                               const DraftWriter& writer, Executor::Done done) {
-    copying_.post([=] { writer(buffer->get(), 0, bytes); }, std::move(done));
+  const auto from_buffer = [this, buffer = task->result, result = task->finished](const DraftWriter& writer,
+                                                                                  Executor::Done done) {
+    const unsigned cores = workers_.spare_cores(queued_);
+    copying_.post([=] { fill_draft(writer, *result, buffer->get(), cores); }, std::move(done));
   };
   store_.reservations().fill_and_publish(id, daemon,
                                          task->fill_from_disk ? task->fill_from_disk : from_buffer,

@@ -49,8 +49,11 @@ void CudaPlacement::vacate(const Allocation& allocation) {
 
 DraftWriter CudaPlacement::writer(uint64_t id) {
   const Allocation memory = Allocation::of(registry_.entry(id));
-  return [upload = rows_.at(memory.device).pool.upload, start = memory.offset](
-             int source, uint64_t offset, uint64_t bytes) { upload(source, start + offset, bytes); };
+  const auto copy = [upload = rows_.at(memory.device).pool.upload, start = memory.offset](
+                        int source, uint64_t offset, uint64_t bytes) {
+    upload(source, start + offset, bytes);
+  };
+  return {copy};
 }
 
 void CudaPlacement::forget_earlier_pools() {

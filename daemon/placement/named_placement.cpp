@@ -49,8 +49,9 @@ bool NamedPlacement::prepare(uint64_t id, const Executor::Done& done) {
 
 DraftWriter NamedPlacement::writer(uint64_t id) {
   const std::vector<TensorSpec> tensors = registry_.record(registry_.entry(id)).specs();
-  return [names = instance_.names(), id, tensors, starts = lay_out(tensors, Kind::kTensors).offsets](
-             int source, uint64_t offset, uint64_t bytes) {
+  const auto copy = [names = instance_.names(), id, tensors,
+                     starts = lay_out(tensors, Kind::kTensors).offsets](int source, uint64_t offset,
+                                                                        uint64_t bytes) {
     for (size_t i = 0; i < tensors.size(); ++i) {
       const uint64_t begin = std::max(offset, starts[i]);
       const uint64_t end = std::min(offset + bytes, starts[i] + tensors[i].nbytes());
@@ -63,6 +64,7 @@ DraftWriter NamedPlacement::writer(uint64_t id) {
       }
     }
   };
+  return {copy};
 }
 
 void NamedPlacement::publish(uint64_t id) {

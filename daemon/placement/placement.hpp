@@ -44,9 +44,12 @@ struct Usage {
   const char* flag;  // of shmtensord, which sets the capacity
 };
 
-// Copies the first bytes of a file to an offset in a draft, which is laid out as lay_out() says. It blocks,
-// and may be called from any thread.
-using DraftWriter = std::function<void(int source, uint64_t offset, uint64_t bytes)>;
+// The way into a draft, which is laid out as lay_out() says. Any thread may use it.
+struct DraftWriter {
+  // Copies the first bytes of a file to an offset. It blocks.
+  std::function<void(int source, uint64_t offset, uint64_t bytes)> copy;
+  std::shared_ptr<std::byte> memory{};  // the draft itself, if the daemon has it mapped
+};
 
 class PlacementMemory {
  public:

@@ -23,10 +23,11 @@ bool PoolPlacement::prepare(uint64_t id, const Executor::Done& done) {
 
 DraftWriter PoolPlacement::writer(uint64_t id) {
   if (!mapping_) mapping_ = std::make_shared<Mapping>(pool_, Access::kWrite, 0, registry_.header().pool_span);
-  return
-      [mapping = mapping_, start = registry_.entry(id).offset](int source, uint64_t offset, uint64_t bytes) {
-        read_at(source, {mapping->data() + start + offset, bytes}, 0);
-      };
+  const std::shared_ptr<std::byte> memory(mapping_, mapping_->data() + registry_.entry(id).offset);
+  const auto copy = [memory](int source, uint64_t offset, uint64_t bytes) {
+    read_at(source, {memory.get() + offset, bytes}, 0);
+  };
+  return {copy, memory};
 }
 
 }  // namespace shmt

@@ -80,8 +80,9 @@ bool Folder::read(const std::string& name, const Description& description,
   });
 }
 
-void Folder::write(const std::string& name, const Description& description, int buffer) {
-  make_file(name, [&](int file) { return write_result(file, name, description, buffer); });
+void Folder::write(const std::string& name, const std::string& meta, const FinishedResult& result,
+                   int buffer) {
+  make_file(name, [&](int file) { return write_result(file, name, meta, result, buffer); });
 }
 
 std::string Folder::recall_content(const SourceIdentity& source) const {

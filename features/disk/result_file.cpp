@@ -41,32 +41,33 @@ std::vector<std::string> parse_order(const std::string& order) {
 
 }  // namespace
 
-uint64_t write_result(int file, const std::string& name, const Description& description, int buffer) {
-  const ObjectLayout layout = lay_out(description.tensors, Kind::kTensors);
-  const Mapping memory(buffer, Access::kRead, 0, std::max<uint64_t>(layout.bytes, 1));
+uint64_t write_result(int file, const std::string& name, const std::string& result_meta,
+                      const FinishedResult& result, int buffer) {
+  const HandedBuffer handed(result, buffer);
   std::vector<FileTensor> tensors;
   nlohmann::json order = nlohmann::json::array();
-  for (size_t i = 0; i < description.tensors.size(); ++i) {
-    const TensorSpec& spec = description.tensors[i];
-    tensors.push_back(
-        {spec, {reinterpret_cast<const char*>(memory.data()) + layout.offsets[i], spec.nbytes()}});
+  for (const TensorSpec& spec : result.tensors()) {
+    tensors.push_back({spec, {}});
     order.push_back(spec.name);
   }
   order_for_alignment(tensors);
   const nlohmann::json meta{{"shmtensor_format", kFormatVersion},
                             {"name", name},
-                            {"meta", description.meta},
+                            {"meta", result_meta},
                             {"order", order},
                             {"crc32", kBlankCrc}};
   std::string header = safetensors_header(tensors, meta.dump());
   uint32_t crc = libdeflate_crc32(0, header.data(), header.size());
   uint64_t end = header.size();
+  std::string bytes;
   for (const FileTensor& tensor : tensors) {
-    for (uint64_t done = 0; done < tensor.bytes.size(); done += kPieceBytes) {
-      const std::string_view piece = tensor.bytes.substr(done, kPieceBytes);
-      crc = libdeflate_crc32(crc, piece.data(), piece.size());
-      write_at(file, piece, end);
-      end += piece.size();
+    const auto index = std::ranges::find(result.tensors(), tensor.spec) - result.tensors().begin();
+    for (const FinishedResult::Piece& piece : result.pieces_of(index, kPieceBytes)) {
+      bytes.resize(piece.bytes);
+      result.write(piece, handed.tensors(), reinterpret_cast<std::byte*>(bytes.data()));
+      crc = libdeflate_crc32(crc, bytes.data(), bytes.size());
+      write_at(file, bytes, end);
+      end += bytes.size();
     }
   }
   write_at(file, header.replace(crc_position(header), kBlankCrc.size(), text("{:08x}", crc)), 0);

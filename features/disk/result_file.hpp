@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "features/layout/finished_result.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/format/tensor_spec.hpp"
 
@@ -23,8 +24,9 @@ class Damaged : public Error {
   explicit Damaged(const std::string& how) : Error(SHMT_BAD_MEDIA, how) {}
 };
 
-// `buffer` is a file in memory that holds the tensors where lay_out() places them. Returns the file's size.
-uint64_t write_result(int file, const std::string& name, const Description& description, int buffer);
+// `buffer` is the worker's, with what the result is made of. Returns the file's size.
+uint64_t write_result(int file, const std::string& name, const std::string& result_meta,
+                      const FinishedResult& result, int buffer);
 
 class ResultFile {
  public:

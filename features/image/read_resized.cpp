@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "features/pixels/exact_resizer.hpp"
-#include "features/pixels/levels.hpp"
+#include "features/pixels/frames.hpp"
 #include "features/pixels/sizing.hpp"
 
 namespace shmt::image {

@@ -5,7 +5,7 @@
 #include "features/image/metadata.hpp"
 #include "features/image/read_resized.hpp"
 #include "features/pixels/exact_resizer.hpp"
-#include "features/pixels/levels.hpp"
+#include "features/pixels/frames.hpp"
 #include "features/pixels/sizing.hpp"
 #include "libshm/base/system.hpp"
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "features/pixels/exact_filter.hpp"
-#include "features/pixels/levels.hpp"
+#include "features/pixels/frames.hpp"
 #include "libshm/base/units.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -162,11 +162,11 @@ Resizer::Resizer(Size from, Size to)
       rgbx_(kRowsAtOnce * 4 * to.width),
       rounded_(rgbx_.size()) {}
 
-void Resizer::resize_rows(RgbImage image, int top, int bottom, Planes planes) {
-  for (int y = top; y < bottom; y += kRowsAtOnce) {
-    const int rows = std::min(kRowsAtOnce, bottom - y);
+void Resizer::resize_planar(RgbImage image, uint8_t* planes) {
+  for (int y = 0; y < to_.height; y += kRowsAtOnce) {
+    const int rows = std::min(kRowsAtOnce, to_.height - y);
     blend(image, y, rows);
-    const Planes band{planes.data + static_cast<ptrdiff_t>(y - top) * to_.width, planes.plane_stride};
+    const Planes band{planes + static_cast<ptrdiff_t>(y) * to_.width, to_.pixels()};
     HWY_DYNAMIC_DISPATCH(split_channels)(rounded_.data(), rows * to_.width, band);
   }
 }

@@ -28,8 +28,8 @@ class Resizer {
  public:
   Resizer(Size from, Size to);
 
-  // Writes the output rows from `top` up to `bottom` to the start of each plane.
-  void resize_rows(RgbImage image, int top, int bottom, Planes planes);
+  // Writes the whole output as three planes.
+  void resize_planar(RgbImage image, uint8_t* planes);
   // Writes the whole output as unpadded rows of RGB.
   void resize_interleaved(RgbImage image, uint8_t* rgb);
 

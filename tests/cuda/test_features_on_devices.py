@@ -65,3 +65,11 @@ def test_video_frames_on_a_device(tmp_path):
         with serving("0:32M", args=args) as (_, client):
             assert_same_on_device(partial(client.video, tmp_path / "v.mp4", "frame-cache"))
             assert client.stats()["disk_hits"] >= disk_hits
+
+
+@needs_worker
+def test_an_images_tensors_on_a_device():
+    tiles = {"model_type": "idefics3", "size": {"longest_edge": 600}, "max_image_size": {"longest_edge": 300}}
+    image = np.random.default_rng(0).integers(0, 256, (90, 100, 3), np.uint8)
+    with serving("0:32M") as (_, client):
+        assert_same_on_device(partial(client.image, image, tiles))

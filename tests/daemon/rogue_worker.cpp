@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <iterator>
+#include <sstream>
 #include <thread>
 
 #include "libshm/base/system.hpp"
@@ -68,6 +70,9 @@ JobResult misbehave(const FrameReader& job, pid_t parent) {
     result.tensors.push_back(result.tensors[0]);
   } else if (word == "meta") {
     result.meta = "{\"a\": \"\xff\"}";
+  } else if (word == "pixels") {
+    std::istringstream numbers(order.substr(word.size()));
+    result.tensors[0].shape.assign(std::istream_iterator<int64_t>(numbers), {});
   } else if (word == "scribble") {
     const uint64_t bytes = file_size(job.fds.at(1).get());
     std::memset(mmap(nullptr, bytes, PROT_WRITE, MAP_SHARED, job.fds[1].get(), 0), 7, bytes);

@@ -42,6 +42,19 @@ def test_its_lies_fail_one_request(start_rogue, lie):
     assert client.audio(b"behave", "whisper")["x"].shape == (4,)
 
 
+def test_its_pixels_must_be_what_the_recipe_lays_out(start_rogue):
+    client = start_rogue().client()
+    # The last of these fits into its buffer, but not into the pool once it is float32.
+    lies = ["", "28 28 3", "1 28 28 4", "0 28 28 3", "2 27 28 3", f"2 28 {28 << 32} 3", "2 1120 1120 3"]
+    for shape in [*lies, "2 280000 280000 3"]:
+        for request in (client.image, client.video):
+            with pytest.raises(shmtensor.BadMedia, match="result for this file is not valid"):
+                request(f"pixels {shape}".encode(), "qwen2-vl", output="patches")
+    with pytest.raises(shmtensor.BadMedia, match="3 frames make no groups of 2"):
+        client.video(b"pixels 3 28 28 3", "qwen2-vl", output="patches")
+    assert client.image(b"pixels 1 28 56 3", "qwen2-vl")["x"].shape == (8, 1176)
+
+
 def test_its_wild_writes_reach_no_object(start_rogue):
     client = start_rogue().client()
     client.put("other", {"x": np.ones(1 << 20, np.uint8)})

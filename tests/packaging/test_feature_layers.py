@@ -6,7 +6,7 @@ from support.paths import ROOT
 
 FEATURES = ROOT / "features"
 VIDEO = ["video/headers", "video/scan", "video/sampling", "video/paint", "video/decode", "video"]
-FOLDERS = ["recipe", "disk", "ffmpeg", "pixels", "audio", "image", *VIDEO, "probe", "."]
+FOLDERS = ["recipe", "layout", "disk", "ffmpeg", "pixels", "audio", "image", *VIDEO, "probe", "."]
 SHARED = ["compute.hpp", "file_bytes.hpp", "narrow.hpp", "output.hpp", "size.hpp", "video/limits.hpp"]
 
 

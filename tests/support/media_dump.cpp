@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "features/compute.hpp"
+#include "features/layout/finished_result.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/unique_fd.hpp"
 #include "tests/support/heap_output.hpp"
@@ -28,19 +30,26 @@ void dump(const std::vector<std::string>& args) {
   if (!file) shmt::fail_errno("cannot open {}", args.at(2));
   shmt::HeapOutput output(std::stoi(args.at(4)));
   shmt::MediaFile media{file.get()};
-  const std::string meta = shmt::compute(media, shmt::parse_recipe(args.at(0), args.at(1)), output);
+  const shmt::Recipe recipe = shmt::parse_recipe(args.at(0), args.at(1));
+  const std::string meta = shmt::compute(media, recipe, output);
+  const shmt::FinishedResult result(recipe, output.specs);
+  std::vector<const std::byte*> handed(output.buffers.size());
+  std::ranges::transform(output.buffers, handed.begin(), [](const auto& buffer) { return buffer.get(); });
 
   auto tensors = nlohmann::json::array();
-  for (const auto& spec : output.specs) {
+  for (const auto& spec : result.tensors()) {
     tensors.push_back({{"name", spec.name},
                        {"dtype", shmt::dtype_name(spec.dtype)},
                        {"shape", spec.shape},
                        {"nbytes", spec.nbytes()}});
   }
   std::cout << nlohmann::json{{"meta", nlohmann::json::parse(meta)}, {"tensors", tensors}} << '\n';
-  for (size_t i = 0; i < output.specs.size(); ++i) {
-    std::cout.write(reinterpret_cast<const char*>(output.buffers[i].get()),
-                    static_cast<std::streamsize>(output.specs[i].nbytes()));
+  shmt::HeapOutput finished;
+  const std::vector<std::byte*> buffers = finished.allocate(result.tensors());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    result.write_whole(i, handed, buffers[i]);
+    std::cout.write(reinterpret_cast<const char*>(buffers[i]),
+                    static_cast<std::streamsize>(result.tensors()[i].nbytes()));
   }
 }
 

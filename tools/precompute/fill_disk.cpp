@@ -50,7 +50,8 @@ class DiskFiller {
       return tally_.failed(source, error.what());
     }
     decoders_ = result.decoders;
-    folder_.write(name_for(content, recipe_), {result.meta, result.tensors}, buffer->get());
+    folder_.write(name_for(content, recipe_), result.meta, FinishedResult(recipe_, result.tensors),
+                  buffer->get());
     tally_.succeeded(source, result.meta);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "features/pixels/frames.hpp"
 #include "features/video/limits.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/user_text.hpp"
@@ -19,15 +20,14 @@ void check_output_size(int64_t frames, Size size, shmt_dtype dtype) {
   }
 }
 
-std::byte* allocate_patches(const PatchFormat& format, shmt_dtype dtype, int64_t frames, double fps,
-                            Size size, Output& output) {
+// The patches are only handed over as frames: see features/layout.
+std::byte* allocate_patches(const PatchFormat& format, int64_t frames, double fps, Size size,
+                            Output& output) {
   const std::array<int64_t, 3> grid{frames / kFramesPerPatch, size.height / format.side,
                                     size.width / format.side};
   const auto seconds_per_pair = static_cast<float>(kFramesPerPatch / fps);
   const std::vector<std::byte*> buffers = output.allocate({
-      {"pixel_values_videos",
-       dtype,
-       {grid[0] * grid[1] * grid[2], 3 * kFramesPerPatch * format.side * format.side}},
+      frame_tensor(frames, size, true, "pixel_values_videos"),
       {"video_grid_thw", SHMT_INT64, {1, 3}},
       {"second_per_grid_ts", SHMT_FLOAT32, {1}},
   });
@@ -51,7 +51,7 @@ std::vector<std::pair<int64_t, int64_t>> slots_of(const std::vector<int64_t>& fr
 Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Orientation turn,
                Output& output)
     : slots(slots_of(sampling.frames, recipe.normalisation.has_value())),
-      channels_last(recipe.channels_last),
+      channels_last(recipe.channels_last || recipe.normalisation),
       orientation(turn),
       upright(turn.apply(first)),
       size(output_size(recipe, upright, std::ssize(sampling.frames))) {
@@ -60,9 +60,7 @@ Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, 
   if (recipe.rules != VideoRules::kQwenUtilities) exact_filter = recipe.resampling;
   if (recipe.normalisation) {
     recipe.patches.check_fits(size);
-    patches.emplace(recipe.patches, *recipe.normalisation, size);
-    pixels =
-        allocate_patches(recipe.patches, recipe.normalisation->dtype, frames, sampling.fps, size, output);
+    pixels = allocate_patches(recipe.patches, frames, sampling.fps, size, output);
   } else {
     pixels = output.allocate({frame_tensor(frames, size, channels_last)})[0];
   }

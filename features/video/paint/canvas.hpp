@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "features/output.hpp"
-#include "features/pixels/patches.hpp"
 #include "features/video/sampling/sampling.hpp"
 #include "features/video/scan/orientation.hpp"
 
@@ -30,7 +29,6 @@ struct Canvas {
   Orientation orientation;
   Size upright;  // of the first frame, once turned
   Size size;
-  std::optional<PatchLayout> patches;
   std::byte* pixels = nullptr;
 };
 

@@ -2,12 +2,11 @@
 
 #include <utility>
 
+#include "features/pixels/frames.hpp"
+
 namespace shmt::video {
 
-Painter::Painter(const Canvas& canvas)
-    : canvas_(canvas),
-      converter_(canvas.orientation, canvas.upright),
-      band_(canvas.patches ? 3 * canvas.patches->band_height() * canvas.size.width : 0) {}
+Painter::Painter(const Canvas& canvas) : canvas_(canvas), converter_(canvas.orientation, canvas.upright) {}
 
 void Painter::paint(const AVFrame& frame, int64_t index) {
   if (canvas_.slots_for(index).empty()) return;
@@ -28,24 +27,14 @@ void Painter::paint(RgbImage image, Size size, int64_t index) {
 }
 
 void Painter::place_resized(RgbImage image, int64_t slot) const {
-  if (canvas_.patches) return canvas_.patches->write(image, slot, 1, canvas_.pixels);
   write_frame(image, canvas_.size, canvas_.channels_last, canvas_.pixels + slot * 3 * canvas_.size.pixels());
 }
 
 void Painter::paint_slot(RgbImage image, int64_t slot) {
   const Size size = canvas_.size;
-  if (!canvas_.patches) {
-    auto* pixels = reinterpret_cast<uint8_t*>(canvas_.pixels) + slot * 3 * size.pixels();
-    if (canvas_.channels_last) return resizer_->resize_interleaved(image, pixels);
-    return resizer_->resize_rows(image, 0, size.height, {pixels, size.pixels()});
-  }
-  // A band at a time, which is still in the cache when it is laid out.
-  const int rows = canvas_.patches->band_height();
-  const Planes band{band_.data(), rows * size.width};
-  for (int top = 0; top < size.height; top += rows) {
-    resizer_->resize_rows(image, top, top + rows, band);
-    canvas_.patches->write_band(band, slot, top, canvas_.pixels);
-  }
+  auto* pixels = reinterpret_cast<uint8_t*>(canvas_.pixels) + slot * 3 * size.pixels();
+  if (canvas_.channels_last) return resizer_->resize_interleaved(image, pixels);
+  resizer_->resize_planar(image, pixels);
 }
 
 }  // namespace shmt::video

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
 #include "features/pixels/exact_resizer.hpp"
 #include "features/pixels/resizer.hpp"
@@ -27,7 +27,6 @@ class Painter {
   Size from_;  // what the resizer that is in use takes
   std::optional<Resizer> resizer_;
   std::optional<ExactResizer> exact_resizer_;
-  std::vector<uint8_t> band_;
 };
 
 }  // namespace shmt::video
