@@ -83,6 +83,23 @@ std::optional<std::string> find_lost_asf_packets(FileBytes& file) {
   return text("{} of its {} packets are lost", lost, stated);
 }
 
+bool apng_breaks_off(FileBytes& file) {
+  constexpr int64_t kSignatureBytes = 8, kFramingBytes = 12;
+  int64_t frames_to_come = 0;
+  bool awaits_pixels = false;
+  std::array<char, kFramingBytes> chunk{};  // its length, its type and its first number
+  for (int64_t at = kSignatureBytes; file.read(at, chunk.data(), kFramingBytes) == kFramingBytes;) {
+    const std::string_view type(&chunk[4], 4);
+    if (type == "IEND") return false;
+    at += kFramingBytes + AV_RB32(chunk.data());
+    if (type == "acTL") frames_to_come = AV_RB32(&chunk[8]);
+    if (type == "fcTL") --frames_to_come;
+    if (type == "fcTL" || type == "IDAT" || type == "fdAT")
+      awaits_pixels = type == "fcTL" || at > file.size();
+  }
+  return frames_to_come > 0 || awaits_pixels;
+}
+
 bool gif_breaks_off(FileBytes& file) {
   constexpr int kExtension = '!', kImage = ',', kTrailer = ';';
   constexpr int kStrayBytes = 16;

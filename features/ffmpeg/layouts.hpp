@@ -20,5 +20,7 @@ std::optional<std::string> find_lost_asf_packets(FileBytes& file);
 
 // Whether its blocks stop inside one, or before the rest of the file. It may lack its trailer.
 bool gif_breaks_off(FileBytes& file);
+// Whether it stops inside a frame, or before the last that it announces. It may lack its end chunk.
+bool apng_breaks_off(FileBytes& file);
 
 }  // namespace shmt::ffmpeg

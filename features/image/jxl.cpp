@@ -2,6 +2,7 @@
 #include <jxl/decode.h>
 
 #include "features/image/samples.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::image {
 namespace {
@@ -17,6 +18,12 @@ class JpegXlDecoder : public WholeDecoder {
     advance_to(JXL_DEC_BASIC_INFO);
     check(JxlDecoderGetBasicInfo(decoder_.get(), &info_));
     set_size(info_.ysize, info_.xsize);
+    for (uint32_t i = 0; i < info_.num_extra_channels; ++i) {
+      JxlExtraChannelInfo channel{};
+      check(JxlDecoderGetExtraChannelInfo(decoder_.get(), i, &channel));
+      if (channel.type == JXL_CHANNEL_BLACK)
+        fail(SHMT_BAD_MEDIA, "the JPEG XL image is CMYK (convert it to RGB)");
+    }
     layout_ = SampleLayout::of_channels(static_cast<int>(info_.num_color_channels) +
                                         (info_.alpha_bits > 0 ? 1 : 0));
     if (layout_.has_alpha() && info_.alpha_premultiplied != 0)

@@ -1,13 +1,16 @@
 """An image's result from when alpha was dropped by default hits wherever a request gives the same bytes."""
 
 import json
+import struct
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from compat.disk_names import decoder_versions, result_path
 from compat.stored import ON_DISK
 from disk.disks import counts, join, split, video, written
-from image.pictures import picture
+from image.pictures import encoded, picture
 from support.paths import BIN
 
 _, REQUEST, RECIPE = ON_DISK["image"]
@@ -51,3 +54,20 @@ def test_dropping_alpha_finds_a_result_in_memory_only_if_that_is_opaque(client, 
         picture(mode).save(path := tmp_path / f"{mode}.png")
         white, dropped = (client.image(path, "qwen2.5-vl", background=each) for each in ("white", None))
         assert (white.key == dropped.key) == (mode == "RGB")
+
+
+def test_a_list_keeps_its_key_unless_its_images_are_now_decoded_differently(client):
+    deep = Image.fromarray(np.arange(600, dtype=np.uint16).reshape(20, 30))
+    for image, form, is_kept in [
+        (picture("L"), "png", True),
+        (deep, "png", False),
+        (deep, "tiff", False),
+        (picture("RGB"), "avif", False),
+    ]:
+        content = encoded(image, form)
+        as_it_was_sent = b"SHMTLST1" + struct.pack("<3Q", 2, len(content), len(content)) + 2 * content
+        keys = [
+            client.video(source, "frame-cache", background=None).key
+            for source in (as_it_was_sent, [content] * 2)
+        ]
+        assert (keys[0] == keys[1]) == is_kept

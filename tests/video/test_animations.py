@@ -79,6 +79,17 @@ def test_a_damaged_webp(client):
         frames_of(client, whole[:200], damaged="use")
 
 
+def test_a_cut_apng(client):
+    whole = animation("png")
+    last = whole.rindex(b"fcTL") - 4
+    for end in (last, last + 38, last + 100):
+        with pytest.raises(shmtensor.BadMedia, match="it ends early, after about"):
+            frames_of(client, whole[:end])
+        frames, _ = frames_of(client, whole[:end], damaged="use", indices=[4])
+        assert np.array_equal(frames[0], by_pillow(whole)[4])
+    assert frames_of(client, whole[:-12])[1]["source_frames"] == 6
+
+
 def test_a_webps_canvas_has_the_limit_of_a_video(client):
     content = bytearray(animation("webp"))
     struct.pack_into("<HxHx", content, 24, 8999, 8999)

@@ -58,6 +58,10 @@ std::optional<std::string> describe_missing_frames(Source& source, int64_t packe
     const ffmpeg::OggPages pages = ffmpeg::walk_ogg_pages(file);
     return pages.cut ? text("{}, after {} frames", *pages.cut, packets) : pages.hole;
   }
+  if (source.input().is_format("apng")) {
+    FileBytes file(source.fd());
+    if (ffmpeg::apng_breaks_off(file)) return text("it ends early, after about {} frames", packets);
+  }
   if (source.input().trouble()) {
     if (auto loss = ffmpeg::find_loss(source.fd(), source.stream())) return loss;
   }
