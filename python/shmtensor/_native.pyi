@@ -152,7 +152,7 @@ class Client:
     def compute(
         self,
         kind: str,
-        source: tuple[object, int, int, bool, int, int],
+        source: tuple[object, int, int, bool, int, int, bool],
         recipe: str,
         prefetch: bool,
         timeout: _Seconds,
