@@ -3,6 +3,9 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_executable(bench-registry registry.cpp)
 target_link_libraries(bench-registry PRIVATE shmtensor)
 
+add_executable(bench-jpeg-decode jpeg_decode.cpp)
+target_link_libraries(bench-jpeg-decode PRIVATE PkgConfig::Jpeg)
+
 add_library(bench-log-mel MODULE log_mel.cpp)
 target_link_libraries(bench-log-mel PRIVATE shmt_audio)
 

@@ -1,21 +1,26 @@
-"""From an image file to a model's float32 tensors, in CPU time on one core."""
+"""From an image file to a model's tensors of the caller's own, in CPU time of all processes."""
 
+import hashlib
+import subprocess
+import time
 from pathlib import Path
 from typing import Any
 
 import clips
+import numpy as np
 import torch
 import torchvision
 import transformers
-from measure import in_turns, repeated, seconds_of, settle
+from measure import BUILD, cpu_seconds, in_turns, repeated, seconds_of, settle, workers_of
 from PIL import Image, ImageDraw
-from report import Comparison, Rows, Samples
+from report import Bound, Comparison, Rows, Samples
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional
 from transformers.image_utils import load_image
 from video_rows import Sampler, sampler
 
 PROCESSOR, TORCHVISION = "load_image and the processor", "torchvision.io and resize v2"
+ONE_MEGAPIXEL = {"dtype": "uint8", "max_pixels": 1280 * 28 * 28}
 
 
 def photograph(path: Path, width: int, height: int) -> Path:
@@ -52,7 +57,7 @@ def compare(ours: Sampler, work: str, path: Path, processor: Any, target: float)
     def through_daemon() -> torch.Tensor:
         with ours.client.image(path, settings) as obj:
             ours.client.remove(obj.key)
-            return obj["pixel_values"].torch(copy=False)
+            return obj["pixel_values"].torch()
 
     def by_processor() -> torch.Tensor:
         return processor(load_image(str(path)), return_tensors="pt")["pixel_values"]
@@ -85,6 +90,57 @@ def repeated_request(ours: Sampler, path: Path) -> Comparison:
     return Comparison(work, times["repeated"], "computing it", times["computed"], 20)
 
 
+def patches_of(ours: Sampler, path: Path, options: dict[str, Any]) -> torch.Tensor:
+    with ours.client.image(path, "qwen2.5-vl", **options) as obj:
+        ours.client.remove(obj.key)
+        return obj["pixel_values"].torch()
+
+
+def beside_decoding(ours: Sampler, path: Path) -> Comparison:
+    def decoding() -> Samples:
+        lines = subprocess.check_output([BUILD / "bin" / "bench-jpeg-decode", path, "4"], text=True).split()
+        return [float(line) for line in lines[1:]]
+
+    request = repeated(3, lambda: patches_of(ours, path, ONE_MEGAPIXEL), ours.cpu)
+    times = in_turns(7, {"ours": request, "decoding": decoding})
+    work = "12 MP JPEG to uint8 patches at 1 MP, CPU time"
+    return Comparison(work, times["ours"], "libjpeg-turbo's decoding alone", times["decoding"], 1 / 1.35)
+
+
+def on_idle_cores(ours: Sampler, path: Path) -> Rows:
+    def cpu() -> float:
+        return time.process_time() + sum(map(cpu_seconds, [ours.daemon, *workers_of(ours.daemon)]))
+
+    for name, options in {"uint8 patches at 1 MP": ONE_MEGAPIXEL, "Qwen2.5-VL in float32": {}}.items():
+        shares = []
+        for _ in range(15):
+            start, cpu_at_start = time.perf_counter(), cpu()
+            with ours.client.image(path, "qwen2.5-vl", **options) as obj:
+                shares.append((time.perf_counter() - start) / (cpu() - cpu_at_start))
+                ours.client.remove(obj.key)
+        yield Bound(
+            f"12 MP JPEG to {name} on two cores, wall over CPU time", float(np.median(shares)), 0.7, ""
+        )
+
+
+def hits_on_pixels(ours: Sampler, path: Path) -> Rows:
+    image = Image.open(path).convert("RGB")
+    array = np.asarray(image)
+
+    def compared(name: str, source: Any) -> Comparison:
+        def request() -> None:
+            ours.client.image(source, "qwen2.5-vl", **ONE_MEGAPIXEL).release()
+
+        request()
+        jobs = {"ours": request, "hash": lambda: hashlib.sha256(np.asarray(source).data)}
+        times = in_turns(3, {each: repeated(3, job, ours.cpu) for each, job in jobs.items()})
+        work = f"a hit on 12 MP as {name}, CPU time"
+        return Comparison(work, times["ours"], "SHA-256 of its pixels", times["hash"], 2)
+
+    yield compared("an array", array)
+    yield compared("a PIL image", image)
+
+
 def jpeg_of(path: Path, source: Path, most_bytes: int) -> Path:
     image = Image.open(source)
     for quality in range(95, 0, -1):
@@ -101,13 +157,17 @@ def image(scratch: Path) -> Rows:
         "1080p PNG": screenshot(scratch / "screen.png", scratch / "1080p.jpg"),
     }
     models = {
-        "Qwen2.5-VL": (transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056), 3),
+        "Qwen2.5-VL": (transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056), 3.5),
         "SigLIP 384": (transformers.SiglipImageProcessor(size={"height": 384, "width": 384}), 2),
     }
     small = jpeg_of(scratch / "small.jpg", files["1080p JPEG"], 305_000)
     settle()
     with sampler(1) as ours:
         yield repeated_request(ours, small)
+        yield from hits_on_pixels(ours, files["12 MP JPEG"])
+        yield beside_decoding(ours, files["12 MP JPEG"])
         for model, (processor, target) in models.items():
             for name, path in files.items():
                 yield from compare(ours, f"{name} for {model}, CPU time", path, processor, target)
+    with sampler(2) as ours:
+        yield from on_idle_cores(ours, files["12 MP JPEG"])

@@ -18,7 +18,8 @@ add_library(shmt_ffmpeg STATIC
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
 add_library(shmt_pixels STATIC
-  pixels/exact_filter.cpp pixels/exact_resizer.cpp pixels/frames.cpp pixels/orientation.cpp
+  pixels/exact_filter.cpp pixels/exact_kernels.cpp pixels/exact_passes.cpp pixels/exact_resizer.cpp
+  pixels/frames.cpp pixels/orientation.cpp
   pixels/picture.cpp pixels/resizer.cpp pixels/sizing.cpp)
 target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
@@ -37,7 +38,7 @@ endforeach()
 add_library(shmt_image STATIC
   image/avif.cpp image/bmp.cpp image/decoder.cpp image/exif.cpp image/gif.cpp image/heif.cpp image/ico.cpp
   image/jpeg.cpp image/jpeg2000.cpp image/jxl.cpp image/png.cpp image/png_filters.cpp image/pnm.cpp
-  image/raw_pixels.cpp image/read_resized.cpp image/samples.cpp image/tga.cpp image/tiff.cpp image/tiling.cpp
+  image/raw_pixels.cpp image/conveyor.cpp image/read_resized.cpp image/split_jpeg.cpp image/samples.cpp image/tga.cpp image/tiff.cpp image/tiling.cpp
   image/webp.cpp image/webp_animation.cpp image/wide_samples.cpp)
 target_link_libraries(shmt_image
   PUBLIC shmt_pixels PRIVATE shmt_ffmpeg GIF::GIF PkgConfig::Deflate PkgConfig::Jpeg PkgConfig::Tiff PkgConfig::Webp
@@ -66,7 +67,7 @@ target_link_libraries(shmt_features PUBLIC shmt_audio shmt_layout shmt_video PRI
 shmt_optimise(shmt_recipe shmt_disk shmt_ffmpeg shmt_features LIGHTLY)
 shmt_optimise(shmt_audio shmt_pixels FULLY)
 # Highway compiles such a file once for each instruction set, by having it include itself.
-set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_resizer.cpp pixels/resizer.cpp
+set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_kernels.cpp pixels/resizer.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(audio/polyphase_kernel.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add could round a weight or a size the other way.

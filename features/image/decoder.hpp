@@ -45,7 +45,8 @@ class Decoder {
   virtual void read(Picture& rows, int count) = 0;
 
   Description about;
-  Loss loss;
+  Loss loss;      // this and the warnings are to be read after the last row
+  int cores = 1;  // that it may use
 
  protected:
   static constexpr int64_t kAllRows = INT32_MAX;

@@ -49,6 +49,7 @@ std::byte* allocate_tiles(const ImageRecipe& recipe, int64_t tiles, Size size, O
 
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output) {
   image::ImageFile source(file.fd, 0, file_size(file.fd), recipe.background);
+  source.decoder().cores = output.cores();
   const bool is_interleaved = recipe.normalisation || recipe.channels_last;
   const image::Tiles tiles = make_tiles(source, recipe);
   source.judge_loss(file.damaged);

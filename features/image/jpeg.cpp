@@ -1,52 +1,45 @@
 #include <algorithm>
-#include <csetjmp>
-#include <cstdio>
 #include <cstring>
+#include <optional>
 #include <utility>
 
-// libjpeg's headers need the standard ones to come first.
-#include <jpeglib.h>
-
-#include <jerror.h>
-
 #include "features/image/samples.hpp"
+#include "features/image/split_jpeg.hpp"
+
+// After jpeglib.h.
+#include <jerror.h>
 
 namespace shmt::image {
 namespace {
 
-class JpegDecoder : public Decoder {
+class JpegDecoder : public Decoder, private JpegState {
  public:
-  explicit JpegDecoder(Bytes file) : Decoder("jpeg") {
-    info_.err = jpeg_std_error(&errors_);
-    errors_.error_exit = on_error;
-    errors_.emit_message = on_message;
-    info_.client_data = this;
+  explicit JpegDecoder(Bytes file) : Decoder("jpeg"), file_(file) {
     guarded([&] {
-      jpeg_create_decompress(&info_);
-      jpeg_mem_src(&info_, file.data(), file.size());
-      jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
-      jpeg_read_header(&info_, TRUE);
-      has_scans_ = jpeg_has_multiple_scans(&info_) != 0;
+      open(file);
+      jpeg_save_markers(&info, JPEG_APP0 + 1, 0xffff);
+      jpeg_read_header(&info, TRUE);
+      has_scans_ = jpeg_has_multiple_scans(&info) != 0;
     });
-    set_size(info_.image_height, info_.image_width);
+    set_size(info.image_height, info.image_width);
     watch_for_zeros(file);
-    for (const jpeg_marker_struct* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+    for (const jpeg_marker_struct* marker = info.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes content(marker->data, marker->data_length);
       if (as_text(content).starts_with("Exif")) about.orientation.read_exif(content);
       if (as_text(content).starts_with("http://ns.adobe.com/xap/1.0/"))
         about.orientation.read_xmp(as_text(content));
     }
-    if (info_.num_components == 1) about.colours = "grey";
-    if (info_.num_components == 4) {
+    if (info.num_components == 1) about.colours = "grey";
+    if (info.num_components == 4) {
       // CMYK is taken to be inverted, as Adobe's programs write it and Pillow assumes.
       cmyk_ = {.colours = SampleLayout::Colours::kCmyk, .samples = 4, .inverted = true};
       cmyk_->describe(about);
     }
-    info_.out_color_space = cmyk_ ? JCS_CMYK : JCS_RGB;
+    info.out_color_space = cmyk_ ? JCS_CMYK : JCS_RGB;
   }
 
   void read(Picture& rows, int count) override {
-    if (info_.output_scanline == 0 && !is_unreadable_) start();
+    if (!std::exchange(is_started_, true)) start();
     if (is_unreadable_) {
       std::memset(rows.row(0), 0, rows.stride() * count);
       return;
@@ -62,21 +55,13 @@ class JpegDecoder : public Decoder {
       for (int y = 0; y < count; ++y) targets[y] = rows.row(y);
       read_rows(targets.data(), count);
     }
-    if (info_.output_scanline == info_.output_height) finish();
+    if (!split_ && info.output_scanline == info.output_height) finish();
   }
 
  private:
-  // libjpeg leaves by a long jump, so `calls` must hold nothing that has a destructor.
-  template <typename Calls>
-  bool succeeds(const Calls& calls) {
-    if (setjmp(escape_) != 0) return false;
-    calls();
-    return true;
-  }
-
   template <typename Calls>
   void guarded(const Calls& calls) {
-    if (!succeeds(calls)) fail_damaged(has_ended_ ? "it ends before its first row" : message_.data());
+    if (!succeeds(calls)) fail_damaged(has_ended_ ? "it ends before its first row" : message());
   }
 
   // The rest of an unfinished download is often zeros, and those decode without a complaint.
@@ -87,13 +72,34 @@ class JpegDecoder : public Decoder {
     if (file.size() - end <= kHarmlessZeros) return;
     unwritten_bytes_ = file.size() - end - kHarmlessZeros;
     progress_.progress_monitor = on_progress;
-    info_.progress = &progress_;
+    info.progress = &progress_;
+  }
+
+  // Where the zeros at the end of a file begin is noticed as its pixels are made.
+  bool is_worth_splitting() const {
+    constexpr int64_t kLeastPixels = 1 << 20;
+    return cores > 1 && about.size.pixels() >= kLeastPixels && !has_scans_ && info.arith_code == 0 &&
+           unwritten_bytes_ == 0;
+  }
+
+  // From here on only the other thread uses this decompressor, and notes what is damaged.
+  void start_split(SplitJpeg& halves) {
+    halves.prepare_reader();
+    guarded([&] { jpeg_start_decompress(&info); });
+    halves.start([this](int band) {
+      guarded([&] { jpeg_consume_input(&info); });
+      if (band + 1 == static_cast<int>(info.total_iMCU_rows)) finish();
+    });
   }
 
   // This reads all of a file that has several scans.
   void start() {
-    if (!succeeds([&] { jpeg_start_decompress(&info_); })) {
-      if (!has_ended_) fail_damaged(message_.data());
+    if (is_worth_splitting()) {
+      if (split_.emplace(static_cast<JpegState&>(*this), file_).is_possible()) return start_split(*split_);
+      split_.reset();
+    }
+    if (!succeeds([&] { jpeg_start_decompress(&info); })) {
+      if (!has_ended_) fail_damaged(message());
       is_unreadable_ = true;
     }
     if (is_unreadable_ || (has_ended_ && has_scans_ && !has_every_bit())) note_loss(kAllRows, kEndsEarly);
@@ -101,78 +107,65 @@ class JpegDecoder : public Decoder {
 
   // A cut between two scans shows in no other way.
   bool has_every_bit() const {
-    if (info_.coef_bits == nullptr) return false;
-    return std::ranges::all_of(std::span(info_.coef_bits, info_.num_components),
+    if (info.coef_bits == nullptr) return false;
+    return std::ranges::all_of(std::span(info.coef_bits, info.num_components),
                                [](const auto& lowest) { return std::ranges::count(lowest, 0) == DCTSIZE2; });
   }
 
   void read_rows(uint8_t** targets, int count) {
-    guarded([&] {
-      for (JDIMENSION done = 0; done < static_cast<JDIMENSION>(count);)
-        done += jpeg_read_scanlines(&info_, targets + done, count - done);
-    });
+    if (!split_) return guarded([&] { read_scanlines(targets, count); });
+    if (!split_->read_rows(targets, count)) fail_damaged(split_->painter().message());
   }
 
   void finish() {
-    on_progress(reinterpret_cast<j_common_ptr>(&info_));
-    if (!succeeds([&] { jpeg_finish_decompress(&info_); })) note_oddity(message_.data());
+    on_progress(reinterpret_cast<j_common_ptr>(&info));
+    if (!succeeds([&] { jpeg_finish_decompress(&info); })) note_oddity(message());
   }
 
   // By a fault in the data that is being read: up to the next restart marker, if one can follow.
   int64_t rows_lost() const {
     if (has_scans_) return kAllRows;
-    const int64_t band = int64_t{DCTSIZE} * info_.max_v_samp_factor;
-    if (has_ended_ || info_.restart_interval == 0) return about.size.height - band * info_.input_iMCU_row;
-    return band * ((info_.restart_interval + info_.MCUs_per_row - 1) / info_.MCUs_per_row);
+    const int64_t band = int64_t{DCTSIZE} * info.max_v_samp_factor;
+    if (has_ended_ || info.restart_interval == 0) return about.size.height - band * info.input_iMCU_row;
+    return band * ((info.restart_interval + info.MCUs_per_row - 1) / info.MCUs_per_row);
   }
 
   bool means_loss(int code) const {
     // An arithmetic decoder takes any end for that of its data.
-    if (code == JWRN_JPEG_EOF) return info_.arith_code != 0 && info_.input_iMCU_row < info_.total_iMCU_rows;
+    if (code == JWRN_JPEG_EOF) return info.arith_code != 0 && info.input_iMCU_row < info.total_iMCU_rows;
     return code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM;
   }
 
-  [[noreturn]] static void on_error(j_common_ptr info) {
-    auto& self = *static_cast<JpegDecoder*>(info->client_data);
-    info->err->format_message(info, self.message_.data());
-    std::longjmp(self.escape_, 1);
-  }
-
-  static void on_progress(j_common_ptr info) {
-    auto& self = *static_cast<JpegDecoder*>(info->client_data);
-    if (self.has_ended_ || self.is_rest_lost_ || self.info_.src->bytes_in_buffer >= self.unwritten_bytes_)
+  static void on_progress(j_common_ptr common) {
+    auto& self = static_cast<JpegDecoder&>(of(common));
+    if (self.has_ended_ || self.is_rest_lost_ || self.info.src->bytes_in_buffer >= self.unwritten_bytes_)
       return;
     self.is_rest_lost_ = true;
-    self.note_loss(self.rows_lost() + int64_t{DCTSIZE} * self.info_.max_v_samp_factor,
+    self.note_loss(self.rows_lost() + int64_t{DCTSIZE} * self.info.max_v_samp_factor,
                    "the file ends in zeros");
   }
 
-  static void on_message(j_common_ptr info, int level) {
-    auto& self = *static_cast<JpegDecoder*>(info->client_data);
-    const int code = info->err->msg_code;
-    if (level >= 0 || code == JWRN_NOT_SEQUENTIAL) return;  // a trace, or a wrong field that is never used
+  void on_warning(int code) override {
+    if (code == JWRN_NOT_SEQUENTIAL) return;  // a wrong field that is never used
     // libjpeg makes up an end marker as often as it is asked. Pillow does so once.
-    if (code == JWRN_JPEG_EOF && std::exchange(self.has_ended_, true)) on_error(info);
+    if (code == JWRN_JPEG_EOF && std::exchange(has_ended_, true)) leave();
     // Many cameras leave stray bytes between the headers.
-    if (self.about.size.pixels() == 0 || self.is_rest_lost_) return;
-    info->err->format_message(info, self.message_.data());
-    if (!self.means_loss(code)) return self.note_oddity(self.message_.data());
-    self.note_loss(self.rows_lost(), self.has_ended_ ? kEndsEarly : self.message_.data());
-    self.is_rest_lost_ = self.has_ended_ || self.info_.restart_interval == 0;
+    if (about.size.pixels() == 0 || is_rest_lost_) return;
+    if (!means_loss(code)) return note_oddity(message());
+    note_loss(rows_lost(), has_ended_ ? kEndsEarly : message());
+    is_rest_lost_ = has_ended_ || info.restart_interval == 0;
   }
 
-  jpeg_decompress_struct info_{};
-  jpeg_error_mgr errors_{};
+  Bytes file_;
   jpeg_progress_mgr progress_{};
   size_t unwritten_bytes_ = 0;  // at the end of the file
-  Owned<jpeg_decompress_struct, jpeg_destroy_decompress> info_owner_{&info_};
-  std::jmp_buf escape_{};
-  std::array<char, JMSG_LENGTH_MAX> message_{};
+  bool is_started_ = false;
   bool has_scans_ = false;  // more than one
   bool has_ended_ = false;
   bool is_rest_lost_ = false;
   bool is_unreadable_ = false;  // it ends in the header of a later scan, and is black, as in Pillow
   std::optional<SampleLayout> cmyk_;
+  std::optional<SplitJpeg> split_;  // last, since its thread uses the others
 };
 
 }  // namespace

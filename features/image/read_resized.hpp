@@ -15,7 +15,7 @@ struct Resize {
   std::byte* packed = nullptr;   // if set, it gets the result as [height, width, 3], instead of a Picture
 };
 
-// Unless the image must be turned, it is never in memory whole.
+// It takes the image from its decoder a strip at a time.
 std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted);
 
 }  // namespace shmt::image

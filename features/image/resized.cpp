@@ -35,6 +35,7 @@ Picture resize_again(const Picture& input, const Step& step) {
 std::string compute(const MediaFile& file, const ResizedRecipe& recipe, Output& output) {
   const std::vector<Step>& steps = recipe.steps;
   image::ImageFile source(file.fd, 0, file_size(file.fd), recipe.background);
+  source.decoder().cores = output.cores();
   std::vector<TensorSpec> tensors;
   tensors.reserve(steps.size());
   for (const Step& step : steps)

@@ -140,4 +140,21 @@ int ExactFilter::taps_of(size_t output) const {
   return used;
 }
 
+int ExactFilter::end_of_inputs(int inputs) const {
+  return std::min(first.back() + std::max(taps, 1), inputs);
+}
+
+void ExactFilter::mirror(int inputs) {
+  std::ranges::reverse(first);
+  for (std::vector<int16_t>* all : {&weights, &fine_weights}) {
+    std::ranges::reverse(*all);
+    // The taps that were past the end of the input stay at the end.
+    for (size_t output = 0; output < first.size() && !all->empty(); ++output) {
+      const auto row = all->begin() + static_cast<ptrdiff_t>(output * taps);
+      std::rotate(row, row + std::max(first[output] + taps - inputs, 0), row + taps);
+    }
+  }
+  for (int& input : first) input = std::max(inputs - input - std::max(taps, 1), 0);
+}
+
 }  // namespace shmt

@@ -22,6 +22,10 @@ struct ExactFilter {
 
   // Up to the last one that has any weight.
   int taps_of(size_t output) const;
+  // Of `inputs`, the one after the last that an output may need.
+  int end_of_inputs(int inputs) const;
+  // Makes it the filter for inputs and outputs that both come in reverse order.
+  void mirror(int inputs);
 
   bool is_identity;
   int precision = 0;  // the bits after the point of `weights`

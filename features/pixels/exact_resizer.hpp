@@ -1,43 +1,55 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 
-#include "features/pixels/exact_filter.hpp"
-#include "features/pixels/picture.hpp"
+#include "features/pixels/exact_passes.hpp"
+#include "features/pixels/orientation.hpp"
 
 namespace shmt {
 
-// Resizes as torchvision does uint8 on AVX2, or as Pillow does, bit for bit: along the rows, rounded, and
-// then along the columns. Where Pillow starts with the columns, a second resizer does the rows.
+// Resizes as torchvision does uint8 on AVX2, or as Pillow does, bit for bit: along one axis, rounded, and
+// then along the other.
 class ExactResizer {
  public:
-  // Only `window` of the result is computed.
-  ExactResizer(Size from, Size to, Resampling resampling, Window window);
+  // Only `window` of the result is computed. The sizes and the window are those after `turn`. The input comes
+  // as it is before, and only the result is turned, which is usually the smaller one.
+  ExactResizer(Size from, Size to, Resampling resampling, Window window, Orientation turn = {});
   ExactResizer(Size from, Size to, Resampling resampling) : ExactResizer(from, to, resampling, {0, 0, to}) {}
+  ExactResizer(const ExactResizer&) = delete;
+  ExactResizer& operator=(const ExactResizer&) = delete;
 
-  // How many pixels it keeps between the two passes.
-  int64_t interim_pixels() const { return int64_t{from_.height} * size_.width; }
+  // How many pixels go from the one pass to the other, at most.
+  int64_t interim_pixels() const { return interim_pixels_; }
 
+  // Begins a picture. Its result goes to `packed`, as [height, width, 3], if that is given.
+  void start(std::byte* packed = nullptr);
   // Takes the rows of the input from `top` on, while they are still in the cache.
   void add_rows(RgbImage rows, int top, int count);
-  // Call it after the last input row. The resizer can then take another picture.
+  // Call it after the last input row. The picture is empty if the result was packed.
   Picture finish();
 
-  Picture resize(RgbImage image) {
-    add_rows(image, 0, from_.height);
+  Picture resize(RgbImage image, std::byte* packed = nullptr) {
+    start(packed);
+    add_rows(image, 0, input_.height);
     return finish();
   }
 
  private:
-  Picture finish_columns();
+  void put_rows(RgbImage rows, int count);
 
-  std::unique_ptr<ExactResizer> second_;
-  Size from_;
+  // All of these are before the turn.
+  Orientation turn_;
+  Size input_;
   Size size_;
-  ExactFilter horizontal_;
-  ExactFilter vertical_;
-  int first_row_;     // of those that the window needs
-  Picture narrowed_;  // those rows, at the window's width
+  int64_t interim_pixels_;
+  Window needed_;  // of the input
+  std::optional<WidthPass> width_pass_;
+  std::optional<HeightPass> height_pass_;
+  StripSink first_step_;
+
+  std::byte* packed_ = nullptr;
+  Picture result_;
+  int rows_put_ = 0;
 };
 
 }  // namespace shmt

@@ -1,5 +1,6 @@
 """The preset "resized", and Pillow's resize, against Pillow."""
 
+import io
 import random
 
 import numpy as np
@@ -135,3 +136,21 @@ def test_a_filter_of_pillows_alone_names_the_way_out(client):
 def test_a_resize_by_way_of_too_many_pixels_is_refused(client):
     with pytest.raises(shmtensor.BadMedia, match="by way of"):
         client.image(noise(30000, 1), "resized", sizes=[[1, 30000]])
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_turned_file_is_resized_as_its_upright_pixels_are(client, orientation):
+    exif, rng = Image.Exif(), random.Random(orientation)
+    exif[0x0112] = orientation
+    for size in [(61, 203), (3, 2), (150, 9)]:
+        file = encoded(noise(*size), "png", exif=exif)
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        sizes = [(side(rng), side(rng)) for _ in range(8)] + [upright.size[::-1], (upright.height, 7)]
+        crops = [None, [1, 0, upright.height - 1, upright.width - 1]] * 4 + [None, None]
+        for options in ({}, PILLOW, PILLOW | {"resample": 0}):
+            results = (resized(client, source, sizes, crops=crops, **options) for source in (file, upright))
+            assert all(map(np.array_equal, *results)), (size, options)
+        clip = {"model_type": "clip", "size": 40, "crop_size": 31}
+        assert np.array_equal(
+            *(client.image(source, clip)["pixel_values"].numpy() for source in (file, upright))
+        )

@@ -70,6 +70,7 @@ Report paint_image_list(int fd, const VideoRecipe& recipe, Damaged damaged, Outp
     if (canvas && canvas->slots_for(index).empty()) continue;
     try {
       image::ImageFile file(fd, bounds[index], bounds[index + 1] - bounds[index], background);
+      file.decoder().cores = output.cores();
       if (!canvas)
         painter.emplace(
             canvas.emplace(recipe, report.sampling, file.about().upright(), Orientation(), output));
