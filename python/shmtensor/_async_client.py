@@ -253,7 +253,7 @@ class AsyncClient:
             await self._waits.request(_lanes.READS, lambda _: prepare(), deadline, _drop)
 
         def compute(left: float | None) -> Object:
-            return Object(request.send(self.sync._native, prepare(), left and deadline.timeout_left()))
+            return request.compute(self.sync, prepare(), left and deadline.timeout_left())
 
         undo = Object.release if request.key is None else None  # with a key it is a put, which others can see
         return await self._waits.request(_lanes.features(request.kind), compute, deadline, undo)

@@ -33,6 +33,8 @@ class Client:
     Unavailable when the daemon has been away or silent for `daemon_timeout` seconds.
     """
 
+    _runs_processors = True
+
     def __init__(self, socket: Address = None, *, daemon_timeout: float = 10) -> None:
         self._attach(socket, daemon_timeout, starts_daemon=False)
 
@@ -258,11 +260,17 @@ class Client:
         rate = options.pop("rate", None) if kind == "audio" else None
         key = options.pop("key", None)  # which the library refuses, with the reason
         request = Request(kind, source, preset, options, rate, placement, keep, key)
-        request.send(self._native, request.prepare(Deadline(None)), None, prefetch=True)
+        request.prefetch(self, request.prepare(Deadline(None)))
 
     def _compute(self, request: Request, timeout: float | None) -> Object:
         deadline = Deadline(timeout)
-        return Object(request.send(self._native, request.prepare(deadline), deadline.timeout_left()))
+        return request.compute(self, request.prepare(deadline), deadline.timeout_left())
+
+    def _native_only(self) -> Client:
+        """The same connection, for callers that run a processor themselves where the daemon has no recipe."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _runs_processors=False)
+        return twin
 
     def pin_pool(self) -> None:
         """Page-locks the pool as this client copies between it and a GPU, for the full speed of the bus."""

@@ -1,9 +1,15 @@
 """One `timeout` for a call that has several steps."""
 
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from . import _native
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, Timeout
+
+_T = TypeVar("_T")
 
 
 class Deadline:
@@ -25,3 +31,20 @@ class Deadline:
             return None
         left = self.left()
         return round(left + 0.0005, 3) if left > 0 else 0
+
+    def within(self, work: Callable[[], _T], failure: str) -> _T:
+        """For work that has no limit of its own: a thread does it, and may outlast the call."""
+        if not self.timeout or self.timeout >= threading.TIMEOUT_MAX:
+            return work()
+        outcome: Future[_T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="shmtensor-work", daemon=True).start()
+        if not wait([outcome], self.left()).done:
+            raise Timeout(f"{failure} within {self.timeout} s")
+        return outcome.result()

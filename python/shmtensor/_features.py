@@ -1,15 +1,29 @@
 """A request for features, as the sync and the async client make it."""
 
+from __future__ import annotations
+
+import importlib.util
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from . import _arguments, _media, _native, _presets
 from ._arguments import Ttl
 from ._deadline import Deadline
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, Unsupported
+from ._objects import Object
 from ._presets import Preset
+
+if TYPE_CHECKING:
+    from ._client import Client
+    from .transformers._by_processor import ByProcessor
+
+Prepared: TypeAlias = tuple[_media.Source, str]  # the media and the recipe
+_T = TypeVar("_T")
+_PICTURES = ("image", "video")
+_NO_RECIPE = re.compile("is not reproduced|name no processor class")
 
 
 @dataclass(slots=True)
@@ -24,9 +38,14 @@ class Request:
     key: str | None = None
     ttl: Ttl = ...
     overwrite: bool = False
+    trusts_remote_code: bool = False
 
-    def prepare(self, deadline: Deadline) -> tuple[_media.Source, str]:
-        """The media and the recipe. It may read a stream to its end, so it is done once."""
+    def __post_init__(self) -> None:
+        if self.kind in _PICTURES:
+            self.trusts_remote_code = self.options.pop("trust_remote_code", False) is True
+
+    def prepare(self, deadline: Deadline) -> Prepared:
+        """It may read a stream to its end, so it is done once."""
         if self.key is None and (self.ttl not in (None, ...) or self.overwrite):
             raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
         if self.kind == "probe":
@@ -40,17 +59,55 @@ class Request:
         recipe = {"preset": _presets.resolve(self.preset, deadline), **self.options}
         return media, _arguments.recipe_of(_rescaling(recipe) if media.were_fractions else recipe)
 
+    def compute(self, client: Client, prepared: Prepared, timeout: float | None) -> Object:
+        deadline = Deadline(timeout)
+        return self._run(
+            client,
+            prepared,
+            lambda: Object(self.send(client._native, prepared, timeout)),
+            lambda processor: processor.compute(deadline),
+        )
+
+    def prefetch(self, client: Client, prepared: Prepared) -> None:
+        self._run(
+            client,
+            prepared,
+            lambda: self.send(client._native, prepared, None, prefetch=True),
+            lambda processor: processor.prefetch(),
+        )
+
     def send(
-        self,
-        client: _native.Client,
-        prepared: tuple[_media.Source, str],
-        timeout: float | None,
-        prefetch: bool = False,
+        self, client: _native.Client, prepared: Prepared, timeout: float | None, prefetch: bool = False
     ) -> Any:
         """Gives the native object, or for a prefetch nothing."""
         media, recipe = prepared
         result = (self.keep, self.placement, self.key, self.ttl, self.overwrite)
         return client.compute(self.kind, media, recipe, prefetch, timeout, *result)
+
+    def _run(
+        self,
+        client: Client,
+        prepared: Prepared,
+        by_daemon: Callable[[], _T],
+        by_processor: Callable[[ByProcessor], _T],
+    ) -> _T:
+        """transformers' class is run here if the daemon has no recipe for it, or it is remote code."""
+        if not (self.trusts_remote_code and _presets.has_remote_code(self.preset)):
+            try:
+                return by_daemon()
+            except Unsupported as refusal:
+                if (
+                    self.kind not in _PICTURES
+                    or not client._runs_processors
+                    or not _NO_RECIPE.search(str(refusal))
+                ):
+                    raise
+                if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+                    advice = "install transformers and torch, and the processor is run in this process"
+                    raise Unsupported(f"{refusal} ({advice})") from None
+        from .transformers._by_processor import ByProcessor
+
+        return by_processor(ByProcessor(client._native_only(), self, prepared[0]))
 
 
 def _rescaling(recipe: dict[str, Any]) -> dict[str, Any]:

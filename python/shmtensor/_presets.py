@@ -2,13 +2,13 @@
 
 import os
 import reprlib
-import threading
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
+from pathlib import Path
 from typing import Any, TypeAlias
 
+from . import _arguments
 from ._deadline import Deadline
-from ._errors import InvalidArgument, NotFound, Timeout, Unavailable
+from ._errors import InvalidArgument, NotFound, Unavailable
 
 Preset: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -28,28 +28,27 @@ def resolve(preset: object, deadline: Deadline) -> object:
     if isinstance(preset, Mapping):
         return dict(preset)
     if isinstance(preset, str) and "/" in preset and not os.path.isdir(preset):
-        return _folders.get(preset) or _download_within(preset, deadline)
+        return _folders.get(preset) or deadline.within(
+            lambda: _download(preset), f"the hub did not give the settings of {reprlib.repr(preset)}"
+        )
     return preset
 
 
-def _download_within(model: str, deadline: Deadline) -> str:
-    """The hub's client has no limit for a whole download, so a thread makes it, and may outlast the call."""
-    if not deadline.timeout or deadline.timeout >= threading.TIMEOUT_MAX:
-        return _download(model)
-    folder: Future[str] = Future()
+def files_of(preset: object) -> dict[str, bytes]:
+    """A model's files of settings, by name. Settings that are given as a dict stand for all of them."""
+    resolved = resolve(preset, Deadline(None))
+    if isinstance(resolved, dict):
+        files = {
+            "preprocessor_config.json": resolved,
+            "config.json": {"model_type": resolved.get("model_type")},
+        }
+        return {name: _arguments.recipe_of(values).encode() for name, values in files.items()}
+    paths = [Path(str(resolved), name) for name in _FILES]
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
-    def download() -> None:
-        try:
-            folder.set_result(_download(model))
-        except Exception as error:
-            folder.set_exception(error)
 
-    threading.Thread(target=download, name="shmtensor-download", daemon=True).start()
-    if not wait([folder], deadline.left()).done:
-        raise Timeout(
-            f"the hub did not give the settings of {reprlib.repr(model)} within {deadline.timeout} s"
-        )
-    return folder.result()
+def has_remote_code(preset: object) -> bool:
+    return any(b'"auto_map"' in content for content in files_of(preset).values())
 
 
 def _download(model: str) -> str:

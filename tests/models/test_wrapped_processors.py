@@ -15,6 +15,7 @@ import shmtensor
 from audio.sounds import noise, write_wav
 from compat.editions import editions, sections
 from image.pictures import picture, pixels
+from models.sweep import local_decodings
 from shmtensor.transformers import FallbackWarning, wrap
 from support.ffmpeg import ffmpeg
 from video.clips import H264, make_clip, remux
@@ -297,18 +298,9 @@ def test_it_pickles_into_a_dataloader(client, inputs):
     assert client.stats()["cache_hits"] + client.stats()["cache_misses"] == 8
 
 
-class Subclass(transformers.CLIPImageProcessor):
-    def rescale_and_normalize(self, images, *arguments):
-        return images.float()
-
-
 @pytest.mark.parametrize(
     ("processor", "mode", "form", "cause"),
     [
-        (transformers.LlavaNextImageProcessor(), "RGB", "png", "LlavaNextImageProcessor"),
-        (transformers.CLIPImageProcessorPil(), "RGB", "png", "CLIPImageProcessorPil"),
-        (Subclass(), "RGB", "png", "Subclass"),
-        (transformers.CLIPImageProcessor(resample=0), "RGB", "png", "resample"),
         (transformers.CLIPImageProcessor(), "CMYK", "jpeg", "CMYK"),
         (transformers.CLIPImageProcessor(), "RGB", "avif", "avif"),
     ],
@@ -333,10 +325,11 @@ class Measuring(transformers.CLIPProcessor):
         return self.image_processor.fetch_images(images).shape
 
 
-def test_a_processor_that_looks_into_images_gets_real_ones(client, inputs):
+def test_a_processor_that_measures_images_has_none_decoded(client, inputs):
     processor = Measuring(transformers.CLIPImageProcessor(), qwen("Qwen3VL").tokenizer)
-    with pytest.warns(FallbackWarning, match="looks into the images"):
+    with local_decodings() as decodings:
         assert wrap(processor, client)(inputs[0]) == (3, 90, 70)
+    assert not decodings and not client.list()
 
 
 def test_a_daemon_that_is_away_is_an_error(start_daemon, inputs):

@@ -1,12 +1,14 @@
 """What the parts of a wrapped processor share: the client, and falling back on the original processor."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from .._client import Client
+from .._client import Client, connect
+from .._code import is_patched
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 
 _T = TypeVar("_T")
@@ -22,9 +24,25 @@ class NotReproduced(Exception):
 
 
 class Daemon:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    has_result = False  # whether the daemon itself has cached all that this call gave
+
+    def __init__(self, client: Client | None) -> None:
+        self.given_client = client
+        self._clients = [] if client is None else [client]  # a list, which the copies share
         self._told: set[str] = set()
+
+    @property
+    def client(self) -> Client:
+        """It raises Unsupported where the daemon has no recipe."""
+        if not self._clients:
+            self._clients.append(connect())
+        return self._clients[0]._native_only()
+
+    def for_one_call(self) -> "Daemon":
+        return copy.copy(self)
+
+    def served(self, was_cached: bool) -> None:
+        """Told of each call of an image or video processor, for a subclass that counts them."""
 
     def or_original(self, ours: Callable[[], _T], original: Callable[[], _T]) -> _T:
         """A file that the daemon refuses goes to the original too, for its result or its own error."""
@@ -56,14 +74,11 @@ def is_local(source: object) -> bool:
     return isinstance(source, str) and (source.startswith("data:") or os.path.isfile(source))
 
 
-def require_own_class(part: Any) -> None:
-    """A subclass, or remote code of the same name, may do anything."""
+def is_genuine(part: Any) -> bool:
+    """A subclass, remote code of the same name, or a class that the user has patched may do anything."""
     kind = type(part)
-    if not kind.__module__.startswith("transformers.models.") or getattr(part, "backend", "") not in (
-        "torchvision",
-        "",
-    ):
-        raise NotReproduced(f"the class {kind.__module__}.{kind.__name__} is not reproduced")
+    has_own_methods = any(callable(value) and hasattr(kind, name) for name, value in vars(part).items())
+    return kind.__module__.startswith("transformers.models.") and not (has_own_methods or is_patched(kind))
 
 
 def settings_of(part: Any, type_key: str, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from PIL import Image
 from .._pil import array_of
 from ._fallback import Daemon, is_local
 from ._image_sources import ArraySource, Backend, FileSource, own_way
+from ._inputs import each
 from ._lazy import LazyTensor, lazy_copy, lazy_tensor, plain_tensor, source_of
 from ._lazy_array import LazyArray
 from ._lazy_pil import LazyImage, UnconvertedImage
@@ -25,12 +26,6 @@ _UNCONVERTED_MODES = ("L", "LA", "RGBA")
 _AMBIGUOUS_SIDE = 4
 # With fewer pixels, a decoded image is done sooner than putting off its work takes.
 _LEAST_FOR_LAZINESS, _LEAST_FOR_DAEMON = 1 << 18, 1 << 20
-
-
-def each(work: Callable[[Any], Any], images: Any) -> Any:
-    if type(images) in (list, tuple):
-        return type(images)(each(work, item) for item in images)
-    return work(images)
 
 
 def leaves(images: Any) -> Iterator[Any]:

@@ -8,10 +8,9 @@ from typing import Any
 
 from .._errors import BadMedia, Error, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 from . import _families
-from ._fallback import Daemon, NotReproduced
-from ._families import concatenated as concatenated
-from ._image_inputs import Inputs, each, file_source_of, leaves
-from ._image_inputs import unread_of as unread_of
+from ._fallback import Daemon, NotReproduced, is_genuine
+from ._image_inputs import Inputs, file_source_of, leaves
+from ._inputs import each
 from ._lazy_array import extend_conversions
 from ._pixel_sources import Rehearsed
 from ._results import plain
@@ -19,42 +18,18 @@ from ._results import plain
 _REFUSALS = (NotReproduced, Unsupported, BadMedia, Full, InvalidArgument, NotFound, PermissionDenied)
 
 
-def through_daemon(original: Any, daemon: Daemon) -> Any:
-    """Stands for the processor in one call."""
-    return _Call(original, daemon)
+def process(original: Any, daemon: Daemon, images: Any, call: Callable[[Any, Any], Any]) -> Any:
+    """`call` makes the call, of the processor and the images that it is given."""
+    return _Call(original, daemon).run(call, images)
 
 
 class _Call:
     def __init__(self, original: Any, daemon: Daemon) -> None:
         self._original, self._daemon = original, daemon
         self._inputs = Inputs(original, daemon)
-        # A subclass, or remote code of the same name, may do anything.
-        self._is_genuine = type(original).__module__.startswith("transformers.models.") and not any(
-            callable(value) and hasattr(type(original), name) for name, value in vars(original).items()
-        )
+        self._is_genuine = is_genuine(original)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._run("__call__", arguments, keywords)
-
-    def preprocess(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._run("preprocess", arguments, keywords)
-
-    def fetch_images(self, images: Any) -> Any:
-        return self._inputs.fetch(images)
-
-    def _run(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if not arguments and "images" not in keywords:
-            return getattr(self._original, method)(**keywords)
-        images = arguments[0] if arguments else keywords["images"]
-
-        def call(processor: Any, images: Any) -> Any:
-            if arguments:
-                return getattr(processor, method)(images, *arguments[1:], **keywords)
-            return getattr(processor, method)(**{**keywords, "images": images})
-
+    def run(self, call: Callable[[Any, Any], Any], images: Any) -> Any:
         try:
             return plain(self._run_lazily(call, images))
         except Exception as error:
@@ -86,13 +61,7 @@ class _Call:
             hooked._preprocess_image_like_inputs = functools.partial(self._prepare, hooked)
         if inputs.backend == "pil":
             extend_conversions(type(original))
-        before = vars(hooked).copy()
-        result = call(hooked, rehearsed(each(inputs.adopt, images)))
-        # A processor may keep notes of a call in its attributes.
-        for name, value in vars(hooked).items():
-            if name not in before or before[name] is not value:
-                vars(original)[name] = plain(value)
-        return result
+        return call(hooked, rehearsed(each(inputs.adopt, images)))
 
     def _prepare(self, hooked: Any, images: Any, *arguments: Any, **keywords: Any) -> Any:
         """By the daemon alone if it knows the class and the settings, and all images are files."""

@@ -2,10 +2,12 @@
 
 import base64
 import contextlib
+import dataclasses
 import enum
 import io
 import os
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
@@ -46,7 +48,7 @@ class UnreadImage(Image.Image):
 
     def __init__(self, source: str | os.PathLike[str] | bytes, rule: Rule = Rule.PATH) -> None:
         super().__init__()
-        self.content = _content_of(source)
+        self.content: bytes = source.fetch() if isinstance(source, ReadPath) else _content_of(source)
         self.rule = rule
         # What transformers would have loaded by itself, perhaps with another decoder than Pillow.
         self.given = source if rule is Rule.PATH and isinstance(source, str) else None
@@ -93,7 +95,7 @@ class UnreadImage(Image.Image):
             if self.rule is Rule.ROW or "transparency" not in header.info:  # which a conversion changes
                 known["info"] = dict(header.info)
             if name in known:
-                return vars(self).setdefault(name, known[name])
+                return self.__dict__.setdefault(name, known[name])
         self._decode()
         return vars(self)[name]
 
@@ -103,7 +105,7 @@ class UnreadImage(Image.Image):
         return Image.Image, (), self.__getstate__()
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def __repr__(self) -> str:
         return f"<UnreadImage of {len(self.content)} bytes, {self.rule}>"
@@ -116,7 +118,7 @@ class UnreadImage(Image.Image):
         if not self.is_unread:
             return super().copy()
         twin = UnreadImage(self.content, self.rule)
-        vars(twin).update(
+        twin.__dict__.update(
             {name: vars(self)[name] for name in ("given", "_digest", "_header") if name in vars(self)}
         )
         return twin
@@ -149,6 +151,34 @@ class UnreadImage(Image.Image):
             self._im, self._mode, self._size = image.im, image.mode, image.size
             self.info, self.palette = image.info, image.palette
             self.is_unread = False
+
+
+class ReadPath(str):
+    """A path or a data: URL whose content has been read for a key, and need not be read again."""
+
+    def __init__(self, source: str) -> None:
+        self.image = UnreadImage(str(source))
+        self._was_fetched = False
+
+    def fetch(self) -> bytes:
+        self._was_fetched = True
+        return self.image.content
+
+    def was_used_as_read(self) -> bool:
+        """Not if the processor has its own way with paths, or the file has changed meanwhile."""
+        with contextlib.suppress(OSError):
+            return self._was_fetched and _content_of(self) == self.image.content
+        return False
+
+
+@dataclasses.dataclass(frozen=True)
+class UnreadVideo:
+    """Frames that somebody has chosen. A wrapped video processor takes it as it would take them decoded."""
+
+    source: str | bytes
+    indices: Sequence[int]
+    height: int
+    width: int
 
 
 def _content_of(source: str | os.PathLike[str] | bytes) -> bytes:

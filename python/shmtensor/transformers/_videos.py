@@ -1,90 +1,173 @@
-"""A video processor's work, through the daemon. The processor itself chooses the frames."""
+"""A video processor's work, through the daemon. The processor itself chooses the frames, and their size."""
 
 import copy
 import functools
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from transformers.image_processing_base import BatchFeature
 from transformers.video_utils import VideoMetadata
 
-from ._fallback import Daemon, NotReproduced, is_local, require_own_class, settings_of, side_by_side
-from ._images import concatenated
+from .._errors import Error, InvalidArgument, Unsupported
+from . import _inputs, _lazy, _results
+from ._fallback import Daemon, NotReproduced, is_genuine, is_local, settings_of, side_by_side
+from ._pixel_sources import Resize, Source
+from ._unread import UnreadVideo
 
-_REPRODUCED = ("Qwen2VLVideoProcessor", "Qwen3VLVideoProcessor")
 _SAMPLING = ("fps", "num_frames", "min_frames", "max_frames")
+_NOT_OF_THE_PART = ("second_per_grid_ts",)  # the daemon gives it, as the whole processor would
+_without_recipe: set[type] = set()  # the classes that the daemon has refused
 
 
-class _UnreadVideo(NamedTuple):
-    source: str
-    indices: list[int]
+class _Frames(Source):
+    def __init__(self, call: "_Call", video: UnreadVideo) -> None:
+        super().__init__((len(video.indices), 3, video.height, video.width))
+        self.source, self.indices = video.source, [int(index) for index in video.indices]
+        self._daemon, self._refusals = call.daemon, call.refusals
+        self.join(call.batch)
+
+    def fetch(self, resizes: list[Resize]) -> list[Any]:
+        try:
+            return [self._fetch_one(resize) for resize in resizes]
+        except (Error, NotReproduced) as error:
+            self._refusals.append(error)
+            raise
+
+    def _fetch_one(self, resize: Resize) -> Any:
+        # Any processor's settings ask for torchvision's exact resize, and `size` replaces the rest of them.
+        exact = {"video_processor_type": "Qwen2VLVideoProcessor", "resample": resize.resample}
+        size = "source" if resize == self.own_size else resize[:2]
+        with self._daemon.client.video(
+            self.source, exact, indices=self.indices, size=size, channels_last=True
+        ) as result:
+            frames = result["frame_tensor"].numpy(copy=False)
+        if frames.shape != (len(self.indices), resize.height, resize.width, 3):
+            raise NotReproduced("a video's frames have another size than was said")
+        return frames
 
 
-def through_daemon(original: Any, daemon: Daemon) -> Any:
-    """A copy for one call."""
+class _Call:
+    def __init__(self, original: Any, daemon: Daemon) -> None:
+        self.original, self.daemon = original, daemon
+        self.batch: weakref.WeakSet[Source] = weakref.WeakSet()
+        # Kept here, because the processor may turn them into errors of its own.
+        self.refusals: list[Exception] = []
 
-    def prepare_input(videos: Any, **keywords: Any) -> Any:
-        return (
-            videos
-            if isinstance(videos[0], _UnreadVideo)
-            else original._prepare_input_videos(videos, **keywords)
-        )
+    def hooked(self) -> Any:
+        hooked = copy.copy(self.original)
+        if _is_inherited(self.original, "fetch_videos"):
+            hooked.fetch_videos = self.fetch_videos
+        else:
+            self.daemon.warn(f"{type(hooked).__name__} decodes videos by itself")
+        if hasattr(hooked, "backend") and is_genuine(self.original):
+            hooked._preprocess = functools.partial(self.preprocess, hooked)
+        return hooked
 
-    def preprocess(videos: Any, **keywords: Any) -> Any:
-        def ours() -> Any:
-            require_own_class(original)
-            # Checked first, so that a video which goes to the original anyway is not probed.
-            if type(original).__name__ not in _REPRODUCED or not hasattr(original, "backend"):
-                raise NotReproduced(f"{type(original).__name__} is not reproduced")
-            settings_of(original, "", {"device": keywords.get("device")})
-            return type(original).preprocess(hooked, videos, **keywords)
+    def lazy(self, video: Any) -> Any:
+        return _lazy.lazy_tensor(_Frames(self, video)) if isinstance(video, UnreadVideo) else video
 
-        return daemon.or_original(ours, lambda: original.preprocess(videos, **keywords))
+    def fetch_videos(self, sources: Any, sample_indices_fn: Any = None) -> Any:
+        if not isinstance(sources, list):
+            return next(zip(*self.fetch_videos([sources], sample_indices_fn), strict=True))
+        try:
+            described = side_by_side(self._describe, sources)
+        except (Error, NotReproduced) as error:
+            self.refusals.append(error)
+            raise
+        videos = []
+        for source, metadata in zip(sources, described, strict=True):
+            every = np.arange(metadata.total_num_frames)
+            metadata.frames_indices = sample_indices_fn(metadata=metadata) if sample_indices_fn else every
+            videos.append(
+                self.lazy(UnreadVideo(source, metadata.frames_indices, metadata.height, metadata.width))
+            )
+        return [tuple(videos), tuple(described)]
 
-    hooked = copy.copy(original)
-    hooked.preprocess = preprocess
-    hooked.fetch_videos = functools.partial(_choose_frames, daemon)
-    hooked._prepare_input_videos = prepare_input
-    hooked._preprocess = functools.partial(_prepare, original, daemon)
-    return hooked
-
-
-def _choose_frames(daemon: Daemon, sources: list[Any], sample_indices_fn: Any = None) -> tuple[Any, Any]:
-    if not all(map(is_local, sources)):
-        raise NotReproduced("a video that is no local file is not reproduced")
-    videos, described = [], []
-    for source, about in zip(sources, side_by_side(daemon.client.probe, sources), strict=True):
-        if about["warnings"] or not about["frames"]:
+    def _describe(self, source: Any) -> Any:
+        if not is_local(source):
+            raise NotReproduced("a video that is no local file is not reproduced")
+        about = self.daemon.client.probe(source)
+        if about.get("warnings") or not about.get("frames") or not about.get("duration"):
             raise NotReproduced("transformers has its own way to decode a damaged video")
-        metadata = VideoMetadata(
+        return VideoMetadata(
             total_num_frames=about["frames"],
-            fps=about["frames"] / about["duration"],
-            duration=about["duration"],
+            fps=_whole_if_possible(about["frames"] / about["duration"]),
+            duration=_whole_if_possible(about["duration"]),
             width=about["width"],
             height=about["height"],
-            video_backend="shmtensor",
+            video_backend="torchcodec",  # whose frames these are, bit for bit
         )
-        metadata.frames_indices = (
-            sample_indices_fn(metadata=metadata) if sample_indices_fn else np.arange(about["frames"])
+
+    def preprocess(self, hooked: Any, videos: Any, **keywords: Any) -> Any:
+        """By the daemon's own recipe, if it has one for the class and the settings."""
+        kind = type(hooked)
+        if kind not in _without_recipe:
+            try:
+                return self._by_recipe(videos, keywords)
+            except (InvalidArgument, NotReproduced, Unsupported) as error:
+                if "the processor class" in str(error):
+                    _without_recipe.add(kind)
+        return kind._preprocess(hooked, videos=videos, **keywords)
+
+    def _by_recipe(self, videos: Any, keywords: dict[str, Any]) -> Any:
+        chosen = {name: value for name, value in keywords.items() if name not in _SAMPLING}
+        settings = {**settings_of(self.original, "video_processor_type", chosen), "do_sample_frames": False}
+
+        def compute(video: Any) -> Any:
+            if isinstance(frames := _lazy.source_of(video), _Frames):
+                source, indices = frames.source, frames.indices
+            elif (
+                type(video) is torch.Tensor
+                and video.is_cpu
+                and (video.dtype, video.shape[1]) == (torch.uint8, 3)
+            ):
+                source, indices = video, None
+            else:
+                raise NotReproduced("only files, and uint8 RGB on the CPU, have a recipe")
+            with self.daemon.client.video(source, settings, indices=indices, output="patches") as result:
+                return {name: result[name].torch() for name in result if name not in _NOT_OF_THE_PART}
+
+        results = side_by_side(compute, videos)
+        data = (
+            {name: torch.cat([result[name] for result in results]) for name in results[0]}
+            if results[1:]
+            else results[0]
         )
-        videos.append(_UnreadVideo(source, [int(index) for index in metadata.frames_indices]))
-        described.append(metadata)
-    return tuple(videos), tuple(described)
+        self.daemon.has_result = True
+        return BatchFeature(data, tensor_type=keywords.get("return_tensors"))
 
 
-def _prepare(processor: Any, daemon: Daemon, videos: Any, **keywords: Any) -> Any:
-    chosen = {name: value for name, value in keywords.items() if name not in _SAMPLING}
-    settings = {**settings_of(processor, "video_processor_type", chosen), "do_sample_frames": False}
+def process(original: Any, daemon: Daemon, videos: Any, invoke: Callable[[Any, Any], Any]) -> Any:
+    """`invoke` makes the call, of the processor and the videos that it is given."""
+    call = _Call(original, daemon)
 
-    def compute(video: Any) -> Any:
-        is_file = isinstance(video, _UnreadVideo)
-        if not is_file and (video.dtype != torch.uint8 or video.shape[1] != 3 or not video.is_cpu):
-            raise NotReproduced("frames that are not uint8 RGB on the CPU are not reproduced")
-        source, indices = video if is_file else (video, None)
-        with daemon.client.video(source, settings, indices=indices, output="patches") as result:
-            return {name: result[name].torch() for name in ("pixel_values_videos", "video_grid_thw")}
+    def ours() -> Any:
+        try:
+            result = _results.plain(invoke(call.hooked(), _inputs.each(call.lazy, videos)))
+        except Exception:
+            if not call.refusals:
+                raise
+        if call.refusals:
+            raise call.refusals[0]
+        return result
 
-    results = side_by_side(compute, videos)
-    data = {name: concatenated([result[name] for result in results]) for name in results[0]}
-    return BatchFeature(data, tensor_type=keywords.get("return_tensors"))
+    def theirs() -> Any:
+        return invoke(
+            copy.copy(original), _inputs.each(lambda video: _results.plain(call.lazy(video)), videos)
+        )
+
+    return daemon.or_original(ours, theirs)
+
+
+def _whole_if_possible(number: float) -> float:
+    """As torchcodec gives it, which shows where a prompt prints it."""
+    return int(number) if number == int(number) else number
+
+
+def _is_inherited(processor: Any, method: str) -> bool:
+    """Whether it is transformers' own, which a hook may stand in for."""
+    function = getattr(getattr(processor, method, None), "__func__", None)
+    return getattr(function, "__module__", "").startswith("transformers.")

@@ -1,0 +1,196 @@
+"""What a fingerprint needs to know of code: its digest, the names that it uses, and whose it is."""
+
+import dis
+import enum
+import functools
+import importlib.metadata
+import operator
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._digest import digest_of
+
+SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str})
+_STAND_INS = (functools.partial, functools.partialmethod, types.MethodType)  # for a function
+# Also where they are installed from a checkout.
+_LIBRARIES = frozenset({"numpy", "PIL", "shmtensor", "torch", "torchcodec", "torchvision", "transformers"})
+_INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+
+
+class Code(NamedTuple):
+    """Of a function, with the functions that are defined inside it."""
+
+    digest: bytes  # the same wherever the source file lies, and whatever its line numbers
+    globals: tuple[str, ...]
+    names: tuple[str, ...]  # all, with those of attributes
+    imports: tuple[str, ...]
+
+
+@functools.lru_cache(maxsize=8192)
+def read(code: types.CodeType) -> Code:
+    inner = [read(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    instructions = list(dis.get_instructions(code))
+    global_names = {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    imports = {step.argval for step in instructions if step.opname == "IMPORT_NAME"}
+    parts = (
+        code.co_code,
+        getattr(code, "co_exceptiontable", b""),
+        [_text_of(constant) for constant in code.co_consts],
+        (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars),
+        (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags),
+    )
+    return Code(
+        digest_of(ascii(parts).encode()),
+        tuple(sorted(global_names.union(*(each.globals for each in inner)))),
+        tuple(sorted(set(code.co_names).union(*(each.names for each in inner)))),
+        tuple(sorted(imports.union(*(each.imports for each in inner)))),
+    )
+
+
+def _text_of(constant: object) -> str:
+    if isinstance(constant, types.CodeType):
+        return read(constant).digest.hex()
+    if isinstance(constant, frozenset):  # whose order changes from run to run
+        return f"{{{sorted(map(_text_of, constant))}}}"
+    if isinstance(constant, tuple):
+        return str([_text_of(item) for item in constant])
+    return ascii(constant)
+
+
+def module_of(thing: Any) -> str:
+    """A function's __module__ may be that of another, which it wraps."""
+    if isinstance(thing, types.ModuleType):
+        return thing.__name__
+    if isinstance(thing, types.FunctionType):
+        return str(thing.__globals__.get("__name__"))
+    return str(thing.__module__)
+
+
+def is_library(module: str) -> bool:
+    """Installed code, which its version stands for. Scripts, checkouts and remote code are the user's own."""
+    package = module.partition(".")[0]
+    if package in _LIBRARIES:
+        return True
+    file = vars(sys.modules[module]).get("__file__") if module in sys.modules else None
+    if not isinstance(file, str):
+        return package in sys.stdlib_module_names
+    return package != "__main__" and _is_installed(file)
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    is_standard = file.startswith(sysconfig.get_path("stdlib") + os.sep)
+    return is_standard or not _INSTALL_FOLDERS.isdisjoint(file.split(os.sep))
+
+
+def version_of(module: str) -> str:
+    """Of the library. Python's own modules have none."""
+    package = module.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return ""
+    loaded = vars(sys.modules[package]).get("__version__") if package in sys.modules else None
+    return loaded if isinstance(loaded, str) else installed_version_of(package)
+
+
+@functools.cache
+def installed_version_of(package: str) -> str:
+    """Empty if it is not installed."""
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # it may be installed under another name
+        owners = _distributions().get(package, [])
+        return " ".join(map(importlib.metadata.version, sorted(set(owners))))
+
+
+_distributions = functools.cache(importlib.metadata.packages_distributions)
+
+
+def imported_by(function: types.FunctionType) -> list[Any]:
+    """The modules that its own import statements may name, be they absolute or relative."""
+    package = (function.__globals__.get("__package__") or "").split(".")
+    starts = [package[:length] for length in range(len(package) + 1)]
+    names = read(function.__code__).imports
+    candidates = {".".join(filter(None, (*start, name))) for start in starts for name in names}
+    candidates |= {name.partition(".")[0] for name in names}
+    return [sys.modules[name] for name in sorted(candidates) if name in sys.modules]
+
+
+def is_member(name: str, value: object) -> bool:
+    """Python's own notes on a class or a module, some of which come later, do not count."""
+    if name.startswith("__") and name.endswith("__"):
+        return isinstance(value, types.FunctionType | staticmethod | classmethod)
+    return name != "_abc_impl"
+
+
+def wraps_own(function: Any) -> bool:
+    return any(not is_library(module_of(layer)) for layer in _layers_of(function))
+
+
+def _layers_of(value: Any) -> list[types.FunctionType]:
+    """The functions in a method, a property or a decorated function."""
+    layers = []
+    while True:
+        if type(value) is property:
+            value = value.fget
+        elif type(value) in (staticmethod, classmethod, functools._lru_cache_wrapper):
+            value = value.__wrapped__
+        elif type(value) is types.FunctionType and value not in layers:
+            layers.append(value)
+            value = vars(value).get("__wrapped__")
+        else:
+            return layers
+
+
+class Summary(NamedTuple):
+    """Of a library's class or module. Reading one anew at each call would take longer than a hit."""
+
+    values: tuple[Any, ...]
+    digest: bytes
+    changeable: dict[str, Any]  # a class's settings, and what the user has put there
+
+
+_summaries: dict[Any, Summary] = {}
+
+
+def summary_of(owner: Any) -> Summary:
+    names: Mapping[str, Any] = vars(owner).copy()
+    known = _summaries.get(owner)
+    if known and len(known.values) == len(names) and all(map(operator.is_, known.values, names.values())):
+        return known
+    fixed: list[object] = []
+    changeable = {}
+    for name, value in sorted(item for item in names.items() if is_member(*item)):
+        kind, layers = type(value), _layers_of(value)
+        is_setting = isinstance(owner, type) and not layers and not callable(value) and _is_data(value)
+        origin = module_of(value if issubclass(kind, type | types.ModuleType) else kind)
+        if kind in SCALARS:
+            fixed.append((name, value))
+        elif layers and not wraps_own(value):
+            fixed.append((name, [read(layer.__code__).digest for layer in layers]))
+        elif (
+            layers or is_setting or kind in _STAND_INS or origin == "unittest.mock" or not is_library(origin)
+        ):
+            changeable[name] = value
+        else:
+            fixed.append((name, origin, value.__qualname__ if issubclass(kind, type) else kind.__qualname__))
+    _summaries[owner] = Summary(tuple(names.values()), digest_of(ascii(fixed).encode()), changeable)
+    return _summaries[owner]
+
+
+def is_patched(kind: type) -> bool:
+    """Whether the user has put code into a library's class, one of its bases, or their modules."""
+    owners = [owner for base in kind.__mro__[:-1] for owner in (base, sys.modules[base.__module__])]
+    values = [value for owner in owners for value in summary_of(owner).changeable.values()]
+    return any(not _is_data(value) for value in values)
+
+
+def _is_data(value: object) -> bool:
+    return isinstance(value, list | tuple | dict | set | enum.Enum | np.ndarray) or hasattr(
+        type(value), "__dataclass_fields__"
+    )

@@ -1,0 +1,219 @@
+"""A digest of values and of the code that they lead to, which is the same in every process.
+
+The user's own code counts with all that it refers to: defaults, closures, globals, and so on from those.
+A library's counts by its name and version, and where a class is studied, by the code of its module too.
+"""
+
+import copyreg
+import enum
+import functools
+import random
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from . import _code, _pil
+from ._digest import digest_of
+
+_MOST_VALUES = 200_000
+# With these, code draws random numbers that leave no trace in random_state(), or reads what no key holds.
+_UNKEYABLE_NAMES = frozenset(
+    "Generator Random RandomState SystemRandom default_rng fork_rng manual_seed secrets seed set_rng_state "  # noqa: SIM905
+    "set_state setstate urandom uuid1 uuid4 environ getenv getpid import_module datetime time time_ns".split()
+)
+_UNKEYABLE_BUILTINS = frozenset({"__import__", "eval", "exec", "globals", "open"})
+
+
+class NotKeyable(Exception):
+    """Equal fingerprints would not promise equal results."""
+
+
+def random_state() -> object:
+    """It differs after a call that drew from Python's, NumPy's or torch's own generator."""
+    _, words, *rest = np.random.get_state()
+    torch = sys.modules.get("torch")
+    return (
+        random.getstate(),
+        np.asarray(words).tobytes(),
+        rest,
+        torch and torch.get_rng_state().numpy().tobytes(),
+    )
+
+
+class Fingerprint:
+    def __init__(self) -> None:
+        self._words: list[object] = [sys.version]
+        self._seen: dict[int, tuple[int, object]] = {}  # it keeps each alive, so that no id is used again
+        self._room = _MOST_VALUES
+
+    def digest(self) -> bytes:
+        return digest_of(ascii(self._words).encode())
+
+    def add(self, value: Any) -> None:
+        try:
+            self._value(value)
+        except RecursionError:
+            raise NotKeyable("a value holds itself") from None
+
+    def study(self, kind: type) -> None:
+        """Adds a class and its bases so that a change in them counts, even if they are a library's."""
+        for base in kind.__mro__[:-1]:
+            if not _code.is_library(base.__module__):
+                self.add(base)
+                continue
+            self._name(base)
+            for owner in (base, sys.modules.get(base.__module__)):
+                if owner is not None and self._is_new(summary := _code.summary_of(owner)):
+                    self._words.append(summary.digest)
+                    self.add(summary.changeable)
+
+    def _is_new(self, thing: object) -> bool:
+        if (earlier := self._seen.get(id(thing))) is not None:
+            self._words.append(("again", earlier[0]))
+        else:
+            self._seen[id(thing)] = (len(self._seen), thing)
+        return earlier is None
+
+    def _value(self, value: Any) -> None:
+        kind = type(value)
+        self._room -= 1
+        if self._room < 0:
+            raise NotKeyable(f"there are more than {_MOST_VALUES} values")
+        if kind in _code.SCALARS:
+            self._words.append(value)
+        elif kind in (list, tuple):
+            self._items(kind.__name__, value)
+        elif kind in (dict, types.MappingProxyType):
+            self._items("dict", value.items())
+        elif kind in (set, frozenset):
+            self._items("set", sorted(value, key=repr))
+        elif kind in (bytes, bytearray):
+            self._words.append((kind.__name__, digest_of(value)))
+        elif kind is np.ndarray and not value.dtype.hasobject:
+            self._array(value)
+        elif issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+            self._tensor(value)
+        elif issubclass(kind, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+            self._image(value)
+        elif issubclass(kind, enum.Enum):
+            self._items("member", (kind, value.name, value.value))
+        elif self._is_new(value):
+            self._object(value)
+
+    def _items(self, label: str, items: Iterable[Any]) -> None:
+        self._words.append((label,))
+        for item in items:
+            self._value(item)
+        self._words.append(())
+
+    def _array(self, array: Any) -> None:
+        """In the order of its memory, so that a transposed one is not copied."""
+        order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+        dense = np.ascontiguousarray(array.transpose(order)).reshape(-1)
+        self._words.append(("array", array.dtype.descr, array.shape, order, digest_of(dense.view(np.uint8))))
+
+    def _tensor(self, tensor: Any) -> None:
+        torch = sys.modules["torch"]
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+        if not is_plain or not tensor.is_cpu or tensor.is_nested or tensor.is_quantized:
+            raise NotKeyable("a tensor is not a dense one on the CPU")
+        self._words.append(("tensor", str(tensor.dtype), tensor.requires_grad))
+        values = tensor.detach().resolve_conj().resolve_neg()
+        if values.is_floating_point() and values.element_size() <= 2:  # NumPy lacks most such types
+            values = values.view(torch.int16 if values.element_size() == 2 else torch.int8)
+        self._array(values.numpy())
+
+    def _image(self, image: Any) -> None:
+        try:
+            image.load()  # which may change the mode and the rest
+            pixels = _pil.array_of(image) if image.mode in ("RGB", "RGBA") else image.tobytes()
+            about = (image.mode, image.size, image.info, image.getexif().get(0x112))
+            self._items(
+                "image", (*about, image.palette and image.palette.mode, image.getpalette(None), pixels)
+            )
+        except (OSError, SyntaxError, ValueError) as error:
+            raise NotKeyable(f"an image cannot be loaded: {error}") from error
+
+    def _object(self, value: Any) -> None:
+        kind = type(value)
+        if kind is types.FunctionType:
+            self._function(value)
+        elif issubclass(kind, type):
+            self._class(value)
+        elif issubclass(kind, types.ModuleType):
+            self._name(value)  # the function that uses it adds what it takes from it
+        elif kind is types.MethodType:
+            self._items("method", (value.__func__, value.__self__))
+        elif issubclass(kind, property):
+            self._items("property", (value.fget, value.fset))
+        elif kind is functools.cached_property:
+            self._items("property", (value.func,))
+        elif kind in (staticmethod, classmethod, functools._lru_cache_wrapper):
+            self._items(kind.__name__, (value.__wrapped__,))
+        else:
+            self._reduced(value)
+
+    def _reduced(self, value: Any) -> None:
+        """Whatever else can be pickled tells its class and its state."""
+        try:
+            reducer = copyreg.dispatch_table.get(type(value))
+            parts: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+        except Exception as error:
+            raise NotKeyable(f"a {type(value).__name__} does not tell its state") from error
+        if isinstance(parts, str):
+            module = str(getattr(value, "__module__", None) or type(value).__module__)
+            self._words.append(("global", module, parts, _code.version_of(module)))
+            return
+        maker, arguments, state, items, pairs = (*parts, None, None, None)[:5]
+        if type(state) is dict and all(type(name) is str for name in state):
+            state = dict(sorted(state.items()))
+        self._items("object", (type(value), maker, arguments, state, list(items or ()), list(pairs or ())))
+
+    def _name(self, thing: Any) -> None:
+        module = _code.module_of(thing)
+        origin = (module, _code.version_of(module)) if _code.is_library(module) else ()
+        self._words.append(("name", getattr(thing, "__qualname__", ""), *origin))
+
+    def _class(self, kind: type) -> None:
+        self._name(kind)
+        if not _code.is_library(kind.__module__):
+            members = {name: member for name, member in vars(kind).items() if _code.is_member(name, member)}
+            self._items("class", (members, list(getattr(kind, "__annotations__", ()))))
+            self.study(kind)
+
+    def _function(self, function: types.FunctionType) -> None:
+        self._name(function)
+        code = _code.read(function.__code__)
+        cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
+        self._words.append(code.digest)
+        if _code.is_library(_code.module_of(function)):
+            # One that a library made for the user, as a decorator does, holds what it was given.
+            self._items(
+                "closure", cells if "<locals>" in function.__qualname__ or _code.wraps_own(function) else ()
+            )
+            return
+        unkeyable = _UNKEYABLE_NAMES.intersection(code.names) | _UNKEYABLE_BUILTINS.intersection(code.globals)
+        used = {name: function.__globals__[name] for name in code.globals if name in function.__globals__}
+        if unkeyable:
+            raise NotKeyable(f"{function.__qualname__} uses {min(unkeyable)}")
+        attributes = {name: value for name, value in vars(function).items() if _code.is_member(name, value)}
+        self._items("function", (function.__defaults__, function.__kwdefaults__, cells, used, attributes))
+        self._taken_from([*used.values(), *cells, *_code.imported_by(function)], code)
+
+    def _taken_from(self, values: list[Any], code: _code.Code) -> None:
+        """What the code may take from the modules among the values."""
+        takes_any = "getattr" in code.globals or "vars" in code.globals
+        modules = [value for value in values if issubclass(type(value), types.ModuleType)]
+        for module in modules:  # which grows
+            self._name(module)
+            if not _code.is_library(module.__name__):
+                members = {
+                    name: value for name, value in vars(module).items() if _code.is_member(name, value)
+                }
+                taken = {name: members[name] for name in sorted(members) if takes_any or name in code.names}
+                self._value(taken)
+                inner = [value for value in taken.values() if issubclass(type(value), types.ModuleType)]
+                modules += [each for each in inner if each not in modules]
