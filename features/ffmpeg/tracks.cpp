@@ -1,6 +1,7 @@
 #include "features/ffmpeg/tracks.hpp"
 
 #include <algorithm>
+#include <string_view>
 #include <tuple>
 
 #include "libshm/base/error.hpp"
@@ -13,6 +14,11 @@ auto rank_of_sound(const AVStream* stream) {
   const bool has_packets = (stream->event_flags & AVSTREAM_EVENT_FLAG_NEW_PACKETS) != 0;
   const bool is_default = (stream->disposition & AV_DISPOSITION_DEFAULT) != 0;
   return std::tuple(has_packets, is_default, stream->codecpar->ch_layout.nb_channels);
+}
+
+bool is_animated_avif(const AVFormatContext& format) {
+  const AVDictionaryEntry* brand = av_dict_get(format.metadata, "major_brand", nullptr, 0);
+  return brand != nullptr && std::string_view(brand->value) == "avis";
 }
 
 }  // namespace
@@ -36,6 +42,10 @@ AVStream& find_track(AVFormatContext& format, AVMediaType type, std::optional<in
   }
   if (number) return *tracks[*number];
   if (type == AVMEDIA_TYPE_AUDIO) return **std::ranges::max_element(tracks, {}, rank_of_sound);
+  // Its colours follow a still picture and precede its alpha, which FFmpeg takes if that has more bits.
+  const auto moving =
+      std::ranges::find_if(tracks, [](const AVStream* track) { return track->nb_frames > 1; });
+  if (is_animated_avif(format) && moving != tracks.end()) return **moving;
   const auto best =
       std::ranges::find(tracks, av_find_best_stream(&format, type, -1, -1, nullptr, 0), &AVStream::index);
   return best != tracks.end() ? **best : *tracks.front();

@@ -58,6 +58,14 @@ def test_frames_and_times(client, form, mode, options):
     assert about["duration"] == pytest.approx(1.2)
 
 
+def test_an_avifs_alpha_is_not_taken_for_its_picture(client):
+    frames = [Image.new("RGB", (64, 48), (200, 0, 0)) for _ in range(4)]
+    for seed, frame in enumerate(frames):
+        frame.putalpha(picture("L", 48, 64, seed))  # which takes more bits than the colours
+    content = encoded(frames[0], "avif", save_all=True, append_images=frames[1:], duration=100, speed=10)
+    assert np.abs(frames_of(client, content)[0].astype(int) - by_pillow(content)).max() <= 2
+
+
 def test_a_webp_is_sampled_as_any_video(client):
     content = animation("webp")
     frames, meta = frames_of(client, content, start=0.3, end=1, nframes=2)
