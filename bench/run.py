@@ -22,6 +22,7 @@ GROUPS = {
     "audio": "audio_rows.audio",
     "image": "image_rows.image",
     "video": "video_rows.video",
+    "video-processors": "video_processor_rows.video_processors",
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",
     "servers": "server_rows.servers",

@@ -96,11 +96,10 @@ class Request:
             try:
                 return by_daemon()
             except Unsupported as refusal:
-                if (
-                    self.kind not in _PICTURES
-                    or not client._runs_processors
-                    or not _NO_RECIPE.search(str(refusal))
-                ):
+                may_run = (
+                    client._runs_processors and self.kind in _PICTURES and _presets.is_model(self.preset)
+                )
+                if not (may_run and _NO_RECIPE.search(str(refusal))):
                     raise
                 if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
                     advice = "install transformers and torch, and the processor is run in this process"

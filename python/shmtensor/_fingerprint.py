@@ -18,7 +18,7 @@ import numpy as np
 from . import _code, _pil
 from ._digest import digest_of
 
-_MOST_VALUES = 200_000
+_MOST_VALUES = 20_000  # beyond which a fingerprint takes longer than most calls
 # With these, code draws random numbers that leave no trace in random_state(), or reads what no key holds.
 _UNKEYABLE_NAMES = frozenset(
     "Generator Random RandomState SystemRandom default_rng fork_rng manual_seed secrets seed set_rng_state "  # noqa: SIM905
@@ -139,6 +139,9 @@ class Fingerprint:
 
     def _object(self, value: Any) -> None:
         kind = type(value)
+        is_named = callable(value) or kind is types.ModuleType
+        if is_named and str(getattr(value, "__name__", "")) in _UNKEYABLE_NAMES:  # under another name
+            raise NotKeyable(f"the code uses {value.__name__}")
         if kind is types.FunctionType:
             self._function(value)
         elif issubclass(kind, type):

@@ -34,6 +34,11 @@ def resolve(preset: object, deadline: Deadline) -> object:
     return preset
 
 
+def is_model(preset: object) -> bool:
+    """As opposed to a built-in name."""
+    return not isinstance(preset, str) or "/" in preset or os.path.isdir(preset)
+
+
 def files_of(preset: object) -> dict[str, bytes]:
     """A model's files of settings, by name. Settings that are given as a dict stand for all of them."""
     resolved = resolve(preset, Deadline(None))

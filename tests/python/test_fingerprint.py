@@ -139,6 +139,7 @@ def test_what_cannot_be_keyed():
         circle,
         lambda: lock,
         lambda: np.random.default_rng().random(),
+        lambda make=np.random.default_rng: make().random(),
         lambda: os.environ["SCALE"],
         lambda: open("table").read(),  # noqa: SIM115
     ):

@@ -11,10 +11,11 @@ from ._image_inputs import Inputs, leaves
 from ._results import plain
 from ._wrapper import kind_of, unwrapped, wrap_with
 
+# By the name of a parameter.
 _TAKERS: dict[str, Callable[[Any], Any]] = {
-    "images": _inputs.images_of,
-    "videos": _inputs.videos_of,
-    "conversation": _inputs.conversations_of,
+    **dict.fromkeys(("image", "images"), _inputs.images_of),
+    **dict.fromkeys(("video", "videos"), _inputs.videos_of),
+    **dict.fromkeys(("conversation", "conversations", "messages"), _inputs.conversations_of),
 }
 
 
@@ -24,9 +25,7 @@ def run(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, ...],
         return _run_whole(processor, daemon, method, arguments, keywords)
     if kind == "audio":
         return _run_copy(processor, _sounds.through_daemon(processor, daemon), method, arguments, keywords)
-    name = None if arguments else next(iter(inspect.signature(getattr(processor, method)).parameters), None)
-    if not arguments and name not in keywords:
-        name = kind
+    name = None if arguments else _name_of_media(getattr(processor, method), kind, keywords)
     if not arguments and name not in keywords:
         return getattr(processor, method)(**keywords)  # for its own error
 
@@ -47,6 +46,11 @@ def run(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, ...],
 def process(part: Any, daemon: Daemon, media: Any, invoke: Callable[[Any, Any], Any]) -> Any:
     """Has `invoke` call a copy of the image or video processor that uses the daemon."""
     return (_images if kind_of(part) == "images" else _videos).process(part, daemon, media, invoke)
+
+
+def _name_of_media(method: Any, kind: str, keywords: Any) -> str:
+    """A subclass may have its own name for them."""
+    return kind if kind in keywords else next(iter(inspect.signature(method).parameters), kind)
 
 
 def _route_of(part: Any, method: str) -> str:
@@ -91,9 +95,8 @@ def _part_of_whole(kind: str, part: Any, daemon: Daemon) -> Any:
 def _run_copy(original: Any, hooked: Any, method: str, arguments: Any, keywords: Any) -> Any:
     """What the call assigns to the copy's attributes is assigned to the original's too."""
     before = vars(hooked).copy()
-    try:
-        return getattr(hooked, method)(*arguments, **keywords)
-    finally:
-        for name, value in vars(hooked).items():
-            if name not in before or before[name] is not value:
-                vars(original)[name] = unwrapped(value) if kind_of(value) else plain(value)
+    result = getattr(hooked, method)(*arguments, **keywords)
+    for name, value in vars(hooked).items():
+        if name not in before or before[name] is not value:
+            vars(original)[name] = unwrapped(value) if kind_of(value) else plain(value)
+    return result
