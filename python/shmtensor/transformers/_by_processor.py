@@ -145,10 +145,8 @@ class ByProcessor:
         if self._request.kind == "video":
             keywords["return_metadata"] = True
         try:
-            result = dict(
-                _calls.process(
-                    self._processor, daemon, media, lambda hooked, given: hooked(given, **keywords)
-                )
+            given = _calls.process(
+                self._processor, daemon, media, lambda hooked, taken: hooked(taken, **keywords)
             )
         except Error:
             raise
@@ -156,6 +154,7 @@ class ByProcessor:
             raise BadMedia(f"{name} cannot read the {self._request.kind}: {error}") from error
         except Exception as error:
             raise InvalidArgument(f"{name} refuses the {self._request.kind} or an option: {error}") from error
+        result = dict(given) if isinstance(given, Mapping) else {"pixel_values": given}
         meta = {"processor": name, "warnings": [], **about}
         for video in result.pop("video_metadata", ()):
             indices = [int(index) for index in video.frames_indices]
