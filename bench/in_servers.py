@@ -1,29 +1,23 @@
-"""Our plug-ins beside vLLM's and Triton's own ways: in_servers.py VIDEO RESULTS. vLLM is imported late."""
+"""Our plug-ins beside vLLM's and Triton's own ways: in_servers.py RESULTS. vLLM is imported late."""
 
-import itertools
-import json
-import os
 import pickle
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import tritonclient.http
-from measure import Clock, cpu_seconds, in_turns, on_cores, repeated, workers_of
-from report import Comparison, Rows, Samples
+from measure import Clock, cpu_seconds, in_turns, repeated, workers_of
+from report import Comparison, Rows
 
 import shmtensor
-from servers import chats, engines, environment, tiny_models, triton_server
+from servers import environment, triton_server
 from shmtensor.triton import SharedPool
 
 TOKENS, LAYERS, HIDDEN, BLOCK = 2048, 4, 4096, 16  # 64 MiB of bfloat16
-MOST_PIXELS = 768 * 28 * 28  # of a frame, as in Qwen2.5-VL's own settings
 
 
 def cpu_clock(daemon: shmtensor.Daemon) -> Clock:
@@ -86,48 +80,6 @@ def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
     yield Comparison(work.format("copied out for speculators"), times["copied"], best, times[best])
 
 
-def video(daemon: shmtensor.Daemon, scratch: Path, path: Path) -> Rows:
-    """From a chat with a data URL to the engine's input, with vLLM's processor cache on."""
-    from shmtensor.vllm import video as plug_in
-
-    model = tiny_models.qwen_vl(scratch / "qwen", min_pixels=3136, max_pixels=MOST_PIXELS)
-    content, numbers = path.read_bytes(), itertools.count()
-    lengths: set[int] = set()
-    os.environ["SHMTENSOR_SOCKET"] = daemon.socket
-    plug_in.register()
-
-    def prepare(chat: Any) -> None:
-        (prepared,) = llm._preprocess_chat([chat])
-        lengths.add(len(prepared["prompt_token_ids"]))
-
-    def new_and_again(connector: str, **options: Any) -> Samples:
-        os.environ.update(VLLM_MEDIA_CONNECTOR=connector, SHMTENSOR_VLLM_VIDEO=json.dumps(options))
-        plug_in._daemon.cache_clear()
-        padding = b"\0\0\0\x10free" + next(numbers).to_bytes(8, "big")  # a box that makes the file new
-        chat = chats.about("video", chats.data_url("video/mp4", content + padding))
-        return repeated(2, lambda: prepare(chat), cpu_clock(daemon))()
-
-    with engines.engine(
-        model, skip_mm_profiling=True, max_model_len=16384, kv_cache_memory_bytes=64 << 20
-    ) as llm:
-        import vllm.envs
-
-        vllm.envs.disable_envs_cache()
-        ways: dict[str, Callable[[], Samples]] = {
-            "stock": lambda: new_and_again("http"),
-            "ours": lambda: new_and_again("shmtensor"),
-            "resized": lambda: new_and_again("shmtensor", resize=model),
-        }
-        in_turns(2, ways)
-        times = in_turns(5, ways)
-    assert len(lengths) == 1, "the token counts differ"
-    for name, how, targets in [("ours", "", (1.5, 20)), ("resized", " with `resize`", (1.8, 30))]:
-        for turn, which in enumerate(["new", "repeated"]):
-            work = f"{which} 10 s 1080p video up to vLLM's engine{how}, CPU time"
-            ours, theirs = times[name][turn::2], times["stock"][turn::2]
-            yield Comparison(work, ours, "vLLM's loader", theirs, targets[turn])
-
-
 def triton(daemon: shmtensor.Daemon) -> Rows:
     client, values = shmtensor.Client(daemon), np.ones(4 << 20, np.float32)
     with triton_server.running() as ((port, _), headers):
@@ -149,15 +101,13 @@ def triton(daemon: shmtensor.Daemon) -> Rows:
     yield Comparison(f"{work}, with whole_pool", times["whole"], "an HTTP body", times["body"], 4)
 
 
-def main(path: Path, results: Path) -> None:
+def main(results: Path) -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory(dir=results.parent) as folder:
         scratch = Path(folder)
         environment.prepare(scratch)
         with shmtensor.Daemon() as daemon:
             rows = [*hidden_states(daemon, scratch), *triton(daemon)]
-        with on_cores(1), shmtensor.Daemon("512M", workers=1) as daemon:
-            rows += video(daemon, scratch, path)
     results.write_bytes(pickle.dumps(rows))
 
 

@@ -26,6 +26,7 @@ GROUPS = {
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",
     "servers": "server_rows.servers",
+    "servers-media": "server_rows.media",
     "disk": "disk_rows.disk",
     "gateway": "gateway_rows.gateway",
     "precompute": "precompute_rows.precompute",

@@ -1,4 +1,4 @@
-"""Inside vLLM and Triton. The measuring is done by in_servers.py, in vLLM's environment."""
+"""Inside vLLM and Triton. The measuring is done by other scripts, in vLLM's environment."""
 
 import os
 import pickle
@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from clips import clip, ffmpeg
+from image_rows import photograph
 from measure import TESTS
 from report import Rows
 
@@ -15,15 +16,18 @@ BENCH = Path(__file__).resolve().parent
 
 
 def servers(scratch: Path) -> Rows:
-    video, results = scratch / "10 s.mp4", scratch / "servers.pickle"
+    yield from measured_by("in_servers.py", scratch)
+
+
+def media(scratch: Path) -> Rows:
+    video = scratch / "10 s.mp4"
     ffmpeg("-i", clip(scratch, "H.264", 1080, 16), "-frames:v", 300, "-c:v", "libx264", video)
-    command = [
-        *LOOPBACK_ONLY,
-        os.environ["SHMTENSOR_VLLM_PYTHON"],
-        str(BENCH / "in_servers.py"),
-        str(video),
-        str(results),
-    ]
+    yield from measured_by("in_vllm_media.py", scratch, photograph(scratch / "photo.jpg", 4000, 3000), video)
+
+
+def measured_by(script: str, scratch: Path, *files: Path) -> Rows:
+    results = scratch / "servers.pickle"
+    command = [*LOOPBACK_ONLY, os.environ["SHMTENSOR_VLLM_PYTHON"], BENCH / script, *files, results]
     paths = os.pathsep.join([os.environ["PYTHONPATH"], str(TESTS)])
     ended = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
     if ended.returncode != 0:

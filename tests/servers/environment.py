@@ -25,7 +25,7 @@ VARIABLES = {
 IS_OLDEST = importlib.metadata.version("vllm").startswith("0.33.")
 if not IS_OLDEST:
     VARIABLES |= {"CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
-STAND_INS = [f"{name} = servers.{name}:register" for name in ("cpu_kernels", "quick_start")]
+STAND_INS = [f"{name} = servers.{name}:register" for name in ("cpu_kernels", "decodings", "quick_start")]
 
 
 def prepare(folder: Path):

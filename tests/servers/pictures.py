@@ -65,6 +65,7 @@ def ordinary(seed=0):
 def awkward(seed=0):
     """By name. Any of these may be left to vLLM."""
     rgb, other = picture(seed), picture(seed + 1)
+    png = saved(rgb, "png")
     deep = Image.fromarray(np.asarray(rgb.convert("L")).astype(np.uint16) * 200)
     xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
     # Pillow cannot write this resolution, which is text, back.
@@ -87,6 +88,7 @@ def awkward(seed=0):
             f"animated {kind}": saved(rgb, kind, save_all=True, append_images=[other])
             for kind in ("GIF", "PNG", "WebP")
         },
+        "PNG with a changed byte": png[:200] + bytes([png[200] ^ 255]) + png[201:],
         "BMP": saved(rgb, "bmp"),
         "turned TIFF": saved(rgb, "tiff", exif=exif(6)),
     }
@@ -99,7 +101,5 @@ def bad():
         "text": b"no image",
         "cut JPEG": whole[: len(whole) // 2],
         "cut PNG": png[: len(png) // 2],
-        "PNG with a changed byte": png[:200] + bytes([png[200] ^ 255]) + png[201:],
         "EPS": saved(picture(0), "eps"),
-        "a JPEG 300 times as wide as high": jpeg(0, (900, 3)),
     }

@@ -1,21 +1,40 @@
 """vLLM's renderer alone, which needs no weights: stock, and with VLLM_MEDIA_CONNECTOR=shmtensor."""
 
 import asyncio
+import collections
 import contextlib
 import json
 import os
 from unittest import mock
 
 import torch
-from PIL import Image, ImageFile
+from prometheus_client import REGISTRY
 from vllm.config import VllmConfig
 from vllm.engine.arg_utils import EngineArgs
+from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY
 from vllm.renderers import ChatParams
 from vllm.renderers.registry import RENDERER_REGISTRY, renderer_from_config
 
+from servers.chats import data_url
 from shmtensor.vllm import media
 
 _STOCK = dict(RENDERER_REGISTRY.renderers)
+
+
+@contextlib.contextmanager
+def plugged_in(socket):
+    """Renderers that are made meanwhile have our hooks, or without a socket none."""
+    with (
+        mock.patch.dict(RENDERER_REGISTRY.renderers, _STOCK),
+        mock.patch.dict(os.environ, SHMTENSOR_VLLM_VIDEO=json.dumps({"socket": socket})),
+    ):
+        if socket:
+            media.register()
+        yield
+
+
+def choosing(connector):
+    return mock.patch("vllm.envs.VLLM_MEDIA_CONNECTOR", connector)
 
 
 class Renderer:
@@ -25,16 +44,11 @@ class Renderer:
         self.connector = "shmtensor" if socket else "http"
         arguments = EngineArgs(model, **{"max_model_len": 16384, "dtype": "bfloat16"} | options)
         config = VllmConfig(model_config=arguments.create_model_config())
-        with (
-            mock.patch.dict(RENDERER_REGISTRY.renderers, _STOCK),
-            mock.patch.dict(os.environ, SHMTENSOR_VLLM_VIDEO=json.dumps({"socket": socket})),
-        ):
-            if socket:
-                media.register()
+        with plugged_in(socket):
             self.inner = renderer_from_config(config)
 
     def chosen(self):
-        return mock.patch("vllm.envs.VLLM_MEDIA_CONNECTOR", self.connector, create=True)
+        return choosing(self.connector)
 
     async def serve(self, chat, **settings):
         """As a server renders a request. Call it while the connector is chosen."""
@@ -52,6 +66,18 @@ class Renderer:
         with self.chosen():
             _, (prompt,) = self.inner.render_chat([chat], _parameters(settings), prompt_extras=settings)
         return prompt
+
+    def of_media(self, modality, files, **flags):
+        """With vLLM's own text for so many files, for a model that has no chat template."""
+        processor = self.inner.mm_processor
+        files = files[: processor.info.allowed_mm_limits[modality]]
+        fetch = getattr(MEDIA_CONNECTOR_REGISTRY.load(self.connector, {modality: flags}), f"fetch_{modality}")
+        text = processor.dummy_inputs.get_dummy_text({modality: len(files)})
+        prompt = {
+            "prompt_token_ids": self.inner.tokenizer.encode(text, add_special_tokens=False),
+            "multi_modal_data": {modality: [fetch(data_url(f"{modality}/any", file)) for file in files]},
+        }
+        return asyncio.run(self.inner.process_for_engine_async(prompt, 0))
 
 
 def _parameters(settings):
@@ -73,15 +99,10 @@ def tensors_of(prompt):
     }
 
 
-@contextlib.contextmanager
-def counting_decodings():
-    """Gives a list, which gets the format of each file that Pillow decodes."""
-    formats, prepare = [], ImageFile.ImageFile.load_prepare
-
-    def counted(image):
-        formats.append(image.format)
-        return prepare(image)
-
-    Image.init()
-    with mock.patch.object(ImageFile.ImageFile, "load_prepare", counted):
-        yield formats
+def counts(plugin):
+    """The counters of this process, by outcome."""
+    values = {
+        outcome: REGISTRY.get_sample_value("shmtensor_items_total", {"plugin": plugin, "outcome": outcome})
+        for outcome in ("hit", "miss", "fallback")
+    }
+    return collections.Counter({outcome: int(value or 0) for outcome, value in values.items()})

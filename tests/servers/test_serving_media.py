@@ -1,4 +1,4 @@
-"""A real `vllm serve` with our video and our encoder cache, whose daemon fails in every way."""
+"""A real `vllm serve` with our images, video and our encoder cache, whose daemon fails in every way."""
 
 import itertools
 import json
@@ -7,7 +7,7 @@ import pytest
 import requests
 from vllm import SamplingParams
 
-from servers import faults
+from servers import faults, pictures, served_images
 from servers.chats import about_image, about_video
 from servers.engines import encoder_connector, engine, serving
 from support.processes import eventually
@@ -18,18 +18,19 @@ new_numbers = itertools.count()
 
 @pytest.fixture(scope="module")
 def server(qwen, lasting_daemon, tmp_path_factory):
-    variables = {
-        "VLLM_MEDIA_CONNECTOR": "shmtensor",
-        "SHMTENSOR_VLLM_VIDEO": json.dumps({"socket": lasting_daemon.socket}),
-    }
+    folder = tmp_path_factory.mktemp("server")
+    variables = served_images.variables(folder / "decodings")
+    variables["SHMTENSOR_VLLM_VIDEO"] = json.dumps({"socket": lasting_daemon.socket})
     with serving(
         qwen,
-        tmp_path_factory.mktemp("server") / "log",
+        folder / "log",
         variables,
         ec_transfer_config=encoder_connector(socket=lasting_daemon.socket),
         distributed_executor_backend="mp",
         skip_mm_profiling=True,
+        **served_images.OPTIONS,
     ) as running:
+        running.decodings_file = folder / "decodings"
         assert all(
             any(part in line for line in running.warnings()) for part in ("media go", "encoder outputs")
         )
@@ -96,7 +97,20 @@ def test_it_reads_another_engines_outputs(qwen, server, lasting_daemon):
 def test_it_answers_during_a_fault_and_recovers(server, stock, lasting_daemon, tmp_path, fault):
     with fault(lasting_daemon):
         ask_about_new_media(server, stock, tmp_path)
+        file = pictures.jpeg(next(new_numbers))
+        assert served_images.assert_renders_as_stock(server, stock, file) == ["JPEG"]
+    eventually(
+        lambda: not served_images.assert_renders_as_stock(server, stock, pictures.jpeg(next(new_numbers)))
+    )
     assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)
+
+
+def test_all_image_files_give_stock_vllms_tensors_and_text(server, stock):
+    served_images.assert_all_files_render_as_stock(server, stock, 2000)
+    served_images.assert_bad_files_are_refused(server)
+    files = pictures.ordinary(2002) | pictures.awkward(2002)
+    names = ("JPEG turned by 6", "PNG with alpha", "CMYK JPEG", "16-bit PNG", "animated GIF", "animated WebP")
+    assert_answers_as_stock(server, stock, pictures.about(*(files[name] for name in names)))
 
 
 def test_an_aborted_request_holds_nothing(server, stock, lasting_daemon, tmp_path):

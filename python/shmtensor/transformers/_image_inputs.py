@@ -100,7 +100,7 @@ class Inputs:
         """Makes an unread image lazy, and a lazy one part of this call."""
         if source := file_source_of(image):
             self._joined(source)
-        if type(image) is not UnreadImage or not image.is_unread:
+        if not isinstance(image, UnreadImage) or isinstance(image, UnconvertedImage) or not image.is_unread:
             return image
         if image.given is not None:
             return self.fetch(image.given)

@@ -1,45 +1,40 @@
 """Brings the calls of a model's image processor, and of its other parts, to the code for their media."""
 
 import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
-
-from vllm.multimodal.processing import InputProcessingContext
 
 from . import _passes
 from ._medium import Medium
 
 _METHODS = ("__call__", "preprocess")
+_TARGET = "_shmtensor_target"
 
 
-def delivering(context: Any, media: Sequence[Medium]) -> Any:
-    """A context in place of vLLM's, which is frozen."""
+def hooked_processor(get: Callable[..., Any], media: Sequence[Medium], /, *more: Any, **keywords: Any) -> Any:
+    """In place of get_hf_processor. Models call its result in many ways, not all through vLLM's context.
 
-    class Context(InputProcessingContext):
-        def call_hf_processor(self, hf_processor: Any, *arguments: Any, **keywords: Any) -> Any:
-            if _passes.current.get() is not None:  # else it is a warm-up, or the fall-back
-                hf_processor = _with_hooks(hf_processor, media)
-            return super().call_hf_processor(hf_processor, *arguments, **keywords)
-
-    return Context(**{field.name: getattr(context, field.name) for field in dataclasses.fields(context)})
+    It gives a copy, because vLLM shares the processor, and in one pass the same copy, because a model may
+    set its attributes.
+    """
+    processor, running = get(*more, **keywords), _passes.current.get()
+    if running is None:  # a warm-up, or the fall-back
+        return processor
+    if id(processor) not in running.processors:
+        running.processors[id(processor)] = processor, _with_hooks(processor, media)
+    return running.processors[id(processor)][1]
 
 
 def _with_hooks(processor: Any, media: Sequence[Medium]) -> Any:
-    """A copy, because vLLM shares the processor."""
     attributes = getattr(processor, "__dict__", {})
     parts = {
-        name: _hooked(attributes[name], medium)
+        name: _copy_as(_class_with_hooks(type(part)), part, {_TARGET: (medium, part)})
         for medium in media
         for name in medium.parts
-        if attributes.get(name) is not None
+        if hasattr(part := attributes.get(name), "__dict__") and _TARGET not in vars(part)
     }
     return _copy_as(type(processor), processor, parts) if parts else processor
-
-
-def _hooked(part: Any, medium: Medium) -> Any:
-    return _copy_as(_class_with_hooks(type(part)), part, {"_shmtensor_call": (medium, part)})
 
 
 def _copy_as(kind: type, original: Any, attributes: dict[str, Any]) -> Any:
@@ -54,8 +49,15 @@ def _class_with_hooks(kind: type) -> type:
     def hook(method: str) -> Callable[..., Any]:
         @functools.wraps(getattr(kind, method))
         def call(self: Any, *arguments: Any, **keywords: Any) -> Any:
-            medium, part = self._shmtensor_call
-            return medium.call(part, method, arguments, keywords)
+            medium, part = getattr(self, _TARGET)
+            # The part gets what has been assigned to its copy, and afterwards the reverse.
+            vars(part).update({name: value for name, value in vars(self).items() if name != _TARGET})
+            if _passes.current.get() is None:  # the model has kept the copy
+                result = getattr(part, method)(*arguments, **keywords)
+            else:
+                result = medium.call(part, method, arguments, keywords)
+            vars(self).update(vars(part))
+            return result
 
         return call
 

@@ -25,6 +25,11 @@ class UnreadArray:
     def __class__(self) -> Any:
         return np.ndarray
 
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """With strides, so that Pillow asks for the bytes, and not for a buffer."""
+        return {**self.read().__array_interface__, "strides": self.read().strides}
+
     def read(self) -> Any:
         if self._array is None:
             self._array = self._make()
@@ -52,10 +57,15 @@ class UnreadArray:
 
 class UnreadFrames(UnreadArray):
     as_stock: Callable[[], Any]  # vLLM's own reader
-    outcome: Outcome = "hit"
 
     def __init__(
-        self, content: bytes, indices: list[int], height: int, width: int, decode: Callable[[], Any]
+        self,
+        content: bytes,
+        indices: list[int],
+        height: int,
+        width: int,
+        decode: Callable[["UnreadFrames"], Any],
     ) -> None:
-        super().__init__((len(indices), height, width, 3), lambda: off_thread(id(self), decode))
+        super().__init__((len(indices), height, width, 3), lambda: off_thread(id(self), lambda: decode(self)))
         self.content, self.indices = content, indices
+        self.outcomes: set[Outcome] = set()

@@ -32,6 +32,7 @@ class Link:
         self._connecting: threading.Thread | None = None
         self._glance_ends = -math.inf
         self._warned_at: dict[type, float] = {}
+        self._told: set[str] = set()
 
     def start(self) -> None:
         """Connects at the server's start, where waiting does no harm. Warns if that fails."""
@@ -75,6 +76,12 @@ class Link:
         if time.monotonic() >= self._warned_at.get(kind, -math.inf) + _SECONDS_BETWEEN_WARNINGS:
             self._warned_at[kind] = time.monotonic()
             logger.warning("shmtensor: %s: %s", self._consequence, _on_one_line(str(cause)))
+
+    def report_once(self, cause: str) -> None:
+        """For what will not change, such as a model's processor. `cause` must name no single input."""
+        if cause not in self._told:
+            self._told.add(cause)
+            logger.warning("shmtensor: %s: %s", self._consequence, _on_one_line(cause))
 
     def _try_to_connect(self) -> threading.Thread:
         """No lock, which a fork could inherit held: two tries at once do no harm."""

@@ -1,7 +1,8 @@
 """What the hooks in vLLM ask of the code for one kind of media."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from vllm.multimodal.media import MediaWithBytes
 
@@ -10,6 +11,47 @@ from ._metrics import Outcome, Plugin
 from ._options import Options
 
 Parse = Callable[[dict[str, Any]], Any]
+
+
+class Call(NamedTuple):
+    """Of a part of a processor. Its leaves are what the lists and dicts of its arguments hold."""
+
+    part: Any
+    method: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def on(self, part: Any) -> Any:
+        return getattr(part, self.method)(*self.arguments, **self.keywords)
+
+    def apart(self, prepare: Callable[["Call"], Any]) -> tuple[Any, dict[str, Any]]:
+        """For another thread: with a copy of the part, since a call may assign to its attributes."""
+        part = copy.copy(self.part)
+        return prepare(self._replace(part=part)), vars(part)
+
+    def finish(self, result: Any, attributes: dict[str, Any]) -> Any:
+        """With what apart() gave, on vLLM's thread."""
+        vars(self.part).update(attributes)
+        return result
+
+    def described(self) -> str:
+        return repr(self[1:])
+
+    def mapped(self, change: Callable[[Any], Any]) -> "Call":
+        return Call(self.part, self.method, *_mapped(change, [self.arguments, self.keywords]))
+
+    def leaves(self) -> list[Any]:
+        leaves: list[Any] = []
+        self.mapped(leaves.append)
+        return leaves
+
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _mapped(change, item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_mapped(change, item) for item in value)
+    return change(value)
 
 
 class Medium:
@@ -43,6 +85,10 @@ class Medium:
     def as_stock(self, item: Any) -> Any:
         """What vLLM's own connector would have given in place of an item, or its error."""
         return item
+
+    def note_failure(self, cause: Exception) -> None:
+        """A request with this medium failed with our hooks, and succeeded without them."""
+        self.link.report(cause)
 
     def outcome_of(self, item: Any) -> Outcome | None:
         """For the metrics, once a request has been processed. None for what the caller has decoded."""

@@ -20,7 +20,6 @@ from vllm.utils.torch_utils import set_default_torch_num_threads
 
 _T = TypeVar("_T")
 _MOST_WAITS = 3  # each pass repeats the work of the one before it
-_THREADS = 32  # they mostly wait for the daemon
 
 
 class _Waiting(BaseException):
@@ -31,10 +30,13 @@ class _Waiting(BaseException):
 class Pass:
     may_wait: bool = False
     has_changed_cache: bool = False  # then there must be no other pass: the engine's cache has to follow
-    done: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    started: dict[Hashable, Future[Any]] = field(default_factory=dict)
     asked: dict[Hashable, Callable[[], Any]] = field(default_factory=dict)
+    parsed: dict[str, list[Any]] = field(default_factory=dict)  # the latest items, by modality
+    processors: dict[int, tuple[Any, Any]] = field(default_factory=dict)  # by id, each with its hooked copy
 
     def run(self, process: Callable[[], _T]) -> _T:
+        self.processors = {}
         token = current.set(self)
         try:
             return process()
@@ -49,14 +51,18 @@ _turn = threading.Lock()
 
 def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
     """What `work` gives. `key` names it in all passes over one request."""
-    this = current.get()
-    if this is not None:
-        this.asked[key] = work
-        if key in this.done:
-            result: _T = this.done.pop(key).result()  # only once, since the caller may change it
-            return result
-        if this.may_wait and not this.has_changed_cache:
+    running = current.get()
+    if running is not None:
+        running.asked[key] = work
+        if (
+            running.may_wait
+            and not running.has_changed_cache
+            and not (key in running.started and running.started[key].done())
+        ):
             raise _Waiting
+        if key in running.started:
+            result: _T = running.started.pop(key).result()  # only once, since the caller may change it
+            return result
     if not _has_turn.get():
         return work()
     _turn.release()
@@ -68,9 +74,25 @@ def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
         _turn.acquire()
 
 
+def foresee(key: Hashable, work: Callable[[], Any]) -> None:
+    """Starts work that off_thread() will probably be asked for."""
+    this().started[key] = start(work)
+
+
+def is_first_work() -> bool:
+    running = current.get()
+    return running is not None and not running.asked and not running.started
+
+
+def this() -> Pass:
+    running = current.get()
+    assert running is not None
+    return running
+
+
 def note_change_of_cache() -> None:
-    if (this := current.get()) is not None:
-        this.has_changed_cache = True
+    if (running := current.get()) is not None:
+        running.has_changed_cache = True
 
 
 @contextlib.contextmanager
@@ -87,16 +109,16 @@ def in_turn() -> Iterator[None]:
             _has_turn.reset(token)
 
 
-async def until_done(this: Pass, run: Callable[[], Awaitable[_T]]) -> _T:
-    """`run` makes the pass `this` on vLLM's thread."""
+async def until_done(running: Pass, run: Callable[[], Awaitable[_T]]) -> _T:
+    """`run` makes the pass `running` on vLLM's thread."""
     for _ in range(_MOST_WAITS):
-        this.may_wait = True
+        running.may_wait = True
         with contextlib.suppress(_Waiting):
             return await run()
-        asked, this.asked = this.asked, {}
-        this.done |= {key: start(work) for key, work in asked.items() if key not in this.done}
-        await asyncio.gather(*map(asyncio.wrap_future, this.done.values()), return_exceptions=True)
-    this.may_wait = False
+        asked, running.asked = running.asked, {}
+        running.started |= {key: start(work) for key, work in asked.items() if key not in running.started}
+        await asyncio.gather(*map(asyncio.wrap_future, running.started.values()), return_exceptions=True)
+    running.may_wait = False
     return await run()
 
 
@@ -111,4 +133,4 @@ def start(work: Callable[[], _T]) -> Future[_T]:
 @functools.cache
 def _threads(process: int) -> ThreadPoolExecutor:
     """A fork needs its own."""
-    return ThreadPoolExecutor(_THREADS, thread_name_prefix="shmtensor")
+    return ThreadPoolExecutor(thread_name_prefix="shmtensor")

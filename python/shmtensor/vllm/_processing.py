@@ -59,12 +59,12 @@ class Processing:
             stock[medium.modality] = list(map(medium.as_stock, items)) if is_list else medium.as_stock(items)
         return stock
 
-    def _counted(self, result: Any, mm_data: Any, failure: BaseException | None = None) -> Any:
+    def _counted(self, result: Any, mm_data: Any, failure: Exception | None = None) -> Any:
         """A failure that stock vLLM does not share is ours."""
         for medium, items in self._present(mm_data):
             if failure is not None:
                 cause = failure.__cause__ or failure  # vLLM's error around it quotes the whole request
-                medium.link.report(cause if isinstance(cause, Exception) else str(cause))
+                medium.note_failure(cause if isinstance(cause, Exception) else failure)
             for item in items if isinstance(items, list) else [items]:
                 if outcome := medium.outcome_of(item):
                     _metrics.count(medium.modality, outcome if failure is None else "fallback")

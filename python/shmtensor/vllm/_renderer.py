@@ -8,7 +8,7 @@ from typing import Any
 from vllm.renderers.registry import RENDERER_REGISTRY
 
 from . import _metrics, _passes, _private
-from ._delivery import delivering
+from ._delivery import hooked_processor
 from ._medium import Medium
 from ._processing import Processing
 
@@ -51,7 +51,9 @@ def _attach(renderer: Any, media: Sequence[Medium]) -> None:
     _private.hook_processing(renderer, functools.partial(Processing, media))
     _private.before_caching(processor, _passes.note_change_of_cache)
     processor.info.parse_mm_data = functools.partial(_parse, processor.info.parse_mm_data, media)
-    processor.info.ctx = delivering(processor.info.ctx, media)
+    processor.info.get_hf_processor = functools.partial(
+        hooked_processor, processor.info.get_hf_processor, media
+    )
     for medium in media:
         medium.defers = True
 

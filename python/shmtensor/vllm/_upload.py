@@ -43,11 +43,13 @@ class Upload(UnreadImage):
         return off_thread(id(self.content), lambda: self.as_stock().media)
 
     def resize(self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None) -> Any:
-        """For the processors that vLLM has written itself, which are made of Pillow's calls."""
         size = tuple(size)
-        if not self.is_unread or box is not None or reducing_gap is not None:
+        is_plain = (
+            box is None and reducing_gap is None and all(type(side) is int and side > 0 for side in size)
+        )
+        if not (self.is_unread and is_plain):
             return super().resize(size, resample, box, reducing_gap)
-        resample = Image.Resampling.BICUBIC if resample is None else resample
+        resample = Image.Resampling.BICUBIC if resample is None else int(resample)
         return off_thread((id(self.content), size, resample), lambda: self._resize(self, size, resample))
 
 

@@ -1,15 +1,45 @@
-"""Calls a part of a processor through shmtensor.transformers.wrap."""
+"""How shmtensor.transformers.wrap reaches the daemon, and reports, inside a server."""
 
-from typing import Any
+import functools
+import sys
 
-from .._errors import Error
-from ..transformers import wrap
+from .._client import Client
+from .._errors import Error, Unsupported
+from ..transformers._fallback import Daemon
 from ._medium import Medium
+from ._metrics import Outcome
 
 
-def call_wrapped(medium: Medium, part: Any, method: str, arguments: Any, keywords: Any) -> Any:
-    try:
-        return getattr(wrap(part, medium.link.client()), method)(*arguments, **keywords)
-    except Error as error:
-        medium.link.report(error)
-    return getattr(part, method)(*arguments, **keywords)
+class Reporting(Daemon):
+    """For one call, whose `outcomes` it collects. It raises Unavailable while the daemon is away."""
+
+    def __init__(self, medium: Medium, outcomes: set[Outcome]) -> None:
+        super().__init__(medium.link.client())
+        self._medium, self._outcomes = medium, outcomes
+        self._computed_before = self._computed()
+
+    @property
+    def client(self) -> Client:
+        view = super().client
+        for name in ("image", "video"):
+            setattr(view, name, functools.partial(getattr(view, name), timeout=self._medium.options.timeout))
+        return view
+
+    def served(self, was_cached: bool) -> None:
+        """A reply does not say that it came from the daemon's cache, but its counter can rule a miss out."""
+        self._outcomes.add("hit" if was_cached or self._computed() == self._computed_before else "miss")
+
+    def warn(self, cause: str, detail: str = "") -> None:
+        self._outcomes.add("fallback")
+        error = sys.exc_info()[1]
+        if isinstance(error, Error) and not isinstance(error, Unsupported):
+            self._medium.link.report(error)
+        else:
+            self._medium.link.report_once(cause)
+
+    def _computed(self) -> int:
+        return self.client.stats()["cache_misses"]
+
+
+def worst_of(outcomes: set[Outcome]) -> Outcome:
+    return "fallback" if "fallback" in outcomes else "miss" if "miss" in outcomes else "hit"

@@ -2,18 +2,21 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from PIL import Image
 from vllm.multimodal.media import ImageMediaIO, MediaWithBytes
 
-from . import _upload
-from ._medium import Medium, Parse
+from .._errors import Error
+from ..transformers._image_sources import FileSource, own_way
+from ..transformers._pixel_sources import Resize
+from ..transformers._wrapper import wrap_with
+from . import _passes, _upload
+from ._medium import Call, Medium, Parse
 from ._metrics import Outcome
-from ._passes import in_turn, off_thread
 from ._upload import Upload
-from ._wrapping import call_wrapped
+from ._wrapping import Reporting, worst_of
 
 
 class Images(Medium):
@@ -34,23 +37,24 @@ class Images(Medium):
         if not isinstance(given, list) or not any(map(_upload_in, given)):
             return parse(mm_data)
         items = parse({**mm_data, "image": list(map(_shielded, given))})
+        images = items["image"]
         for index, image in enumerate(given):
             if isinstance(image, Upload):
-                items["image"].data[index] = items["image"][index]
+                images.data[index] = images[index]
+        _passes.this().parsed[self.modality] = list(filter(_upload_in, images.get_all()))
         return items
 
     def call(self, part: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        def work() -> Any:
-            if hasattr(part, "backend"):
-                return call_wrapped(self, part, method, arguments, keywords)
-            with in_turn():  # it is not built on transformers' own, and its resizing comes to _resize()
-                return getattr(part, method)(*arguments, **keywords)
-
-        images = list(_images_in([arguments, keywords]))
-        if not images or not all(isinstance(image, Upload) and image.is_unread for image in images):
-            return work()  # nothing would name decoded images in the next pass
-        files = tuple(id(image.content) for image in images)
-        return off_thread((files, method, repr(arguments), repr(keywords)), work)
+        call = Call(part, method, arguments, keywords)
+        images = _images_in(call)
+        if not images or not all(map(_upload_in, images)):
+            return self._prepare(call)  # nothing would name decoded images in the next pass
+        if len(images) == 1 and _passes.is_first_work():
+            # Some models call their processor for one image after another.
+            for other in _passes.this().parsed.get(self.modality, ()):
+                if other.content is not images[0].content:
+                    _passes.foresee(*self._work(_with_image(call, other)))
+        return call.finish(*_passes.off_thread(*self._work(call)))
 
     def as_stock(self, item: Any) -> Any:
         upload = _upload_in(item)
@@ -60,11 +64,40 @@ class Images(Medium):
 
     def outcome_of(self, item: Any) -> Outcome | None:
         upload = _upload_in(item)
-        if upload is None:
-            return super().outcome_of(item)
-        return "fallback" if "fallback" in upload.outcomes else "miss" if "miss" in upload.outcomes else "hit"
+        return super().outcome_of(item) if upload is None else worst_of(upload.outcomes)
+
+    def _work(self, call: Call) -> tuple[Hashable, Callable[[], Any]]:
+        files = tuple(id(image.content) for image in _images_in(call))
+        return (files, call.described()), functools.partial(call.apart, self._prepare)
+
+    def _prepare(self, call: Call) -> Any:
+        if not hasattr(call.part, "backend"):  # it is not built on transformers' own
+            with _passes.in_turn():
+                return call.on(call.part)
+        uploads, outcomes = list(filter(_upload_in, _images_in(call))), set[Outcome]()
+        try:
+            result = call.on(wrap_with(call.part, Reporting(self, outcomes)))
+        except Error as error:
+            self.link.report(error)
+            outcomes.add("fallback")
+            result = call.on(call.part)
+        for upload in uploads:
+            upload.outcomes |= outcomes
+        return result
 
     def _resize(self, upload: Upload, size: tuple[int, int], resample: int) -> Image.Image:
+        """For the processors that vLLM has written itself, which are made of Pillow's calls."""
+        if own_way(upload, by_pillow=True) is not None:
+            return upload.decoded().resize(size, resample)
+        try:
+            daemon = Reporting(self, upload.outcomes)
+            source = FileSource(upload, upload.background, daemon, "pil", upload.decoded)
+            image = Image.fromarray(source.array(Resize(size[1], size[0], resample)))
+            daemon.served(was_cached=False)
+            image.info = dict(upload.info)
+            return image
+        except Error as error:
+            self.link.report(error)
         return upload.decoded().resize(size, resample)
 
 
@@ -80,9 +113,9 @@ def _shielded(item: Any) -> Any:
     return MediaWithBytes(upload.copy(), upload.content, None if item is upload else item.io_config)
 
 
-def _images_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _images_in(item)
-    elif isinstance(value, Image.Image) or hasattr(value, "shape"):
-        yield value
+def _images_in(call: Call) -> list[Any]:
+    return [leaf for leaf in call.leaves() if isinstance(leaf, Image.Image) or hasattr(leaf, "shape")]
+
+
+def _with_image(call: Call, upload: Upload) -> Call:
+    return call.mapped(lambda leaf: upload.copy() if isinstance(leaf, Upload) else leaf)

@@ -14,10 +14,16 @@ from vllm.multimodal.video_decoders import (
 )
 
 from .._errors import BadMedia, Error
+from ..transformers._unread import UnreadVideo
+from ..transformers._wrapper import wrap_with
 from . import _private
-from ._frames import UnreadFrames
-from ._medium import Medium
+from ._frames import UnreadArray, UnreadFrames
+from ._medium import Call, Medium
 from ._metrics import Outcome
+from ._passes import off_thread
+from ._wrapping import Reporting, worst_of
+
+_BACKEND = "shmtensor"
 
 
 class Videos(Medium):
@@ -29,22 +35,56 @@ class Videos(Medium):
             return media_io
         loader: Any = type(media_io.video_loader)
         if not issubclass(loader, VideoBackend):
-            self.link.report(f"the loader {loader.__name__} does its own decoding")
+            self.link.report_once(f"the loader {loader.__name__} does its own decoding")
             return media_io
         ours = copy.copy(media_io)
         ours.load_bytes = functools.partial(self._read, media_io)
         return ours
 
     def call(self, part: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return getattr(part, method)(*_with_frames(arguments), **_with_frames(keywords))
+        """The daemon's errors are raised, so that vLLM's own decoder reads the file."""
+        call = Call(part, method, arguments, keywords)
+        videos = [leaf for leaf in call.leaves() if hasattr(leaf, "shape")]
+        if (
+            not videos
+            or not all(type(video) is UnreadFrames for video in videos)
+            or not hasattr(part, "backend")
+        ):
+            return call.mapped(_pixels_of).on(part)
+        key = (tuple(map(id, videos)), call.described())
+        prepare = functools.partial(self._prepare, videos)
+        return call.finish(*off_thread(key, lambda: call.apart(prepare)))
 
     def as_stock(self, item: Any) -> Any:
         frames = _frames_in(item)
         return item if frames is None else frames.as_stock()
 
+    def note_failure(self, cause: Exception) -> None:
+        super().note_failure(cause)
+        if isinstance(cause, TypeError) and "Unread" in str(cause):
+            self.defers = False  # this model needs true arrays, which the daemon then decodes at once
+
     def outcome_of(self, item: Any) -> Outcome | None:
         frames = _frames_in(item)
-        return super().outcome_of(item) if frames is None else frames.outcome
+        if frames is not None:
+            return worst_of(frames.outcomes)
+        is_ours = _BACKEND in str(_video_in(item)[1].get("video_backend"))
+        return "miss" if is_ours else super().outcome_of(item)
+
+    def decode(self, frames: UnreadFrames) -> Any:
+        """In the source's size, for whoever looks at the pixels."""
+        daemon = Reporting(self, frames.outcomes)
+        options = {"size": "source", "indices": frames.indices, "channels_last": True}
+        with daemon.client.video(frames.content, "frame-cache", **options) as video:
+            daemon.served(was_cached=False)
+            return video["frame_tensor"].numpy(copy=False)
+
+    def _prepare(self, videos: list[UnreadFrames], call: Call) -> Any:
+        outcomes: set[Outcome] = set()
+        result = call.mapped(_for_wrapper).on(wrap_with(call.part, Reporting(self, outcomes)))
+        for video in videos:
+            video.outcomes |= outcomes
+        return result
 
     def _read(self, media_io: Any, content: bytes) -> Any:
         ours = copy.copy(media_io)
@@ -52,13 +92,13 @@ class Videos(Medium):
         try:
             video = ours.load_bytes(content)
             frames = _frames_in(video)
-            if frames is None:
-                return video
-            if not self.defers:
+            if frames is not None and not self.defers:
                 video.media = frames.read(), video.media[1]
         except Error as error:
             self.link.report(error)
             return media_io.load_bytes(content)
+        if frames is None:  # the loader has read them, to repeat some, or has used another back end
+            return video
         charged = copy.copy(media_io)
         charged.image_io = copy.copy(media_io.image_io)
         charged.image_io.decoded_budget = None
@@ -66,17 +106,22 @@ class Videos(Medium):
         return video
 
 
+def _video_in(item: Any) -> tuple[Any, Any]:
+    """The frames and the metadata, if a connector has read it."""
+    return item.media if isinstance(item, MediaWithBytes) and isinstance(item.media, tuple) else (None, {})
+
+
 def _frames_in(item: Any) -> UnreadFrames | None:
-    frames = item.media[0] if isinstance(item, MediaWithBytes) and isinstance(item.media, tuple) else None
+    frames, _ = _video_in(item)
     return frames if type(frames) is UnreadFrames else None
 
 
-def _with_frames(value: Any) -> Any:
-    if type(value) is dict:
-        return {name: _with_frames(item) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_with_frames, value))
-    return value.read() if type(value) is UnreadFrames else value
+def _pixels_of(leaf: Any) -> Any:
+    return leaf.read() if issubclass(type(leaf), UnreadArray) else leaf
+
+
+def _for_wrapper(leaf: Any) -> Any:
+    return UnreadVideo(leaf.content, leaf.indices, *leaf.shape[1:3]) if type(leaf) is UnreadFrames else leaf
 
 
 @functools.cache
@@ -122,16 +167,7 @@ class _Decoder(VideoBackend):
         chosen = cls.compute_frames_index_to_sample(source=source, target=target, **sampling)
         # As vLLM's decoder reads them: in order, and each once.
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
-        decode = functools.partial(cls._decode, data, indices)
         # vLLM hashes the metadata with the file, and for some files our frames differ from its own.
-        name = f"shmtensor{_private.sampling_suffix(cls)}"
+        name = f"{_BACKEND}{_private.sampling_suffix(cls)}"
         metadata = cls.create_hf_metadata(source=source, valid_frame_indices=indices, video_backend=name)
-        return UnreadFrames(data, indices, about["height"], about["width"], decode), metadata
-
-    @classmethod
-    def _decode(cls, data: bytes, indices: list[int]) -> Any:
-        client, timeout = cls.videos.link.client(), cls.videos.options.timeout
-        with client.video(
-            data, "frame-cache", size="source", indices=indices, channels_last=True, timeout=timeout
-        ) as video:
-            return video["frame_tensor"].numpy(copy=False)
+        return UnreadFrames(data, indices, about["height"], about["width"], cls.videos.decode), metadata
