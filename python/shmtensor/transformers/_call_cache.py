@@ -88,7 +88,7 @@ class Call:
             return {"video": self._videos.setdefault(item, self._identity_of(item))}
         if isinstance(item, str | os.PathLike):
             raise NotKeyable("what is behind a URL may change")
-        if self._state in _with_recipe:
+        if self._is_video and self._state in _with_recipe:  # decoded images never go to a recipe
             raise NotKeyable("the daemon's own cache has the result")
         _refuse_files(item)
         return item
