@@ -1,9 +1,10 @@
 # What the daemon needs, which links no codec.
 add_library(shmt_recipe STATIC
-  recipe/audio_recipe.cpp recipe/file_system.cpp recipe/image_processors.cpp recipe/image_recipe.cpp
+  recipe/audio_recipe.cpp recipe/file_system.cpp recipe/image_classes.cpp
+  recipe/image_processors.cpp recipe/image_recipe.cpp
   recipe/model_settings.cpp recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp
   recipe/resampling.cpp recipe/resized_recipe.cpp recipe/source_identity.cpp
-  recipe/video_processors.cpp recipe/video_recipe.cpp)
+  recipe/size_rule.cpp recipe/video_classes.cpp recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
 
 add_library(shmt_layout STATIC layout/finished_result.cpp layout/pixel_layout.cpp layout/pixel_writer.cpp)
@@ -18,8 +19,8 @@ add_library(shmt_ffmpeg STATIC
 target_link_libraries(shmt_ffmpeg PUBLIC shmt_format PkgConfig::FFmpeg)
 
 add_library(shmt_pixels STATIC
-  pixels/exact_filter.cpp pixels/exact_kernels.cpp pixels/exact_passes.cpp pixels/exact_resizer.cpp
-  pixels/frames.cpp pixels/orientation.cpp
+  pixels/area_sizing.cpp pixels/exact_filter.cpp pixels/exact_kernels.cpp pixels/exact_passes.cpp
+  pixels/exact_resizer.cpp pixels/fitting.cpp pixels/frames.cpp pixels/orientation.cpp pixels/tile_plan.cpp
   pixels/picture.cpp pixels/resizer.cpp pixels/sizing.cpp)
 target_link_libraries(shmt_pixels PUBLIC shmt_recipe PRIVATE PkgConfig::Highway)
 
@@ -52,8 +53,8 @@ add_library(shmt_video STATIC
   video/headers/av1.cpp video/headers/bitstream.cpp video/headers/mpeg4.cpp
   video/scan/avi_order.cpp video/scan/frame_clock.cpp video/scan/missing_frames.cpp video/scan/orientation.cpp
   video/scan/source.cpp video/scan/timeline.cpp video/scan/timing.cpp
-  video/sampling/model_sampling.cpp video/sampling/sampling.cpp video/sampling/shift.cpp
-  video/paint/canvas.cpp video/paint/painter.cpp video/paint/rgb_converter.cpp
+  video/sampling/glm_sampling.cpp video/sampling/model_sampling.cpp video/sampling/sampling.cpp video/sampling/shift.cpp
+  video/paint/canvas.cpp video/paint/model_tensors.cpp video/paint/painter.cpp video/paint/rgb_converter.cpp
   video/decode/image_list.cpp video/decode/in_order.cpp video/decode/packet_reader.cpp video/decode/run_decoder.cpp
   video/decode/skipping.cpp video/decode/animation.cpp)
 target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
@@ -71,6 +72,6 @@ set_source_files_properties(audio/log_mel.cpp audio/samples.cpp pixels/exact_ker
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(audio/polyphase_kernel.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # A fused multiply-add could round a weight or a size the other way.
-foreach(target shmt_layout shmt_pixels)
+foreach(target shmt_layout shmt_pixels shmt_video)
   target_compile_options(${target} PRIVATE $<$<NOT:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-ffp-contract=off>)
 endforeach()

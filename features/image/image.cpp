@@ -18,7 +18,9 @@ struct Numbers {
 
 std::vector<Numbers> numbers_of(const AreaPatches& family, int64_t /*tiles*/, Size size) {
   const int side = family.patches.side;
-  return {{"image_grid_thw", {1, 3}, {1, size.height / side, size.width / side}}};
+  std::vector<Numbers> numbers{{"image_grid_thw", {1, 3}, {1, size.height / side, size.width / side}}};
+  if (family.gives_merge_size) numbers.push_back({"image_merge_sizes", {1}, {family.patches.merged}});
+  return numbers;
 }
 
 std::vector<Numbers> numbers_of(const FixedResize& family, int64_t /*tiles*/, Size) {

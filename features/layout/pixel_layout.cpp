@@ -27,6 +27,8 @@ void cut_into_patches(PixelLayout& layout, const PatchFormat& format) {
   const int64_t square = int64_t{format.side} * format.side;
   layout.patches = format;
   layout.shape = {groups * layout.size.pixels() / square, 3 * square * format.frames};
+  if (format.order == PatchOrder::kRowsOfSquares)
+    layout.shape = {layout.shape[0], int64_t{3} * format.frames, format.side, format.side};
 }
 
 void arrange(PixelLayout& layout, const AreaPatches& family) {
@@ -55,7 +57,11 @@ std::optional<PixelLayout> layout_of(const Recipe& recipe, std::span<const Tenso
   }
   if (const auto* video = std::get_if<VideoRecipe>(&recipe.details); video && video->normalisation) {
     PixelLayout layout = checked_pixels(handed, *video->normalisation);
-    cut_into_patches(layout, video->patches);
+    if (video->whole_frames) {
+      layout.shape = {1, layout.frames, 3, layout.size.height, layout.size.width};
+    } else {
+      cut_into_patches(layout, video->patches);
+    }
     return layout;
   }
   return std::nullopt;

@@ -17,8 +17,8 @@ struct PixelLayout {
   int64_t frames = 0;
   Size size;
   Normalisation normalisation;
-  // With these, [group of frames, block row, block column, patch row, patch column] by
-  // [channel, frame, row, column]. Without, [frame, channel, row, column].
+  // With these, each group of frames has its patches in their PatchOrder. Without, [frame, channel, row,
+  // column].
   std::optional<PatchFormat> patches;
   bool is_still = false;           // each frame is a group of its own, which it fills
   std::vector<int64_t> shape;      // of the tensor that has those elements

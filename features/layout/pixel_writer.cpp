@@ -38,9 +38,11 @@ void write_planes(const PixelLayout& layout, const PixelWriter::Levels<T>& level
 
 // Where a patch starts in the first frame of its group, in pixels.
 int64_t corner_of(const PixelLayout& layout, const PatchFormat& format, int64_t patch) {
-  const int64_t merged = format.merged, width = layout.size.width;
+  const bool is_by_rows = format.order == PatchOrder::kRows || format.order == PatchOrder::kRowsOfSquares;
+  const int64_t merged = is_by_rows ? 1 : format.merged, block_side = merged * format.side,
+                width = layout.size.width;
   const int64_t block = patch / (merged * merged), within = patch % (merged * merged);
-  const int64_t blocks_across = width / format.block(), blocks_down = layout.size.height / format.block();
+  const int64_t blocks_across = width / block_side, blocks_down = layout.size.height / block_side;
   const int64_t group = block / blocks_across / blocks_down;
   const int64_t top = (block / blocks_across % blocks_down * merged + within / merged) * format.side;
   const int64_t left = (block % blocks_across * merged + within % merged) * format.side;
@@ -64,6 +66,26 @@ void write_patches(const PixelLayout& layout, const PatchFormat& format, const P
         const uint8_t* in = corner + 3 * layout.size.pixels() * frame + channel;
         for (int64_t row = 0; row < side; ++row)
           write_run(in + row * stride, side, levels[channel].data(), out + row * side);
+      }
+    }
+  }
+}
+
+// For PatchOrder::kBlocksOfPixels.
+template <typename T>
+void write_interleaved_patches(const PixelLayout& layout, const PatchFormat& format,
+                               const PixelWriter::Levels<T>& levels, const uint8_t* pixels, int64_t first,
+                               int64_t end, T* out) {
+  const int64_t frame_step = layout.is_still ? 0 : 3 * layout.size.pixels();
+  for (int64_t patch = first; patch < end; ++patch) {
+    const int64_t corner = corner_of(layout, format, patch);
+    for (int64_t row = 0; row < format.side; ++row) {
+      const uint8_t* in = pixels + 3 * (corner + row * layout.size.width);
+      for (int column = 0; column < format.side; ++column, in += 3) {
+        for (int channel = 0; channel < 3; ++channel) {
+          for (int frame = 0; frame < format.frames; ++frame)
+            *out++ = levels[channel][in[frame * frame_step + channel]];
+        }
       }
     }
   }
@@ -101,6 +123,8 @@ void PixelWriter::write(const uint8_t* pixels, int64_t first, int64_t end, std::
     auto* elements = reinterpret_cast<T*>(out);
     if (!layout_.patches) return write_planes(layout_, levels, pixels, first, end, elements);
     const PatchFormat& format = *layout_.patches;
+    if (format.order == PatchOrder::kBlocksOfPixels)
+      return write_interleaved_patches(layout_, format, levels, pixels, first, end, elements);
     if (format.side == 14) return write_patches<14>(layout_, format, levels, pixels, first, end, elements);
     if (format.side == 16) return write_patches<16>(layout_, format, levels, pixels, first, end, elements);
     write_patches<0>(layout_, format, levels, pixels, first, end, elements);

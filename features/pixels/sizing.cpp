@@ -60,7 +60,7 @@ void check_interim_pixels(int64_t pixels, size_t resizes) {
   }
 }
 
-Size apply_size_rule(const SizeRule& rule, Size source, int block) {
+Size apply_size_rule(const SizeRule& rule, Size source) {
   const double height = source.height, width = source.width;
   const auto first = static_cast<double>(rule.first), second = static_cast<double>(rule.second);
   switch (rule.kind) {
@@ -78,32 +78,9 @@ Size apply_size_rule(const SizeRule& rule, Size source, int block) {
     }
     case SizeRule::Kind::kLongestEdge:
       return fit_longest_edge(height, width, first);
-    case SizeRule::Kind::kArea:
-      return fit_area(source, {block, first, second});
     default:
       return source;
   }
-}
-
-Size fit_area(Size source, const AreaBounds& bounds) {
-  const double height = source.height, width = source.width;
-  if (std::max(height, width) / std::min(height, width) > kMaxAspectRatio) {
-    fail(SHMT_BAD_MEDIA, "the picture is {}x{}, an aspect ratio over the limit of {} (crop or pad it)",
-         source.width, source.height, kMaxAspectRatio);
-  }
-  const auto factor = static_cast<double>(bounds.factor), frames = static_cast<double>(bounds.frames);
-  double rows = std::rint(height / factor), columns = std::rint(width / factor);
-  const double pixels = frames * rows * columns * factor * factor;
-  if (pixels > bounds.max_pixels) {
-    const double shrink = std::sqrt(frames * height * width / bounds.max_pixels);
-    rows = std::max(std::floor(height / shrink / factor), 1.0);
-    columns = std::max(std::floor(width / shrink / factor), 1.0);
-  } else if (pixels < bounds.min_pixels) {
-    const double grow = std::sqrt(bounds.min_pixels / (frames * height * width));
-    rows = std::ceil(height * grow / factor);
-    columns = std::ceil(width * grow / factor);
-  }
-  return checked_size(rows * factor, columns * factor);
 }
 
 }  // namespace shmt

@@ -34,16 +34,16 @@ constexpr std::array<std::string_view, 5> kResamplers{"soxr", "ffmpeg", "torchau
 constexpr std::array<std::string_view, 3> kSoundDecoders{"auto", "torchcodec", "soundfile"};
 
 struct ExtractorClass {
-  const char* name;
+  const char* names;  // less "FeatureExtractor"
   const char* model_types;
   const char* defaults;
 };
 
 constexpr std::array kExtractorClasses{
-    ExtractorClass{"WhisperFeatureExtractor", "whisper qwen2_audio qwen2_5_omni qwen3_omni_moe",
+    ExtractorClass{"Whisper", "whisper qwen2_audio qwen2_5_omni qwen3_omni_moe",
                    R"({"feature_size": 80, "chunk_length": 30})"},
     ExtractorClass{
-        "Wav2Vec2FeatureExtractor",
+        "Wav2Vec2",
         "wav2vec2 wav2vec2-conformer hubert wavlm data2vec-audio sew sew-d unispeech unispeech-sat",
         R"({"feature_size": 1, "do_normalize": true})"},
 };
@@ -83,8 +83,8 @@ const AudioPreset& mel_preset_of(const ModelSettings& settings) {
 }
 
 void read_feature_extractor(ModelSettings settings, AudioRecipe& recipe) {
-  const ExtractorClass& chosen =
-      settings.choose_class(kExtractorClasses, settings.text_of("feature_extractor_type"), "audio");
+  const ExtractorClass& chosen = settings.choose_class(
+      kExtractorClasses, settings.text_of("feature_extractor_type"), "FeatureExtractor", "audio");
   settings.refuse_other_steps();
   const bool is_mel = &chosen == kExtractorClasses.data();
   const auto fixed = is_mel ? nlohmann::json{{"sampling_rate", kAudioRate}, {"n_fft", 400},

@@ -30,16 +30,19 @@ constexpr std::array kImagePresets{
     ImagePreset{"qwen3-omni", kQwen3OmniImages},
 };
 
-std::string text_of(const AreaPatches& family) { return family.patches.canonical_text(); }
+std::string text_of(const AreaPatches& family) {
+  return family.patches.canonical_text() + (family.gives_merge_size ? " merge_size" : "");
+}
 std::string text_of(const FixedResize& family) {
   const Size crop = family.crop.value_or(Size{});
   return text("crop={}x{} counted={}", crop.height, crop.width, family.counts_crops);
 }
 std::string text_of(const CoveringTiles& family) {
-  return text("covering={} splits={} mask={}", family.side, family.splits, family.has_mask);
+  return text("covering={} splits={} mask={}", family.side, family.splits, family.has_mask) +
+         (family.max_tiles > 0 ? text(" most={}", family.max_tiles) : "");
 }
 std::string text_of(const FittedTiles& family) {
-  return text("fitted={}..{}", family.min_tiles, family.max_tiles);
+  return text("fitted={}..{}{}", family.min_tiles, family.max_tiles, family.by_scale ? " by_scale" : "");
 }
 
 }  // namespace
@@ -48,10 +51,10 @@ std::string ImageRecipe::canonical_text() const {
   // The default's number stays 0, so that the results of opaque images keep their keys.
   const int background_number =
       has_former_key ? static_cast<int>(background) : (background == Background::kWhite ? 0 : 2);
-  return text("image/{} {} size={}:{}:{} {} background={} channels_last={} {}", kImageAlgorithmVersion,
-              std::visit([](const auto& chosen) { return text_of(chosen); }, family),
-              static_cast<int>(size.kind), size.first, size.second, resampling.canonical_text(),
-              background_number, channels_last, normalisation ? normalisation->canonical_text() : "frames");
+  return text("image/{} {} {} {} background={} channels_last={} {}", kImageAlgorithmVersion,
+              std::visit([](const auto& chosen) { return text_of(chosen); }, family), size.canonical_text(),
+              resampling.canonical_text(), background_number, channels_last,
+              normalisation ? normalisation->canonical_text() : "frames");
 }
 
 Background parse_background(Options& options) {

@@ -1,4 +1,4 @@
-// Three families of image processors, as parameters. docs/image.md describes them.
+// Four families of image processors, as parameters. docs/image.md describes them.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,7 @@
 
 #include "features/recipe/normalisation.hpp"
 #include "features/recipe/resampling.hpp"
+#include "features/recipe/size_rule.hpp"
 
 namespace shmt {
 
@@ -15,25 +16,10 @@ class Options;
 
 enum class Background : uint8_t { kNone, kWhite };  // with none, alpha is dropped
 
-// How a picture's size follows from its own.
-struct SizeRule {
-  enum class Kind : uint8_t {
-    kSource,
-    kExact,         // `first` high and `second` wide
-    kWithin,        // as large as fits into that
-    kShortestEdge,  // of `first`; the longest is at most `second`, unless that is 0
-    kLongestEdge,   // of `first`
-    kArea,          // from `first` to `second` pixels, in whole blocks of patches
-  };
-
-  Kind kind = Kind::kSource;
-  int64_t first = 0;
-  int64_t second = 0;
-};
-
 // Qwen's.
 struct AreaPatches {
   PatchFormat patches;
+  bool gives_merge_size = false;  // VideoLLaMA3's image_merge_sizes
 };
 
 struct FixedResize {
@@ -46,12 +32,14 @@ struct CoveringTiles {
   int side = 0;
   bool splits = false;
   bool has_mask = false;
+  int max_tiles = 0;  // unless 0, the longest edge loses a tile at a time until there are no more
 };
 
 // InternVL's: the grid of tiles whose shape is nearest to the picture's. The size rule is one tile's.
 struct FittedTiles {
   int min_tiles = 1;
   int max_tiles = 1;
+  bool by_scale = false;  // Cohere's: instead the grid that scales the picture least
 };
 
 struct ImageRecipe {

@@ -30,6 +30,7 @@ constexpr std::array kWholeProcessors{
                    R"({"video": {"size": {"shortest_edge": 100352, "longest_edge": 602112}}})"},
     WholeProcessor{"Qwen3OmniMoeProcessor", "qwen3_omni_moe",
                    R"({"video": {"size": {"shortest_edge": 131072, "longest_edge": 786432}}})"},
+    WholeProcessor{"MiniMaxM3VLProcessor", "minimax_m3_vl", R"({"video": {"do_resize": false}})"},
     WholeProcessor{"Qwen2AudioProcessor", "qwen2_audio", "{}"},  // it counts tokens in its own way
 };
 
@@ -40,7 +41,8 @@ bool is_whole(const Setting& value, int64_t min, int64_t max) {
 }  // namespace
 
 bool ModelSettings::has_word(std::string_view words, const std::string& word) {
-  return !word.empty() && text(" {} ", words).find(" " + word + " ") != std::string::npos;
+  return !word.empty() && word.find(' ') == std::string::npos &&
+         text(" {} ", words).find(" " + word + " ") != std::string::npos;
 }
 
 void ModelSettings::refuse_class(const std::string& name, const char* kind) const {
@@ -170,8 +172,9 @@ Normalisation ModelSettings::normalisation(Backend backend) const {
   return Normalisation::of(channels("image_mean"), deviation, rescale);
 }
 
-PatchFormat ModelSettings::patch_format() const {
-  return {integer("patch_size", 1, 256), integer("merge_size", 1, 16), integer("temporal_patch_size", 1, 16)};
+PatchFormat ModelSettings::patch_format(PatchOrder order) const {
+  return {integer("patch_size", 1, 256), integer("merge_size", 1, 16), integer("temporal_patch_size", 1, 16),
+          order};
 }
 
 std::pair<int64_t, int64_t> ModelSettings::area_bounds() const {

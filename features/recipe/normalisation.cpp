@@ -33,6 +33,9 @@ void PatchFormat::check_fits(Size size) const {
        size.height, size.width);
 }
 
-std::string PatchFormat::canonical_text() const { return text("patches={}x{}x{}", side, merged, frames); }
+std::string PatchFormat::canonical_text() const {
+  return text("patches={}x{}x{}", side, merged, frames) +
+         (order == PatchOrder::kBlocks ? "" : text(" order={}", static_cast<int>(order)));
+}
 
 }  // namespace shmt

@@ -28,11 +28,20 @@ struct Normalisation {
   std::string canonical_text() const;
 };
 
+// How patches follow each other, and what one holds.
+enum class PatchOrder : uint8_t {
+  kBlocks,          // block by block; [channel, frame, row, column], flattened
+  kRows,            // row by row of the whole picture
+  kRowsOfSquares,   // the same, with the shape [channel and frame, row, column]
+  kBlocksOfPixels,  // block by block; [row, column, channel, frame], flattened
+};
+
 // A patch is a square of `side` pixels in `frames` frames. Blocks of `merged` by `merged` become a token.
 struct PatchFormat {
   int side = 0;
   int merged = 2;
   int frames = 2;
+  PatchOrder order = PatchOrder::kBlocks;
 
   int block() const { return side * merged; }
   // Throws InvalidArgument unless frames of this size divide into blocks.

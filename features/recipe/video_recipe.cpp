@@ -142,6 +142,11 @@ void parse_output(Options& options, VideoRecipe& recipe) {
 
 }  // namespace
 
+int VideoRecipe::frame_multiple() const {
+  if (!normalisation) return 1;
+  return rules == VideoRules::kErnie ? kFramesPerPatch : patches.frames;
+}
+
 std::string VideoRecipe::canonical_text() const {
   std::string result = text("video/{} rules={} track={} {} background=0", kVideoAlgorithmVersion,
                             static_cast<int>(rules), track.value_or(-1), resampling.canonical_text());
@@ -152,13 +157,25 @@ std::string VideoRecipe::canonical_text() const {
   } else {
     result += text(" fps={} frames={}..{}", fps, min_frames, max_frames);
   }
-  if (size) {
+  if (rules == VideoRules::kErnie)
+    result += text(" bounds={}..{} thins={}", min_frames, max_frames, thins_all_frames);
+  if (max_duration > 0) result += text(" duration={}", max_duration);
+  if (whole_frames) {
+    const Size crop = whole_frames->crop.value_or(Size{});
+    result += text(" {} crop={}x{} as_images={}", whole_frames->size.canonical_text(), crop.height,
+                   crop.width, whole_frames->is_named_as_images);
+  } else if (size) {
     result += text(" size={}x{}", size->height, size->width);
   } else if (keeps_source_size) {
     result += " size=source";
   } else {
     result += text(" factor={} pixels={}..{} total={}", image_factor, min_pixels, max_pixels,
                    total_pixels.value_or(0));
+  }
+  // Qwen's own processors are told apart by their rules alone.
+  if (extras != VideoExtras::kSecondsPerGrid) {
+    result += text(" area={} frame_pixels={} group={} extras={} chunk={}", static_cast<int>(area_rule),
+                   max_frame_pixels, patches.frames, static_cast<int>(extras), chunk_groups);
   }
   if (max_video_tokens) result += text(" tokens={}", *max_video_tokens);
   if (start > 0) result += text(" start={}", start);
@@ -177,6 +194,7 @@ VideoRecipe parse_video_recipe(Options& options) {
   std::tie(recipe.start, recipe.end) = options.time_range();
   recipe.max_shift = options.number("max_shift", 0, kMaxOptionSeconds).value_or(0);
   parse_fixed_size(options, recipe);
+  recipe.resampling.backend = parse_backend(options);
   if (options.has_model_settings()) {
     read_video_processor(options, recipe);
   } else {

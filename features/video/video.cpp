@@ -8,6 +8,7 @@
 
 #include "features/compute.hpp"
 #include "features/video/decode/job.hpp"
+#include "features/video/paint/model_tensors.hpp"
 #include "libshm/format/limits.hpp"
 
 namespace shmt {
@@ -38,9 +39,23 @@ std::string metadata(Report report, const video::FrameClock& scanned) {
   return meta.dump();
 }
 
-}  // namespace
+// Passes requests on, and keeps what the last one gave.
+struct NotedOutput : Output {
+  explicit NotedOutput(Output& wrapped) : output(wrapped) {}
 
-std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
+  std::vector<std::byte*> allocate(const std::vector<TensorSpec>& wanted) override {
+    tensors = wanted;
+    buffers = output.allocate(wanted);
+    return buffers;
+  }
+  int cores() const override { return output.cores(); }
+
+  Output& output;
+  std::vector<TensorSpec> tensors;
+  std::vector<std::byte*> buffers;
+};
+
+std::string paint_frames(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
   if (video::is_image_list(file.fd))
     return metadata(video::paint_image_list(file.fd, recipe, file.damaged, output), {});
   if (video::is_animated_webp(file.fd))
@@ -54,6 +69,16 @@ std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& ou
   const video::Job job{file.fd, recipe, *timeline, output, file.damaged};
   std::optional<Report> report = decode_skipping(job, std::move(source));
   return metadata(report ? std::move(*report) : decode_in_order(job), timeline->clock);
+}
+
+}  // namespace
+
+std::string compute(const MediaFile& file, const VideoRecipe& recipe, Output& output) {
+  NotedOutput noted(output);
+  std::string meta = paint_frames(file, recipe, noted);
+  if (recipe.normalisation && recipe.extras == VideoExtras::kMaskOfChanges)
+    video::mask_unchanged_tokens(recipe.patches, noted.tensors.front(), noted.buffers);
+  return meta;
 }
 
 }  // namespace shmt

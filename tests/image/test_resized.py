@@ -154,3 +154,10 @@ def test_a_turned_file_is_resized_as_its_upright_pixels_are(client, orientation)
         assert np.array_equal(
             *(client.image(source, clip)["pixel_values"].numpy() for source in (file, upright))
         )
+
+
+@pytest.mark.parametrize("preset", ["qwen2.5-vl", {"model_type": "qwen2_vl"}], ids=str)
+def test_a_list_of_images_is_resized_as_by_pillow(client, preset):
+    images = [noise(90, 120), noise(300, 70, seed=1)]
+    frames = client.video(images, preset, size=(56, 84), channels_last=True, **PILLOW)["frame_tensor"].numpy()
+    assert np.array_equal(frames, [image.resize((84, 56)) for image in images])

@@ -39,10 +39,10 @@ TEST_CASE("a time range includes both ends") {
 }
 
 TEST_CASE("sizes are multiples of the factor within the pixel budget") {
-  CHECK(output_size(frame_cache(), {720, 1280}, 4) == Size{336, 588});
-  CHECK(output_size(frame_cache(), {270, 480}, 4) == Size{280, 476});
-  CHECK(output_size(frame_cache(), {350, 490}, 4) == Size{336, 504});
-  CHECK(output_size(frame_cache(), {471, 471}, 4) == Size{420, 420});
-  CHECK(output_size(frame_cache(), {40, 8000}, 4) == Size{28, 6328});
-  CHECK_THROWS_AS(output_size(frame_cache(), {40, 8001}, 4), Error);
+  CHECK(fit_frames(frame_cache(), {720, 1280}, 4).whole == Size{336, 588});
+  CHECK(fit_frames(frame_cache(), {270, 480}, 4).whole == Size{280, 476});
+  CHECK(fit_frames(frame_cache(), {350, 490}, 4).whole == Size{336, 504});
+  CHECK(fit_frames(frame_cache(), {471, 471}, 4).whole == Size{420, 420});
+  CHECK(fit_frames(frame_cache(), {40, 8000}, 4).whole == Size{28, 6328});
+  CHECK_THROWS_AS(fit_frames(frame_cache(), {40, 8001}, 4), Error);
 }

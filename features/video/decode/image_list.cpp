@@ -36,6 +36,7 @@ Sampling sample_list(VideoRecipe recipe, int64_t images, double rate) {
   if (!recipe.indices.empty()) return sample_frames(recipe, {images, rate});
   if (recipe.rules != VideoRules::kQwenUtilities) {
     recipe.fps = 0;
+    recipe.thins_all_frames = false;
     return sample_frames(recipe, {images, rate});
   }
   // Qwen's utilities use the last of an odd number twice.

@@ -25,9 +25,10 @@ struct Canvas {
 
   std::vector<std::pair<int64_t, int64_t>> slots;  // a frame and a slot of it, sorted
   bool channels_last;
-  std::optional<Resampling> exact_filter;  // a processor's
+  std::optional<Resampling> exact_filter;  // a processor's, or Pillow's
   Orientation orientation;
   Size upright;  // of the first frame, once turned
+  Fitting fitting;
   Size size;
   std::byte* pixels = nullptr;
 };

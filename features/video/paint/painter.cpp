@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "features/pixels/frames.hpp"
+#include "features/pixels/sizing.hpp"
 
 namespace shmt::video {
 
@@ -21,8 +22,12 @@ void Painter::paint(RgbImage image, Size size, int64_t index) {
     for (const auto& [frame, slot] : canvas_.slots_for(index)) paint_slot(image, slot);
     return;
   }
-  if (is_new_size) exact_resizer_.emplace(size, canvas_.size, *canvas_.exact_filter);
-  const Picture resized = exact_resizer_->resize(image);
+  const Fitting& fitting = canvas_.fitting;
+  if (is_new_size) {
+    exact_resizer_.emplace(size, fitting.resized, *canvas_.exact_filter, fitting.kept);
+    check_interim_pixels(exact_resizer_->interim_pixels());
+  }
+  const Picture resized = with_black(exact_resizer_->resize(image), fitting);
   for (const auto& [frame, slot] : canvas_.slots_for(index)) place_resized(resized.view(), slot);
 }
 

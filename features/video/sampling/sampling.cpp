@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "features/pixels/area_sizing.hpp"
 #include "features/pixels/sizing.hpp"
 #include "features/video/limits.hpp"
 #include "libshm/base/error.hpp"
@@ -54,8 +55,7 @@ double pixel_budget(const VideoRecipe& recipe, int64_t frames) {
                   std::max(share, static_cast<double>(least_pixel_budget(recipe.min_pixels))));
 }
 
-Size size_by_rules(const VideoRecipe& recipe, Size source, int64_t frames) {
-  if (recipe.rules != VideoRules::kQwenUtilities) return size_as_processor(recipe, source, frames);
+Size size_as_utilities(const VideoRecipe& recipe, Size source, int64_t frames) {
   const double h = source.height;
   const double w = source.width;
   if (std::max(h, w) / std::min(h, w) > kMaxAspectRatio) {
@@ -82,6 +82,11 @@ Size size_by_rules(const VideoRecipe& recipe, Size source, int64_t frames) {
   return nearest;
 }
 
+Fitting fit_by_rules(const VideoRecipe& recipe, Size source, int64_t frames) {
+  if (recipe.rules == VideoRules::kQwenUtilities) return {size_as_utilities(recipe, source, frames)};
+  return fit_as_processor(recipe, source, frames);
+}
+
 }  // namespace
 
 Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
@@ -104,11 +109,13 @@ Sampling sample_frames(const VideoRecipe& recipe, const FrameClock& clock) {
           .capped = count < frame_count(recipe, available, rate, available)};
 }
 
-Size output_size(const VideoRecipe& recipe, Size source, int64_t frames) {
-  if (recipe.keeps_source_size) return source;
-  if (recipe.size) return *recipe.size;
-  const Size size = size_by_rules(recipe, source, frames);
-  return recipe.is_resized_again && size_by_rules(recipe, size, frames) != size ? source : size;
+Fitting fit_frames(const VideoRecipe& recipe, Size source, int64_t frames) {
+  if (recipe.keeps_source_size) return {source};
+  if (recipe.size) return {*recipe.size};
+  const Fitting once = fit_by_rules(recipe, source, frames);
+  if (!recipe.is_resized_again) return once;
+  const Fitting twice = fit_by_rules(recipe, once.whole, frames);
+  return twice.resized == once.whole && twice.whole == once.whole ? once : Fitting{source};
 }
 
 }  // namespace shmt::video
