@@ -2,7 +2,8 @@
 add_library(shmt_recipe STATIC
   recipe/audio_recipe.cpp recipe/file_system.cpp recipe/image_classes.cpp
   recipe/image_processors.cpp recipe/image_recipe.cpp
-  recipe/model_settings.cpp recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/recipe.cpp
+  recipe/model_settings.cpp recipe/normalisation.cpp recipe/options.cpp recipe/outdated.cpp recipe/probe_recipe.cpp
+  recipe/recipe.cpp
   recipe/resampling.cpp recipe/resized_recipe.cpp recipe/source_identity.cpp
   recipe/size_rule.cpp recipe/video_classes.cpp recipe/video_processors.cpp recipe/video_recipe.cpp)
 target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_digest)
@@ -61,7 +62,8 @@ target_link_libraries(shmt_video PUBLIC shmt_image shmt_ffmpeg)
 
 # Each kind's entry, together, so that the JSON library is compiled once.
 add_library(shmt_features STATIC
-  audio/audio.cpp decoders.cpp image/image.cpp image/metadata.cpp image/resized.cpp probe/probe.cpp video/video.cpp)
+  audio/audio.cpp decoders.cpp image/image.cpp image/metadata.cpp image/resized.cpp
+  probe/image_probe.cpp probe/prediction.cpp probe/probe.cpp probe/tokens.cpp video/video.cpp)
 target_link_libraries(shmt_features PUBLIC shmt_audio shmt_layout shmt_video PRIVATE
   PkgConfig::Jpeg PkgConfig::Sndfile PkgConfig::Soxr PkgConfig::Tiff PkgConfig::Webp)
 

@@ -13,8 +13,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-using Opener = std::unique_ptr<Decoder> (*)(Bytes, Background);
-
 struct Signature {
   size_t offset;
   std::string_view bytes;
@@ -59,6 +57,17 @@ Opener recognise(int fd, uint64_t offset, uint64_t bytes) {
 
 bool is_image(int fd) { return recognise(fd, 0, file_size(fd)) != nullptr; }
 
+Opener opener_for(int fd, uint64_t offset, uint64_t bytes) {
+  if (bytes == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
+  const Opener open = recognise(fd, offset, bytes);
+  if (open == nullptr) {
+    fail(SHMT_BAD_MEDIA,
+         "the file is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, JPEG 2000, JPEG XL, PPM, TGA or ICO "
+         "image");
+  }
+  return open;
+}
+
 void Decoder::set_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1) fail_damaged(text("its header gives a size of {}x{}", width, height));
   check_image_size(height, width);
@@ -81,13 +90,7 @@ void Decoder::note_oddity(std::string_view sign) {
 }
 
 ImageFile::ImageFile(int fd, uint64_t offset, uint64_t bytes, Background background) {
-  if (bytes == 0) fail(SHMT_BAD_MEDIA, "the file is empty");
-  const Opener open = recognise(fd, offset, bytes);
-  if (open == nullptr) {
-    fail(SHMT_BAD_MEDIA,
-         "the file is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF, HEIC, JPEG 2000, JPEG XL, PPM, TGA or ICO "
-         "image");
-  }
+  const Opener open = opener_for(fd, offset, bytes);
   check_file_size("image", bytes);
   content_ = PixelBuffer(bytes);
   const size_t read = read_at(fd, std::as_writable_bytes(std::span(content_.data(), bytes)), offset);

@@ -78,8 +78,11 @@ class ImageFile {
   std::unique_ptr<Decoder> decoder_;
 };
 
-// By its first bytes.
+using Opener = std::unique_ptr<Decoder> (*)(Bytes, Background);
+
+// These go by the first bytes. The second throws BadMedia if those are no image's.
 bool is_image(int fd);
+Opener opener_for(int fd, uint64_t offset, uint64_t bytes);
 
 // `file` must outlive the decoder. These read the header, and the decoder the rest.
 std::unique_ptr<Decoder> open_avif(Bytes file, Background background);

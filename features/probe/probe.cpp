@@ -3,6 +3,9 @@
 #include "features/compute.hpp"
 #include "features/ffmpeg/tracks.hpp"
 #include "features/ffmpeg/versions.hpp"
+#include "features/image/decoder.hpp"
+#include "features/probe/image_probe.hpp"
+#include "features/probe/prediction.hpp"
 #include "features/video/decode/job.hpp"
 #include "libshm/base/user_text.hpp"
 
@@ -61,18 +64,20 @@ double duration_of_sound(ffmpeg::Input& input) {
   return std::max(end - first, 0.0) * tick;
 }
 
-Json describe_frames(const video::FrameClock& clock, const video::Survey& survey) {
-  return {{"duration", clock.measured_duration()},
-          {"frames", clock.frames()},
-          {"fps", clock.rate()},
-          {"width", survey.upright.width},
-          {"height", survey.upright.height},
-          {"warnings", survey.warnings}};
+Json describe_frames(const video::FrameClock& clock, const video::Survey& survey, const ProbeRecipe& recipe) {
+  Json about{{"duration", clock.measured_duration()},
+             {"frames", clock.frames()},
+             {"fps", clock.rate()},
+             {"width", survey.upright.width},
+             {"height", survey.upright.height},
+             {"warnings", survey.warnings}};
+  if (!recipe.request.empty()) about.update(probe::predict_video(recipe.request, survey.upright, clock));
+  return about;
 }
 
-Json describe_animated_webp(int fd, std::optional<int> track) {
-  const video::Survey survey = video::survey_animated_webp(fd, track);
-  Json about = describe_frames(survey.counted.value(), survey);
+Json describe_animated_webp(int fd, const ProbeRecipe& recipe) {
+  const video::Survey survey = video::survey_animated_webp(fd, recipe.track);
+  Json about = describe_frames(survey.counted.value(), survey, recipe);
   const Json stream{{"type", "video"},
                     {"track", 0},
                     {"codec", "webp"},
@@ -84,8 +89,8 @@ Json describe_animated_webp(int fd, std::optional<int> track) {
   return about;
 }
 
-Json describe_video(MediaFile& file, std::optional<int> track) {
-  auto source = std::make_unique<video::Source>(file.fd, track);
+Json describe_video(MediaFile& file, const ProbeRecipe& recipe) {
+  auto source = std::make_unique<video::Source>(file.fd, recipe.track);
   const auto timeline = std::make_shared<video::Timeline>(scan(*source));
   std::optional<video::Survey> survey = survey_first_frame(file.fd, *timeline, std::move(source));
   if (!survey) {
@@ -94,14 +99,11 @@ Json describe_video(MediaFile& file, std::optional<int> track) {
   }
   if (survey->counted) timeline->clock = std::move(*survey->counted);
   if (timeline->pts.size() <= kMostPacketsKept) file.scan = timeline;
-  return describe_frames(timeline->clock, *survey);
+  return describe_frames(timeline->clock, *survey, recipe);
 }
 
-}  // namespace
-
-std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output) {
-  output.allocate({});
-  if (video::is_animated_webp(file.fd)) return describe_animated_webp(file.fd, recipe.track).dump();
+Json describe_streams(MediaFile& file, const ProbeRecipe& recipe) {
+  if (video::is_animated_webp(file.fd)) return describe_animated_webp(file.fd, recipe);
   ffmpeg::Input input(file.fd);
   // An MP4's header tells all, and probing would decode frames.
   const bool is_mp4 = av_match_name("mp4", input.format().iformat->name) != 0;
@@ -112,7 +114,10 @@ std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output) 
 
   Json about{{"streams", describe_tracks(input.format())}};
   if (has_video || recipe.track) {
-    about.update(describe_video(file, recipe.track));
+    about.update(describe_video(file, recipe));
+  } else if (!recipe.request.empty()) {
+    fail(SHMT_INVALID_ARGUMENT,
+         "a probe takes a preset for an image or a video, and the file has only sound");
   } else {
     about.update({{"duration", rounded_seconds(duration_of_sound(input))},
                   {"frames", 0},
@@ -121,7 +126,55 @@ std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output) 
                   {"height", nullptr},
                   {"warnings", Json::array()}});
   }
-  return about.dump();
+  return about;
+}
+
+// Nothing if the file is not a video or a sound.
+std::optional<Json> streams_if_any(MediaFile& file, const ProbeRecipe& recipe) {
+  try {
+    return describe_streams(file, recipe);
+  } catch (const Error& error) {
+    if (error.status() != SHMT_BAD_MEDIA) throw;
+    return std::nullopt;
+  }
+}
+
+Json describe_as_image(const probe::ImageAnswer& image, const ProbeRecipe& recipe) {
+  const Size size = recipe.source_size.value_or(image.upright);
+  Json about{{"width", size.width}, {"height", size.height}, {"format", image.format}};
+  if (!recipe.request.empty()) about.update(probe::predict_image(recipe.request, size));
+  return about;
+}
+
+// Of a file that starts as an image does, and may still be a video.
+Json describe_either(MediaFile& file, const ProbeRecipe& recipe) {
+  probe::ImageAnswer image;
+  try {
+    image = probe::describe_image(file.fd);
+  } catch (const Error&) {
+    // The first bytes of some images are also those of some streams.
+    if (std::optional<Json> streams = recipe.request.empty() ? streams_if_any(file, recipe) : std::nullopt)
+      return *streams;
+    throw;
+  }
+  if (image.is_motion_jpeg || (image.is_animation && recipe.request.empty())) {
+    if (std::optional<Json> streams = streams_if_any(file, recipe)) {
+      if (image.is_animation) (*streams)["format"] = image.format;
+      return *streams;
+    }
+  }
+  return describe_as_image(image, recipe);
+}
+
+}  // namespace
+
+std::string compute(MediaFile& file, const ProbeRecipe& recipe, Output& output) {
+  output.allocate({});
+  if (recipe.kind == ProbeRecipe::Kind::kImage)
+    return describe_as_image(probe::describe_image(file.fd), recipe).dump();
+  if (recipe.kind == ProbeRecipe::Kind::kAny && image::is_image(file.fd))
+    return describe_either(file, recipe).dump();
+  return describe_streams(file, recipe).dump();
 }
 
 }  // namespace shmt

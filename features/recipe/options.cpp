@@ -128,6 +128,14 @@ std::pair<double, std::optional<double>> Options::time_range() {
 
 std::optional<int> Options::track() { return integer("track", 0, INT_MAX); }
 
+nlohmann::json Options::take_rest() {
+  nlohmann::json rest = nlohmann::json::object();
+  for (const auto& [name, value] : values_.items()) {
+    if (known_.insert(name).second) rest[name] = value;
+  }
+  return rest;
+}
+
 void Options::reject_unknown() const {
   for (const auto& [name, value] : values_.items()) {
     if (!known_.contains(name)) {

@@ -50,6 +50,8 @@ class Options {
   // The option "track".
   std::optional<int> track();
 
+  // The options that no getter has asked for. They then count as known.
+  nlohmann::json take_rest();
   // Throws if an option was given that no getter asked for.
   void reject_unknown() const;
 

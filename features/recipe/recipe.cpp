@@ -11,8 +11,6 @@
 namespace shmt {
 namespace {
 
-ProbeRecipe parse_probe_recipe(Options& options) { return {options.track()}; }
-
 template <auto kParse>
 RecipeDetails parsed_by(Options& options) {
   return kParse(options);

@@ -14,6 +14,7 @@
 #include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/blake3.hpp"
+#include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
@@ -166,6 +167,22 @@ std::optional<SourceIdentity> identify_by_status(int fd, const struct stat& stat
   return identity;
 }
 
+// The formats in which large still images are common.
+bool starts_as_photo(int fd) {
+  using namespace std::string_view_literals;
+  std::array<char, 4> start{};
+  read_at(fd, std::as_writable_bytes(std::span(start)), 0);
+  return std::ranges::any_of(std::array{"\xff\xd8\xff"sv, "\x89PNG"sv, "II*\0"sv, "MM\0*"sv, "BM"sv},
+                             [&](std::string_view signature) {
+                               return std::string_view(start.data(), start.size()).starts_with(signature);
+                             });
+}
+
+// A name that no other request will have.
+SourceIdentity identify_once(const struct stat& status) {
+  return {text("once:{}:{}", now_ns(), by_status(status)), by_status(status)};
+}
+
 [[noreturn]] void fail_changed() { throw Error(SHMT_BAD_MEDIA, std::string(kSourceChanged)); }
 
 }  // namespace
@@ -174,9 +191,11 @@ SourceIdentity identify_source(int fd, KnownFiles& known, const FeatureKind& kin
                                const std::stop_token& stop, bool notes_digest) {
   const struct stat status = status_of(fd);
   check_file_size(kind.name, static_cast<uint64_t>(status.st_size));
+  const bool is_large = static_cast<uint64_t>(status.st_size) > kMostAlwaysHashed;
+  // Reading an image's header again costs less than hashing the image.
+  if (kind.is_probe && is_large && starts_as_photo(fd)) return identify_once(status);
   if (is_sealed(fd)) return {notes_digest ? name_by_digest(fd, status, known, stop) : by_content(fd, stop)};
   const FileSystem system = file_system_of(fd);
-  const bool is_large = static_cast<uint64_t>(status.st_size) > kMostAlwaysHashed;
   if (system != FileSystem::kMemory && is_large && time_since_change(status) > kSettled) {
     if (const auto identity = identify_by_status(fd, status, system, known)) return *identity;
   } else if (system == FileSystem::kLocal) {

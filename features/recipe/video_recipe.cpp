@@ -142,11 +142,6 @@ void parse_output(Options& options, VideoRecipe& recipe) {
 
 }  // namespace
 
-int VideoRecipe::frame_multiple() const {
-  if (!normalisation) return 1;
-  return rules == VideoRules::kErnie ? kFramesPerPatch : patches.frames;
-}
-
 std::string VideoRecipe::canonical_text() const {
   std::string result = text("video/{} rules={} track={} {} background=0", kVideoAlgorithmVersion,
                             static_cast<int>(rules), track.value_or(-1), resampling.canonical_text());

@@ -90,8 +90,8 @@ struct VideoRecipe {
   std::optional<Normalisation> normalisation;  // nullopt for output="frames"
   bool channels_last = false;
 
-  // The last frame is repeated until their number is a multiple of this.
-  int frame_multiple() const;
+  // A model's tensors repeat the last frame until their number is a multiple of this.
+  int frames_in_a_token() const { return rules == VideoRules::kErnie ? kFramesPerPatch : patches.frames; }
   std::string canonical_text() const;
 };
 

@@ -97,7 +97,7 @@ class Client {
     return Object(
         keyed<shmt_object*>(shmt_features, kind, plain.get(), detail::c_text(recipe), options.timeout));
   }
-  // Describes the file, in JSON. `options` is JSON too: {"track": 1}.
+  // Describes the file, in JSON. `options` is JSON too: {"track": 1}, or {"preset": "qwen2.5-vl"}.
   std::string probe(const Media& media, const std::string& options = "{}", double timeout = kForever) const {
     const detail::PlainMedia plain(media, {});
     const Object about(detail::output_of<shmt_object*>(shmt_probe, client_.get(), plain.get(),

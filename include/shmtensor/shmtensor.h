@@ -265,7 +265,9 @@ shmt_status shmt_image(shmt_client* client, const shmt_media* media, const char*
 /* The same for a kind that is given by name: "audio", "video" or "image". */
 shmt_status shmt_features(shmt_client* client, const char* kind, const shmt_media* media, const char* recipe,
                           double timeout, shmt_object** object);
-/* An object with no tensors, whose metadata describes the file. `options` is NULL, or JSON: {"track": 1}. */
+/* An object with no tensors, whose metadata describes the file. `options` is NULL, or JSON: {"track": 1}.
+ * With a preset and its options, as in {"preset": "qwen2.5-vl"}, it also has the size and the tokens that an
+ * image or a video would get. */
 shmt_status shmt_probe(shmt_client* client, const shmt_media* media, const char* options, double timeout,
                        shmt_object** object);
 /* Queues the computation behind all that somebody waits for. It takes no key. */

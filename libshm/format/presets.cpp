@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <exception>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -137,6 +138,28 @@ Config settings_in_folder(std::string_view kind, const std::filesystem::path& fo
   return std::move(*settings);
 }
 
+// A probe cannot know yet which part it needs. The whole processor's own settings say how tokens are counted.
+Config settings_for_probe(const std::filesystem::path& folder) {
+  constexpr size_t kLongestWord = 64;
+  Config settings = Config::object();
+  std::exception_ptr failure;
+  for (const std::string kind : {"video", "image"}) {
+    try {
+      Config part = settings_in_folder(kind, folder);
+      settings[kind + "_processor"] = std::move(part);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  }
+  if (settings.empty()) std::rethrow_exception(failure);
+  if (const SharedConfig processor = read_config(folder / "processor_config.json")) {
+    for (const auto& [name, value] : processor->items()) {
+      if (value.is_primitive() && value.dump().size() <= kLongestWord) settings[name] = value;
+    }
+  }
+  return settings;
+}
+
 // Nothing for a built-in name, and for what the daemon will refuse.
 std::optional<Config> settings_of(std::string_view kind, const Config& preset) {
   if (preset.is_object()) {
@@ -149,7 +172,7 @@ std::optional<Config> settings_of(std::string_view kind, const Config& preset) {
   if (name == nullptr || std::ranges::count(kBuiltInPresets, *name) > 0 ||
       !std::filesystem::is_directory(*name, absent))
     return std::nullopt;
-  return settings_in_folder(kind, *name);
+  return kind == "probe" ? settings_for_probe(*name) : settings_in_folder(kind, *name);
 }
 
 }  // namespace

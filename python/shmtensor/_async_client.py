@@ -14,8 +14,7 @@ from ._async_writers import AsyncDraft, AsyncStream
 from ._client import Address, Client
 from ._deadline import Deadline
 from ._errors import NotFound
-from ._features import Request
-from ._media import Media
+from ._features import Prepared, Request
 from ._objects import Draft, Object
 from ._presets import Preset
 from ._queues import Queue
@@ -226,10 +225,17 @@ class AsyncClient:
         return await self._compute(request, timeout)
 
     async def probe(
-        self, source: Media, *, track: int | None = None, timeout: float | None = None
+        self,
+        source: Any,
+        preset: Preset | None = None,
+        *,
+        kind: str | None = None,
+        track: int | None = None,
+        timeout: float | None = None,
+        **options: Any,
     ) -> dict[str, Any]:
-        with await self._compute(Request("probe", source, None, {"track": track}), timeout) as about:
-            return about.meta
+        request = Request("probe", source, preset, {"kind": kind, "track": track, **options})
+        return await self._send(request, request.describe, timeout, None)
 
     async def prefetch(
         self,
@@ -247,15 +253,24 @@ class AsyncClient:
         await self._waits.request(_lanes.PREFETCHES, prefetch, Deadline(None), _drop)
 
     async def _compute(self, request: Request, timeout: float | None) -> Object:
+        undo = Object.release if request.key is None else None  # with a key it is a put, which others can see
+        return await self._send(request, request.compute, timeout, undo)
+
+    async def _send(
+        self,
+        request: Request,
+        call: Callable[[Client, Prepared, float | None], _T],
+        timeout: float | None,
+        undo: Callable[[_T], object] | None,
+    ) -> _T:
         deadline = Deadline(timeout)
         prepare = functools.cache(lambda: request.prepare(deadline))
         if hasattr(request.source, "read"):  # in a lane of its own, because a stream can stall
             await self._waits.request(_lanes.READS, lambda _: prepare(), deadline, _drop)
 
-        def compute(left: float | None) -> Object:
-            return request.compute(self.sync, prepare(), left and deadline.timeout_left())
+        def compute(left: float | None) -> _T:
+            return call(self.sync, prepare(), left and deadline.timeout_left())
 
-        undo = Object.release if request.key is None else None  # with a key it is a put, which others can see
         return await self._waits.request(_lanes.features(request.kind), compute, deadline, undo)
 
     async def _with_room(

@@ -12,7 +12,6 @@ from ._daemon import Daemon
 from ._deadline import Deadline
 from ._errors import InvalidArgument, NotFound
 from ._features import Request
-from ._media import Media
 from ._objects import Draft, Object, new_instance
 from ._presets import Preset
 from ._queues import Queue
@@ -240,11 +239,22 @@ class Client:
         return self._compute(request, timeout)
 
     def probe(
-        self, source: Media, *, track: int | None = None, timeout: float | None = None
+        self,
+        source: Any,
+        preset: Preset | None = None,
+        *,
+        kind: str | None = None,
+        track: int | None = None,
+        timeout: float | None = None,
+        **options: Any,
     ) -> dict[str, Any]:
-        """The file's duration and streams, and its video's frames, fps, width and height."""
-        with self._compute(Request("probe", source, None, {"track": track}), timeout) as about:
-            return about.meta
+        """An image's size and format; or a file's duration and streams, and its video's frames, fps and size.
+
+        With a preset and its options, also the size and the tokens that the image or the video would get.
+        """
+        request = Request("probe", source, preset, {"kind": kind, "track": track, **options})
+        deadline = Deadline(timeout)
+        return request.describe(self, request.prepare(deadline), deadline.timeout_left())
 
     def prefetch(
         self,

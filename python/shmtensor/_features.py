@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from . import _arguments, _media, _native, _presets
+from . import _arguments, _media, _native, _pixels, _presets
 from ._arguments import Ttl
 from ._deadline import Deadline
 from ._errors import InvalidArgument, Unsupported
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 Prepared: TypeAlias = tuple[_media.Source, str]  # the media and the recipe
 _T = TypeVar("_T")
-_PICTURES = ("image", "video")
 _NO_RECIPE = re.compile("is not reproduced|name no processor class")
 
 
@@ -30,7 +29,7 @@ _NO_RECIPE = re.compile("is not reproduced|name no processor class")
 class Request:
     kind: str
     source: Any
-    preset: Preset | None  # a probe has none
+    preset: Preset | None  # a probe may have none
     options: dict[str, Any]
     rate: int | None = None
     placement: str = "pool"
@@ -41,7 +40,7 @@ class Request:
     trusts_remote_code: bool = False
 
     def __post_init__(self) -> None:
-        if self.kind in _PICTURES:
+        if self.kind != "audio":
             self.trusts_remote_code = self.options.pop("trust_remote_code", False) is True
 
     def prepare(self, deadline: Deadline) -> Prepared:
@@ -49,7 +48,7 @@ class Request:
         if self.key is None and (self.ttl not in (None, ...) or self.overwrite):
             raise InvalidArgument("ttl and overwrite need a key: a cached result lives until it is evicted")
         if self.kind == "probe":
-            return _media.file_of(self.source), _arguments.recipe_of(self.options)
+            return self._prepare_probe(deadline)
         if self.kind == "audio":
             media = _media.sound_of(self.source, self.rate)
         else:
@@ -76,6 +75,37 @@ class Request:
             lambda processor: processor.prefetch(),
         )
 
+    def describe(self, client: Client, prepared: Prepared, timeout: float | None) -> dict[str, Any]:
+        """A probe's answer. A model's own processor counts an image's tokens where the daemon cannot."""
+        if not (self.trusts_remote_code and _presets.has_remote_code(self.preset)):
+            try:
+                with Object(self.send(client._native, prepared, timeout)) as about:
+                    return about.meta
+            except Unsupported as refusal:
+                is_for_images = re.search("for images|ImageProcessor", str(refusal))
+                if not is_for_images or isinstance(self.preset, Mapping):
+                    raise
+                self._check_may_run(client, refusal)
+        from .transformers._tokens import tokens_of
+
+        plain = {"kind": "image", "source_size": _pixels.upright_size(self.source)}
+        with Object(self.send(client._native, (prepared[0], _arguments.recipe_of(plain)), timeout)) as about:
+            image = about.meta
+        size = image["width"], image["height"]
+        tokens = tokens_of(self.preset, size, self.options, self.trusts_remote_code)
+        return {**image, "size": None, "tiles": None, "tokens": tokens}
+
+    def _prepare_probe(self, deadline: Deadline) -> Prepared:
+        recipe = {**self.options, "preset": _presets.resolve(self.preset, deadline)}
+        if self.preset is None:
+            del recipe["preset"]
+        size = _pixels.upright_size(self.source)
+        if size is None:
+            return _media.file_of(self.source), _arguments.recipe_of(recipe)
+        # It stands in for the real ones, which are then not copied.
+        one_pixel = _media.Source(memoryview(b"\0"), height=1, width=1)
+        return one_pixel, _arguments.recipe_of({**recipe, "source_size": size})
+
     def send(
         self, client: _native.Client, prepared: Prepared, timeout: float | None, prefetch: bool = False
     ) -> Any:
@@ -96,17 +126,19 @@ class Request:
             try:
                 return by_daemon()
             except Unsupported as refusal:
-                may_run = (
-                    client._runs_processors and self.kind in _PICTURES and _presets.is_model(self.preset)
-                )
-                if not (may_run and _NO_RECIPE.search(str(refusal))):
-                    raise
-                if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-                    advice = "install transformers and torch, and the processor is run in this process"
-                    raise Unsupported(f"{refusal} ({advice})") from None
+                self._check_may_run(client, refusal)
         from .transformers._by_processor import ByProcessor
 
         return by_processor(ByProcessor(client._native_only(), self, prepared[0]))
+
+    def _check_may_run(self, client: Client, refusal: Unsupported) -> None:
+        """Raises unless transformers' class can do what the daemon has refused."""
+        may_run = client._runs_processors and self.kind != "audio" and _presets.is_model(self.preset)
+        if not (may_run and _NO_RECIPE.search(str(refusal))):
+            raise refusal
+        if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+            advice = "install transformers and torch, and the processor is run in this process"
+            raise Unsupported(f"{refusal} ({advice})") from None
 
 
 def _rescaling(recipe: dict[str, Any]) -> dict[str, Any]:

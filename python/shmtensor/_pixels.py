@@ -23,6 +23,18 @@ def is_pil(source: Any) -> bool:
     return isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
+def upright_size(source: Any) -> list[int] | None:
+    """The height and the width of a PIL image or an array."""
+    if is_array(source):
+        return list(of_array(source).shape[:2])
+    if not is_pil(source):
+        return None
+    if source.format == "TIFF" and source.getexif().get(_EXIF_ORIENTATION, 1) != 1:
+        source.load()  # Pillow turns a TIFF itself, and only then drops the tag
+    is_turned = source.getexif().get(_EXIF_ORIENTATION) in (5, 6, 7, 8)
+    return [source.width, source.height] if is_turned else [source.height, source.width]
+
+
 def of_pil(image: Any) -> Any:
     """The pixels that the daemon would decode from a file of this image."""
     from PIL import ImageOps

@@ -82,6 +82,8 @@ TEST_CASE_FIXTURE(Connected, "samples are probed, computed and put under a key")
 TEST_CASE_FIXTURE(Connected, "pixels are an image, and a list of them a video") {
   const std::vector<uint8_t> dark(size_t{30} * 40, 10), light(size_t{30} * 40 * 3, 200);
   const auto grey = shmtensor::Media::pixels(dark, 30, 40), rgb = shmtensor::Media::pixels(light, 30, 40);
+  CHECK(client.probe(rgb, R"({"preset": "qwen2-vl"})").find(R"("size":[56,84],"tiles":1,"tokens":6,)") !=
+        std::string::npos);
   const shmtensor::Tensor values = client.image(
       grey,
       R"({"preset": {"model_type": "vit"}, "do_normalize": false, "rescale_factor": 2})")["pixel_values"];

@@ -235,7 +235,11 @@ def test_models_for_sound(client, tmp_path):
     ("kind", "settings", "named"),
     [
         ("image", {"image_processor_type": "LlavaNextImageProcessor"}, "LlavaNextImageProcessor"),
-        ("image", {"image_processor_type": "CLIPImageProcessorPil"}, "CLIPImageProcessorPil"),
+        ("image", {"image_processor_type": "Qwen2VL CLIPImageProcessor"}, "Qwen2VL CLIP"),
+        ("image", {"model_type": "layoutlmv3"}, "apply_ocr true"),
+        ("video", {"model_type": "ernie4_5_vl_moe"}, "draw_on_frames true"),
+        ("video", {"model_type": "video_llama_3", "image_std": 0.3}, "use_token_compression true"),
+        ("video", {"model_type": "vjepa2", "crop_size": 384}, "size"),
         ("image", {"model_type": "detr"}, "detr"),
         ("image", {}, "no processor class"),
         ("image", CLIP | {"resample": 0}, "resample 0"),

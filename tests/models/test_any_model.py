@@ -135,15 +135,15 @@ def test_remote_code_runs_only_if_it_is_trusted(client, tmp_path, monkeypatch):
 
 
 def test_videos(client, tmp_path):
-    processor = transformers.LlavaOnevisionVideoProcessor(size={"height": 32, "width": 32})
+    processor = transformers.VivitVideoProcessor(size={"shortest_edge": 32}, crop_size=32)
     processor.save_pretrained(tmp_path / "model")
     path, model = make_clip(tmp_path / "a.mp4"), tmp_path / "model"
-    every = processor(str(path), return_tensors="pt")["pixel_values_videos"]
+    every = processor(str(path), return_tensors="pt")["pixel_values"]
     reference = processor(str(path), do_sample_frames=True, fps=2, return_tensors="pt")
     for source in (path, path.read_bytes()):
         assert_holds(client.video(source, model, fps=2), reference)
     chosen = client.video(path, model, indices=[7, 3])
-    assert_holds(chosen, {"pixel_values_videos": every[:, [7, 3]]})
+    assert_holds(chosen, {"pixel_values": every[:, [7, 3]]})
     assert chosen.meta.items() >= {"frame_indices": [7, 3], "source_frames": 60, "source_fps": 30}.items()
     frames = [pixels(40, 50, seed=seed) for seed in range(3)]
     assert_holds(client.video(frames, model), processor([frames], return_tensors="pt"))

@@ -12,7 +12,7 @@ from PIL import Image
 import shmtensor
 from image.pictures import pixels
 from support.daemon import RealDaemon
-from support.media import ffmpeg
+from support.ffmpeg import ffmpeg
 from video.clips import H264, make_idling_clip
 
 pytestmark = pytest.mark.skipif(
@@ -63,7 +63,7 @@ AWKWARD_SIZES = [(56, 56), (42, 70), (5, 9), (13, 700), (999, 11), (5, 1100), (3
 def client():
     daemon = RealDaemon(capacity="256M").start()
     with daemon.client() as connected:
-        yield connected
+        yield connected._native_only()
     daemon.close()
 
 

@@ -33,7 +33,7 @@ std::vector<std::pair<int64_t, int64_t>> slots_of(const std::vector<int64_t>& fr
 
 Canvas::Canvas(const VideoRecipe& recipe, const Sampling& sampling, Size first, Orientation turn,
                Output& output)
-    : slots(slots_of(sampling.frames, recipe.frame_multiple())),
+    : slots(slots_of(sampling.frames, recipe.normalisation ? recipe.frames_in_a_token() : 1)),
       channels_last(recipe.channels_last || recipe.normalisation),
       orientation(turn),
       upright(turn.apply(first)),

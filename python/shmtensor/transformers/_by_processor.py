@@ -208,7 +208,7 @@ class ByProcessor:
                 )
             return [torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2).contiguous()], {}
         path = os.fsdecode(given) if isinstance(given, bytes) else FileInMemory(given)
-        about = self._client.probe(path)
+        about = self._client.probe(path, kind="video")
         if not about["frames"]:
             raise BadMedia("the file has no video")
         if about["warnings"] and self._decoding.get("damaged") != "use":

@@ -96,7 +96,9 @@ class Call:
     def _identity_of(self, video: Any) -> str:
         """A probe's key names the content, and the daemon does not read a large file to know it."""
         try:
-            with self._daemon.client._compute(Request("probe", video, None, {}), None) as about:
+            with self._daemon.client._compute(
+                Request("probe", video, None, {"kind": "video"}), None
+            ) as about:
                 return about.key
         except Unavailable:
             raise

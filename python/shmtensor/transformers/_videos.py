@@ -89,7 +89,7 @@ class _Call:
     def _describe(self, source: Any) -> Any:
         if not is_local(source):
             raise NotReproduced("a video that is no local file is not reproduced")
-        about = self.daemon.client.probe(source)
+        about = self.daemon.client.probe(source, kind="video")
         if about.get("warnings") or not about.get("frames") or not about.get("duration"):
             raise NotReproduced("transformers has its own way to decode a damaged video")
         return VideoMetadata(
