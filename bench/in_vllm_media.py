@@ -9,12 +9,13 @@ import sys
 import tempfile
 import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import requests
+import numpy as np
 from measure import Clock, cpu_seconds, in_turns, on_cores, seconds_of, workers_of
 from report import Comparison, Rows, Samples
 
@@ -30,6 +31,15 @@ numbers = itertools.count()
 
 def cpu_clock(daemon: shmtensor.Daemon) -> Clock:
     return lambda: time.process_time() + sum(map(cpu_seconds, [daemon.pid, *workers_of(daemon.pid)]))
+
+
+@contextlib.contextmanager
+def running_daemon(workers: int | None = None) -> Iterator[shmtensor.Daemon]:
+    """As after some time in use: its pool is full, so each new result evicts an old one."""
+    with shmtensor.Daemon("256M", workers=workers) as daemon, shmtensor.Client(daemon) as client:
+        for number in range(40):
+            client.put(f"old/{number}", np.zeros(8 << 20, np.uint8), evictable=True, ttl=None)
+        yield daemon
 
 
 def about_new_photo(photo: bytes) -> Any:
@@ -113,7 +123,9 @@ def body_of(chat: Any) -> bytes:
 
 def post(server: Any, body: bytes) -> None:
     headers = {"Content-Type": "application/json"}
-    requests.post(f"{server.url}/v1/chat/completions", body, headers=headers, timeout=120).raise_for_status()
+    request = urllib.request.Request(f"{server.url}/v1/chat/completions", body, headers)
+    with urllib.request.urlopen(request, timeout=120) as reply:
+        reply.read()
 
 
 @contextlib.contextmanager
@@ -147,9 +159,9 @@ def main(photo: Path, video: Path, results: Path) -> None:
         settings = json.loads(settings_file.read_text())
         settings["image_processor"]["size"]["longest_edge"] = PHOTO_PIXELS
         settings_file.write_text(json.dumps(settings))
-        with on_cores(1), shmtensor.Daemon("512M", workers=1) as daemon:
+        with on_cores(1), running_daemon(workers=1) as daemon:
             rows = list(up_to_the_engine(model, daemon, photo.read_bytes(), video.read_bytes()))
-        with shmtensor.Daemon("512M") as daemon:
+        with running_daemon() as daemon:
             rows += over_http(model, daemon, photo.read_bytes(), scratch)
     results.write_bytes(pickle.dumps(rows))
 

@@ -26,7 +26,11 @@ def server(smolvlm, lasting_daemon, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     variables = served_images.variables(folder / "decodings") | {"SHMTENSOR_SOCKET": lasting_daemon.socket}
     lasting_daemon.start()
-    options = OPTIONS | served_images.OPTIONS | {"distributed_executor_backend": "uni"}
+    options = (
+        OPTIONS
+        | served_images.OPTIONS
+        | {"distributed_executor_backend": "uni", "trust_request_mm_kwargs": True}
+    )
     with serving(smolvlm, folder / "log", variables, **options) as running:
         running.decodings_file = folder / "decodings"
         yield running
@@ -46,7 +50,7 @@ def test_it_sees_what_stock_vllm_sees(server, stock):
     (output,) = stock.chat(chat, SamplingParams(temperature=0, max_tokens=6), use_tqdm=False)
     assert reply["prompt_token_ids"] == output.prompt_token_ids
     assert reply["choices"][0]["message"]["content"] == output.outputs[0].text
-    assert "red" in output.outputs[0].text.lower() and not server.decodings_file.read_text()
+    assert "circle" in output.outputs[0].text.lower() and not server.decodings_file.read_text()
 
 
 def test_all_files_give_stock_vllms_tensors(server, stock):

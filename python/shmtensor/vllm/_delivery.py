@@ -29,12 +29,17 @@ def hooked_processor(get: Callable[..., Any], media: Sequence[Medium], /, *more:
 def _with_hooks(processor: Any, media: Sequence[Medium]) -> Any:
     attributes = getattr(processor, "__dict__", {})
     parts = {
-        name: _copy_as(_class_with_hooks(type(part)), part, {_TARGET: (medium, part)})
+        name: _hooked(part, medium)
         for medium in media
         for name in medium.parts
         if hasattr(part := attributes.get(name), "__dict__") and _TARGET not in vars(part)
     }
     return _copy_as(type(processor), processor, parts) if parts else processor
+
+
+def _hooked(part: Any, medium: Medium) -> Any:
+    kind: Any = type(part)
+    return _copy_as(_class_with_hooks(kind), part, {_TARGET: (medium, part)})
 
 
 def _copy_as(kind: type, original: Any, attributes: dict[str, Any]) -> Any:

@@ -32,7 +32,7 @@ class Upload(UnreadImage):
     def copy(self) -> Image.Image:
         if not self.is_unread:
             return super().copy()
-        twin = object.__new__(Upload)
+        twin: Any = object.__new__(Upload)
         vars(twin).update(vars(self), info=dict(self.info))
         return twin
 

@@ -1,5 +1,6 @@
 """VLLM_MEDIA_CONNECTOR=shmtensor: the daemon decodes and prepares the media that vLLM's cache lacks."""
 
+import copy
 import json
 import os
 from typing import Any
@@ -16,6 +17,7 @@ from .video import Videos
 
 # Not in --media-io-kwargs, which any client of the server can change.
 _VARIABLE = "SHMTENSOR_VLLM_VIDEO"
+_LONGEST_HEAD = 200
 
 _media: list[Medium] = []
 
@@ -53,13 +55,19 @@ class ShmtensorMediaConnector(MediaConnector):
     """Hooks in here, where vLLM has chosen its reader for the model, and has yet to check the URL."""
 
     def load_from_url(self, url: str, media_io: Any, **keywords: Any) -> Any:
-        return super().load_from_url(url, _reader(media_io), **keywords)
+        return super().load_from_url(*_for_url(url, media_io), **keywords)
 
     async def load_from_url_async(self, url: str, media_io: Any, **keywords: Any) -> Any:
-        return await super().load_from_url_async(url, _reader(media_io), **keywords)
+        return await super().load_from_url_async(*_for_url(url, media_io), **keywords)
 
 
-def _reader(media_io: Any) -> Any:
+def _for_url(url: str, media_io: Any) -> tuple[str, Any]:
+    """vLLM gets only the head of a data URL, since splitting it would copy megabytes once more."""
     for medium in _media:
         media_io = medium.reader(media_io)
-    return media_io
+    start = url.find(",", 0, _LONGEST_HEAD) + 1
+    if not (url.startswith("data:") and start):
+        return url, media_io
+    reader = copy.copy(media_io)
+    reader.load_base64 = lambda media_type, _: media_io.load_base64(media_type, url[start:])
+    return url[:start], reader

@@ -74,7 +74,7 @@ class Videos(Medium):
     def decode(self, frames: UnreadFrames) -> Any:
         """In the source's size, for whoever looks at the pixels."""
         daemon = Reporting(self, frames.outcomes)
-        options = {"size": "source", "indices": frames.indices, "channels_last": True}
+        options: dict[str, Any] = {"size": "source", "indices": frames.indices, "channels_last": True}
         with daemon.client.video(frames.content, "frame-cache", **options) as video:
             daemon.served(was_cached=False)
             return video["frame_tensor"].numpy(copy=False)
@@ -88,7 +88,8 @@ class Videos(Medium):
 
     def _read(self, media_io: Any, content: bytes) -> Any:
         ours = copy.copy(media_io)
-        ours.video_loader = _with_our_decoder(type(media_io.video_loader), self)()
+        loader: Any = type(media_io.video_loader)
+        ours.video_loader = _with_our_decoder(loader, self)()
         try:
             video = ours.load_bytes(content)
             frames = _frames_in(video)
