@@ -27,6 +27,7 @@ GROUPS = {
     "memory": "video_rows.memory",
     "servers": "server_rows.servers",
     "servers-media": "server_rows.media",
+    "servers-sound": "server_rows.sound",
     "disk": "disk_rows.disk",
     "gateway": "gateway_rows.gateway",
     "precompute": "precompute_rows.precompute",

@@ -25,6 +25,10 @@ def media(scratch: Path) -> Rows:
     yield from measured_by("in_vllm_media.py", scratch, photograph(scratch / "photo.jpg", 4000, 3000), video)
 
 
+def sound(scratch: Path) -> Rows:
+    yield from measured_by("in_vllm_sound.py", scratch)
+
+
 def measured_by(script: str, scratch: Path, *files: Path) -> Rows:
     results = scratch / "servers.pickle"
     command = [*LOOPBACK_ONLY, os.environ["SHMTENSOR_VLLM_PYTHON"], BENCH / script, *files, results]

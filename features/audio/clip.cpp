@@ -71,7 +71,7 @@ Clip::Clip(Source& source, const AudioRecipe& recipe)
   const auto count = recipe.end ? static_cast<int64_t>((*recipe.end - recipe.start) * source.rate) : kEndless;
   if (source.stated_frames) {
     const int64_t frames = std::clamp<int64_t>(*source.stated_frames - first, 0, count);
-    check_decoded(frames);
+    check_decoded(frames, source.rate);
     check_length(resampled_length(std::min(frames, kMostStatedFrames), source.rate, recipe.rate));
   }
   decode(source, first, count);
@@ -86,7 +86,9 @@ void Clip::check_length(int64_t samples) const {
        limit / recipe_.rate, recipe_.spatial ? text(" for {} spatial channels", channels_) : "");
 }
 
-void Clip::check_decoded(int64_t frames) const {
+void Clip::check_decoded(int64_t frames, int rate) const {
+  if (recipe_.max_decoded_seconds && static_cast<double>(frames) / rate > *recipe_.max_decoded_seconds)
+    fail(SHMT_BAD_MEDIA, "the sound is longer than max_decoded_seconds, {}", *recipe_.max_decoded_seconds);
   if (recipe_.max_decoded_samples && frames > *recipe_.max_decoded_samples / channels_)
     fail(SHMT_BAD_MEDIA, "the sound has more samples than max_decoded_samples, {}",
          *recipe_.max_decoded_samples);
@@ -109,7 +111,7 @@ void Clip::decode(Source& source, int64_t first, int64_t count) {
     if (block.frames == 0) break;
     position_ += block.frames;
     if (const int64_t frames = std::min(block.frames, left) - skip; frames > 0) {
-      check_decoded(position_ - first);
+      check_decoded(position_ - first, source.rate);
       check_length(tracks.front().size() + (resamples ? 0 : frames));
       append(block.slice(skip, frames));
     }

@@ -29,7 +29,7 @@ class Clip {
 
  private:
   void check_length(int64_t samples) const;
-  void check_decoded(int64_t frames) const;
+  void check_decoded(int64_t frames, int rate) const;
   void decode(Source& source, int64_t first, int64_t count);
   void append(const Block& block);
 

@@ -160,6 +160,7 @@ std::string AudioRecipe::canonical_text() const {
   if (decoder != SoundDecoder::kAuto)
     all += text(" decoder={}", kSoundDecoders.at(static_cast<int>(decoder)));
   if (max_decoded_samples) all += text(" max_decoded={}", *max_decoded_samples);
+  if (max_decoded_seconds) all += text(" max_decoded_seconds={}", *max_decoded_seconds);
   return all;
 }
 
@@ -187,6 +188,7 @@ AudioRecipe parse_audio_recipe(Options& options) {
     recipe.alignment = Alignment::kNone;
   }
   recipe.max_decoded_samples = options.integer("max_decoded_samples", 1, int64_t{1} << 53);
+  recipe.max_decoded_seconds = options.number("max_decoded_seconds", 0, kMaxOptionSeconds);
   return recipe;
 }
 

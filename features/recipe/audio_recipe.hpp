@@ -55,6 +55,7 @@ struct AudioRecipe {
   RateConversion resampling = RateConversion::kSoxr;
   SoundDecoder decoder = SoundDecoder::kAuto;
   std::optional<int64_t> max_decoded_samples;  // of all channels, at the file's rate
+  std::optional<double> max_decoded_seconds;
 
   std::string canonical_text() const;
 };

@@ -50,11 +50,14 @@ def test_a_waveform_with_its_features(client, length):
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.aac"])
-def test_the_bound_on_decoded_samples(client, tmp_path, name):
+def test_the_bounds_on_what_is_decoded(client, tmp_path, name):
     path = encode(tmp_path / name, noise(9000, 2))
     assert client.audio(path, "waveform", max_decoded_samples=21_000)["input_values"].shape[0] >= 9000
     with pytest.raises(shmtensor.BadMedia, match="max_decoded_samples, 17999"):
         client.audio(path, "waveform", max_decoded_samples=17_999)
+    assert client.audio(path, "waveform", max_decoded_seconds=0.7)["input_values"].shape[0] >= 9000
+    with pytest.raises(shmtensor.BadMedia, match=r"max_decoded_seconds, 0\.56"):
+        client.audio(path, "waveform", max_decoded_seconds=0.56)
 
 
 def test_refusals(client):

@@ -10,6 +10,7 @@ import torch
 import transformers
 from torchcodec.decoders import AudioDecoder
 from transformers.audio_utils import load_audio
+from transformers.utils import is_torchaudio_available
 
 from audio.sounds import encode, noise, write_wav
 from models.test_wrapped_processors import asked, assert_same, chat, qwen
@@ -24,9 +25,7 @@ def extractors():
         try:
             module = importlib.import_module(f"transformers.models.{path.parent.name}.{path.stem}")
             kind = getattr(module, module.__all__[-1])
-            lacks_torchaudio = (
-                "torchaudio." in path.read_text() and not transformers.is_torchaudio_available()
-            )
+            lacks_torchaudio = "torchaudio." in path.read_text() and not is_torchaudio_available()
             if issubclass(kind, transformers.SequenceFeatureExtractor) and not lacks_torchaudio:
                 yield kind()
         except ImportError:

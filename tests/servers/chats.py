@@ -1,4 +1,4 @@
-"""Conversations with an image or a video."""
+"""Conversations with images, video or sound."""
 
 import base64
 import io
@@ -24,3 +24,8 @@ def about_image(seed, **more):
 
 def about_video(path):
     return about("video", data_url("video/mp4", path.read_bytes()))
+
+
+def about_sounds(*contents):
+    parts = [{"type": "audio_url", "audio_url": {"url": data_url("audio/wav", each)}} for each in contents]
+    return [{"role": "user", "content": [*parts, {"type": "text", "text": "What is it?"}]}]

@@ -27,6 +27,13 @@ def qwen(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def qwen_audio(tmp_path_factory):
+    from servers import sound_models
+
+    return sound_models.qwen_audio(tmp_path_factory.mktemp("qwen_audio"))
+
+
+@pytest.fixture(scope="session")
 def smolvlm():
     return hub_models.folder_of(hub_models.SMOLVLM)
 

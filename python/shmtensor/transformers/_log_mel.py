@@ -1,15 +1,19 @@
 """Whisper's log-mel features, through the daemon."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._client import Client
-from ._fallback import NotReproduced, side_by_side
+from ._fallback import NotReproduced, is_genuine, side_by_side
 
 _RATE, _HOP, _FRAME = 16000, 160, 400
 _WINDOW = 30 * _RATE
+_USUAL_KEYWORDS = {"sampling_rate": _RATE, "padding": "max_length", "truncation": True}
+_FOLLOWED_KEYWORDS = {*_USUAL_KEYWORDS, "max_length", "return_attention_mask", "return_tensors"}
 
 
 class Clip(NamedTuple):
@@ -20,8 +24,7 @@ class Clip(NamedTuple):
 
 
 def is_whispers(extractor: Any) -> bool:
-    kind = type(extractor)
-    return kind.__name__ == "WhisperFeatureExtractor" and kind.__module__.startswith("transformers.models.")
+    return type(extractor).__name__ == "WhisperFeatureExtractor" and is_genuine(extractor)
 
 
 def is_reproduced(extractor: Any) -> bool:
@@ -33,43 +36,74 @@ def is_reproduced(extractor: Any) -> bool:
     )
 
 
+def hook(extractor: Any, compute: Callable[..., Any]) -> None:
+    """`compute` gets the extractor's own method, the padded clips and a device."""
+    own = extractor._torch_extract_fbank_features
+    extractor._torch_extract_fbank_features = functools.partial(compute, own)
+
+
+def result_for(extractor: Any, clips: Sequence[Clip], keywords: Mapping[str, Any]) -> Any:
+    """What the extractor's call gives, without padding any samples. None unless it is the usual call."""
+    from transformers import BatchFeature
+
+    length, has_mask = (
+        keywords.get("max_length") or extractor.n_samples,
+        keywords.get("return_attention_mask"),
+    )
+    is_usual = (
+        all(keywords.get(name, value) == value for name, value in _USUAL_KEYWORDS.items())
+        and not any(keywords.get(name) for name in _parameters_of(type(extractor)) - _FOLLOWED_KEYWORDS)
+        and (extractor.padding_side, extractor.padding_value) == ("right", 0)
+        and (has_mask or not extractor.return_attention_mask)  # else the mask is of the samples
+        and length % _HOP == 0
+    )
+    if not (is_usual and all(_holds_for(clip, length, extractor.feature_size) for clip in clips)):
+        return None
+    features = np.empty((len(clips), extractor.feature_size, length // _HOP), np.float32)
+    for row, clip in zip(features, clips, strict=True):
+        _fill(row, clip.features)
+    result = {"input_features": features}
+    if has_mask:
+        lengths = np.array([[len(clip.samples)] for clip in clips])
+        result["attention_mask"] = (np.arange(0, length, _HOP) < lengths).astype(np.int32)
+    return BatchFeature(result, tensor_type=keywords.get("return_tensors"))
+
+
+@functools.cache
+def _parameters_of(kind: Any) -> set[str]:
+    return set(inspect.signature(kind.__call__).parameters)
+
+
 def log_mel(
-    extractor: Any, client: Client, waveforms: Any, known: Sequence[Clip] = (), timeout: float | None = None
+    extractor: Any,
+    client: Callable[[], Client],
+    waveforms: Any,
+    timeout: float | None = None,
 ) -> Any:
-    """The features of clips that are padded to one length. Those of `known` clips are not asked for again."""
+    """The features of clips that are padded to one length."""
     mels, length = extractor.feature_size, waveforms.shape[-1]
     if not is_reproduced(extractor) or length < _FRAME or (mels == 80 and length != _WINDOW):
         raise NotReproduced(f"{type(extractor).__name__} with these settings is not reproduced")
     features = np.empty((len(waveforms), mels, length // _HOP), np.float32)
 
-    def fill(index: int, computed: Any) -> None:
-        """The last frame that was computed is silent, and the rest of the padding repeats it."""
-        features[index, :, : computed.shape[1]] = computed
-        features[index, :, computed.shape[1] :] = computed[:, -1:]
-
     def compute(index: int) -> None:
         samples = waveforms[index]
         sounding = length - int(np.argmax(samples[::-1] != 0))
         preset = "qwen3-omni" if mels == 128 else "whisper"
-        with client.audio(samples[: sounding + 2 * _FRAME], preset, rate=_RATE, timeout=timeout) as clip:
-            fill(index, clip["input_features"].numpy(copy=False))
+        with client().audio(samples[: sounding + 2 * _FRAME], preset, rate=_RATE, timeout=timeout) as clip:
+            _fill(features[index], clip["input_features"].numpy(copy=False))
 
-    unknown = []
-    for index, padded in enumerate(waveforms):
-        if clip := next((clip for clip in known if _has_features_of(clip, padded, mels)), None):
-            fill(index, clip.features)
-        else:
-            unknown.append(index)
-    side_by_side(compute, unknown)
+    side_by_side(compute, range(len(waveforms)))
     return features
 
 
-def _has_features_of(clip: Clip, padded: Any, mels: int) -> bool:
+def _fill(features: Any, computed: Any) -> None:
+    """The last frame that was computed is silent, and the rest of the padding repeats it."""
+    features[:, : computed.shape[1]] = computed
+    features[:, computed.shape[1] :] = computed[:, -1:]
+
+
+def _holds_for(clip: Clip, length: int, mels: int) -> bool:
     """Its features are for 30 s. They hold for another length if the clip is clear of both ends."""
-    samples = clip.samples[:_WINDOW]
-    return (
-        len(clip.features) == mels
-        and (len(padded) == _WINDOW or len(samples) + 2 * _FRAME <= min(len(padded), _WINDOW))
-        and np.array_equal(padded[: len(samples)], samples)
-        and not padded[len(samples) :].any()
-    )
+    is_clear = len(clip.samples) + 2 * _FRAME <= min(length, _WINDOW)
+    return len(clip.features) == mels and (length == _WINDOW or is_clear)

@@ -5,8 +5,8 @@ import functools
 import inspect
 from typing import Any
 
+from . import _log_mel
 from ._fallback import Daemon
-from ._log_mel import is_whispers, log_mel
 from ._sound_files import has_files, load
 
 _SOURCE_KEYS = ("audio", "url", "path")
@@ -30,18 +30,18 @@ def through_daemon(original: Any, daemon: Daemon) -> Any:
                 if "sampling_rate" in names and rate is None:
                     arguments["sampling_rate"] = original.sampling_rate
 
-    def extract(waveforms: Any, device: Any = "cpu") -> Any:
+    def extract(own: Any, waveforms: Any, device: Any = "cpu") -> Any:
         return daemon.or_original(
-            lambda: log_mel(original, daemon.client, waveforms),
-            lambda: original._torch_extract_fbank_features(waveforms, device),
+            lambda: _log_mel.log_mel(original, lambda: daemon.client, waveforms),
+            lambda: own(waveforms, device),
         )
 
     hooked = copy.copy(original)
     _hook_calls(hooked, load_arguments)
     if hasattr(original, "fetch_audio"):
         hooked.fetch_audio = fetch_audio
-    if is_whispers(original):
-        hooked._torch_extract_fbank_features = extract
+    if _log_mel.is_whispers(original):
+        _log_mel.hook(hooked, extract)
     return hooked
 
 

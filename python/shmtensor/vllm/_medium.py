@@ -67,6 +67,9 @@ class Medium:
     def install(self) -> None:
         """Sets hooks of its own, once in each of vLLM's processes."""
 
+    def attach(self, info: Any) -> None:
+        """Sets hooks of its own for a model that takes this medium, given its processing info."""
+
     def reader(self, media_io: Any) -> Any:
         """The MediaIO with which the connector reads a file. It is offered those of all media."""
         return media_io

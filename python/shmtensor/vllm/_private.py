@@ -4,6 +4,9 @@ A part asks `is_there` at its start, and otherwise leaves the work to vLLM. Only
 functions here.
 """
 
+import functools
+import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -49,3 +52,17 @@ def source_for_sampling(loader: Any, source: Any) -> Any:
 
 def sampling_suffix(loader: Any) -> str:
     return str(loader._sampling_suffix)
+
+
+_SPEECH = "vllm.entrypoints.speech_to_text.base.serving"
+TRANSCRIPTIONS = _needs(
+    "vLLM decodes the sound of transcriptions itself",
+    f"{_SPEECH}:load_audio(path, sr, mono, max_duration_s, max_decode_bytes)",
+)
+
+
+def hook_speech_loader(load: Callable[..., Any]) -> None:
+    """`load` gets vLLM's own function, and then its arguments. It replaces an earlier hook."""
+    serving: Any = importlib.import_module(_SPEECH)
+    own = inspect.unwrap(serving.load_audio)
+    serving.load_audio = functools.update_wrapper(functools.partial(load, own), own)

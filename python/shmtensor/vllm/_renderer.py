@@ -56,6 +56,8 @@ def _attach(renderer: Any, media: Sequence[Medium]) -> None:
     )
     for medium in media:
         medium.defers = True
+        if medium.modality in modalities:
+            medium.attach(processor.info)
 
 
 def _parse(original: Callable[..., Any], media: Sequence[Medium], mm_data: Any, **keywords: Any) -> Any:

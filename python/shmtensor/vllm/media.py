@@ -13,6 +13,7 @@ from ._link import Link, logger
 from ._medium import Medium
 from ._options import Options
 from .images import Images
+from .sound import Sounds
 from .video import Videos
 
 # Not in --media-io-kwargs, which any client of the server can change.
@@ -29,7 +30,7 @@ def register() -> None:
         return
     link = Link(options.socket, "media go to vLLM's own decoders")
     link.start()
-    _media[:] = [kind(options, link) for kind in (Images, Videos)]
+    _media[:] = [kind(options, link) for kind in (Images, Videos, Sounds)]
     for medium in _media:
         medium.install()
     _renderer.register(_media)
