@@ -1,4 +1,5 @@
 // shmtensor-worker: decodes media for shmtensord and shm-precompute, one job at a time.
+#include <malloc.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "features/decoders.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/clock.hpp"
+#include "libshm/base/units.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/wire/frame.hpp"
 #include "workers/buffer_output.hpp"
@@ -133,6 +135,9 @@ int main(int argc, char** argv) {
   }
   shmt::die_with_parent();
   std::ofstream("/proc/self/oom_score_adj") << 1000;  // losing a worker costs one request
+  // What one image frees is kept for the next, because new pages cost as much as decoding into them.
+  mallopt(M_MMAP_THRESHOLD, 32 * shmt::kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * shmt::kMiB);
   shmt::Worker().serve();
   _exit(0);  // what runs at exit may need the rights that it has given up
 }

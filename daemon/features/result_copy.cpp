@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <thread>
 
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
+#include "libshm/placement/bulk_copy.hpp"
 
 namespace shmt {
 namespace {
@@ -16,11 +18,12 @@ namespace {
 using Piece = FinishedResult::Piece;
 
 constexpr uint64_t kBytesForAThread = 8 * kMiB;
+constexpr uint64_t kBeyondCache = 16 * kMiB;
 
-std::vector<Piece> all_pieces(const FinishedResult& result) {
+std::vector<Piece> all_pieces(const FinishedResult& result, uint64_t bytes) {
   std::vector<Piece> pieces;
   for (size_t tensor = 0; tensor < result.tensors().size(); ++tensor)
-    std::ranges::copy(result.pieces_of(tensor, 2 * kMiB), std::back_inserter(pieces));
+    std::ranges::copy(result.pieces_of(tensor, bytes), std::back_inserter(pieces));
   return pieces;
 }
 
@@ -28,12 +31,25 @@ uint64_t place_of(const Piece& piece, const FinishedResult& result) {
   return result.layout().offsets[piece.tensor] + piece.offset;
 }
 
+// A large result is made a piece at a time in the nearest cache, and then written without reading the pool's
+// old bytes, which halves its time.
 void write_in_place(std::byte* memory, const FinishedResult& result, HandedTensors handed, unsigned cores) {
-  const std::vector<Piece> pieces = all_pieces(result);
+  constexpr size_t kPieceBytes = 20 * kKiB, kPiecesAtOnce = 64;
+  const std::vector<Piece> pieces = all_pieces(result, kPieceBytes);
+  const bool is_large = result.layout().bytes >= kBeyondCache;
   std::atomic<size_t> next = 0;
   const auto write_pieces = [&] {
-    for (size_t i = next++; i < pieces.size(); i = next++)
-      result.write(pieces[i], handed, memory + place_of(pieces[i], result));
+    alignas(64) std::array<std::byte, kPieceBytes> near;
+    for (size_t first = next.fetch_add(kPiecesAtOnce); first < pieces.size();
+         first = next.fetch_add(kPiecesAtOnce)) {
+      for (const Piece& piece :
+           std::span(pieces).subspan(first, std::min(kPiecesAtOnce, pieces.size() - first))) {
+        std::byte* place = memory + place_of(piece, result);
+        const bool goes_past_cache = is_large && piece.bytes <= near.size();
+        result.write(piece, handed, goes_past_cache ? near.data() : place);
+        if (goes_past_cache) copy_past_cache(place, near.data(), piece.bytes);
+      }
+    }
   };
   std::vector<std::jthread> helpers;
   try {
@@ -46,7 +62,7 @@ void write_in_place(std::byte* memory, const FinishedResult& result, HandedTenso
 }
 
 void copy_in_pieces(const DraftWriter& draft, const FinishedResult& result, HandedTensors handed) {
-  const std::vector<Piece> pieces = all_pieces(result);
+  const std::vector<Piece> pieces = all_pieces(result, 2 * kMiB);
   const uint64_t largest = std::ranges::max(pieces, {}, &Piece::bytes).bytes;
   const UniqueFd file(memfd_create("shmtensor-piece", MFD_CLOEXEC));
   if (!file) fail_errno("cannot make a buffer");

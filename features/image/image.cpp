@@ -2,8 +2,10 @@
 
 #include "features/compute.hpp"
 #include "features/image/metadata.hpp"
+#include "features/image/read_resized.hpp"
 #include "features/image/tiling.hpp"
 #include "features/pixels/frames.hpp"
+#include "features/pixels/tile_plan.hpp"
 #include "libshm/base/system.hpp"
 
 namespace shmt {
@@ -47,18 +49,29 @@ std::byte* allocate_tiles(const ImageRecipe& recipe, int64_t tiles, Size size, O
   return buffers[0];
 }
 
+void write_tiles(image::ImageFile& source, const ImageRecipe& recipe, const TilePlan& plan, Output& output) {
+  const bool is_interleaved = recipe.normalisation || recipe.channels_last;
+  // What one resize gives goes straight into its tensor.
+  if (is_interleaved && plan.tiles() == 1 && !plan.first.has_black() && plan.tile == plan.first.whole) {
+    std::byte* out = allocate_tiles(recipe, 1, plan.tile, output);
+    read_resized(source, {{plan.first.resized, recipe.resampling, plan.first.kept, {}, out}});
+    return;
+  }
+  const image::Tiles tiles = make_tiles(source, recipe);
+  std::byte* out = allocate_tiles(recipe, std::ssize(tiles.views), tiles.size, output);
+  for (size_t i = 0; i < tiles.views.size(); ++i)
+    write_frame(tiles.views[i], tiles.size, is_interleaved, out + i * 3 * tiles.size.pixels());
+}
+
 }  // namespace
 
 std::string compute(const MediaFile& file, const ImageRecipe& recipe, Output& output) {
   image::ImageFile source(file.fd, 0, file_size(file.fd), recipe.background);
   source.decoder().cores = output.cores();
-  const bool is_interleaved = recipe.normalisation || recipe.channels_last;
-  const image::Tiles tiles = make_tiles(source, recipe);
+  const TilePlan plan = plan_tiles(recipe, source.about().upright());
+  write_tiles(source, recipe, plan, output);
   source.judge_loss(file.damaged);
-  std::byte* out = allocate_tiles(recipe, std::ssize(tiles.views), tiles.size, output);
-  for (size_t i = 0; i < tiles.views.size(); ++i)
-    write_frame(tiles.views[i], tiles.size, is_interleaved, out + i * 3 * tiles.size.pixels());
-  return image::metadata_of(source.about(), tiles.views.size() > 1 ? tiles.grid : Size{}, recipe.background);
+  return image::metadata_of(source.about(), plan.tiles() > 1 ? plan.grid() : Size{}, recipe.background);
 }
 
 }  // namespace shmt

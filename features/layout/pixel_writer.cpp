@@ -53,10 +53,16 @@ int64_t corner_of(const PixelLayout& layout, const PatchFormat& format, int64_t 
 template <int kSide, typename T>
 void write_patches(const PixelLayout& layout, const PatchFormat& format, const PixelWriter::Levels<T>& levels,
                    const uint8_t* pixels, int64_t first, int64_t end, T* out) {
+  constexpr int kBytesAhead = 256;
   const int side = kSide != 0 ? kSide : format.side;
   const int64_t square = int64_t{side} * side, stride = int64_t{3} * layout.size.width;
   for (int64_t patch = first; patch < end; ++patch) {
     const uint8_t* corner = pixels + 3 * corner_of(layout, format, patch);
+    // The CPU does not follow so many rows at once.
+    for (int64_t frame = 0; frame < (layout.is_still ? 1 : format.frames); ++frame) {
+      for (int64_t row = 0; row < side; ++row)
+        __builtin_prefetch(corner + 3 * layout.size.pixels() * frame + row * stride + kBytesAhead);
+    }
     for (int channel = 0; channel < 3; ++channel) {
       for (int frame = 0; frame < format.frames; ++frame, out += square) {
         if (frame > 0 && layout.is_still) {

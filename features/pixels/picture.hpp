@@ -37,13 +37,14 @@ class Picture {
 
   Size size() const { return size_; }
   ptrdiff_t stride() const { return stride_; }
-  uint8_t* row(int y) const { return buffer_.data() + y * stride_; }
-  RgbImage view() const { return {buffer_.data(), stride_}; }
+  uint8_t* row(int y) const { return first_row_ + y * stride_; }
+  RgbImage view() const { return {first_row_, stride_}; }
 
  private:
   Size size_;
   ptrdiff_t stride_ = 0;
   PixelBuffer buffer_;
+  uint8_t* first_row_ = nullptr;
 };
 
 }  // namespace shmt

@@ -1,5 +1,6 @@
 #include "libshm/placement/bulk_copy.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "libshm/base/units.hpp"
@@ -28,9 +29,12 @@ const bool kStringMoveIsFaster = [] {
   return __builtin_cpu_is("amd") && family >= 0x1a;
 }();
 
-// Writes whole lines without reading them first.
-void copy_past_cache(char* to, const char* from, size_t bytes) {
-  size_t done = -reinterpret_cast<uintptr_t>(to) % kCacheLine;
+}  // namespace
+
+void copy_past_cache(void* target, const void* origin, size_t bytes) {
+  auto* to = static_cast<char*>(target);
+  const auto* from = static_cast<const char*>(origin);
+  size_t done = std::min(-reinterpret_cast<uintptr_t>(to) % kCacheLine, bytes);
   std::memcpy(to, from, done);
   for (; bytes - done >= kCacheLine; done += kCacheLine) {
     const auto* source = reinterpret_cast<const __m128i_u*>(from + done);
@@ -41,8 +45,8 @@ void copy_past_cache(char* to, const char* from, size_t bytes) {
   _mm_sfence();  // such stores are not ordered before the one that publishes them
   std::memcpy(to + done, from + done, bytes - done);
 }
-
-}  // namespace
+#else
+void copy_past_cache(void* target, const void* origin, size_t bytes) { std::memcpy(target, origin, bytes); }
 #endif
 
 void bulk_copy(void* to, const void* from, size_t bytes) {
@@ -51,8 +55,7 @@ void bulk_copy(void* to, const void* from, size_t bytes) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
     return;
   }
-  if (bytes >= kBeyondCache)
-    return copy_past_cache(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  if (bytes >= kBeyondCache) return copy_past_cache(to, from, bytes);
 #endif
   std::memcpy(to, from, bytes);
 }
