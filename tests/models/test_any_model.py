@@ -93,7 +93,7 @@ def test_options(client, processor, tmp_path):
     ]:
         with pytest.raises(error, match=text):
             client.image(source, model, **options)
-    with pytest.raises(shmtensor.Unsupported, match="resample 0 is not reproduced"):
+    with pytest.raises(shmtensor.Unsupported, match=r"resample 0\.0 is not reproduced"):
         client.image(clear, "qwen2.5-vl", resample=0)  # which is no model to be loaded
 
 

@@ -2,18 +2,19 @@
 
 import copy
 import functools
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from transformers.image_processing_base import BatchFeature
 from transformers.video_utils import VideoMetadata
 
 from .._errors import Error, InvalidArgument, Unsupported
 from . import _inputs, _lazy, _results
 from ._fallback import Daemon, NotReproduced, is_genuine, is_local, settings_of, side_by_side
+from ._families import concatenated
 from ._pixel_sources import Resize, Source
 from ._unread import UnreadVideo
 
@@ -131,13 +132,22 @@ class _Call:
                 return {name: result[name].torch() for name in result if name not in _NOT_OF_THE_PART}
 
         results = side_by_side(compute, videos)
-        data = (
-            {name: torch.cat([result[name] for result in results]) for name in results[0]}
-            if results[1:]
-            else results[0]
-        )
         self.daemon.has_result = True
-        return BatchFeature(data, tensor_type=keywords.get("return_tensors"))
+        return _joined(type(self.original), results, keywords.get("return_tensors"))
+
+
+def _joined(kind: Any, results: list[dict[str, Any]], tensor_type: Any) -> Any:
+    """What the class's _preprocess() gives for these videos."""
+    if "video_grid_thw" in results[0]:
+        data = {name: concatenated([result[name] for result in results]) for name in results[0]}
+    else:
+        (name,) = results[0]  # a class that inherits the method renames this only afterwards
+        frames = [result[name][0] for result in results]
+        data = {name if "_preprocess" in vars(kind) else "pixel_values_videos": frames}
+        if tensor_type == "pt" and len(results) == 1:  # which spares stacking a copy
+            data = dict.fromkeys(data, results[0][name])
+    # transformers has two classes of this name.
+    return sys.modules[kind._preprocess.__module__].BatchFeature(data, tensor_type=tensor_type)
 
 
 def process(original: Any, daemon: Daemon, videos: Any, invoke: Callable[[Any, Any], Any]) -> Any:
