@@ -21,6 +21,7 @@ GROUPS = {
     "python-clients": "client_rows.clients",
     "audio": "audio_rows.audio",
     "image": "image_rows.image",
+    "processors": "processor_rows.processors",
     "video": "video_rows.video",
     "video-processors": "video_processor_rows.video_processors",
     "cores": "video_rows.cores",

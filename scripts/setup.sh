@@ -85,5 +85,18 @@ need_python() { need_environment venv pip_install "$@"; }
 # that the other tests run without them, and can run while they are being installed.
 use_models() {
   need_environment models uv_install base models "$@"
-  [ -n "$prebuilt" ] || python=$cache/models/bin/python
+  [ -z "$prebuilt" ] || return 0
+  python=$cache/models/bin/python
+  export SHMTENSOR_TRANSFORMERS_4=$cache/transformers-4
+  exclusively "$cache/models.lock" install_transformers_4
+}
+
+# A folder to put before that environment's packages, so that the older release needs no PyTorch of its own.
+install_transformers_4() {
+  local folder=$SHMTENSOR_TRANSFORMERS_4 list=$root/scripts/requirements-transformers-4.txt
+  ! cmp -s "$list" "$folder/installed" || return 0
+  echo "dev: installing the Python packages of ${list#"$root/"}"
+  rm -rf "$folder"
+  uv_install --python "$python" --target "$folder" --no-deps -r "$list"
+  cp "$list" "$folder/installed"
 }

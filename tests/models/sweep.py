@@ -1,6 +1,6 @@
 """Runs image processor classes wrapped and unwrapped, and says what the daemon did for each.
 
-As a program, for another release of transformers: sweep.py SOCKET FOLDER [all]. It prints JSON.
+As a program, for another release of transformers: sweep.py SOCKET FOLDER [others]. It prints JSON.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+import torchcodec.decoders
 import transformers
 from PIL import Image, ImageFile
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
@@ -22,18 +23,22 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 import shmtensor
 from image.pictures import pixels
 from shmtensor.transformers import FallbackWarning, wrap
-from shmtensor.transformers._unread import Rule, UnreadImage
 
 RESIZED, DECODED, UNUSED = "resized", "decoded", "unused"
 # The default needs Tesseract.
 SETTINGS = {"LayoutLMv": {"apply_ocr": False}}
+# These resize only what is too long for them, so they get panoramas.
+ONLY_SHRINKING = ("Fuyu", "Idefics2", "Kimi", "Llama4", "Mllama")
+
+
+class Refused(Exception):
+    """The original itself fails with its default settings."""
 
 
 def class_names(models=MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES):
     entries = [IMAGE_PROCESSOR_MAPPING_NAMES.get(model, ()) for model in models]
-    return sorted(
-        {name for entry in entries for name in (entry.values() if isinstance(entry, dict) else entry) if name}
-    )
+    names = {name for entry in entries for name in (entry.values() if isinstance(entry, dict) else entry)}
+    return sorted(name for name in names if name and hasattr(transformers, name))
 
 
 def assert_identical(result, reference, name="the result"):
@@ -66,13 +71,11 @@ def local_decodings():
     def counted(function):
         return lambda *arguments, **keywords: calls.append(function) or function(*arguments, **keywords)
 
-    with contextlib.ExitStack() as patches:
-        patches.enter_context(
-            mock.patch.object(ImageFile.ImageFile, "load", counted(ImageFile.ImageFile.load))
-        )
-        if backends := sys.modules.get("transformers.image_processing_backends"):
-            loader = counted(backends.load_image_as_tensor)
-            patches.enter_context(mock.patch.object(backends, "load_image_as_tensor", loader))
+    # Not in transformers' own modules, where a patch would make its classes count as changed.
+    with (
+        mock.patch.object(ImageFile.ImageFile, "load", counted(ImageFile.ImageFile.load)),
+        mock.patch.object(torchcodec.decoders, "decode_image", counted(torchcodec.decoders.decode_image)),
+    ):
         yield calls
 
 
@@ -93,6 +96,8 @@ def daemons_share(client, work):
 def files_for(name, folder):
     """Two files, of sizes that the name seeds. The sides are odd, so that few classes keep them."""
     sizes = np.random.default_rng(zlib.crc32(name.encode())).integers(40, 250, (2, 2)) * 2 + 1
+    if name.startswith(ONLY_SHRINKING):
+        sizes = sizes // 2 + (0, 7200 if name.startswith(("Kimi", "Llama4")) else 2400)
     paths = [folder / "first.jpg", folder / "second.png"]
     for path, size in zip(paths, sizes, strict=True):
         Image.fromarray(pixels(*size)).save(path, compress_level=1)
@@ -106,7 +111,7 @@ def outcome(name, client, folder):
     wrapped, shares = wrap(processor, client), []
     calls = [
         (str(paths[0]), str(paths[0])),
-        ([UnreadImage(path.read_bytes(), Rule.ROW) for path in paths], list(map(Image.open, paths))),
+        ([path.read_bytes() for path in paths], list(map(Image.open, paths))),
     ]
     for given, decoded in calls:
         given, reference, keywords = _accepted(processor, given, decoded)
@@ -122,21 +127,24 @@ def _accepted(processor, given, decoded):
     """Some classes take no paths, and some cannot put images of two sizes into one tensor."""
     forms = [(given, decoded)]
     if isinstance(given, str):
-        forms.append((UnreadImage(Path(given).read_bytes(), Rule.ROW), Image.open(given)))
+        forms.append((Path(given).read_bytes(), Image.open(given)))
     for keywords in ({"return_tensors": "pt"}, {}):
         for ours, theirs in forms:
             try:
                 return ours, processor(theirs, **keywords), keywords
             except (ValueError, TypeError, RuntimeError, AttributeError) as error:
                 refusal = error
-    raise refusal
+    raise Refused from refusal
 
 
-def main(socket, folder, everything=None):
+def main(socket, folder, others=None):
     client, outcomes = shmtensor.Client(socket), {}
-    for name in class_names(IMAGE_PROCESSOR_MAPPING_NAMES) if everything else class_names():
+    names = class_names()
+    for name in sorted(set(class_names(IMAGE_PROCESSOR_MAPPING_NAMES)) - set(names)) if others else names:
         try:
             outcomes[name] = outcome(name, client, Path(folder))
+        except Refused:
+            continue
         except Exception as error:
             outcomes[name] = f"failed: {error!r}"[:300]
     print(json.dumps({"version": transformers.__version__, "outcomes": outcomes}))

@@ -237,7 +237,13 @@ def test_each_kind_of_input(client, inputs, processor, tensor_type):
         wrap(processor, client)(inputs, return_tensors=tensor_type),
         processor(inputs, return_tensors=tensor_type),
     )
-    assert client.stats()["cache_misses"] > 10
+    assert client.stats()["cache_misses"] == 7  # the files
+    decoded = [Image.open(inputs[0]), pixels(70, 90)]
+    assert_same(
+        wrap(processor, client)(decoded, return_tensors=tensor_type),
+        processor(decoded, return_tensors=tensor_type),
+    )
+    assert client.stats()["cache_misses"] == 9
 
 
 def test_decoded_videos_and_sounds(client, tmp_path):

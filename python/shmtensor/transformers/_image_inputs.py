@@ -25,7 +25,7 @@ _UNCONVERTED_MODES = ("L", "LA", "RGBA")
 # Up to this, a side can be taken for the channels.
 _AMBIGUOUS_SIDE = 4
 # With fewer pixels, a decoded image is done sooner than putting off its work takes.
-_LEAST_FOR_LAZINESS, _LEAST_FOR_DAEMON = 1 << 18, 1 << 20
+_LEAST_PIXELS = 1 << 20
 
 
 def leaves(images: Any) -> Iterator[Any]:
@@ -51,11 +51,29 @@ def unread_of(image: Any) -> UnreadImage | None:
     return file if isinstance(file, UnreadImage) and file.is_unread and not is_converted else None
 
 
-def _home_of(processor: Any, method: str) -> str | None:
-    """The module that defines the processor's method."""
-    return (
-        None if method in vars(processor) else getattr(getattr(processor, method, None), "__module__", None)
-    )
+def is_rgb_array(image: Any) -> bool:
+    """With its channels last, beyond doubt."""
+    is_pixels = type(image) is np.ndarray and image.dtype == np.uint8 and image.ndim == 3
+    return is_pixels and image.shape[2] == 3 and min(image.shape[:2]) > _AMBIGUOUS_SIDE
+
+
+def is_rgb_image(image: Any) -> bool:
+    """A PIL image that no conversion to RGB changes."""
+    is_rgb = isinstance(image, Image.Image) and image.mode == "RGB" and "transparency" not in image.info
+    return is_rgb and min(image.size) > _AMBIGUOUS_SIDE
+
+
+def is_large(image: Any) -> bool:
+    """Of a decoded RGB image or array."""
+    pixels: int = image.width * image.height if isinstance(image, Image.Image) else image.size // 3
+    return pixels >= _LEAST_PIXELS
+
+
+def _home_of(processor: Any, method: str) -> str:
+    """The module that defines the processor's method, if its class has one."""
+    if method in vars(processor):
+        return ""
+    return str(getattr(getattr(processor, method, None), "__module__", ""))
 
 
 class Inputs:
@@ -69,9 +87,8 @@ class Inputs:
         # The method that makes a tensor or an array of an image, unless the class has its own way.
         self.conversion = None
         for name in ("process_image", "_process_image"):
-            if (
-                _home_of(processor, name) in _CONVERTERS
-                and _home_of(processor, "convert_to_rgb") in _CONVERTERS
+            if _home_of(processor, name) in _CONVERTERS and _home_of(processor, "convert_to_rgb").startswith(
+                "transformers."
             ):
                 self.conversion = name
         is_fast = any(
@@ -129,20 +146,13 @@ class Inputs:
         if isinstance(image, Image.Image):
             lazy = self._converted(image, original) if min(image.size) > _AMBIGUOUS_SIDE else None
             return original(image) if lazy is None else lazy
-        is_large = type(image) in (np.ndarray, torch.Tensor) and image.nbytes >= 3 * _LEAST_FOR_LAZINESS
-        if self.backend == "torchvision" and is_large and image.ndim == 3:
-            pixels = torch.from_numpy(image) if isinstance(image, np.ndarray) else image
-            if pixels.dtype == torch.uint8 and pixels.is_cpu and 3 in (pixels.shape[0], pixels.shape[2]):
-                return original(lazy_copy(pixels))
+        if self.backend == "torchvision" and is_rgb_array(image) and is_large(image):
+            return original(lazy_copy(torch.from_numpy(image)))
         return original(image)
 
     def _converted(self, image: Image.Image, original: Callable[[Any], Any]) -> Any:
-        if "transparency" in image.info:
-            return None
         is_unconverted = isinstance(image, UnconvertedImage) and image.is_unread
-        least = _LEAST_FOR_LAZINESS if self.backend == "torchvision" else _LEAST_FOR_DAEMON
-        is_large = image.mode == "RGB" and image.width * image.height >= least
-        if not (file_source_of(image) or is_unconverted or is_large):
+        if not (is_unconverted or (is_rgb_image(image) and (file_source_of(image) or is_large(image)))):
             return None
         # Releases and settings differ in what they do about alpha and strides, which a small image shows.
         sample = _sample().convert(image.mode)

@@ -57,24 +57,20 @@ class _Call:
             hooked.fetch_images = lambda images: rehearsed(inputs.fetch(images))
         if name := inputs.conversion:
             setattr(hooked, name, functools.partial(inputs.convert, getattr(original, name)))
-        if self._is_genuine and getattr(original, "backend", None) == "torchvision":
+        if self._is_genuine and hasattr(original, "backend"):
             hooked._preprocess_image_like_inputs = functools.partial(self._prepare, hooked)
         if inputs.backend == "pil":
             extend_conversions(type(original))
         return call(hooked, rehearsed(each(inputs.adopt, images)))
 
     def _prepare(self, hooked: Any, images: Any, *arguments: Any, **keywords: Any) -> Any:
-        """By the daemon alone if it knows the class and the settings, and all images are files."""
+        """By the daemon alone, if it knows the class and the settings."""
         images = hooked.fetch_images(images)
-        if all(argument is None for argument in arguments) and keywords.get("input_data_format") is None:
-            structure = hooked._prepare_images_structure(images)
-            samples = structure if structure and isinstance(structure[0], list | tuple) else [structure]
-            sources: Any = [[file_source_of(image) for image in sample] for sample in samples]
-            if any(sources) and all(map(all, sources)):
-                with contextlib.suppress(*_REFUSALS):
-                    result = _families.prepare(hooked, self._daemon, sources, keywords)
-                    self._daemon.has_result = True
-                    return result
+        if all(argument is None for argument in arguments):
+            with contextlib.suppress(*_REFUSALS):
+                result = _families.prepare(hooked, self._daemon, images, keywords)
+                self._daemon.has_result = True
+                return result
         return type(hooked)._preprocess_image_like_inputs(hooked, images, *arguments, **keywords)
 
 

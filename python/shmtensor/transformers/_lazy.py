@@ -1,7 +1,7 @@
 """A tensor that has a shape and no pixels yet, and that stays so through all that processors commonly do."""
 
-import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +11,13 @@ from . import _copies, _resizes, _tables
 from ._fallback import NotReproduced
 from ._pieces import NotLazy
 from ._pixel_sources import LocalPixels, Source, SourcePixels
+from ._tables import is_in_place
 from ._views import View, layout_of, piece_of
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_SEQUENCES = (list, tuple)
+_VIEW_OF = operator.attrgetter("_view")
 # They look only at the shape and the type.
 _FACTORIES = {
     getattr(aten, name).default
@@ -49,9 +52,11 @@ class LazyTensor(torch.Tensor):
         if _is_composite(operation):  # inference mode does not take these apart
             return operation._op_dk(_COMPOSITE, *arguments, **keywords)
         if step := _lazy_step(operation):
-            with contextlib.suppress(NotLazy):
-                result = step(*_each(lambda tensor: tensor._view, arguments), **keywords)
-                return arguments[0] if operation._schema.is_mutable else _wrapped(result)
+            try:
+                result = step(*_each(_VIEW_OF, arguments), **keywords)
+                return arguments[0] if is_in_place(operation) else _wrapped(result)
+            except NotLazy:
+                pass
         return _run_on_pixels(operation, arguments, keywords)
 
 
@@ -104,9 +109,9 @@ def plain_tensor(tensor: LazyTensor) -> torch.Tensor:
 
 
 def _each(work: Callable[[LazyTensor], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_each(work, item) for item in value]
-    return work(value) if isinstance(value, LazyTensor) else value
+    if isinstance(value, _SEQUENCES):
+        return [item if type(item) is int else _each(work, item) for item in value]
+    return work(value) if type(value) is LazyTensor else value
 
 
 def _wrapped(result: Any) -> Any:
@@ -151,7 +156,7 @@ def _alike(operation: Any, view: View, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _run_on_pixels(operation: Any, arguments: Any, keywords: Any) -> Any:
-    may_change = operation._schema.is_mutable or operation.is_view
+    may_change = is_in_place(operation) or operation.is_view
 
     def real(tensor: LazyTensor) -> torch.Tensor:
         return tensor._view.real(may_change=may_change)

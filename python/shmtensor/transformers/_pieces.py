@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 # A count, and the strides in the target, in the source and among the table's rows.
 Axis = tuple[int, int, int, int]
+# The strides in the memory that is read, in the target, in the source and among the rows; and the count.
+_ViewAxis = tuple[int, int, int, int, int]
 
 
 class NotLazy(Exception):
@@ -47,7 +49,7 @@ def is_nested(shape: Sequence[int], strides: Sequence[int]) -> bool:
 class _Box(NamedTuple):
     """Part of a view. "Read" is its place in the memory that is read, less what is accounted for."""
 
-    axes: list[tuple[int, int, int, int, int]]  # the strides: read, target, source, row; and the count
+    axes: list[_ViewAxis]
     start: tuple[int, int, int, int]  # read, target, source, row
     depth: int  # how many of the piece's axes are accounted for
 
@@ -71,10 +73,13 @@ def moved(
     steps_left = 256 + math.prod(shape) // 4096
     result = []
     for piece in pieces:
-        if piece.target > last or piece.last() < start:
+        if piece.target > last or (piece_last := piece.last()) < start:
             continue
-        if is_shift and start <= piece.target and piece.last() <= last:
-            result.append(piece._replace(target=piece.target - start + target))
+        if is_shift and start <= piece.target and piece_last <= last:
+            result.append(Piece(piece.axes, piece.target - start + target, *piece[2:]))
+            continue
+        if (crop := _cropped(piece, axes, start, target)) is not None:
+            result.append(crop)
             continue
         boxes = [_Box(axes, (start - piece.target, target, piece.source, piece.row), 0)]
         # What lies between the piece's elements is not its own.
@@ -91,6 +96,23 @@ def moved(
                 raise NotLazy
             boxes += parts
     return result
+
+
+def _cropped(piece: Piece, axes: list[_ViewAxis], start: int, target: int) -> Piece | None:
+    """The usual case, quickly: the view lies inside the piece, and each of its axes is one of the piece's."""
+    unmatched = {axis[0]: axis for axis in axes}
+    rest, source, row = start - piece.target, piece.source, piece.row
+    own = []
+    for count, stride, source_stride, row_stride in piece.axes:
+        first, rest = divmod(rest, stride)
+        _, to, _, _, own_count = unmatched.pop(stride, (0, 0, 0, 0, 1))
+        if first < 0 or first + own_count > count:
+            return None
+        source, row = source + first * source_stride, row + first * row_stride
+        own.append((own_count, to, source_stride, row_stride))
+    own_axes = nested(own)
+    is_all = rest == 0 and len(own_axes) == len(axes)
+    return Piece(own_axes, target, source, row, piece.pixels, piece.table) if is_all else None
 
 
 def _located(box: _Box, level: Axis) -> list[_Box]:

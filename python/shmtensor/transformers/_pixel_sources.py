@@ -69,7 +69,7 @@ class SourcePixels(NamedTuple):
     def span(self) -> tuple[int, int]:
         """The address and the number of bytes, which stay for as long as this does."""
         array = self.source.array(self.resize)
-        return array.ctypes.data, array.nbytes
+        return array.__array_interface__["data"][0], array.nbytes
 
 
 class LocalPixels:

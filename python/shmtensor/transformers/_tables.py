@@ -1,12 +1,13 @@
 """Arithmetic on a lazy tensor. torch does it on the 256 values that each channel can have, so it is exact."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ._pieces import NotLazy, Piece
-from ._views import MOST_CHANNELS, View
+from ._views import LEVELS, MOST_CHANNELS, View
 
 aten = torch.ops.aten
 
@@ -20,10 +21,15 @@ ARITHMETIC = {
 }
 
 
+@functools.cache
+def is_in_place(operation: Any) -> bool:
+    return bool(operation._schema.is_mutable)
+
+
 def with_tables(pieces: list[Piece], work: Callable[[torch.Tensor], torch.Tensor]) -> list[Piece]:
     tables = {id(piece.table): piece.table for piece in pieces}
     changed = {key: work(table).contiguous() for key, table in tables.items()}
-    return [piece._replace(table=changed[id(piece.table)]) for piece in pieces]
+    return [Piece(*piece[:5], changed[id(piece.table)]) for piece in pieces]
 
 
 def converted(pieces: list[Piece], dtype: torch.dtype) -> list[Piece]:
@@ -35,7 +41,7 @@ def converted(pieces: list[Piece], dtype: torch.dtype) -> list[Piece]:
 def arithmetic(operation: Any, *arguments: Any, **keywords: Any) -> View:
     views = [argument for argument in arguments if isinstance(argument, View)]
     tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-    in_place = operation._schema.is_mutable
+    in_place = is_in_place(operation)
     # With an alpha, torch fuses a multiplication and an addition in some lanes only.
     has_alpha = len(arguments) > 2 and "clamp" not in operation.__name__
     if keywords or has_alpha or len(views) != 1 or len(tensors) > 1 or not views[0].layout.ndim:
@@ -101,11 +107,15 @@ def _by_channel(
             raise NotLazy
         key = (id(piece.table), piece.row, row_step, first, step, last)
         if key not in tables:
-            rows = (
-                piece.table[piece.row :: row_step][:channels]
-                if row_step
-                else piece.table[piece.row].expand(channels, -1)
-            )
-            tables[key] = work(rows.contiguous(), slice(first, last + 1, step)).contiguous()
-        result.append(piece._replace(axes=tuple(axes), row=0, table=tables[key]))
+            rows = _rows_of(piece.table, piece.row, row_step, channels)
+            tables[key] = work(rows, slice(first, last + 1, step)).contiguous()
+        result.append(Piece(tuple(axes), piece.target, piece.source, 0, piece.pixels, tables[key]))
     return result
+
+
+def _rows_of(table: torch.Tensor, first: int, step: int, count: int) -> torch.Tensor:
+    if (first, step, count) == (0, 1, table.shape[0]):
+        return table
+    return table.as_strided(
+        (count, LEVELS), (step * LEVELS, 1), table.storage_offset() + first * LEVELS
+    ).contiguous()

@@ -19,7 +19,7 @@ _ZERO = LocalPixels(lambda: torch.zeros(1, dtype=torch.uint8, device="cpu"))
 @dataclasses.dataclass(slots=True)
 class Memory:
     size: int
-    pieces: list[Piece] | None  # None once the storage may have been written to
+    pieces: list[Piece] | None  # never changed in place; None once the storage may have been written to
     storage: Any = None
 
 
@@ -38,18 +38,22 @@ class View:
         """What copying this view to `target` would write. It is broadcast to that shape."""
         if self.memory.pieces is None or not target.numel():
             raise NotLazy
-        layout = self.layout if self.layout.shape == target.shape else self.layout.expand(target.shape)
-        return moved(self.memory.pieces, target.shape, _place_of(layout), _place_of(target))
+        shape = target.shape
+        layout = self.layout if self.layout.shape == shape else self.layout.expand(shape)
+        place, target_place = _place_of(layout), _place_of(target)
+        if place == target_place and self.is_whole():
+            return self.memory.pieces
+        return moved(self.memory.pieces, shape, place, target_place)
 
     def is_whole(self) -> bool:
-        return self.layout.numel() == self.memory.size and is_nested(self.layout.shape, self.layout.stride())
+        return self.layout.numel() == self.memory.size and _has_no_overlap(self.layout)
 
     def overwrite(self, pieces: list[Piece]) -> None:
         """With pieces that cover the view."""
         memory = self.memory
         if memory.pieces is None or memory.storage is not None:
             raise NotLazy
-        if not is_nested(self.layout.shape, self.layout.stride()):
+        if not _has_no_overlap(self.layout):
             raise NotLazy
         memory.pieces = pieces if self.layout.numel() == memory.size else memory.pieces + pieces
 
@@ -63,6 +67,10 @@ class View:
             memory.pieces = None
         tensor = torch.empty(0, dtype=layout.dtype, device="cpu")
         return tensor.set_(memory.storage, layout.storage_offset(), layout.shape, layout.stride())
+
+
+def _has_no_overlap(layout: torch.Tensor) -> bool:
+    return layout.is_contiguous() or is_nested(layout.shape, layout.stride())
 
 
 def _place_of(tensor: torch.Tensor) -> tuple[int, Sequence[int]]:
@@ -106,12 +114,13 @@ def write(pieces: list[Piece], tensor: torch.Tensor) -> None:
     for piece in pieces:
         piece.pixels.announce()
     storage, item_size = tensor.untyped_storage(), tensor.element_size()
+    memory = storage.data_ptr(), storage.nbytes() // item_size
     for piece in pieces:
         assert piece.table.dtype == tensor.dtype
         _native.look_up(
             piece.axes,
             item_size,
-            (storage.data_ptr(), storage.nbytes() // item_size, piece.target),
+            (*memory, piece.target),
             (*piece.pixels.span(), piece.source),
             (piece.table.data_ptr(), piece.table.numel(), piece.row * LEVELS),
         )
