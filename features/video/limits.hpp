@@ -1,7 +1,6 @@
 // The limits that docs/video.md lists, beside ffmpeg::kMaxFramePixels, kMaxAspectRatio and kMaxSampledFrames.
 #pragma once
 
-#include "features/ffmpeg/decoder.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/units.hpp"
 
@@ -12,13 +11,6 @@ inline constexpr int64_t kMaxSourceFrames = 1 << 24;  // float32, which places t
 inline constexpr int kImpossibleReorderDepth = 16;
 inline constexpr int kMaxHours = 48;
 inline constexpr uint64_t kMaxOutputBytes = 16 * kGiB;
-
-inline void check_picture_size(int height, int width) {
-  if (int64_t{width} * height > ffmpeg::kMaxFramePixels) {
-    fail(SHMT_BAD_MEDIA, "the video's frames are {}x{}; the limit is {} pixels (scale the file down)", width,
-         height, ffmpeg::kMaxFramePixels);
-  }
-}
 
 inline void check_duration(double seconds) {
   if (const double hours = seconds / 3600; hours > kMaxHours)

@@ -1,9 +1,17 @@
 #include "features/video/scan/source.hpp"
 
+#include "features/ffmpeg/decoder.hpp"
 #include "features/video/headers/bitstream.hpp"
-#include "features/video/limits.hpp"
+#include "libshm/base/error.hpp"
 
 namespace shmt::video {
+
+void check_picture_size(int height, int width) {
+  if (int64_t{width} * height > ffmpeg::kMaxFramePixels) {
+    fail(SHMT_BAD_MEDIA, "the video's frames are {}x{}; the limit is {} pixels (scale the file down)", width,
+         height, ffmpeg::kMaxFramePixels);
+  }
+}
 
 Source::Source(int fd, std::optional<int> track, Probing probing)
     : fd_(fd),

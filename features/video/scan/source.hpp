@@ -4,6 +4,9 @@
 
 namespace shmt::video {
 
+// Throws BadMedia for frames over the limit.
+void check_picture_size(int height, int width);
+
 // A file's video stream, ready to be read from its first packet.
 class Source {
  public:
