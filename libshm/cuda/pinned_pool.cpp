@@ -26,7 +26,8 @@ void PinnedPool::copy(uint64_t offset, const Buffer& caller, Direction direction
   std::byte* const start = view_.at(offset, caller.bytes);
   for (std::byte* page = start - offset % kHugePage; page < start + caller.bytes; page += kHugePage) {
     if (locked_.contains(page)) continue;
-    check(driver().cuMemHostRegister_v2(page, kHugePage, kRegisterPortable), "page-lock the pool");
+    // A page that the system will not lock is only slower to copy.
+    if (driver().cuMemHostRegister_v2(page, kHugePage, kRegisterPortable) != kSuccess) break;
     locked_.insert(page);
   }
   cuda::copy(reinterpret_cast<Address>(start), std::nullopt, caller, direction, kHugePage);

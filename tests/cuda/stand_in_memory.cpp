@@ -156,6 +156,9 @@ Result cuMemHostRegister_v2(void* memory, size_t bytes, unsigned flags) {
     if (flags != kRegisterPortable) undefined("only portable page-locking is modelled");
     if (process.locked_part(address, bytes) > 0) return kErrorAlreadyRegistered;
     if (bytes == 0 || process.block_at(address) != nullptr) return kErrorInvalidValue;
+    const char* most = std::getenv("STAND_IN_LOCKABLE_MIB");
+    if (most != nullptr && process.counters.locked_bytes + bytes > std::stoul(most) << 20)
+      return kErrorOutOfMemory;
     process.locked[address] = bytes;
     ++process.counters.registrations;
     process.counters.locked_bytes += bytes;

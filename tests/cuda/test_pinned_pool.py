@@ -1,7 +1,10 @@
 """Copies between the host pool and a device, through page-locked memory."""
 
+import os
+
 import gpu_driver as driver
 import numpy as np
+import pytest
 from gpu_support import (
     MIB,
     DeviceBytes,
@@ -54,3 +57,14 @@ def test_pages_are_locked_once_and_again_after_the_pool_gave_them_back():
         after = driver.counters()
         assert after.locked_bytes == (after.registrations - before.registrations) * 2 * MIB > 0
     assert driver.counters().locked_bytes == 0
+
+
+@stand_in_only
+@pytest.mark.parametrize("lockable", [0, 2])
+def test_pages_that_cannot_be_locked_are_copied_all_the_same(lockable):
+    os.environ["STAND_IN_LOCKABLE_MIB"] = str(lockable)
+    driver.enter()
+    with serving(capacity="32M") as (_, client):
+        client.pin_pool()
+        exchange_through_the_pool(client, 0)
+        assert driver.counters().locked_bytes == lockable * MIB
