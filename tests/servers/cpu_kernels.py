@@ -8,6 +8,8 @@ import itertools
 
 import torch
 
+from servers import environment
+
 
 def spans(boundaries):
     return enumerate(itertools.starmap(slice, itertools.pairwise(boundaries)))
@@ -77,3 +79,7 @@ def register():
     kernels.rejection_greedy_sample_kernel_impl = accept_drafts
     kernels.greedy_argmax = lambda logits: logits.argmax(dim=-1).flatten()
     kernels.init_cpu_memory_env = kernels.get_scheduler_metadata = lambda *unused: None
+    if environment.IS_OLDEST:  # at any temperature, which n > 1 needs
+        from vllm.v1.worker.gpu_input_batch import InputBatch
+
+        InputBatch.all_greedy, InputBatch.all_random = True, False

@@ -103,7 +103,9 @@ def serving(model, log, variables=None, **options):
     for name, value in (SMALL | options).items():
         text = value if isinstance(value, str) else json.dumps(value)
         command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}"))
-    env = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"} | (variables or {})
+    # The engine is a process of its own either way. With "1", vLLM on a CPU also gives the worker one.
+    is_apart = "0" if options.get("distributed_executor_backend") == "uni" else "1"
+    env = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": is_apart} | (variables or {})
     with (
         log.open("w") as out,
         subprocess.Popen(command, env=env, stdout=out, stderr=out, start_new_session=True) as process,

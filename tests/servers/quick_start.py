@@ -1,7 +1,10 @@
 """Takes from vLLM's start what costs most on a CPU. Run as a module, it is the `vllm` command."""
 
+import dataclasses
 import gc
 import os
+
+gc.set_threshold(100_000)  # as environment.prepare() does
 
 
 def register():
@@ -15,10 +18,27 @@ def register():
     # vLLM collects many times to measure a GPU's memory, and each full collection takes half a second.
     collect = gc.collect
     gc.collect = lambda generation=1: collect(min(generation, 1))
+    if os.environ.get("TRITON_INTERPRET"):
+        _hurry_interpreter()
+
+
+def _hurry_interpreter():
+    """Half of its time goes into patching the language for each launch, and into looking for overflows."""
+    from triton.runtime import interpreter
+
+    builder, patch, patched = interpreter.interpreter_builder, interpreter._patch_lang, set()
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+
+    def patch_for_good(function):
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            patch(function)
+        return interpreter._LangPatchScope()
+
+    interpreter._patch_lang = patch_for_good
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)
     from vllm.entrypoints.cli.main import main
 
     main()
