@@ -33,19 +33,21 @@ def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
     from shmtensor.speculators import ShmtensorTransfer
     from shmtensor.vllm._link import Link
     from shmtensor.vllm._options import Options
-    from shmtensor.vllm._state_writer import Save, StateWriter
+    from shmtensor.vllm._state_writer import Group, Save, StateWriter
+    from shmtensor.vllm._tally import Tally
 
     cache = torch.randn(TOKENS // BLOCK, BLOCK, LAYERS, HIDDEN, dtype=torch.bfloat16).transpose(1, 2)
     blocks, token_ids = torch.randperm(len(cache)), list(range(TOKENS))
     slots = (blocks[:, None] * BLOCK + torch.arange(BLOCK)).flatten()
     expected = stock.extract_from_kv_cache(cache, slots, TOKENS)[..., ::2048].clone()
     client, transfer = shmtensor.Client(daemon), ShmtensorTransfer(daemon.socket)
-    writer = StateWriter(cache, Options(ttl=600, timeout=10), Link(daemon.socket, "not delivered"))
+    link = Link(daemon.socket, "not delivered")
+    writer = StateWriter(cache, Group(0, BLOCK), Options(ttl=600, timeout=10), link, Tally())
 
     def write() -> str:
         key = uuid.uuid4().hex
         writer.take_finished()
-        writer.start(Save(key, key, token_ids, blocks.tolist()))
+        writer.start(Save(key, key, token_ids, [blocks.tolist()]))
         return key
 
     def read(states: torch.Tensor) -> None:

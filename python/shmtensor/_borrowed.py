@@ -1,11 +1,11 @@
-"""Checks that another program still has the private names that a plug-in borrows from it."""
+"""The inner names that a plug-in borrows from another program: whether they are there, and hooks on them."""
 
 import dis
 import functools
 import inspect
 import logging
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,14 +23,20 @@ class Borrowed:
     names: tuple[str, ...]
 
     @functools.cached_property
+    def missing(self) -> list[str]:
+        return [name for name in self.names if not exists(name)]
+
+    @functools.cached_property
     def is_there(self) -> bool:
         """Warns, once, if it is not."""
-        missing = [name for name in self.names if not exists(name)]
-        if missing:
+        self.warn_if_missing()
+        return not self.missing
+
+    def warn_if_missing(self) -> None:
+        if self.missing:
             self.logger.warning(
-                "shmtensor: %s: this untested release has no %s", self.consequence, ", ".join(missing)
+                "shmtensor: %s: this untested release has no %s", self.consequence, ", ".join(self.missing)
             )
-        return not missing
 
 
 def exists(name: str) -> bool:
@@ -60,3 +66,18 @@ def _attributes_set_by(owner: type[Any]) -> Iterator[str]:
         for method in filter(inspect.isfunction, vars(base).values()):
             steps = dis.get_instructions(inspect.unwrap(method))
             yield from (step.argval for step in steps if step.opname == "STORE_ATTR")
+
+
+def around(owner: type[Any], name: str) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a function that replaces a method. It gets the original first, and then its arguments."""
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def method(*arguments: Any, **keywords: Any) -> Any:
+            return wrapper(original, *arguments, **keywords)
+
+        setattr(owner, name, method)
+
+    return replace

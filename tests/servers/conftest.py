@@ -1,4 +1,5 @@
 import atexit
+import logging
 import shutil
 import tempfile
 from pathlib import Path
@@ -41,6 +42,16 @@ def smolvlm():
 @pytest.fixture(scope="session")
 def whisper():
     return hub_models.folder_of(hub_models.WHISPER)
+
+
+@pytest.fixture
+def warnings():
+    """The plug-in's, in this process."""
+    lines, handler, logger = [], logging.Handler(logging.WARNING), logging.getLogger("vllm.shmtensor")
+    handler.emit = lambda record: lines.append(record.getMessage())
+    logger.addHandler(handler)
+    yield lines
+    logger.removeHandler(handler)
 
 
 @pytest.fixture(scope="module")

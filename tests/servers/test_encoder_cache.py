@@ -1,18 +1,20 @@
 """Real engines that share their encoder's outputs."""
 
 import contextlib
+import dataclasses
 import random
 import threading
 from types import SimpleNamespace
 
 import pytest
+import torch
 from vllm import SamplingParams
 
 import shmtensor
 from servers import tiny_models
 from servers.chats import about_image
 from servers.engines import encoder_connector, engine
-from shmtensor.vllm import _encoder_keys
+from shmtensor.vllm import _encoder_keys, _private
 from support.processes import eventually
 
 IMAGES = range(6)
@@ -108,13 +110,84 @@ def test_a_clients_uuid_never_gives_another_image(qwen, daemon, client, expected
         for seed, uuid in enumerate(["mine", "mine", "f" * 64, "f" * 64]):
             assert asker.tokens(about_image(seed, uuid=uuid)) == expected[seed]
         assert len(asker.encoded) == 4
-    assert len(client.list()) == 2
+        eventually(lambda: len(client.list()) == 4)
+        # They are shared by their content, under whatever name.
+        assert asker.tokens(about_image(0, uuid="other")) == expected[0]
+        assert asker.tokens(about_image(1)) == expected[1]
+        assert len(asker.encoded) == 4
 
 
-def test_identifiers_from_requests_are_not_shared(qwen, daemon, client, expected):
+def test_it_shares_with_vllms_caches_off(qwen, daemon, client, expected):
     with sharing(qwen, daemon, mm_processor_cache_gb=0, enable_prefix_caching=False) as asker:
         assert asker.tokens(about_image(1)) == expected[1]
-    assert client.list() == []
+        eventually(client.list)
+        assert asker.tokens(about_image(2)) == expected[2]
+        assert asker.tokens(about_image(1)) == expected[1]
+        assert len(asker.encoded) == 2
+
+
+def reverse_rows(model):
+    """Through `data`, which leaves no trace, and so that no plain sum changes."""
+    weight = model.visual.merger.mlp[2].weight.data
+    weight.copy_(weight.flip(0))
+
+
+def reload_other_weights(llm, other):
+    llm.collective_rpc("reload_weights", kwargs={"weights_path": other})
+
+
+def change_in_a_worker(llm, other):
+    llm.apply_model(reverse_rows)
+
+
+def change_behind_the_engine(llm, other):
+    """As a trainer in the same process does."""
+    reverse_rows(llm.llm_engine.model_executor.driver_worker.get_model())
+
+
+def test_changed_weights_get_no_old_outputs_and_leave_none(qwen, daemon, client, expected, tmp_path):
+    other = tiny_models.qwen_vl(tmp_path, 1, min_pixels=3136, max_pixels=20_000)
+    updates = [change_in_a_worker, reload_other_weights, change_behind_the_engine]
+
+    def answers_while_training(asker):
+        answers = [asker.tokens(about_image(0))]
+        for update in updates:
+            update(asker.llm, other)
+            answers += [asker.tokens(about_image(seed)) for seed in (0, 1)]
+        return answers
+
+    with engine(qwen, skip_mm_profiling=True) as llm:
+        stock = answers_while_training(Asker(llm))
+    assert len(set(map(tuple, stock))) == len(stock)
+    with sharing(qwen, daemon) as trained:
+        assert answers_while_training(trained) == stock
+    with sharing(qwen, daemon) as second:
+        assert second.tokens(about_image(1)) == expected[1]
+        # The same updates lead to the same weights, so the first engine's outputs are right for it.
+        assert answers_while_training(second) == stock
+        assert len(second.encoded) == 1
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_clients_send_embeddings_only_with_vllms_flag(qwen, daemon, enabled):
+    image = {"image_embeds": torch.ones(4, 64), "image_grid_thw": torch.tensor([[1, 4, 4]])}
+    prompt = {"prompt": "<|vision_start|><|image_pad|><|vision_end|>", "multi_modal_data": {"image": image}}
+    refusal = contextlib.nullcontext() if enabled else pytest.raises(Exception, match="--enable-mm-embeds")
+    with sharing(qwen, daemon, enable_mm_embeds=enabled) as asker, refusal:
+        (output,) = asker.llm.generate(prompt, SamplingParams(temperature=0, max_tokens=1), use_tqdm=False)
+        assert len(output.prompt_token_ids) == 6
+
+
+def test_a_release_that_hides_weight_updates_shares_nothing(
+    qwen, daemon, client, expected, monkeypatch, warnings
+):
+    monkeypatch.delattr("vllm.v1.engine.core.EngineCore.wake_up")
+    monkeypatch.setattr(_private, "WEIGHTS", dataclasses.replace(_private.WEIGHTS))
+    with sharing(qwen, daemon) as asker:
+        assert [asker.tokens(about_image(0)) for _ in range(2)] == [expected[0]] * 2
+        assert len(asker.encoded) == 2
+    (warning,) = warnings
+    assert "EngineCore.wake_up" in warning and client.list() == []
 
 
 def test_other_weights_and_other_types_share_nothing(daemon, client, tmp_path):

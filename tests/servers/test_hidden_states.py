@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import random
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from hs_connectors import FileTransfer, HiddenStatesBackend
 from speculators.train.data import ArrowDataset
 from vllm import SamplingParams
 from vllm.distributed.kv_transfer.kv_connector.v1 import example_hidden_states_connector as stock
+from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend
 
 import shmtensor
 import shmtensor.speculators
@@ -85,6 +87,53 @@ def test_they_equal_the_stock_connectors(llama, daemon, client, tmp_path, placem
     assert {sample.placement for sample in taken} == {placement} and client.list() == []
 
 
+def test_a_kernel_with_smaller_blocks_than_the_scheduler(llama, daemon, client, monkeypatch):
+    """As FlashInfer has with --block-size 128. vLLM's own connector refuses to start then."""
+    config = hidden_states_connector(socket=daemon.socket)
+
+    def samples():
+        with engine(llama, speculative_config=EXTRACTING, kv_transfer_config=config, block_size=128) as llm:
+            outputs = generate(llm, [prompt(length, length) for length in (300, 33, 128)])
+            return [client.take(output.kv_transfer_params["handle"], 30).torch() for output in outputs]
+
+    expected = samples()
+    monkeypatch.setattr(CPUAttentionBackend, "get_supported_kernel_block_sizes", lambda *_, **__: [32])
+    assert_same(samples(), expected)
+
+
+def first_word_of(output):
+    """A stop string: the first character after the second that is one token."""
+    return next(character for character in output[2:] if character.isascii())
+
+
+def test_stop_strings_and_samples_in_an_offline_engine(llama, daemon, client):
+    def complete(samples=1, **more):
+        extra = {"kv_transfer_params": {"include_output_tokens": True}}
+        sampling = SamplingParams(temperature=0, max_tokens=12, ignore_eos=True, extra_args=extra, **more)
+        sampling.n, sampling.skip_clone = samples, True  # greedy ones, which the constructor refuses
+        return llm.generate({"prompt_token_ids": prompt(20)}, sampling, use_tqdm=False)[0]
+
+    config = hidden_states_connector(socket=daemon.socket)
+    with engine(llama, speculative_config=EXTRACTING, kv_transfer_config=config) as llm:
+        whole = complete()
+        expected = client.take(whole.kv_transfer_params["handle"], 30).torch()
+        stopped = complete(3, stop=first_word_of(whole.outputs[0].text))
+        assert stopped.kv_transfer_params["handle"] == stopped.kv_transfer_params["handles"][0]
+        for choice, handle in zip(stopped.outputs, stopped.kv_transfer_params["handles"], strict=True):
+            assert choice.finish_reason == "stop" and len(choice.token_ids) < 12
+            length = 20 + len(choice.token_ids) - 1
+            sample = client.take(handle, 30).torch()
+            assert_same(sample["token_ids"], expected["token_ids"][:length])
+            # A batch of three rounds otherwise than one of one.
+            torch.testing.assert_close(
+                sample["hidden_states"], expected["hidden_states"][:length], rtol=0.05, atol=2
+            )
+    assert client.list() == []
+
+    with engine(llama) as llm:
+        assert complete().kv_transfer_params is None
+
+
 @pytest.fixture(scope="module")
 def server(llama, lasting_daemon, tmp_path_factory):
     """Its worker is a process of its own."""
@@ -95,6 +144,7 @@ def server(llama, lasting_daemon, tmp_path_factory):
         kv_transfer_config=hidden_states_connector(socket=lasting_daemon.socket, timeout=0.5, ttl=20),
         distributed_executor_backend="mp",
         max_num_seqs=1,
+        chat_template="{% for message in messages %}{{ message.content }}{% endfor %}",
         override_generation_config={"temperature": 0},  # speculators names none, and only greedy works here
     ) as running:
         (warning,) = running.warnings()
@@ -109,7 +159,7 @@ def ask(server, token_ids):
 
 def assert_serves_and_holds_nothing(server, daemon):
     client = daemon.client()
-    reply = ask(server, prompt(50))
+    reply = eventually(lambda: "error" not in (reply := ask(server, prompt(50))) and reply)
     assert list(reply) == ["handle"]
     assert client.take(reply["handle"], timeout=30)["token_ids"].numpy().tolist() == prompt(50)
     assert client.list("hidden-states/") == []
@@ -121,6 +171,62 @@ def blocks_are_free(metrics):
     return any(
         line.startswith("vllm:kv_cache_usage_perc") and line.endswith(" 0.0") for line in metrics.splitlines()
     )
+
+
+def tokens_under(daemon, *handles):
+    return [daemon.client().take(handle, timeout=30)["token_ids"].numpy().tolist() for handle in handles]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_stop_string_gives_a_handle(server, lasting_daemon, stream):
+    body = {"prompt": prompt(20), "kv_transfer_params": {"include_output_tokens": True}, "ignore_eos": True}
+    whole = server.post("/v1/completions", **body, max_tokens=12, return_token_ids=True)
+    (tokens,) = tokens_under(lasting_daemon, whole["kv_transfer_params"]["handle"])
+
+    body |= {"stop": first_word_of(whole["choices"][0]["text"]), "max_tokens": 500, "stream": stream}
+    body |= {"stream_options": {"continuous_usage_stats": True, "include_usage": True}} if stream else {}
+    text = requests.post(server.url + "/v1/completions", json=body).text
+    replies = [
+        json.loads(line.removeprefix("data: ")) for line in text.splitlines() if "finish_reason" in line
+    ]
+    assert replies[-1]["choices"][0]["stop_reason"] == body["stop"]
+    length = replies[-1]["usage"]["total_tokens"] - 1
+    assert tokens_under(lasting_daemon, replies[-1]["kv_transfer_params"]["handle"]) == [tokens[:length]]
+    assert_serves_and_holds_nothing(server, lasting_daemon)
+
+
+@pytest.mark.parametrize("samples", [1, 2])
+def test_each_choice_has_a_handle(server, lasting_daemon, samples):
+    prompts = [prompt(length, length) for length in (30, 5, 17)]
+    reply = server.post("/v1/completions", prompt=prompts, max_tokens=1, n=samples, temperature=samples - 1)
+    handles = reply["kv_transfer_params"]["handles"]
+    assert reply["kv_transfer_params"] == {"handle": handles[0], "handles": handles}
+    assert tokens_under(lasting_daemon, *handles) == [ids for ids in prompts for _ in range(samples)]
+    assert_serves_and_holds_nothing(server, lasting_daemon)
+
+
+def test_a_batch_of_chats_has_handles(server, lasting_daemon):
+    chats = [[{"role": "user", "content": text}] for text in ("one", "three")]
+    reply = server.post("/v1/chat/completions/batch", messages=chats, max_tokens=1)
+    assert list(map(len, tokens_under(lasting_daemon, *reply["kv_transfer_params"]["handles"]))) == [3, 5]
+    assert_serves_and_holds_nothing(server, lasting_daemon)
+
+
+def test_a_beam_search_says_that_it_has_none_and_leaves_nothing(server, lasting_daemon):
+    reply = server.post("/v1/completions", prompt=prompt(9), max_tokens=2, use_beam_search=True)
+    assert "no hidden states" in reply["kv_transfer_params"]["error"]
+    assert_serves_and_holds_nothing(server, lasting_daemon)
+
+
+def test_a_client_cannot_choose_its_key(server, lasting_daemon):
+    body = {
+        "prompt": prompt(9),
+        "max_tokens": 1,
+        "vllm_xargs": {"shmtensor_name": "a", "shmtensor_node": "b"},
+    }
+    first, second = (server.post("/v1/completions", **body)["kv_transfer_params"] for _ in range(2))
+    assert list(first) == ["handle"]
+    assert tokens_under(lasting_daemon, first["handle"], second["handle"]) == [prompt(9)] * 2
 
 
 def test_speculators_batches_equal_the_file_backends(llama, server, lasting_daemon, tmp_path):
@@ -156,8 +262,10 @@ def test_the_launcher_gives_the_trainer_our_backend():
 
 
 def test_a_reader_learns_that_the_pool_was_full(server, lasting_daemon):
+    misses = server.counts("hidden_states")["miss"]
     with faults.full(lasting_daemon), pytest.raises(shmtensor.Aborted, match="cannot reserve"):
         lasting_daemon.client().take(ask(server, prompt(300))["handle"], timeout=30)
+    eventually(lambda: server.counts("hidden_states")["miss"] == misses + 1)
     assert_serves_and_holds_nothing(server, lasting_daemon)
 
 
@@ -197,8 +305,9 @@ def test_a_killed_reader_leaves_nothing_beyond_the_ttl(server, lasting_daemon):
     assert_serves_and_holds_nothing(server, lasting_daemon)
 
 
-def test_an_aborted_request_leaves_nothing(server, lasting_daemon):
+@pytest.mark.parametrize("stop", [[], ["a string that never comes"]])
+def test_an_aborted_request_leaves_nothing(server, lasting_daemon, stop):
     body = {"prompt": prompt(20), "max_tokens": 2000, "ignore_eos": True, "temperature": 0, "stream": True}
-    with requests.post(server.url + "/v1/completions", json=body, stream=True) as reply:
+    with requests.post(server.url + "/v1/completions", json=body | {"stop": stop}, stream=True) as reply:
         assert next(reply.iter_lines()).startswith(b"data:")
     assert_serves_and_holds_nothing(server, lasting_daemon)

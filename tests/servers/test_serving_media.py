@@ -125,9 +125,10 @@ def test_an_aborted_request_holds_nothing(server, stock, lasting_daemon, tmp_pat
     assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)
 
 
-def test_embeddings_that_are_not_there_fail_only_their_request(server, stock, lasting_daemon, tmp_path):
-    """An encoder cache's consumer lets a request leave them out."""
+def test_embeddings_are_refused_without_vllms_flag(server, stock, lasting_daemon, tmp_path):
+    """vLLM would let the clients of an encoder cache's consumer send them, or only announce them."""
     part = {"type": "image_embeds", "image_embeds": {"image_grid_thw": [1, 4, 4]}, "uuid": "absent"}
     body = {"messages": [{"role": "user", "content": [part]}], "temperature": 0, "max_tokens": 1}
-    assert not requests.post(server.url + "/v1/chat/completions", json=body).ok
+    reply = requests.post(server.url + "/v1/chat/completions", json=body)
+    assert reply.status_code == 400 and "--enable-mm-embeds" in reply.text
     assert_uses_the_daemon(server, stock, lasting_daemon, tmp_path)

@@ -3,6 +3,8 @@
 import contextlib
 import os
 
+from . import _config
+
 
 def register() -> None:
     """vLLM calls this in each of its processes, through the entry point."""
@@ -13,11 +15,12 @@ def register() -> None:
         pass  # a vLLM without them cannot choose them either
     else:
         for factory, name, module in [
-            (KVConnectorFactory, "ShmtensorHiddenStates", "hidden_states"),
-            (ECConnectorFactory, "ShmtensorEncoderCache", "encoder_cache"),
+            (KVConnectorFactory, _config.HIDDEN_STATES, "hidden_states"),
+            (ECConnectorFactory, _config.ENCODER_CACHE, "encoder_cache"),
         ]:
             with contextlib.suppress(ValueError):  # it is registered already
                 factory.register_connector(name, f"{__name__}.{module}", name)
+        _config.watch()
     if os.environ.get("VLLM_MEDIA_CONNECTOR") == "shmtensor":
         _register_media()
 

@@ -1,7 +1,6 @@
 """An encoder output's key: a hash of the model, and one of the encoder's input."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +20,15 @@ _ENCODER_SETTINGS = (
     "video_pruning_method",
     "video_pruning_rate",
 )
-# With a LoRA adapter for the encoder, its name comes first.
-_CONTENT_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{128}")
 
 
 def prefix_of(config: Any) -> str:
     """Raises Unsupported where the outputs cannot be told from another model's."""
     model, media = config.model_config, config.model_config.multimodal_config
+    parallel = config.parallel_config
+    has_many_schedulers = (
+        parallel.distributed_executor_backend == "external_launcher" and parallel.world_size > 1
+    )
     for excluded, what in [
         (media is None or model.is_encoder_decoder, "a model without an encoder cache"),
         (config.load_config.load_format == "dummy", "dummy weights"),
@@ -35,6 +36,7 @@ def prefix_of(config: Any) -> str:
         (model.model_weights, "weights that are not in the model's folder"),
         (config.weight_transfer_config, "weights that change while it runs"),
         (getattr(media, "mm_processor_cache_type", "") == "shm", "--mm-processor-cache-type shm"),
+        (has_many_schedulers, "an external launcher, whose ranks could find different outputs"),
     ]:
         if excluded:
             raise Unsupported(f"nothing is shared with {what}")
@@ -65,26 +67,34 @@ def _files_of(model: Any) -> Any:
     raise Unsupported(f"the revision of {model.model!r} is not in the hub's cache")
 
 
-def digest_of(feature: Any) -> str | None:
-    """None for an item that is not shared.
+def digest_of(config: Any, request: Any, identifier: str) -> str:
+    """Of the encoder's input itself, since a client's uuid can look like vLLM's hash of any content."""
+    if request.lora_request is not None and getattr(config.lora_config, "enable_tower_connector_lora", True):
+        raise Unsupported("a LoRA adapter may apply to the encoder")
+    digests = {_digest_of(feature) for feature in request.mm_features if feature.identifier == identifier}
+    if len(digests) != 1:
+        raise Unsupported("a request's items do not have one content for each identifier")
+    return digests.pop()
 
-    A client's uuid can look like vLLM's hash of the content, so the identifier itself is never a key.
-    """
-    if not feature.data or not _CONTENT_HASH.fullmatch(feature.identifier):
-        return None
+
+def _digest_of(feature: Any) -> str:
+    if not feature.data:
+        raise Unsupported("an item reached the engine without its content")
     digest = blake3()
     fields = sorted((name, field.data) for name, field in feature.data.items())
-    is_hashed = _update(digest, [feature.modality, feature.mm_position.get_num_embeds(), fields])
-    return str(digest.hexdigest()) if is_hashed else None
+    _update(digest, [feature.modality, feature.mm_position.get_num_embeds(), fields])
+    return str(digest.hexdigest())
 
 
-def _update(digest: Any, value: Any) -> bool:
+def _update(digest: Any, value: Any) -> None:
     if isinstance(value, list | tuple):
         digest.update(f"[{len(value)}:".encode())
-        return all(_update(digest, item) for item in value)
-    if isinstance(value, torch.Tensor):
+        for item in value:
+            _update(digest, item)
+    elif isinstance(value, torch.Tensor):
         digest.update(f"<{value.dtype}{list(value.shape)}:".encode())
         digest.update(value.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-        return True
-    digest.update(f"={value!r};".encode())
-    return value is None or isinstance(value, str | int | float)
+    elif value is None or isinstance(value, str | int | float):
+        digest.update(f"={value!r};".encode())
+    else:
+        raise Unsupported(f"the encoder's input has a {type(value).__name__}, which cannot be hashed")

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 
-from .._client import Client
+from .._client import Client, connect
 from .._errors import Error, Unavailable
 
 SILENCE = 2.0  # seconds after which a daemon counts as away
@@ -21,18 +21,39 @@ class _StillAway(Unavailable):
     """No news, so reporting it must not drop a client that has been made since."""
 
 
+class Warnings:
+    """Each class of cause is logged once a minute, so that bad uploads do not hide an outage."""
+
+    def __init__(self, consequence: str) -> None:
+        self._consequence = consequence
+        self._warned_at: dict[type, float] = {}
+        self._told: set[str] = set()
+
+    def report(self, cause: Exception | str) -> None:
+        kind = Unavailable if isinstance(cause, Unavailable) else type(cause)
+        if time.monotonic() >= self._warned_at.get(kind, -math.inf) + _SECONDS_BETWEEN_WARNINGS:
+            self._warned_at[kind] = time.monotonic()
+            self._log(str(cause))
+
+    def report_once(self, cause: str) -> None:
+        if cause not in self._told:
+            self._told.add(cause)
+            self._log(cause)
+
+    def _log(self, cause: str) -> None:
+        logger.warning("shmtensor: %s: %s", self._consequence, _on_one_line(cause))
+
+
 class Link:
     """Thread-safe. Connecting may have to start a daemon or wait for one, so it has a thread of its own."""
 
     def __init__(self, socket: str | None, consequence: str) -> None:
         """`consequence` starts each warning."""
-        self._socket, self._consequence = socket, consequence
+        self._socket, self._warnings = socket, Warnings(consequence)
         self._client: Client | None = None
         self._why_not = "no daemon has answered yet"
         self._connecting: threading.Thread | None = None
         self._glance_ends = -math.inf
-        self._warned_at: dict[type, float] = {}
-        self._told: set[str] = set()
 
     def start(self) -> None:
         """Connects at the server's start, where waiting does no harm. Warns if that fails."""
@@ -69,19 +90,15 @@ class Link:
         return None
 
     def report(self, cause: Exception | str) -> None:
-        """Each class of cause is logged once a minute, so that bad uploads do not hide an outage."""
+        """Warns. After an Unavailable the daemon counts as away, until it answers again."""
         if isinstance(cause, Unavailable) and not isinstance(cause, _StillAway):
             self._client, self._why_not = None, str(cause)
-        kind = Unavailable if isinstance(cause, Unavailable) else type(cause)
-        if time.monotonic() >= self._warned_at.get(kind, -math.inf) + _SECONDS_BETWEEN_WARNINGS:
-            self._warned_at[kind] = time.monotonic()
-            logger.warning("shmtensor: %s: %s", self._consequence, _on_one_line(str(cause)))
+            self._try_to_connect()
+        self._warnings.report(cause)
 
     def report_once(self, cause: str) -> None:
         """For what will not change, such as a model's processor. `cause` must name no single input."""
-        if cause not in self._told:
-            self._told.add(cause)
-            logger.warning("shmtensor: %s: %s", self._consequence, _on_one_line(cause))
+        self._warnings.report_once(cause)
 
     def _try_to_connect(self) -> threading.Thread:
         """No lock, which a fork could inherit held: two tries at once do no harm."""
@@ -94,7 +111,9 @@ class Link:
 
     def _connect(self) -> None:
         try:
-            self._client = Client(self._socket, daemon_timeout=SILENCE)
+            client = connect(self._socket, daemon_timeout=SILENCE)
+            # For good: while the service restarts, no daemon must be started that its readers do not look at.
+            self._client, self._socket = client, client.socket
         except (Error, OSError) as error:
             self._why_not = str(error)
 

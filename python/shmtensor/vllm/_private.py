@@ -66,3 +66,55 @@ def hook_speech_loader(load: Callable[..., Any]) -> None:
     serving: Any = importlib.import_module(_SPEECH)
     own = inspect.unwrap(serving.load_audio)
     serving.load_audio = functools.update_wrapper(functools.partial(load, own), own)
+
+
+# These names have no underscore, but vLLM does not offer them to plug-ins.
+
+CONFIG = _needs(
+    "vLLM alone decides whether clients may send embeddings, and which replies get a handle",
+    "vllm.config:MultiModalConfig.allow_missing_mm_embeddings",
+    "vllm.config:MultiModalConfig.enable_mm_embeds",
+    "vllm.config:VllmConfig.__post_init__",
+    "vllm.config:VllmConfig.ec_transfer_config",
+    "vllm.config:VllmConfig.kv_transfer_config",
+    "vllm.config:VllmConfig.model_config",
+)
+HANDLES = _needs(
+    "a reply has a handle only where vLLM's own connector has a file",
+    "vllm.tokenizers:cached_tokenizer_from_config",
+    "vllm.v1.engine.detokenizer:IncrementalDetokenizer.from_new_request(tokenizer, request)",
+    "vllm.v1.engine.detokenizer:IncrementalDetokenizer.update(new_token_ids, stop_terminated)",
+    "vllm.v1.engine.input_processor:InputProcessor.process_inputs",
+    "vllm.v1.engine.input_processor:InputProcessor.vllm_config",
+    "vllm.v1.engine.output_processor:OutputProcessor.add_request(request, prompt, parent_req, request_index)",
+    "vllm.v1.engine.output_processor:OutputProcessor.request_states",
+    "vllm.v1.engine.output_processor:RequestState.make_request_output"
+    "(new_token_ids, pooling_output, finish_reason, stop_reason, kv_transfer_params)",
+    "vllm.v1.engine.output_processor:RequestState.parent_req",
+    "vllm.v1.engine.output_processor:RequestState.request_index",
+    "vllm.v1.engine.parallel_sampling:ParentRequest.n",
+)
+COMPLETION_HANDLES = _needs(
+    "a completion of several prompts has only the first one's handle",
+    "vllm.entrypoints.openai.completion.serving:OpenAIServingCompletion.engine_client",
+    "vllm.entrypoints.openai.completion.serving:OpenAIServingCompletion"
+    ".request_output_to_completion_response(final_res_batch)",
+)
+CHAT_HANDLES = _needs(
+    "a batch of chats has no handles",
+    "vllm.entrypoints.openai.chat_completion.batch_serving:OpenAIServingChatBatch.engine_client",
+    "vllm.entrypoints.openai.chat_completion.batch_serving:OpenAIServingChatBatch"
+    ".chat_completion_full_generator_batch(request, generators)",
+)
+WEIGHTS = _needs(
+    "encoder outputs are not shared",
+    "vllm.v1.core.sched.scheduler:Scheduler.ec_connector",
+    "vllm.v1.engine.core:EngineCore.collective_rpc",
+    "vllm.v1.engine.core:EngineCore.model_executor",
+    "vllm.v1.engine.core:EngineCore.reset_encoder_cache",
+    "vllm.v1.engine.core:EngineCore.reset_prefix_cache",
+    "vllm.v1.engine.core:EngineCore.scheduler",
+    "vllm.v1.engine.core:EngineCore.wake_up",
+    "vllm.v1.worker.gpu_worker:Worker.get_model",
+    "vllm.v1.worker.gpu_worker:Worker.load_model",
+)

@@ -1,6 +1,5 @@
 """kv_connector="ShmtensorHiddenStates": each finished request's hidden states become an object."""
 
-import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +11,15 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import (
     SupportsHMA,
 )
 from vllm.distributed.parallel_state import get_tensor_model_parallel_rank
-from vllm.v1.kv_cache_interface import HiddenStateCacheSpec
 from vllm.v1.request import RequestStatus
 
 from .._errors import InvalidArgument
+from . import _handles, _private
 from ._link import Link
 from ._options import COMMON, Options
-from ._state_writer import Save, StateWriter
+from ._state_writer import Group, Save, StateWriter
+from ._stop_strings import StopStrings
+from ._tally import Counts, Recorder, Tally
 
 _DEFAULTS = Options(ttl=600, timeout=10)
 
@@ -41,12 +42,16 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
         self._options = _DEFAULTS.updated(given, (*COMMON, "node"))
         if self._options.node is not None and self._options.placement.startswith("cuda"):
             raise InvalidArgument("other nodes cannot read device memory: with node, leave placement out")
+        if vllm_config.parallel_config.decode_context_parallel_size > 1:
+            raise InvalidArgument("hidden states are written by one worker: turn context parallelism off")
+        self._config, self._groups, self._tally = vllm_config, kv_cache_config.kv_cache_groups, Tally()
         self._link = Link(self._options.socket, "hidden states are not delivered")
         self._writer: StateWriter | None = None
-        self._unsent: list[Save] = []
+        self._waiting: list[Save] = []  # for the next step, or in a worker for the end of this one
         self._checked: list[str | None] = []  # what this step has found out about the daemon
         if role == KVConnectorRole.SCHEDULER:
-            self._group = _group_of_hidden_states(kv_cache_config.kv_cache_groups)
+            _private.CONFIG.warn_if_missing()
+            self._stop_strings = StopStrings(vllm_config.model_config)
             self._link.start()
 
     @classmethod
@@ -57,18 +62,30 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
 
     def request_finished_all_groups(self, request: Any, block_ids: Any) -> tuple[bool, dict[str, Any]]:
         """Gives whether the blocks must be kept, and the reply's kv_transfer_params."""
-        token_ids = _tokens_to_save(request)
-        if request.status in (RequestStatus.FINISHED_ABORTED, RequestStatus.FINISHED_ERROR):
+        key = _handles.key_of(request.sampling_params)
+        if key is None:
+            return False, {"error": "a beam search has no hidden states"}
+        is_cut_short = request.status in (RequestStatus.FINISHED_ABORTED, RequestStatus.FINISHED_ERROR)
+        wants_output = bool((request.kv_transfer_params or {}).get("include_output_tokens"))
+        generated = None
+        if (is_cut_short or wants_output) and _handles.is_named(request.sampling_params):
+            generated = self._stop_strings.tokens_up_to_one(request)
+        if is_cut_short and generated is None:
             return False, {"error": "the request did not finish"}
-        if not token_ids or request.num_computed_tokens < len(token_ids):
-            return False, {"error": "the request has no token ids with hidden states"}
-        if not self._checked:
-            self._checked.append(self._link.problem())
-        error = self._checked[0]
-        key = f"hidden-states/{uuid.uuid4().hex}"  # not the request's id, which its sender can choose
-        self._send(Save(request.request_id, key, token_ids, list(block_ids[self._group]), error))
+
+        token_ids = list(request.prompt_token_ids or ())
+        if token_ids and wants_output:
+            token_ids += request.output_token_ids[:generated][:-1]  # the model has not seen the last
+        has_states = 0 < len(token_ids) <= request.num_computed_tokens
+        error = self._problem() if has_states else "the request has no token ids with hidden states"
+        self._send(Save(request.request_id, key, token_ids, [list(ids) for ids in block_ids], error))
         reply = {"handle": key, "node": self._options.node, "error": error}
         return error is None, {name: value for name, value in reply.items() if value}
+
+    def _problem(self) -> str | None:
+        if not self._checked:
+            self._checked.append(self._link.problem())
+        return self._checked[0]
 
     def _send(self, save: Save) -> None:
         # An engine in its user's process takes no step after the reply, so a worker here is told at once.
@@ -76,10 +93,10 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
         if isinstance(worker, ShmtensorHiddenStates) and worker._writer is not None:
             worker._writer.start(save)
         else:
-            self._unsent.append(save)
+            self._waiting.append(save)
 
     def build_connector_meta(self, scheduler_output: Any) -> Saves:
-        saves, self._unsent, self._checked = self._unsent, [], []
+        saves, self._waiting, self._checked = self._waiting, [], []
         return Saves(saves)
 
     def get_num_new_matched_tokens(self, request: Any, num_computed_tokens: int) -> tuple[int, bool]:
@@ -93,21 +110,28 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
     def register_kv_caches(self, kv_caches: dict[str, Any]) -> None:
         from vllm.model_executor.models.extract_hidden_states import CacheOnlyAttentionLayer
 
-        layers = self._vllm_config.compilation_config.static_forward_context
+        layers = self._config.compilation_config.static_forward_context
         for name, cache in kv_caches.items():
             if (
                 isinstance(layers.get(name), CacheOnlyAttentionLayer)
                 and get_tensor_model_parallel_rank() == 0
             ):
-                self._writer = StateWriter(cache, self._options, self._link)
+                self._writer = StateWriter(
+                    cache, _group_of(name, self._groups), self._options, self._link, self._tally
+                )
+
+    def bind_connector_metadata(self, connector_metadata: Saves) -> None:
+        super().bind_connector_metadata(connector_metadata)
+        if self._writer is not None:
+            self._waiting += connector_metadata.saves
 
     def get_finished(self, finished_req_ids: set[str]) -> tuple[set[str] | None, None]:
         if self._writer is None:
             return None, None
         self._writer.note_stream()
-        if self.has_connector_metadata():
-            for save in self._get_connector_metadata().saves:
-                self._writer.start(save)
+        saves, self._waiting = self._waiting, []
+        for save in saves:
+            self._writer.start(save)
         return self._writer.take_finished() or None, None
 
     def shutdown(self) -> None:
@@ -119,17 +143,23 @@ class ShmtensorHiddenStates(KVConnectorBase_V1, SupportsHMA):
 
     update_state_after_alloc = start_load_kv = wait_for_layer_load = save_kv_layer = wait_for_save = _nothing
 
+    # For /metrics.
 
-def _group_of_hidden_states(groups: list[Any]) -> int:
-    found = [n for n, group in enumerate(groups) if isinstance(group.kv_cache_spec, HiddenStateCacheSpec)]
-    if len(found) != 1 and len(groups) != 1:
-        raise InvalidArgument("this model's hidden states have no group of their own in vLLM's cache")
-    return found[0] if found else 0
+    def get_kv_connector_stats(self) -> Counts | None:
+        return self._tally.take()
+
+    @classmethod
+    def build_kv_connector_stats(cls, data: dict[str, int] | None = None) -> Counts:
+        return Counts(data or {})
+
+    @classmethod
+    def build_prom_metrics(cls, *arguments: Any, **keywords: Any) -> Recorder:
+        return Recorder("hidden_states")
 
 
-def _tokens_to_save(request: Any) -> list[int]:
-    if request.prompt_token_ids is None:
-        return []
-    if (request.kv_transfer_params or {}).get("include_output_tokens"):
-        return list(request.all_token_ids)[:-1]  # the model has not seen the last
-    return list(request.prompt_token_ids)
+def _group_of(layer: str, groups: list[Any]) -> Group:
+    for index, group in enumerate(groups):
+        if layer in group.layer_names:
+            described_by = getattr(group, "kv_cache_spec", group)  # the first, in 0.33
+            return Group(index, described_by.block_size)
+    raise InvalidArgument("this model's hidden states are in no group of vLLM's cache")

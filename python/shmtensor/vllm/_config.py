@@ -1,0 +1,49 @@
+"""What choosing one of our connectors changes in vLLM's configuration, and in its front end."""
+
+import functools
+from typing import Any
+
+from .._borrowed import around
+from . import _private
+
+HIDDEN_STATES = "ShmtensorHiddenStates"
+ENCODER_CACHE = "ShmtensorEncoderCache"
+
+
+@functools.cache
+def watch() -> None:
+    """This runs also where no connector is chosen, so a missing name is for the connectors to warn of."""
+    if not _private.CONFIG.missing:
+        from vllm.config import VllmConfig
+
+        around(VllmConfig, "__post_init__")(_finish)
+
+
+def has_hidden_states(config: Any) -> bool:
+    return getattr(config.kv_transfer_config, "kv_connector", None) == HIDDEN_STATES
+
+
+def has_encoder_cache(config: Any) -> bool:
+    return getattr(config.ec_transfer_config, "ec_connector", None) == ENCODER_CACHE
+
+
+def _finish(original: Any, config: Any, *arguments: Any) -> None:
+    media = getattr(config.model_config, "multimodal_config", None)
+    were_embeddings_enabled = getattr(media, "enable_mm_embeds", False)
+    original(config, *arguments)
+    if media is not None and _only_ours_consume(config):
+        # vLLM takes a consumer for a stage behind its own encoder, and lets every client send embeddings.
+        media.enable_mm_embeds, media.allow_missing_mm_embeddings = were_embeddings_enabled, False
+    if has_hidden_states(config):
+        from . import _handles
+
+        _handles.hook()
+
+
+def _only_ours_consume(config: Any) -> bool:
+    consumers = set()
+    if getattr(config.ec_transfer_config, "is_ec_consumer", False):
+        consumers.add(config.ec_transfer_config.ec_connector)
+    if getattr(config.kv_transfer_config, "is_kv_consumer", False):
+        consumers.add(config.kv_transfer_config.kv_connector)
+    return bool(consumers) and consumers <= {HIDDEN_STATES, ENCODER_CACHE}
