@@ -3,12 +3,19 @@
 #include "features/image/conveyor.hpp"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 namespace shmt::image {
 
 Conveyor::Conveyor(int items, int slots, std::function<void(int)> make)
-    : items_(items), slots_(slots), make_(std::move(make)), thread_(&Conveyor::run, this) {}
+    : items_(items), slots_(slots), make_(std::move(make)) {
+  try {
+    thread_ = std::thread(&Conveyor::run, this);
+  } catch (const std::system_error&) {
+    // Then await() makes the items. A limit on threads is no fault of the file.
+  }
+}
 
 Conveyor::~Conveyor() {
   {
@@ -16,10 +23,14 @@ Conveyor::~Conveyor() {
     is_stopped_ = true;
   }
   changed_.notify_all();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void Conveyor::await(int item) {
+  if (!thread_.joinable()) {
+    while (!failure_ && made_ <= item) failure_ = attempt(made_++);
+    return;
+  }
   std::unique_lock lock(mutex_);
   in_use_ = item;
   if (made_ - in_use_ <= slots_ / 2) changed_.notify_all();
@@ -32,14 +43,18 @@ void Conveyor::throw_if_failed() {
   if (failure_) std::rethrow_exception(failure_);
 }
 
+std::exception_ptr Conveyor::attempt(int item) const {
+  try {
+    make_(item);
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
 void Conveyor::run() {
   for (int item = 0; item < items_; ++item) {
-    std::exception_ptr failure;
-    try {
-      make_(item);
-    } catch (...) {
-      failure = std::current_exception();
-    }
+    const std::exception_ptr failure = attempt(item);
     std::unique_lock lock(mutex_);
     failure_ = failure;
     made_ = item + 1;

@@ -22,6 +22,7 @@ class Conveyor {
   void throw_if_failed();
 
  private:
+  std::exception_ptr attempt(int item) const;
   void run();
 
   const int items_;
