@@ -23,6 +23,7 @@ def configure(start_daemon, monkeypatch):
     def with_options(**options):
         monkeypatch.setenv("SHMTENSOR_VLLM_VIDEO", json.dumps({"socket": daemon.socket, **options}))
         media.register()
+        media._media[0].link.start()  # as a renderer would
         return daemon.client()
 
     return with_options

@@ -44,6 +44,7 @@ def _attach(renderer: Any, media: Sequence[Medium]) -> None:
     processor = renderer.mm_processor
     if processor is None:
         return
+    media[0].link.start()  # which all share. Only now is vLLM's log set up, and only this process needs it.
     modalities = processor.info.supported_mm_limits
     _metrics.show(*(medium.modality for medium in media if medium.modality in modalities))
     if "vision_chunk" in modalities:  # which is cut up, and hashed by its pixels, before it is processed

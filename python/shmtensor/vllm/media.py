@@ -29,7 +29,6 @@ def register() -> None:
         MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(MediaConnector)
         return
     link = Link(options.socket, "media go to vLLM's own decoders")
-    link.start()
     _media[:] = [kind(options, link) for kind in (Images, Videos, Sounds)]
     for medium in _media:
         medium.install()

@@ -155,7 +155,7 @@ class _Decoder(VideoBackend):
 
     @classmethod
     def _choose(cls, data: bytes, target: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        about = cls.videos.link.client().probe(data, timeout=cls.videos.options.timeout)
+        about = cls.videos.link.client().probe(data, kind="video", timeout=cls.videos.options.timeout)
         if not about["frames"]:
             raise BadMedia("the file has no video")
         if about["warnings"]:  # vLLM has its own way with a damaged or untidy file
