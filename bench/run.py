@@ -22,6 +22,7 @@ GROUPS = {
     "audio": "audio_rows.audio",
     "image": "image_rows.image",
     "processors": "processor_rows.processors",
+    "image-recipes": "image_recipe_rows.image_recipes",
     "video": "video_rows.video",
     "video-processors": "video_processor_rows.video_processors",
     "cores": "video_rows.cores",
