@@ -1,5 +1,6 @@
 """The image processors that the daemon reproduces whole, which is the fastest way."""
 
+import sys
 from typing import Any
 
 import PIL
@@ -74,7 +75,9 @@ def _prepare(processor: Any, daemon: Daemon, images: Any, keywords: dict[str, An
         data = _join([tensors for tensors, _ in results])
     if is_pil and keywords["return_tensors"] != "pt":
         data = {name: each(_as_array, value) for name, value in data.items()}
-    batch = BatchFeature(data, tensor_type=keywords["return_tensors"])
+    # transformers has two classes of this name.
+    kind = getattr(sys.modules[type(processor).__module__], "BatchFeature", BatchFeature)
+    batch = kind(data, tensor_type=keywords["return_tensors"])
     if is_tiled and keywords["return_row_col_info"]:
         batch.update(
             {name: [[meta[name] for _, meta in sample] for sample in by_sample] for name in ("rows", "cols")}
