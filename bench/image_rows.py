@@ -20,7 +20,7 @@ from transformers.image_utils import load_image
 from video_rows import Sampler, sampler
 
 PROCESSOR, TORCHVISION = "load_image and the processor", "torchvision.io and resize v2"
-ONE_MEGAPIXEL = {"dtype": "uint8", "max_pixels": 1280 * 28 * 28}
+ONE_MEGAPIXEL: dict[str, Any] = {"dtype": "uint8", "max_pixels": 1280 * 28 * 28}
 
 
 def photograph(path: Path, width: int, height: int) -> Path:
