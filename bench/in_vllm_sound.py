@@ -1,6 +1,7 @@
 """Sound inside vLLM, which is imported late: in_vllm_sound.py RESULTS."""
 
 import asyncio
+import itertools
 import pickle
 import sys
 import tempfile
@@ -18,30 +19,21 @@ from audio.sounds import speech
 from servers import chats, environment
 from support.ffmpeg import ffmpeg
 
-SECONDS, ROUNDS = 20, 15
+SECONDS, ROUNDS = 20, 9
+TARGETS = {"wav": 3, "flac": 1.7}
+LAYOUTS = {"mono": 1, "stereo": 2}
 
 
-def new_clips(scratch: Path, suffix: str) -> list[bytes]:
-    """Stereo speech at 44.1 kHz over a little noise. vLLM hashes the samples, so those have to differ."""
+def new_clips(scratch: Path, suffix: str, channels: int) -> list[bytes]:
+    """Speech at 44.1 kHz over a little noise. vLLM hashes the samples, so those have to differ."""
     spoken, clips = speech(scratch / "speech.wav"), []
     for seed in range(ROUNDS + 2):
         hiss = [f"anoisesrc=r=44100:a=0.01:c=pink:seed={2 * seed + side}" for side in (0, 1)]
         voice = "[0]aresample=44100,pan=stereo|c0=c0|c1=c0"
         graph = f"{hiss[0]}[l];{hiss[1]}[r];[l][r]join[n];{voice}[s];[s][n]amix"
         path = scratch / f"clip.{suffix}"
-        ffmpeg(
-            "-stream_loop",
-            -1,
-            "-i",
-            spoken,
-            "-filter_complex",
-            graph,
-            "-t",
-            SECONDS,
-            "-sample_fmt",
-            "s16",
-            path,
-        )
+        output = ["-t", SECONDS, "-ac", channels, "-sample_fmt", "s16", path]
+        ffmpeg("-stream_loop", -1, "-i", spoken, "-filter_complex", graph, *output)
         clips.append(path.read_bytes())
     return clips
 
@@ -66,6 +58,7 @@ def up_to_the_engine(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
 
     def sender(renderer: Any, clips: list[bytes]) -> Callable[[], Samples]:
         unsent = iter(clips)
+        renderer.inner.clear_mm_cache()  # to stock vLLM a FLAC is the WAV that had its samples
 
         def new_and_again() -> Samples:
             chat = chats.about_sounds(next(unsent))
@@ -76,13 +69,13 @@ def up_to_the_engine(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
 
         return new_and_again
 
-    for suffix, target in [("wav", 3), ("flac", 1.7)]:
-        clips = new_clips(scratch, suffix)
+    for (suffix, target), (layout, channels) in itertools.product(TARGETS.items(), LAYOUTS.items()):
+        clips = new_clips(scratch, suffix, channels)
         ways = {name: sender(renderer, clips) for name, renderer in renderers.items()}
         in_turns(2, ways)
         times = in_turns(ROUNDS, ways)
         for turn, which in enumerate(["new", "repeated"]):
-            work = f"{which} 20 s of 44.1 kHz stereo {suffix.upper()} up to vLLM's engine, CPU time"
+            work = f"{which} 20 s of 44.1 kHz {layout} {suffix.upper()} up to vLLM's engine, CPU time"
             ours, theirs = times["ours"][turn::2], times["stock"][turn::2]
             yield Comparison(work, ours, "stock vLLM", theirs, target if which == "new" else None)
 

@@ -3,6 +3,7 @@
 import base64
 import importlib
 import pathlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ import torch
 import transformers
 from torchcodec.decoders import AudioDecoder
 from transformers.audio_utils import load_audio
-from transformers.utils import is_torchaudio_available
 
 from audio.sounds import encode, noise, write_wav
 from models.test_wrapped_processors import asked, assert_same, chat, qwen
@@ -25,8 +25,8 @@ def extractors():
         try:
             module = importlib.import_module(f"transformers.models.{path.parent.name}.{path.stem}")
             kind = getattr(module, module.__all__[-1])
-            lacks_torchaudio = "torchaudio." in path.read_text() and not is_torchaudio_available()
-            if issubclass(kind, transformers.SequenceFeatureExtractor) and not lacks_torchaudio:
+            needs = [name for name in ("torchaudio", "essentia") if f"{name}." in path.read_text()]
+            if issubclass(kind, transformers.SequenceFeatureExtractor) and all(map(find_spec, needs)):
                 yield kind()
         except ImportError:
             continue
@@ -57,11 +57,12 @@ def test_every_extractor(client, tmp_path):
     for extractor in extractors():
         rate, name = extractor.sampling_rate, type(extractor).__name__
         keywords = {} if name.startswith("GraniteSpeechF") else {"sampling_rate": rate}
+        keywords |= {"return_noise": False} if name.startswith("UnivNet") else {}
         results = []
         for call, sound in [(wrap(extractor, client), str(path)), (extractor, load_audio(str(path), rate))]:
             np.random.seed(0)
             torch.manual_seed(0)
-            results.append(call(sound, **keywords))
+            results.append(call([sound], **keywords))
         assert_near(*results, name)
         rates.add(rate)
         names.add(name)

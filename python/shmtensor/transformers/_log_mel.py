@@ -50,9 +50,10 @@ def result_for(extractor: Any, clips: Sequence[Clip], keywords: Mapping[str, Any
         keywords.get("max_length") or extractor.n_samples,
         keywords.get("return_attention_mask"),
     )
+    kind: Any = type(extractor)
     is_usual = (
         all(keywords.get(name, value) == value for name, value in _USUAL_KEYWORDS.items())
-        and not any(keywords.get(name) for name in _parameters_of(type(extractor)) - _FOLLOWED_KEYWORDS)
+        and not any(keywords.get(name) for name in _parameters_of(kind) - _FOLLOWED_KEYWORDS)
         and (extractor.padding_side, extractor.padding_value) == ("right", 0)
         and (has_mask or not extractor.return_attention_mask)  # else the mask is of the samples
         and length % _HOP == 0

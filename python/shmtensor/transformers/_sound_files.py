@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -119,7 +120,12 @@ def _channels_of(content: Any, rate: int, backend: str) -> Any:
 
         source = content if isinstance(content, str) else bytes(content)
         return AudioDecoder(source, sample_rate=rate).get_all_samples().data.numpy()
-    import librosa
+    import soundfile
+    import soxr
 
-    source = content if isinstance(content, str) else io.BytesIO(content)
-    return np.atleast_2d(librosa.load(source, sr=rate, mono=False)[0])
+    file = content if isinstance(content, str) else io.BytesIO(content)
+    frames, own_rate = soundfile.read(file, dtype="float32", always_2d=True)
+    length = math.ceil(len(frames) * rate / own_rate)
+    if own_rate != rate:
+        frames = soxr.resample(frames, own_rate, rate)[:length]
+    return np.pad(frames.T, [(0, 0), (0, length - len(frames))])

@@ -69,7 +69,8 @@ def _wants_stereo(extractor: Any) -> bool:
 def _hook_calls(part: Any, load_arguments: Any) -> None:
     """`load_arguments` gets a call's arguments by name, to change them, and the parameters' names."""
     vars(part).update(_shmtensor_unhooked=copy.copy(part), _shmtensor_load_arguments=load_arguments)
-    part.__class__ = _with_hooked_calls(type(part))
+    kind: Any = type(part)
+    part.__class__ = _with_hooked_calls(kind)
 
 
 @functools.cache

@@ -43,7 +43,7 @@ class UnreadSound(abc.ABC):
     def from_daemon(self, waveforms: Waveforms, target: Target) -> Any: ...
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.as_stock())
+        yield from self.as_stock()
 
     def __getitem__(self, index: int) -> Any:
         return self.as_stock()[index]
