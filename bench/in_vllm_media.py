@@ -148,17 +148,25 @@ def photos_arriving(server: Any, photo: bytes) -> Iterator[None]:
         sending.result()
 
 
+def qwen_in(folder: Path) -> str:
+    from servers import tiny_models
+
+    model: str = tiny_models.qwen_vl(folder, min_pixels=3136, max_pixels=FRAME_PIXELS)
+    files = [folder / "processor_config.json", folder / "config.json"]
+    processor, config = (json.loads(file.read_text()) for file in files)
+    processor["image_processor"]["size"]["longest_edge"] = PHOTO_PIXELS
+    # On a CPU, attention over a whole photo would hide all that the API server does.
+    config["vision_config"]["fullatt_block_indexes"] = []
+    for file, settings in zip(files, (processor, config), strict=True):
+        file.write_text(json.dumps(settings))
+    return model
+
+
 def main(photo: Path, video: Path, results: Path) -> None:
     with tempfile.TemporaryDirectory(dir=results.parent) as folder:
         scratch = Path(folder)
         environment.prepare(scratch)
-        from servers import tiny_models
-
-        model = tiny_models.qwen_vl(scratch / "qwen", min_pixels=3136, max_pixels=FRAME_PIXELS)
-        settings_file = Path(model) / "processor_config.json"
-        settings = json.loads(settings_file.read_text())
-        settings["image_processor"]["size"]["longest_edge"] = PHOTO_PIXELS
-        settings_file.write_text(json.dumps(settings))
+        model = qwen_in(scratch / "qwen")
         with on_cores(1), running_daemon(workers=1) as daemon:
             rows = list(up_to_the_engine(model, daemon, photo.read_bytes(), video.read_bytes()))
         with running_daemon() as daemon:

@@ -27,7 +27,7 @@ class Call(NamedTuple):
     def apart(self, prepare: Callable[["Call"], Any]) -> tuple[Any, dict[str, Any]]:
         """For another thread: with a copy of the part, since a call may assign to its attributes."""
         part = copy.copy(self.part)
-        return prepare(self._replace(part=part)), vars(part)
+        return prepare(Call(part, self.method, self.arguments, self.keywords)), vars(part)
 
     def finish(self, result: Any, attributes: dict[str, Any]) -> Any:
         """With what apart() gave, on vLLM's thread."""
