@@ -142,8 +142,7 @@ def test_a_vllm_that_does_not_choose_it_loads_no_part():
     code = """if True:
         import sys, vllm.plugins
         vllm.plugins.load_general_plugins()
-        print([name for name in sys.modules if name.startswith("shmtensor.vllm")])"""
-    assert (
-        subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
-        == "['shmtensor.vllm']"
-    )
+        print(*(name for name in sys.modules if name.startswith("shmtensor.vllm")))"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
+    # Those that watch vLLM's flags for a choice.
+    assert {name.removeprefix("shmtensor.vllm") for name in loaded} == {"", "._config", "._link", "._private"}
