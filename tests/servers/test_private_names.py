@@ -65,7 +65,7 @@ def attributes_in(path):
 
 def test_no_other_file_touches_one():
     """A private attribute that the package neither sets nor defines can only be another library's."""
-    ours = set()
+    ours = {"_asdict", "_fields", "_replace"}  # of named tuples
     for path in [*PACKAGE.glob("*.py*"), *PACKAGE.glob("transformers/*.py"), *PACKAGE.glob("vllm/*.py")]:
         if path.suffix in (".py", ".pyi") and path.name != "_private.py":
             nodes = list(ast.walk(ast.parse(path.read_text())))
