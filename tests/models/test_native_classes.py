@@ -11,6 +11,8 @@ from PIL import Image
 
 import shmtensor
 from image.pictures import pixels
+from models.sweep import assert_identical
+from shmtensor.transformers import wrap
 from support.daemon import RealDaemon
 from support.ffmpeg import ffmpeg
 from video.clips import H264, make_idling_clip
@@ -256,3 +258,35 @@ def test_a_whole_processor_overrides_its_video_settings(client):
     passed = transformers.MiniMaxM3VLProcessor.videos_kwargs | {"return_metadata": False}
     result = client.video(frames, preset | {"processor_class": "MiniMaxM3VLProcessor"}, output="tensors")
     assert_same(result.torch(), processor(frames, return_tensors="pt", **passed))
+
+
+def test_a_wrapped_class_takes_the_native_path(client, tmp_path):
+    paths = [str(tmp_path / f"{number}.png") for number in range(2)]
+    for seed, path in enumerate(paths):
+        Image.fromarray(pixels(70 + 30 * seed, 100, seed=seed)).save(path)
+    small = dict(reversed(CHANGED_IMAGE_SETTINGS))
+    has_only(client, "", "")
+    for name in ("GlmImage", "VideoLlama3", "PaddleOCRVL", "Beit", "UltraVBert", "Cohere2Vision"):
+        for real, _ in image_classes(name):
+            processor = real(**small.get(name, {}))
+            for given, call in ((paths, {}), (paths[:1], {"return_tensors": "pt"})):
+                assert_identical(
+                    wrap(processor, client)(given, **call), processor(given, **call), real.__name__
+                )
+            assert has_only(client, "@image", "pixel_values"), real.__name__
+    videos = [
+        torch.from_numpy(np.stack([pixels(70, 100, seed=seed)] * 2)).permute(0, 3, 1, 2) for seed in range(2)
+    ]
+    for name in ("VideoLlama3", "Ernie4_5_VLMoe", "MiniMaxM3VL", "Glm5Next", "InstructBlipVideo", "VideoMAE"):
+        processor, _ = video_processor(name, do_sample_frames=False)
+        for given, call in ((videos, {}), (videos[:1], {"return_tensors": "pt"})):
+            assert_identical(wrap(processor, client)(given, **call), processor(given, **call), name)
+        assert has_only(client, "@video", "pixel_values"), name
+
+
+def has_only(client, prefix, start):
+    """Whether there are results, and the first tensor of each has such a name. It empties the cache."""
+    names = [next(iter(client.get(key))) for key in client.list(prefix)]
+    for key in client.list():
+        client.remove(key)
+    return bool(names) and all(name.startswith(start) for name in names)

@@ -115,7 +115,8 @@ class _Call:
 
     def _by_recipe(self, videos: Any, keywords: dict[str, Any]) -> Any:
         chosen = {name: value for name, value in keywords.items() if name not in _SAMPLING}
-        settings = {**settings_of(self.original, "video_processor_type", chosen), "do_sample_frames": False}
+        settings = settings_of(self.original, "video_processor_type", chosen)
+        settings |= {"do_sample_frames": False, "draw_on_frames": False}  # the class has done these
 
         def compute(video: Any) -> Any:
             if isinstance(frames := _lazy.source_of(video), _Frames):
@@ -140,6 +141,8 @@ def _joined(kind: Any, results: list[dict[str, Any]], tensor_type: Any) -> Any:
     """What the class's _preprocess() gives for these videos."""
     if "video_grid_thw" in results[0]:
         data = {name: concatenated([result[name] for result in results]) for name in results[0]}
+        if "num_chunks_per_video" in data:
+            data["num_chunks_per_video"] = data["num_chunks_per_video"].tolist()
     else:
         (name,) = results[0]  # a class that inherits the method renames this only afterwards
         frames = [result[name][0] for result in results]
