@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import types
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,13 +81,17 @@ def is_library(module: str) -> bool:
     file = vars(sys.modules[module]).get("__file__") if module in sys.modules else None
     if not isinstance(file, str):
         return package in sys.stdlib_module_names
-    return package != "__main__" and _is_installed(file)
+    return package != "__main__" and _is_installed(package, file)
 
 
 @functools.cache
-def _is_installed(file: str) -> bool:
+def _is_installed(package: str, file: str) -> bool:
     is_standard = file.startswith(sysconfig.get_path("stdlib") + os.sep)
-    return is_standard or not _INSTALL_FOLDERS.isdisjoint(file.split(os.sep))
+    if is_standard or not _INSTALL_FOLDERS.isdisjoint(file.split(os.sep)):
+        return True
+    # As pip leaves it with --target, where the user's own code may lie beside it.
+    folders = [folder for folder in Path(file).parents if folder.name == package]
+    return any(any(folder.parent.glob(f"{package}-*.dist-info")) for folder in folders)
 
 
 def version_of(module: str) -> str:
@@ -132,6 +137,12 @@ def wraps_own(function: Any) -> bool:
     return any(not is_library(module_of(layer)) for layer in _layers_of(function))
 
 
+def without_shortcut(function: types.FunctionType) -> Any:
+    """shmtensor wraps some functions of libraries once it needs to, which changes no result."""
+    is_ours = module_of(function).startswith("shmtensor.")
+    return vars(function).get("__wrapped__", function) if is_ours else function
+
+
 def _layers_of(value: Any) -> list[types.FunctionType]:
     """The functions in a method, a property or a decorated function."""
     layers = []
@@ -141,8 +152,8 @@ def _layers_of(value: Any) -> list[types.FunctionType]:
         elif type(value) in (staticmethod, classmethod, functools._lru_cache_wrapper):
             value = value.__wrapped__
         elif type(value) is types.FunctionType and value not in layers:
-            layers.append(value)
-            value = vars(value).get("__wrapped__")
+            layers.append(without_shortcut(value))
+            value = vars(layers[-1]).get("__wrapped__")
         else:
             return layers
 
@@ -170,7 +181,9 @@ def summary_of(owner: Any) -> Summary:
         is_setting = isinstance(owner, type) and not layers and not callable(value) and _is_data(value)
         origin = module_of(value if issubclass(kind, type | types.ModuleType) else kind)
         if kind in SCALARS:
-            fixed.append((name, value))
+            # A module's texts and flags are of its process, such as a session's id or a cache's folder.
+            if isinstance(owner, type) or kind in (int, float):
+                fixed.append((name, value))
         elif layers and not wraps_own(value):
             fixed.append((name, [read(layer.__code__).digest for layer in layers]))
         elif (

@@ -100,7 +100,7 @@ class Fingerprint:
             self._image(value)
         elif issubclass(kind, enum.Enum):
             self._items("member", (kind, value.name, value.value))
-        elif self._is_new(value):
+        elif self._is_new(value := _code.without_shortcut(value) if kind is types.FunctionType else value):
             self._object(value)
 
     def _items(self, label: str, items: Iterable[Any]) -> None:

@@ -1,6 +1,7 @@
 """A repeated call is answered from the pool, and never with what the processor would not give now."""
 
 import random
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +74,16 @@ def test_a_repeated_call_asks_no_worker_and_gives_a_copy(daemon, path, tmp_path)
     (tmp_path / "b.png").write_bytes((tmp_path / "a.png").read_bytes())
     assert daemon.is_hit(Own(), str(tmp_path / "b.png")) and daemon.hits == [False, True, True]
     assert [daemon.client.stats()[name] for name in ("cache_hits", "cache_misses")] == requests
+
+
+def test_another_process_finds_the_result_at_its_first_call(daemon, path):
+    assert not daemon.is_hit(transformers.CLIPImageProcessorPil(resample=0), path)
+    program = f"""
+import shmtensor, transformers
+client = shmtensor.Client({daemon.client.socket!r})
+shmtensor.transformers.wrap(transformers.CLIPImageProcessorPil(resample=0), client)({path!r})
+print(client.stats()["cache_hits"], len(client.list("processed/")))"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["0", "1"]
 
 
 def test_a_whole_processor_shares_its_parts_results(daemon, path):

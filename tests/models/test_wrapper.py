@@ -3,13 +3,17 @@
 import copy
 import inspect
 import io
+import os
 import pickle
 import struct
+import subprocess
+import sys
 
 import datasets
 import numpy as np
 import pytest
 import transformers
+from models.test_every_image_processor import TRANSFORMERS_4
 from PIL import Image, ImageFile
 
 import shmtensor
@@ -17,6 +21,7 @@ from image.pictures import picture
 from models.test_wrapped_processors import asked, assert_same, chat, qwen
 from shmtensor.transformers import wrap
 from shmtensor.transformers._unread import Rule, UnreadImage
+from support.paths import ROOT
 from video.clips import make_clip
 
 
@@ -176,3 +181,13 @@ def test_with_no_client_it_connects_at_the_first_call(client, monkeypatch):
     monkeypatch.setenv("SHMTENSOR_SOCKET", client.socket)
     wrapped(FILES[0])
     assert client.list("@image")
+
+
+@pytest.mark.skipif(not TRANSFORMERS_4.is_dir(), reason="./dev test --models installs transformers 4")
+def test_under_transformers_4(client, tmp_path):
+    paths = [TRANSFORMERS_4, os.environ["PYTHONPATH"], ROOT / "tests"]
+    subprocess.run(
+        [sys.executable, "-m", "models.under_transformers_4", client.socket, tmp_path],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))},
+        check=True,
+    )

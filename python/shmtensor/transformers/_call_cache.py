@@ -18,11 +18,8 @@ from ._image_inputs import unread_of
 from ._unread import ReadPath, UnreadVideo
 
 KEY_PREFIX = "processed/"
-_MOST_REMEMBERED = 1024
 _LIBRARIES = ("numpy", "PIL", "shmtensor", "transformers")
 _OPTIONAL_LIBRARIES = ("torch", "torchcodec", "torchvision")
-# The states of processors that the daemon has a recipe for. It hashes their pixels, and once is enough.
-_with_recipe: set[bytes] = set()
 
 
 class Call:
@@ -55,10 +52,6 @@ class Call:
         except NotKeyable:
             return False
 
-    def note_recipe(self) -> None:
-        if self.key is not None and len(_with_recipe) < _MOST_REMEMBERED:
-            _with_recipe.add(self._state)
-
     def _state_digest(self) -> bytes:
         _refuse_files(self._rest)
         state = Fingerprint()
@@ -88,8 +81,6 @@ class Call:
             return {"video": self._videos.setdefault(item, self._identity_of(item))}
         if isinstance(item, str | os.PathLike):
             raise NotKeyable("what is behind a URL may change")
-        if self._is_video and self._state in _with_recipe:  # decoded images never go to a recipe
-            raise NotKeyable("the daemon's own cache has the result")
         _refuse_files(item)
         return item
 
@@ -114,9 +105,7 @@ def cached(call: Call, daemon: Daemon, compute: Callable[[Any], Any]) -> Any:
             daemon.served(was_cached=True)
             return result
     result = compute(call.media)
-    if daemon.has_result:
-        call.note_recipe()
-    elif call.is_repeatable():
+    if not daemon.has_result and call.is_repeatable():
         with _unless_refused():
             daemon.client.put(str(call.key), _stored.tensors_of(result), evictable=True, ttl=None, timeout=0)
     daemon.served(was_cached=False)
