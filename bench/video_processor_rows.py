@@ -1,4 +1,4 @@
-"""Wrapped video processors that the daemon has no recipe for, from a file to tensors, in CPU time."""
+"""Wrapped video processors, with and without a recipe in the daemon, from a file to tensors, in CPU time."""
 
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,15 @@ from shmtensor.transformers import wrap
 ORIGINAL = "the processor"
 FAMILIES = {
     "LLaVA-OneVision": "LlavaOnevisionVideoProcessor",
-    "InternVL": "InternVLVideoProcessor",
     "Gemma 4": "Gemma4VideoProcessor",
+    "ViViT": "VivitVideoProcessor",
 }
 
 
 def compare(ours: Sampler, work: str, processor: Any, path: Path) -> Rows:
     def frames_by(chosen: Any) -> Any:
-        return chosen(str(path), do_sample_frames=True, num_frames=16, return_tensors="pt")[
-            "pixel_values_videos"
-        ]
+        result = chosen(str(path), do_sample_frames=True, num_frames=16, return_tensors="pt")
+        return next(iter(result.values()))
 
     def new() -> Samples:
         for key in ours.client.list():

@@ -77,11 +77,11 @@ def test_a_repeated_call_asks_no_worker_and_gives_a_copy(daemon, path, tmp_path)
 
 
 def test_another_process_finds_the_result_at_its_first_call(daemon, path):
-    assert not daemon.is_hit(transformers.CLIPImageProcessorPil(resample=0), path)
+    assert not daemon.is_hit(transformers.LlavaNextImageProcessorPil(), path)
     program = f"""
 import shmtensor, transformers
 client = shmtensor.Client({daemon.client.socket!r})
-shmtensor.transformers.wrap(transformers.CLIPImageProcessorPil(resample=0), client)({path!r})
+shmtensor.transformers.wrap(transformers.LlavaNextImageProcessorPil(), client)({path!r})
 print(client.stats()["cache_hits"], len(client.list("processed/")))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["0", "1"]
 
@@ -183,7 +183,9 @@ def test_threads_share_one_wrapper(daemon):
 
 
 def test_a_video_is_known_by_its_content(daemon, tmp_path):
-    processor = transformers.LlavaOnevisionVideoProcessor(size={"height": 32, "width": 32})
+    processor = transformers.VivitVideoProcessor(
+        size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32}
+    )
     for frames in (20, 24):
         path = str(make_clip(tmp_path / f"{frames}.mp4", frames=frames).rename(tmp_path / "clip.mp4"))
         call = {"do_sample_frames": True, "num_frames": 4, "return_metadata": True}

@@ -12,10 +12,8 @@ import pytest
 import shmtensor
 from models import sweep
 from support.daemon import RealDaemon
+from support.paths import ROOT, TRANSFORMERS_4
 
-ROOT = Path(__file__).parents[2]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-TRANSFORMERS_4 = Path(os.environ.get("SHMTENSOR_TRANSFORMERS_4") or CACHE / "shmtensor" / "transformers-4")
 LEAST_SHARE = 0.85
 
 

@@ -13,7 +13,6 @@ import datasets
 import numpy as np
 import pytest
 import transformers
-from models.test_every_image_processor import TRANSFORMERS_4
 from PIL import Image, ImageFile
 
 import shmtensor
@@ -21,7 +20,7 @@ from image.pictures import picture
 from models.test_wrapped_processors import asked, assert_same, chat, qwen
 from shmtensor.transformers import wrap
 from shmtensor.transformers._unread import Rule, UnreadImage
-from support.paths import ROOT
+from support.paths import ROOT, TRANSFORMERS_4
 from video.clips import make_clip
 
 

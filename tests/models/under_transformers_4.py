@@ -1,4 +1,4 @@
-"""A program for transformers 4, which checks a whole wrapped processor: under_transformers_4.py SOCKET FOLDER."""
+"""A program that checks a whole wrapped processor under transformers 4. It takes a socket and a folder."""
 
 import copy
 import pickle
@@ -46,10 +46,12 @@ def main(client, folder):
                 )
         assert not decodings and client.list("@video") and client.list("@image") and client.list("processed/")
 
-    videos = transformers.LlavaOnevisionVideoProcessor(size={"height": 32, "width": 32})
+    # No recipe has this filter.
+    videos = transformers.LlavaOnevisionVideoProcessor(size={"height": 32, "width": 32}, resample=0)
     videos.save_pretrained(folder / "model")
     assert_identical(
-        client.video(clip, folder / "model").torch(), dict(videos(str(clip), return_tensors="pt"))
+        client.video(clip, folder / "model", output="tensors").torch(),
+        dict(videos(str(clip), return_tensors="pt")),
     )
 
 
