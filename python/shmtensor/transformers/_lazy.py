@@ -30,7 +30,7 @@ class LazyTensor(torch.Tensor):
     """Any operation that cannot be put off makes the pixels, and then runs as it would have."""
 
     _view: View
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def of(view: View) -> "LazyTensor":
@@ -47,7 +47,7 @@ class LazyTensor(torch.Tensor):
         return tensor
 
     @classmethod
-    def __torch_dispatch__(cls, operation: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, operation: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
         if _is_composite(operation):  # inference mode does not take these apart
             return operation._op_dk(_COMPOSITE, *arguments, **keywords)
@@ -122,7 +122,7 @@ def _wrapped(result: Any) -> Any:
 
 @functools.cache
 def _is_composite(operation: Any) -> bool:
-    return torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE)
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE))
 
 
 @functools.cache

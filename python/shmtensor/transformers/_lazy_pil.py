@@ -15,6 +15,8 @@ _FILTERS = tuple(Image.Resampling)
 class LazyImage(Image.Image):
     """An RGB image of a source, in one of its sizes. Once Pillow has its pixels, it is like any other."""
 
+    _im: Any
+
     def __init__(self, source: Source, info: dict[Any, Any], resize: Resize | None = None) -> None:
         super().__init__()
         self.source, self._resize = source, resize or source.own_size
