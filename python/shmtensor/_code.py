@@ -185,7 +185,7 @@ def summary_of(owner: Any) -> Summary:
             if isinstance(owner, type) or kind in (int, float):
                 fixed.append((name, value))
         elif layers and not wraps_own(value):
-            fixed.append((name, [read(layer.__code__).digest for layer in layers]))
+            fixed.append((name, [_mark_of(layer, owner) for layer in layers]))
         elif (
             layers or is_setting or kind in _STAND_INS or origin == "unittest.mock" or not is_library(origin)
         ):
@@ -194,6 +194,14 @@ def summary_of(owner: Any) -> Summary:
             fixed.append((name, origin, value.__qualname__ if issubclass(kind, type) else kind.__qualname__))
     _summaries[owner] = Summary(tuple(names.values()), digest_of(ascii(fixed).encode()), changeable)
     return _summaries[owner]
+
+
+def _mark_of(function: types.FunctionType, owner: Any) -> object:
+    """Another library's function goes by its name and version, as it does everywhere else."""
+    module = module_of(function)
+    if module.partition(".")[0] == module_of(owner).partition(".")[0]:
+        return read(function.__code__).digest
+    return module, function.__qualname__, version_of(module)
 
 
 def is_patched(kind: type) -> bool:
