@@ -92,7 +92,11 @@ def up_to_the_engine(model: str, daemon: shmtensor.Daemon, photo: bytes, video: 
 
 def over_http(model: str, daemon: shmtensor.Daemon, photo: bytes, scratch: Path) -> Rows:
     plugged_in = {"VLLM_MEDIA_CONNECTOR": "shmtensor", "SHMTENSOR_SOCKET": daemon.socket}
-    options = {"skip_mm_profiling": True, "distributed_executor_backend": "uni"}
+    options = {
+        "skip_mm_profiling": True,
+        "distributed_executor_backend": "uni",
+        "trust_request_mm_kwargs": True,
+    }
     with (
         engines.serving(model, scratch / "stock.log", **options) as stock,
         engines.serving(model, scratch / "ours.log", plugged_in, **options) as ours,
@@ -117,8 +121,8 @@ def over_http(model: str, daemon: shmtensor.Daemon, photo: bytes, scratch: Path)
         assert not ours.counts("image")["fallback"]
 
 
-def body_of(chat: Any) -> bytes:
-    return json.dumps({"messages": chat, "temperature": 0, "max_tokens": 1}).encode()
+def body_of(chat: Any, **more: Any) -> bytes:
+    return json.dumps({"messages": chat, "temperature": 0, "max_tokens": 1, **more}).encode()
 
 
 def post(server: Any, body: bytes) -> None:
@@ -130,7 +134,10 @@ def post(server: Any, body: bytes) -> None:
 
 @contextlib.contextmanager
 def photos_arriving(server: Any, photo: bytes) -> Iterator[None]:
-    bodies, has_ended = [body_of(about_new_photo(photo)) for _ in range(30)], threading.Event()
+    """They get few tokens, or texts would wait only for the engine, whose step takes long on a CPU."""
+    small = {"size": {"shortest_edge": 3136, "longest_edge": 16 * 28 * 28}}
+    bodies = [body_of(about_new_photo(photo), mm_processor_kwargs=small) for _ in range(30)]
+    has_ended = threading.Event()
 
     def send() -> None:
         for body in bodies:
