@@ -57,7 +57,7 @@ void write_tiles(image::ImageFile& source, const ImageRecipe& recipe, const Tile
     read_resized(source, {{plan.first.resized, recipe.resampling, plan.first.kept, {}, out}});
     return;
   }
-  const image::Tiles tiles = make_tiles(source, recipe);
+  const image::Tiles tiles = make_tiles(source, recipe, plan);
   std::byte* out = allocate_tiles(recipe, std::ssize(tiles.views), tiles.size, output);
   for (size_t i = 0; i < tiles.views.size(); ++i)
     write_frame(tiles.views[i], tiles.size, is_interleaved, out + i * 3 * tiles.size.pixels());

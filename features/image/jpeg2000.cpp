@@ -90,6 +90,13 @@ class Jpeg2000Decoder : public WholeDecoder {
     const auto field = [&](size_t offset) { return int64_t{number_at(file_, start + offset, 4, true)}; };
     set_size(field(12) - field(20), field(8) - field(16));
     if (const size_t count = number_at(file_, start + 40, 2, true); count > 4) refuse_components(count);
+    const auto tiles_along = [&](size_t axis) {
+      return std::max<int64_t>(field(8 + axis) - field(32 + axis), 0) /
+             std::max<int64_t>(field(24 + axis), 1);
+    };
+    // Each tile has a header of 12 bytes and a marker of 2.
+    if (tiles_along(0) > std::ssize(file_) / 14 / std::max<int64_t>(tiles_along(4), 1))
+      fail_damaged("it is too short for its number of tiles");
   }
 
   std::span<const opj_image_comp_t> components() const { return {image_->comps, image_->numcomps}; }

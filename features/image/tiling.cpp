@@ -3,7 +3,6 @@
 #include "features/image/read_resized.hpp"
 #include "features/pixels/exact_resizer.hpp"
 #include "features/pixels/sizing.hpp"
-#include "features/pixels/tile_plan.hpp"
 
 namespace shmt::image {
 namespace {
@@ -17,8 +16,7 @@ Picture resized(Picture picture, Size to, Resampling resampling) {
 
 // The first picture is cut into tiles. A second one, the thumbnail, becomes one more tile.
 Tiles cut(std::vector<Picture> pictures, Size tile) {
-  const Size whole = pictures[0].size();
-  Tiles tiles{.size = tile, .grid = {whole.height / tile.height, whole.width / tile.width}};
+  Tiles tiles{.size = tile};
   for (const Picture& picture : pictures) {
     for (int top = 0; top < picture.size().height; top += tile.height) {
       for (int left = 0; left < picture.size().width; left += tile.width)
@@ -31,8 +29,7 @@ Tiles cut(std::vector<Picture> pictures, Size tile) {
 
 }  // namespace
 
-Tiles make_tiles(ImageFile& file, const ImageRecipe& recipe) {
-  const TilePlan plan = plan_tiles(recipe, file.about().upright());
+Tiles make_tiles(ImageFile& file, const ImageRecipe& recipe, const TilePlan& plan) {
   std::vector wanted{Resize{plan.first.resized, recipe.resampling, plan.first.kept}};
   if (plan.thumbnail == TilePlan::Thumbnail::kOfSource) wanted.push_back({plan.tile, recipe.resampling});
   std::vector<Picture> pictures = read_resized(file, wanted);

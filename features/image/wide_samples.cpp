@@ -22,8 +22,8 @@ std::vector<uint8_t> narrow_samples(const WideSamples& samples, SampleLayout& la
       greatest = std::isfinite(value) ? std::max(greatest, value) : greatest;
     });
     const int bits = bits_in_use(greatest, layout.declared_bits);
-    // Pillow reads only grey ones, and takes those as they are.
-    const bool are_fractions = samples.are_floats && greatest > 0 && greatest <= 1;
+    // Pillow reads only grey ones, and takes those as they are. Highlights and ringing may pass 1 a little.
+    const bool are_fractions = samples.are_floats && greatest > 0 && greatest < 2;
     const bool is_stretched = are_fractions && !is_grey;
     const double scale = is_stretched ? 255 : std::ldexp(1, 8 - bits), half = is_stretched ? 0.5 : 0;
     for_each([&](size_t i, double value) {
@@ -32,8 +32,7 @@ std::vector<uint8_t> narrow_samples(const WideSamples& samples, SampleLayout& la
     if (!is_grey) return;
     layout.use_bits(bits, about);
     if (are_fractions)
-      about.warnings.emplace_back(
-          "the image is nearly black: its floats lie within 0 and 1, and white is 255");
+      about.warnings.emplace_back("the image is nearly black: its floats are all below 2, and white is 255");
   };
   const size_t colours = layout.colours == Colours::kGrey ? 1 : layout.colours == Colours::kRgb ? 3 : 4;
   narrow(0, colours, colours == 1);

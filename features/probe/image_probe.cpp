@@ -1,10 +1,9 @@
 #include "features/probe/image_probe.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
 
 #include "features/image/decoder.hpp"
+#include "features/recipe/mapped_file.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
@@ -25,16 +24,13 @@ bool is_motion_jpeg(std::string_view file) {
 
 }  // namespace
 
-// The file is mapped, so that only the pages with its header are read. Every file system can map privately.
+// The file is mapped, so that only the pages with its header are read.
 ImageAnswer describe_image(int fd) {
   const uint64_t bytes = file_size(fd);
   const image::Opener open = image::opener_for(fd, 0, bytes);
   check_file_size("image", bytes);
-  void* address = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, fd, 0);
-  if (address == MAP_FAILED) fail_errno("cannot map the image file");
-  const auto unmap = [bytes](void* mapped) { munmap(mapped, bytes); };
-  const std::unique_ptr<void, decltype(unmap)> mapping(address, unmap);
-  const image::Bytes content(static_cast<const uint8_t*>(address), bytes);
+  const MappedFile file(fd);
+  const image::Bytes content(reinterpret_cast<const uint8_t*>(file.bytes().data()), file.bytes().size());
   const image::Description about = open(content, Background::kNone)->about;
   const std::string format = about.format;
   return {about.upright(), format, about.is_animated || format == "gif",

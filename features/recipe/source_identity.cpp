@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "features/recipe/file_system.hpp"
+#include "features/recipe/mapped_file.hpp"
 #include "features/recipe/recipe.hpp"
 #include "files/digest.hpp"
 #include "libshm/base/blake3.hpp"
@@ -19,7 +20,6 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
 #include "libshm/format/media_limits.hpp"
-#include "libshm/format/segment.hpp"
 
 namespace shmt {
 namespace {
@@ -113,8 +113,8 @@ std::string name_by_digest(int fd, const struct stat& status, KnownFiles& known,
                            const std::stop_token& stop) {
   constexpr size_t kBytesAtOnce = 16 * kMiB;
   if (status.st_size == 0 || status.st_blocks * 512 < status.st_size) return by_content(fd, stop);
-  const Mapping content(fd, Access::kRead, 0, file_size(fd));
-  const std::string_view bytes(reinterpret_cast<const char*>(content.data()), content.size());
+  const MappedFile content(fd);
+  const std::string_view bytes = content.bytes();
   Blake3 hash;
   for (size_t done = 0; done < bytes.size(); done += kBytesAtOnce) {
     check_wanted(stop);
@@ -192,12 +192,12 @@ SourceIdentity identify_source(int fd, KnownFiles& known, const FeatureKind& kin
   const struct stat status = status_of(fd);
   check_file_size(kind.name, static_cast<uint64_t>(status.st_size));
   const bool is_large = static_cast<uint64_t>(status.st_size) > kMostAlwaysHashed;
-  // Reading an image's header again costs less than hashing the image.
-  if (kind.is_probe && is_large && starts_as_photo(fd)) return identify_once(status);
   if (is_sealed(fd)) return {notes_digest ? name_by_digest(fd, status, known, stop) : by_content(fd, stop)};
   const FileSystem system = file_system_of(fd);
   if (system != FileSystem::kMemory && is_large && time_since_change(status) > kSettled) {
     if (const auto identity = identify_by_status(fd, status, system, known)) return *identity;
+  } else if (kind.is_probe && is_large && starts_as_photo(fd)) {
+    return identify_once(status);  // reading the header again costs less than hashing the image
   } else if (system == FileSystem::kLocal) {
     // The request that follows a probe makes a wait worth while.
     return identify_local(fd, status, is_large && kind.is_probe, known, stop);

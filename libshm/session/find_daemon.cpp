@@ -54,8 +54,13 @@ std::string daemon_program() {
   return kDaemonProgram;
 }
 
-// Returns once the daemon has gone into the background, or has failed. Gives what it has said until then.
-std::string run_daemon(const std::string& socket) {
+struct Start {
+  bool failed;  // as far as is known: the status is lost where SIGCHLD is ignored
+  std::string said;
+};
+
+// Returns once the daemon has gone into the background, or has failed.
+Start run_daemon(const std::string& socket) {
   const UniqueFd log(memfd_create("shmtensord", MFD_CLOEXEC));
   if (!log) fail_errno("cannot make a log for {}", kDaemonProgram);
   posix_spawn_file_actions_t files;
@@ -85,11 +90,12 @@ std::string run_daemon(const std::string& socket) {
          "no daemon is running, and {} cannot be started: {} (install it, or set SHMTENSOR_SOCKET)",
          quote(program), std::strerror(error));
   }
-  TEMP_FAILURE_RETRY(waitpid(starter, nullptr, 0));  // its status is lost where SIGCHLD is ignored
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(starter, &status, 0));
 
   std::string said(file_size(log.get()), '\0');
   read_at(log.get(), std::as_writable_bytes(std::span(said)), 0);
-  return said;
+  return {status != 0, said};
 }
 
 }  // namespace
@@ -124,12 +130,15 @@ void start_on_demand_daemon() {
   const ScopeExit unlock([&] { flock(lock.get(), LOCK_UN); });  // a fork may have the descriptor too
   if (is_locked(lock.get()) || file_status(lock.get()).st_nlink == 0) return;
 
-  const std::string said = run_daemon(socket);
-  if (said.empty()) return;
-  if (!accepts_this_user(socket))
-    fail(SHMT_UNAVAILABLE, "no daemon is running, and one could not be started: {}",
-         said.substr(0, said.find('\n')));
-  std::fputs(said.c_str(), stderr);
+  const auto [failed, said] = run_daemon(socket);
+  if (!failed && said.empty()) return;
+  if (accepts_this_user(socket)) {
+    std::fputs(said.c_str(), stderr);
+    return;
+  }
+  const std::string lines = said.substr(0, said.rfind('\n'));
+  fail(SHMT_UNAVAILABLE, "no daemon is running, and one could not be started: {}",
+       lines.empty() ? "it ended without a word" : lines.substr(lines.rfind('\n') + 1));
 }
 
 void check_on_demand_peer(int connection) {

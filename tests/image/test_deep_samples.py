@@ -113,6 +113,9 @@ def test_float_files_within_0_and_1(client):
     colours = pixels(24, 32, 4)
     fractions = tiff_of((colours / 255).astype(np.float32), tags={338: 2})
     assert np.array_equal(served(client, fractions)[0], served(client, colours)[0])
+    with_highlight = (colours[..., :3] / 255).astype(np.float32)
+    with_highlight[0, 0], colours[0, 0] = 1.02, 255
+    assert np.array_equal(served(client, tiff_of(with_highlight))[0], colours[..., :3])
     decoded, meta = served(client, grey := tiff_of(ramp(1, np.float32)))
     assert np.array_equal(decoded, Image.open(io.BytesIO(grey)).convert("RGB"))
     assert "nearly black" in meta["warnings"][0]

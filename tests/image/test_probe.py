@@ -79,7 +79,7 @@ def test_a_large_file_that_is_rewritten_gives_its_new_size(client, tmp_path):
         os.utime(tmp_path / "a.bmp", (0, 0))
         assert client.probe(tmp_path / "a.bmp")["width"] == size[0]
     content = (tmp_path / "a.bmp").read_bytes()
-    client.probe(content)
+    assert client.probe(content) == client.probe(content, timeout=0)
     assert (
         client.image(content, LLAVA).key
         == client.image(content, LLAVA).key

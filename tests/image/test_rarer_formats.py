@@ -127,6 +127,12 @@ def test_a_jpeg_2000_that_is_cut_between_tiles(client):
         assert "damaged" in refusal(client, content[: last_tile + extra])
 
 
+def test_a_jpeg_2000_that_announces_more_tiles_than_it_has_room_for(client):
+    content = bytearray(encoded(picture("RGB", 250, 250), "jpeg2000", no_jp2=True, quality_layers=[200]))
+    content[24:32] = (1).to_bytes(4, "big") * 2
+    assert "number of tiles" in refusal(client, bytes(content))
+
+
 def test_jpeg_xl(client, tmp_path):
     for mode in ("L", "LA", "RGB", "RGBA"):
         picture(mode).save(tmp_path / "a.png")

@@ -145,7 +145,7 @@ def test_it_adopts_objects_that_take_more_than_a_quarter_of_what_is_left():
 def test_no_room_is_an_error_that_says_so_and_leaves_nothing():
     on_a_machine(
         """
-        with pytest.raises(shmtensor.Unavailable, match="could not be started.*--shm-size"):
+        with pytest.raises(shmtensor.Unavailable, match="could not be started.*cannot reserve"):
             shmtensor.connect()
         eventually(lambda: not daemons())
         assert os.listdir("/dev/shm") == []
