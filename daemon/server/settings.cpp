@@ -55,7 +55,7 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--socket", settings.socket,
                  "Default: SHMTENSOR_SOCKET, else\nshmtensor/default.sock under XDG_RUNTIME_DIR\nor /run")
       ->type_name("PATH");
-  app.add_option("--capacity", capacity, "Host memory for objects; default: 1G")->type_name("SIZE");
+  app.add_option("--capacity", capacity, "Host memory for objects")->type_name("SIZE")->default_str("1G");
   app.add_option("--prefault", prefault,
                  "Unused memory to keep ready for puts, or 0;\ndefault: half the capacity, up to 512M")
       ->type_name("SIZE");

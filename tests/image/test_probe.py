@@ -61,14 +61,14 @@ def test_options_and_arrays(client):
 
 
 def test_no_pixel_is_decoded(client):
-    """These files are large enough not to be hashed, and only their first halves are there."""
+    """Only the first halves of these large files are there."""
     for form in ("jpeg", "png"):
         whole = encoded(Image.fromarray(pixels(1600, 2000)), form, quality=100, compress_level=0)
         half = whole[: len(whole) // 2]
         assert len(half) > 1 << 20
         assert client.probe(half, "qwen3-vl")["size"] == [1600, 1984]
         with pytest.raises(shmtensor.BadMedia):
-            client.image(half, "qwen3-vl")
+            client.image(half, "qwen3-vl", dtype="uint8")
     opened = Image.open(io.BytesIO(encoded(picture("RGB"), "jpeg")))
     assert client.probe(opened)["width"] == 53 and opened.tile
 

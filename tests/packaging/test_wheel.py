@@ -98,5 +98,6 @@ def test_a_source_install_names_the_packages_that_it_lacks(tmp_path):
     ended = subprocess.run(
         configure, env=ENV | {"PKG_CONFIG_LIBDIR": "/nonexistent"}, capture_output=True, text=True
     )
-    assert ended.returncode != 0 and "apt-get install libcli11-dev libssl-dev" in ended.stderr
-    assert "libavcodec-dev" in ended.stderr and "libfmt-dev" not in ended.stderr
+    assert ended.returncode != 0 and "apt-get install libcli11-dev " in ended.stderr
+    assert all(name in ended.stderr for name in ("libssl-dev", "libavcodec-dev", "libavif-dev"))
+    assert "libfmt-dev" not in ended.stderr

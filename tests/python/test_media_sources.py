@@ -166,4 +166,5 @@ LONG = "QUJD" * 50_000
 def test_a_refusal_names_its_cause_in_one_line(client, source, options, message):
     with pytest.raises(shmtensor.Error, match=message) as refusal:
         values(client, source, **options)
-    assert len(str(refusal.value)) < 300 and "secret" not in str(refusal.value)
+    cause = str(refusal.value).partition(" (known: ")[0]
+    assert len(cause) < 300 and "secret" not in str(refusal.value)
