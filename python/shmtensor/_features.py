@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from . import _arguments, _media, _native, _pixels, _presets
 from ._arguments import Ttl
@@ -16,17 +16,21 @@ from ._errors import InvalidArgument, Unsupported
 from ._objects import Object
 from ._presets import Preset
 
-if TYPE_CHECKING:
-    from ._client import Client
-    from .transformers._by_processor import ByProcessor
-
 Prepared: TypeAlias = tuple[_media.Source, str]  # the media and the recipe
 _T = TypeVar("_T")
 _NO_RECIPE = re.compile("is not reproduced|name no processor class")
 
 
+class _Client(Protocol):
+    _native: _native.Client
+    _runs_processors: bool
+
+
 @dataclass(slots=True)
 class Request:
+    # Runs a model's own class. The transformers package sets it, as that is built on the client.
+    by_processor: ClassVar[Callable[[Any, Request, _media.Source], Any]]
+
     kind: str
     source: Any
     preset: Preset | None  # a probe may have none
@@ -58,7 +62,7 @@ class Request:
         recipe = {"preset": _presets.resolve(self.preset, deadline), **self.options}
         return media, _arguments.recipe_of(_rescaling(recipe) if media.were_fractions else recipe)
 
-    def compute(self, client: Client, prepared: Prepared, timeout: float | None) -> Object:
+    def compute(self, client: _Client, prepared: Prepared, timeout: float | None) -> Object:
         deadline = Deadline(timeout)
         return self._run(
             client,
@@ -67,7 +71,7 @@ class Request:
             lambda processor: processor.compute(deadline),
         )
 
-    def prefetch(self, client: Client, prepared: Prepared) -> None:
+    def prefetch(self, client: _Client, prepared: Prepared) -> None:
         self._run(
             client,
             prepared,
@@ -75,7 +79,7 @@ class Request:
             lambda processor: processor.prefetch(),
         )
 
-    def describe(self, client: Client, prepared: Prepared, timeout: float | None) -> dict[str, Any]:
+    def describe(self, client: _Client, prepared: Prepared, timeout: float | None) -> dict[str, Any]:
         """A probe's answer. A model's own processor counts an image's tokens where the daemon cannot."""
         if not (self.trusts_remote_code and _presets.has_remote_code(self.preset)):
             try:
@@ -116,10 +120,10 @@ class Request:
 
     def _run(
         self,
-        client: Client,
+        client: _Client,
         prepared: Prepared,
         by_daemon: Callable[[], _T],
-        by_processor: Callable[[ByProcessor], _T],
+        by_processor: Callable[[Any], _T],
     ) -> _T:
         """transformers' class is run here if the daemon has no recipe for it, or it is remote code."""
         if not (self.trusts_remote_code and _presets.has_remote_code(self.preset)):
@@ -127,11 +131,9 @@ class Request:
                 return by_daemon()
             except Unsupported as refusal:
                 self._check_may_run(client, refusal)
-        from .transformers._by_processor import ByProcessor
+        return by_processor(Request.by_processor(client, self, prepared[0]))
 
-        return by_processor(ByProcessor(client._native_only(), self, prepared[0]))
-
-    def _check_may_run(self, client: Client, refusal: Unsupported) -> None:
+    def _check_may_run(self, client: _Client, refusal: Unsupported) -> None:
         """Raises unless transformers' class can do what the daemon has refused."""
         may_run = client._runs_processors and self.kind != "audio" and _presets.is_model(self.preset)
         if not (may_run and _NO_RECIPE.search(str(refusal))):

@@ -52,7 +52,7 @@ def _prefetcher(process: int) -> ThreadPoolExecutor:
 
 class ByProcessor:
     def __init__(self, client: Client, request: Request, source: _media.Source) -> None:
-        self._client, self._request = client, request
+        self._client, self._request = client._native_only(), request
         options = {name: value for name, value in request.options.items() if value is not None}
         self._decoding = {name: request.options[name] for name in _OF_THE_SOURCE if name in request.options}
         self._dtype = _dtypes.NAMES[_dtypes.number_of(options.pop("dtype"))] if "dtype" in options else None

@@ -8,8 +8,8 @@ from typing import Any
 from . import _call_cache, _images, _inputs, _sounds, _videos
 from ._fallback import Daemon, is_local
 from ._image_inputs import Inputs, leaves
+from ._parts import kind_of, unwrapped
 from ._results import plain
-from ._wrapper import kind_of, unwrapped, wrap_with
 
 # By the name of a parameter.
 _TAKERS: dict[str, Callable[[Any], Any]] = {
@@ -19,10 +19,9 @@ _TAKERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def run(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, ...], keywords: Any) -> Any:
+def run_part(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, ...], keywords: Any) -> Any:
     kind = kind_of(processor)
-    if kind is None:
-        return _run_whole(processor, daemon, method, arguments, keywords)
+    assert kind is not None
     if kind == "audio":
         return _run_copy(processor, _sounds.through_daemon(processor, daemon), method, arguments, keywords)
     name = None if arguments else _name_of_media(getattr(processor, method), kind, keywords)
@@ -59,11 +58,13 @@ def _route_of(part: Any, method: str) -> str:
     return "preprocess" if is_inherited else method
 
 
-def _run_whole(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, ...], keywords: Any) -> Any:
+def run_whole(
+    processor: Any, daemon: Daemon, wrap: Any, method: str, arguments: tuple[Any, ...], keywords: Any
+) -> Any:
     whole = copy.copy(processor)
     for name, value in vars(processor).items():
         if kind := kind_of(value):
-            vars(whole)[name] = _part_of_whole(kind, unwrapped(value), daemon)
+            vars(whole)[name] = _part_of_whole(kind, unwrapped(value), daemon, wrap)
     _sounds.hook_conversations(whole, daemon)
     names = list(inspect.signature(getattr(processor, method)).parameters) if arguments else []
     taken = [_take(name, value) for name, value in zip(names, arguments, strict=False)]
@@ -77,10 +78,10 @@ def _take(name: str, value: Any) -> Any:
     return _TAKERS[name](value) if name in _TAKERS else value
 
 
-def _part_of_whole(kind: str, part: Any, daemon: Daemon) -> Any:
+def _part_of_whole(kind: str, part: Any, daemon: Daemon, wrap: Any) -> Any:
     if kind == "audio":
         return _sounds.through_daemon(part, daemon)
-    wrapper = wrap_with(part, daemon)
+    wrapper = wrap(part, daemon)
     if kind == "images":
         # A processor fetches the images first, to count or measure them, and then hands them to its part.
         def fetch_images(images: Any) -> Any:

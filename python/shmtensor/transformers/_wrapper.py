@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from .._client import Client
 from ._fallback import Daemon
+from ._parts import StandIn, kind_of, unwrapped
 
 _Processor = TypeVar("_Processor")
 
@@ -27,32 +28,17 @@ def wrap_with(processor: _Processor, daemon: Daemon) -> _Processor:
     return cast("_Processor", _Wrapper(unwrapped(processor), daemon))
 
 
-def unwrapped(processor: Any) -> Any:
-    return processor.__wrapped__ if type(processor) is _Wrapper else processor
-
-
-def kind_of(part: Any) -> str | None:
-    """Which medium it prepares. A whole processor, like anything else, has none."""
-    bases = type(unwrapped(part)).__mro__
-    if any("fetch_videos" in vars(base) for base in bases):
-        return "videos"
-    if any("fetch_images" in vars(base) for base in bases):
-        return "images"
-    return "audio" if any(base.__name__ == "FeatureExtractionMixin" for base in bases) else None
-
-
 def _takes_media(processor: Any, method: str) -> bool:
     if kind_of(processor) is None:
         return method.startswith(("apply_", "preprocess", "process"))
     return method in ("preprocess", "fetch_audio")
 
 
-class _Wrapper:
+class _Wrapper(StandIn):
     """Each call works on a shallow copy with hooks, so it sees the processor's settings as they are then."""
 
     # Any other name would hide an attribute of the processor.
-    __slots__ = ("__weakref__", "__wrapped__", "_shmtensor_daemon", "_shmtensor_own", "_shmtensor_parts")
-    __wrapped__: Any
+    __slots__ = ("_shmtensor_daemon", "_shmtensor_own", "_shmtensor_parts")
     _shmtensor_daemon: Daemon
     _shmtensor_own: dict[str, Any]  # attributes that replace the processor's
     _shmtensor_parts: dict[str, _Wrapper]
@@ -119,9 +105,12 @@ class _Wrapper:
 
 def _method_of(wrapper: _Wrapper, name: str) -> Any:
     def method(self: _Wrapper, /, *arguments: Any, **keywords: Any) -> Any:
-        from ._calls import run  # here, because it imports transformers
+        from . import _calls  # here, because it imports transformers
 
-        return run(self.__wrapped__, self._shmtensor_daemon, name, arguments, keywords)
+        processor, daemon = self.__wrapped__, self._shmtensor_daemon
+        if kind_of(processor) is None:
+            return _calls.run_whole(processor, daemon, wrap_with, name, arguments, keywords)
+        return _calls.run_part(processor, daemon, name, arguments, keywords)
 
     if (declared := getattr(type(wrapper.__wrapped__), name, None)) is not None:
         functools.update_wrapper(method, declared, updated=())

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from . import _config
+from . import _config, _handles
 
 
 def register() -> None:
@@ -15,7 +15,7 @@ def register() -> None:
         pass  # a vLLM without them cannot choose them either
     else:
         for factory, name, module in [
-            (KVConnectorFactory, _config.HIDDEN_STATES, "hidden_states"),
+            (KVConnectorFactory, _handles.HIDDEN_STATES, "hidden_states"),
             (ECConnectorFactory, _config.ENCODER_CACHE, "encoder_cache"),
         ]:
             with contextlib.suppress(ValueError):  # it is registered already

@@ -4,9 +4,8 @@ import functools
 from typing import Any
 
 from .._borrowed import around
-from . import _private
+from . import _handles, _private
 
-HIDDEN_STATES = "ShmtensorHiddenStates"
 ENCODER_CACHE = "ShmtensorEncoderCache"
 
 
@@ -17,10 +16,6 @@ def watch() -> None:
         from vllm.config import VllmConfig
 
         around(VllmConfig, "__post_init__")(_finish)
-
-
-def has_hidden_states(config: Any) -> bool:
-    return getattr(config.kv_transfer_config, "kv_connector", None) == HIDDEN_STATES
 
 
 def has_encoder_cache(config: Any) -> bool:
@@ -34,9 +29,7 @@ def _finish(original: Any, config: Any, *arguments: Any) -> None:
     if media is not None and _only_ours_consume(config):
         # vLLM takes a consumer for a stage behind its own encoder, and lets every client send embeddings.
         media.enable_mm_embeds, media.allow_missing_mm_embeddings = were_embeddings_enabled, False
-    if has_hidden_states(config):
-        from . import _handles
-
+    if _handles.has_hidden_states(config):
         _handles.hook()
 
 
@@ -46,4 +39,4 @@ def _only_ours_consume(config: Any) -> bool:
         consumers.add(config.ec_transfer_config.ec_connector)
     if getattr(config.kv_transfer_config, "is_kv_consumer", False):
         consumers.add(config.kv_transfer_config.kv_connector)
-    return bool(consumers) and consumers <= {HIDDEN_STATES, ENCODER_CACHE}
+    return bool(consumers) and consumers <= {_handles.HIDDEN_STATES, ENCODER_CACHE}

@@ -14,12 +14,17 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from .._borrowed import around
-from . import _config, _private
+from . import _private
 
+HIDDEN_STATES = "ShmtensorHiddenStates"
 Reply = dict[str, Any]
 
 _NAME, _NODE = "shmtensor_name", "shmtensor_node"  # in a request's extra_args
 _BEAM_STEP = re.compile(r"-[0-9a-f]{16,}-beam-[0-9]+$")
+
+
+def has_hidden_states(config: Any) -> bool:
+    return getattr(config.kv_transfer_config, "kv_connector", None) == HIDDEN_STATES
 
 
 def key_of(params: Any) -> str | None:
@@ -66,7 +71,7 @@ def hook() -> None:
 def _name_request(original: Any, processor: Any, *arguments: Any, **keywords: Any) -> Any:
     request = original(processor, *arguments, **keywords)
     config = processor.vllm_config
-    if _config.has_hidden_states(config) and request.sampling_params is not None:
+    if has_hidden_states(config) and request.sampling_params is not None:
         name = b"" if _BEAM_STEP.search(request.request_id) else uuid.uuid4().bytes
         node = config.kv_transfer_config.kv_connector_extra_config.get("node")
         _set_extra_args(request, {_NAME: name, _NODE: node})
@@ -143,7 +148,7 @@ def _joined(replies: list[Reply]) -> Reply:
 
 
 def _give(response: Any, serving: Any, outputs: list[Any]) -> Any:
-    if _config.has_hidden_states(serving.engine_client.vllm_config) and hasattr(response, "choices"):
+    if has_hidden_states(serving.engine_client.vllm_config) and hasattr(response, "choices"):
         missing = {"error": "this kind of request has no hidden states"}
         response.kv_transfer_params = _joined([output.kv_transfer_params or missing for output in outputs])
     return response
