@@ -244,17 +244,6 @@ def test_a_broken_file_gives_the_processors_own_error(client, tmp_path, processo
         wrap(processor, client)(path, return_tensors="np")
 
 
-class Reshaping(TorchvisionBackend):
-    def _preprocess(self, images, **settings):
-        return images[0].unsqueeze_(0) + 1
-
-
-def test_what_a_lazy_tensor_cannot_do_is_done_by_the_original(client, tmp_path):
-    path = saved(tmp_path, JPEG)
-    with pytest.warns(FallbackWarning, match="changes the shape of a tensor in place"):
-        assert_identical(wrap(Reshaping(), client)(path), Reshaping()(path))
-
-
 def test_a_daemon_that_goes_away_within_a_call_is_an_error(start_daemon, tmp_path):
     daemon = start_daemon()
 

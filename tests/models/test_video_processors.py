@@ -165,6 +165,16 @@ def test_a_subclass_that_decodes_by_itself_is_left_to_that(client, clips):
         assert_identical(wrap(processor, client)(clips), processor(clips))
 
 
+class PastTheDispatcher(transformers.VivitVideoProcessor):
+    def _preprocess(self, videos, **keywords):
+        return transformers.BatchFeature({"pixel_values_videos": [torch.Tensor.numpy(videos[0]) // 2]})
+
+
+def test_what_lazy_frames_cannot_do_is_done_by_the_original(client, clips):
+    with pytest.warns(FallbackWarning, match="without pixels"):
+        assert_identical(wrap(PastTheDispatcher(), client)(clips[0]), PastTheDispatcher()(clips[0]))
+
+
 def test_what_the_daemon_refuses_goes_to_the_original(start_daemon, clips, tmp_path):
     processor, client = transformers.InternVLVideoProcessor(size=700), start_daemon(capacity="4M").client()
     with pytest.warns(FallbackWarning, match="Full"):

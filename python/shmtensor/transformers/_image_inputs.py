@@ -15,7 +15,7 @@ from ._image_sources import ArraySource, Backend, FileSource, own_way
 from ._inputs import each
 from ._lazy import LazyTensor, lazy_copy, lazy_tensor, plain_tensor, source_of
 from ._lazy_array import LazyArray
-from ._lazy_pil import LazyImage, UnconvertedImage
+from ._lazy_pil import LazyImage, SharedImage, UnconvertedImage
 from ._pixel_sources import Source
 from ._unread import Rule, UnreadImage
 
@@ -69,6 +69,11 @@ def is_large(image: Any) -> bool:
     return pixels >= _LEAST_PIXELS
 
 
+def _is_worth_sharing(image: Any) -> bool:
+    """Only Pillow's own classes, since another may resize in its own way."""
+    return type(image).__module__.startswith("PIL.") and is_rgb_image(image) and is_large(image)
+
+
 def _home_of(processor: Any, method: str) -> str:
     """The module that defines the processor's method, if its class has one."""
     if method in vars(processor):
@@ -117,6 +122,8 @@ class Inputs:
         """Makes an unread image lazy, and a lazy one part of this call."""
         if source := file_source_of(image):
             self._joined(source)
+        if self.backend == "pil" and self.conversion is None and _is_worth_sharing(image):
+            return SharedImage.of(image, self._source_of_pixels)
         if not isinstance(image, UnreadImage) or isinstance(image, UnconvertedImage) or not image.is_unread:
             return image
         if image.given is not None:
@@ -164,9 +171,7 @@ class Inputs:
             image = image.in_rgb(backgrounds[0])
         file = file_source_of(image)
         if self.backend == "pil":
-            return LazyArray(file or self._joined(ArraySource(array_of(image), self._daemon))).transpose(
-                2, 0, 1
-            )
+            return LazyArray(file or self._source_of_pixels(image)).transpose(2, 0, 1)
         if file is None:
             lazy = lazy_copy(torch.from_numpy(array_of(image)).permute(2, 0, 1))
             return lazy.contiguous() if result.is_contiguous() else lazy
@@ -185,6 +190,9 @@ class Inputs:
         assert file.header is not None
         info = {} if file.rule is Rule.ON_WHITE and file.header.has_alpha else file.header.info
         return LazyImage(self._joined(_pillows(file, background, self._daemon, "pil")), info)
+
+    def _source_of_pixels(self, image: Image.Image) -> Source:
+        return self._joined(ArraySource(array_of(image), self._daemon))
 
     def _joined(self, source: Source) -> Source:
         source.join(self._batch)

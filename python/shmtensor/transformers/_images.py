@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import BadMedia, Error, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
+from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 from . import _families
 from ._fallback import Daemon, NotReproduced, is_genuine
 from ._image_inputs import Inputs, file_source_of, leaves
 from ._inputs import each
 from ._lazy_array import extend_conversions
 from ._pixel_sources import Rehearsed
-from ._results import plain
+from ._retry import lazily_or_again
 
 _REFUSALS = (NotReproduced, Unsupported, BadMedia, Full, InvalidArgument, NotFound, PermissionDenied)
 
@@ -30,16 +30,13 @@ class _Call:
         self._is_genuine = is_genuine(original)
 
     def run(self, call: Callable[[Any, Any], Any], images: Any) -> Any:
-        try:
-            return plain(self._run_lazily(call, images))
-        except Exception as error:
-            _raise_own_cause(error)
-            failure = type(error).__name__, str(error)
-        # If the call itself is at fault, this raises the processor's own error.
-        result = call(self._original, each(self._inputs.as_given, images))
-        name = type(self._original).__name__
-        self._daemon.warn(f"{name} raised {failure[0]} on an image without pixels", f": {failure[1]}")
-        return result
+        return lazily_or_again(
+            self._original,
+            self._daemon,
+            lambda: self._run_lazily(call, images),
+            lambda: call(self._original, each(self._inputs.as_given, images)),
+            walks_attributes=not self._is_genuine,
+        )
 
     def _run_lazily(self, call: Callable[[Any, Any], Any], images: Any) -> Any:
         original, inputs = self._original, self._inputs
@@ -82,11 +79,3 @@ def _rehearse(call: Callable[[Any], Any], images: Any) -> None:
             with contextlib.suppress(Exception, Rehearsed):
                 call(image)
             source.is_rehearsed = False
-
-
-def _raise_own_cause(error: BaseException | None) -> None:
-    """A daemon that is away, or a warning that is to be an error. BatchFeature makes ValueErrors of them."""
-    while error is not None:
-        if isinstance(error, Error | Warning):
-            raise error
-        error = error.__cause__

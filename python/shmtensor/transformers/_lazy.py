@@ -16,6 +16,7 @@ from ._views import View, layout_of, piece_of
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_NO_MEMORY = "the memory of a tensor is read before shmtensor has made its pixels"
 _SEQUENCES = (list, tuple)
 _VIEW_OF = operator.attrgetter("_view")
 # They look only at the shape and the type.
@@ -43,8 +44,18 @@ class LazyTensor(torch.Tensor):
             dtype=layout.dtype,
             device="cpu",
         )
+        # Whoever takes the address without asking gets an error, and not a null pointer.
+        torch._C._set_storage_data_ptr_access_error_msg(torch._C._storage_address(tensor), _NO_MEMORY)
         tensor._view = view
         return tensor
+
+    @property
+    def data(self) -> torch.Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: torch.Tensor) -> None:
+        raise NotReproduced("a tensor's data is replaced")
 
     @classmethod
     def __torch_dispatch__(cls, operation: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
@@ -105,6 +116,8 @@ def source_of(tensor: Any) -> Source | None:
 
 
 def plain_tensor(tensor: LazyTensor) -> torch.Tensor:
+    if tensor.requires_grad or len(vars(tensor)) > 1:  # as a Parameter has
+        raise NotReproduced("a tensor is given a gradient or attributes")
     return tensor._view.real(may_change=True)
 
 

@@ -1,18 +1,21 @@
 """An image's way from PIL through NumPy and back to PIL, which processors take before they resize it.
 
-np.array() and Image.fromarray() ask their argument for nothing but its bytes. So the functions that make
-these two steps are replaced by ones that know our types, and pass all else on.
+np.array() and Image.fromarray() ask their argument for nothing but its bytes. So the modules that make these
+two steps get functions that know our types, and pass all else on. No function is replaced where it is
+defined, since pickle finds it there by its name.
 """
 
 import dataclasses
 import functools
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
-from ._lazy_pil import LazyImage
+from ._lazy_pil import LazyImage, SharedImage
 from ._pixel_sources import Source
 
 _CHANNELS_LAST = (0, 1, 2)
@@ -49,6 +52,12 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     def image(self) -> LazyImage | None:
         is_untouched = self._pixels.array is None and self._axes == _CHANNELS_LAST
         return LazyImage(self._pixels.source, {}) if is_untouched else None
+
+    @property
+    def __array_interface__(self) -> Any:
+        """Without strides, Pillow would ask for a buffer, which a class of Python 3.11 cannot give."""
+        array = self.plain()
+        return {**array.__array_interface__, "strides": array.strides}
 
     def transpose(self, *axes: Any) -> Any:
         return self._reordered(lambda array: array.transpose(*axes))
@@ -100,6 +109,8 @@ def _plain(value: Any) -> Any:
 
 
 def _array_of(image: Any) -> Any:
+    if isinstance(image, SharedImage):
+        image = image.snapshot()
     return LazyArray(image.source) if isinstance(image, LazyImage) and image.is_untouched else None
 
 
@@ -107,38 +118,46 @@ def _rgb_array_of(image: Any, return_numpy: bool = False, input_data_format: Any
     return _array_of(image) if return_numpy and "transparency" not in image.info else None
 
 
-def _image_of(array: Any, mode: str | None = None) -> Any:
-    return array.image() if mode in (None, "RGB") else None
+def _fromarray(array: Any, mode: str | None = None) -> Any:
+    image = array.image() if type(array) is LazyArray and mode in (None, "RGB") else None
+    return PIL.Image.fromarray(array, mode) if image is None else image
 
 
-# By where the function is defined: the type of first argument that the shortcut is for, and the shortcut.
-_SHORTCUTS: dict[tuple[str, str], tuple[type, Callable[..., Any]]] = {
-    ("transformers.image_utils", "to_numpy_array"): (LazyImage, _array_of),
-    ("transformers.image_transforms", "convert_to_rgb"): (LazyImage, _rgb_array_of),
-    ("PIL.Image", "fromarray"): (LazyArray, _image_of),
+# By where the function is defined. A shortcut gives None for what is not its own.
+_SHORTCUTS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("transformers.image_utils", "to_numpy_array"): _array_of,
+    ("transformers.image_transforms", "convert_to_rgb"): _rgb_array_of,
 }
 _extended: set[str] = set()  # modules
 
 
-def _with_shortcut(function: Any, kind: type, shortcut: Callable[..., Any]) -> Any:
+def _with_shortcut(function: Any, shortcut: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def extended(*arguments: Any, **keywords: Any) -> Any:
-        if (
-            arguments
-            and type(arguments[0]) is kind
-            and (result := shortcut(*arguments, **keywords)) is not None
-        ):
-            return result
-        return function(*arguments, **keywords)
+        is_ours = arguments and isinstance(arguments[0], LazyImage | SharedImage)
+        result = shortcut(*arguments, **keywords) if is_ours else None
+        return function(*arguments, **keywords) if result is None else result
 
     return extended
 
 
+def _with_names(module: types.ModuleType, **names: Any) -> types.ModuleType:
+    """Passes for the module, but for these names."""
+    twin = types.ModuleType(module.__name__)
+    vars(twin).update(names, __getattr__=functools.partial(getattr, module))
+    return twin
+
+
+_PIL = _with_names(PIL, Image=_with_names(PIL.Image, fromarray=_fromarray))
+
+
 def extend_conversions(processor: type) -> None:
-    """In Pillow, and where the processor's modules have imported them from transformers."""
-    for name in {"PIL.Image", *(base.__module__ for base in processor.__mro__)} - _extended:
+    """For transformers' to_pil_image(), and where the processor's modules have imported the others."""
+    vars(sys.modules["transformers.image_transforms"])["PIL"] = _PIL
+    for name in {base.__module__ for base in processor.__mro__} - _extended:
         _extended.add(name)
         names = getattr(sys.modules.get(name), "__dict__", {})
         for (home, function), shortcut in _SHORTCUTS.items():
             if function in names and names[function] is getattr(sys.modules.get(home), function, None):
-                names[function] = _with_shortcut(names[function], *shortcut)
+                names[function] = _with_shortcut(names[function], shortcut)
+                names[function].__module__ = name  # where pickle looks for it

@@ -16,6 +16,7 @@ from . import _inputs, _lazy, _results
 from ._fallback import Daemon, NotReproduced, is_genuine, is_local, settings_of, side_by_side
 from ._families import concatenated
 from ._pixel_sources import Resize, Source
+from ._retry import lazily_or_again
 from ._unread import UnreadVideo
 
 _SAMPLING = ("fps", "num_frames", "min_frames", "max_frames")
@@ -53,6 +54,7 @@ class _Frames(Source):
 class _Call:
     def __init__(self, original: Any, daemon: Daemon) -> None:
         self.original, self.daemon = original, daemon
+        self.is_genuine = is_genuine(original)
         self.batch: weakref.WeakSet[Source] = weakref.WeakSet()
         # Kept here, because the processor may turn them into errors of its own.
         self.refusals: list[Exception] = []
@@ -63,7 +65,7 @@ class _Call:
             hooked.fetch_videos = self.fetch_videos
         else:
             self.daemon.warn(f"{type(hooked).__name__} decodes videos by itself")
-        if hasattr(hooked, "backend") and is_genuine(self.original):
+        if hasattr(hooked, "backend") and self.is_genuine:
             hooked._preprocess = functools.partial(self.preprocess, hooked)
         return hooked
 
@@ -157,15 +159,22 @@ def process(original: Any, daemon: Daemon, videos: Any, invoke: Callable[[Any, A
     """`invoke` makes the call, of the processor and the videos that it is given."""
     call = _Call(original, daemon)
 
-    def ours() -> Any:
-        try:
-            result = _results.plain(invoke(call.hooked(), _inputs.each(call.lazy, videos)))
-        except Exception:
-            if not call.refusals:
-                raise
+    def raise_refusal() -> None:
+        """Whatever the processor has made of it."""
         if call.refusals:
             raise call.refusals[0]
+
+    def lazily() -> Any:
+        result = invoke(call.hooked(), _inputs.each(call.lazy, videos))
+        raise_refusal()
         return result
+
+    def again() -> Any:
+        raise_refusal()
+        return theirs()
+
+    def ours() -> Any:
+        return lazily_or_again(original, daemon, lazily, again, walks_attributes=not call.is_genuine)
 
     def theirs() -> Any:
         return invoke(
