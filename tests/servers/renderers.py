@@ -53,7 +53,7 @@ class Renderer:
     async def serve(self, chat, **settings):
         """As a server renders a request. Call it while the connector is chosen."""
         _, (prompt,) = await self.inner.render_chat_async(
-            [chat], _parameters(settings), prompt_extras=settings
+            [chat], parameters(settings), prompt_extras=settings
         )
         return prompt
 
@@ -64,7 +64,7 @@ class Renderer:
     def offline(self, chat, **settings):
         """As the offline LLM and a pooling model's server do."""
         with self.chosen():
-            _, (prompt,) = self.inner.render_chat([chat], _parameters(settings), prompt_extras=settings)
+            _, (prompt,) = self.inner.render_chat([chat], parameters(settings), prompt_extras=settings)
         return prompt
 
     def of_media(self, modality, files, **flags):
@@ -80,7 +80,7 @@ class Renderer:
         return asyncio.run(self.inner.process_for_engine_async(prompt, 0))
 
 
-def _parameters(settings):
+def parameters(settings):
     return ChatParams(chat_template_kwargs={"tokenize": False}, **settings)
 
 

@@ -3,7 +3,9 @@
 import asyncio
 import io
 import itertools
+import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -11,10 +13,11 @@ import vllm.envs
 from PIL import Image
 from vllm import SamplingParams
 
+import shmtensor
 from servers import decodings, faults, pictures
 from servers.engines import engine
 from servers.pictures import about
-from servers.renderers import Renderer, assert_same, choosing, counts, plugged_in
+from servers.renderers import Renderer, assert_same, choosing, counts, parameters, plugged_in
 from shmtensor.vllm import images
 from support.processes import eventually
 
@@ -88,6 +91,11 @@ def test_ordinary_and_awkward_files_in_one_request(ours, stock):
     assert_as_stock(
         ours, stock, about(file, AWKWARD["animated GIF"], file, AWKWARD["16-bit PNG"], new_jpeg())
     )
+
+
+def test_an_awkward_file_is_the_only_fall_back_of_its_request(ours, stock):
+    chat = about(new_jpeg(), AWKWARD["CMYK JPEG"], new_jpeg())
+    assert assert_as_stock(ours, stock, chat) == (["JPEG"], {"miss": 2, "fallback": 1})
 
 
 def test_another_server_shares_the_result(qwen, ours, daemon):
@@ -194,12 +202,13 @@ def gate(monkeypatch):
     return arrived, opened
 
 
-def test_new_images_hold_up_no_other_request_and_outlast_an_eviction(ours, stock, gate):
+@pytest.mark.parametrize("decoded", [[], ["animated GIF"]], ids=str)
+def test_new_images_hold_up_no_other_request_and_outlast_an_eviction(ours, stock, gate, decoded):
     (arrived, opened), old = gate, new_jpeg()
     ours.served(about(old))
     assert arrived.acquire(timeout=0)
     opened.clear()
-    chats = [about(old, new_jpeg()), about(new_jpeg())]
+    chats = [about(old, new_jpeg()), about(new_jpeg(), *map(AWKWARD.get, decoded))]
 
     async def meanwhile():
         waiting = [asyncio.create_task(ours.serve(chat)) for chat in chats]
@@ -214,6 +223,60 @@ def test_new_images_hold_up_no_other_request_and_outlast_an_eviction(ours, stock
         prompts = asyncio.run(meanwhile())
     for prompt, chat in zip(prompts, chats, strict=True):
         assert_same(prompt, stock.served(chat))
+
+
+def test_a_request_outlives_the_daemon_that_it_waits_for(ours, stock, daemon, monkeypatch):
+    has_asked, ask, chat = threading.Event(), shmtensor.Client.image, about(new_jpeg())
+
+    def to_a_stopped_daemon(*arguments, **keywords):
+        if not has_asked.is_set():
+            daemon.process.send_signal(signal.SIGSTOP)
+            has_asked.set()
+        return ask(*arguments, **keywords)
+
+    async def meanwhile():
+        waiting = asyncio.create_task(ours.serve(chat))
+        assert await asyncio.to_thread(has_asked.wait, 60)
+        with faults.killed(daemon):
+            return await waiting
+
+    monkeypatch.setattr(shmtensor.Client, "image", to_a_stopped_daemon)
+    with ours.chosen():
+        assert_same(asyncio.run(meanwhile()), stock.served(chat))
+
+
+def test_a_request_that_is_aborted_while_it_waits_leaves_vllms_cache_alone(ours, stock, gate):
+    (arrived, opened), chat = gate, about(new_jpeg())
+    opened.clear()
+
+    async def abort():
+        waiting = asyncio.create_task(ours.serve(chat))
+        assert await asyncio.to_thread(arrived.acquire, timeout=60)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        opened.set()
+
+    with ours.chosen():
+        asyncio.run(abort())
+    assert_same(ours.served(chat), stock.served(chat))
+
+
+def test_the_first_of_a_calls_prompts_carries_what_they_share(ours, stock, monkeypatch):
+    shared, slow, prepare = new_jpeg(), new_jpeg(), images.Images._prepare
+    chats = [about(shared, slow), about(shared)]
+
+    def first_prompt_last(self, call):
+        if len(images._images_in(call)) == 2:
+            time.sleep(0.2)
+        return prepare(self, call)
+
+    def rendered(renderer):
+        with renderer.chosen():
+            return asyncio.run(renderer.inner.render_chat_async(chats, parameters({})))[1]
+
+    monkeypatch.setattr(images.Images, "_prepare", first_prompt_last)
+    for pair in zip(rendered(ours), rendered(stock), strict=True):
+        assert_same(*pair)
 
 
 def test_the_offline_llm_takes_files_and_decoded_images(qwen, daemon):

@@ -33,6 +33,9 @@ def test_each_is_missed_with_one_warning(part, warnings):
         with pytest.MonkeyPatch.context() as patch:
             if inside:  # a class without it, and without the methods that would set it
                 patch.setattr(sys.modules[module], inside, type(inside, (), {}))
+            elif module == "vllm.envs":
+                patch.delitem(owner.environment_variables, attribute)
+                patch.delitem(vars(owner), attribute, raising=False)
             else:
                 patch.delattr(owner, attribute)
             anew = dataclasses.replace(PARTS[part])
@@ -59,24 +62,16 @@ def test_attributes_of_instances_and_parameters_count():
     assert not exists("no_such_module:Child._set") and not exists(f"{__name__}:Other._set")
 
 
-def attributes_in(path):
-    return [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute)]
-
-
 def test_no_other_file_touches_one():
-    """A private attribute that the package neither sets nor defines can only be another library's."""
-    ours = {"_asdict", "_fields", "_replace"}  # of named tuples
-    for path in [*PACKAGE.glob("*.py*"), *PACKAGE.glob("transformers/*.py"), *PACKAGE.glob("vllm/*.py")]:
-        if path.suffix in (".py", ".pyi") and path.name != "_private.py":
-            nodes = list(ast.walk(ast.parse(path.read_text())))
-            ours |= {path.stem, *(node.name for node in nodes if isinstance(node, ast.FunctionDef))}
-            stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
-            ours |= {node.id for node in stored if isinstance(node, ast.Name)}
-            attributes = [node for node in stored if isinstance(node, ast.Attribute)]
-            ours |= {node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls")}
+    """A private attribute is ours only if its own file sets or defines it."""
     listed = " ".join(name for part in PARTS.values() for name in part.names)
     for path in PACKAGE.glob("vllm/*.py"):
-        private = {n.attr for n in attributes_in(path) if n.attr[0] == "_" and not n.attr.endswith("__")}
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        ours = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        stored = [node for node in attributes if isinstance(node.ctx, ast.Store)]
+        ours |= {node.attr for node in stored if ast.unparse(node.value) in ("self", "cls")}
+        private = {node.attr for node in attributes if node.attr[0] == "_" and not node.attr.endswith("__")}
         borrowed = {name for name in private - ours if "shmtensor" not in name}
         if path.name == "_private.py":
             borrowed = {name for name in borrowed if f".{name}" not in listed and f":{name}" not in listed}

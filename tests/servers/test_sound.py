@@ -14,6 +14,7 @@ import torch
 import torchaudio
 from vllm.entrypoints.speech_to_text.base import serving
 from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, audio
+from vllm.multimodal.media.base import MediaDecodedBudget
 
 import shmtensor
 from audio.sounds import encode, noise, speech, wav_bytes
@@ -282,6 +283,24 @@ def test_vllms_limit_on_a_request_counts_cached_clips_too(ours, stock):
         assert_prepared_by_the_daemon(ours, stock, about_sounds(*clips[:2]))
         assert_prepared_by_the_daemon(ours, stock, about_sounds(clips[2]))
         assert_same_error(ours, stock, about_sounds(*clips), "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES")
+
+
+def test_a_clip_is_charged_alike_whoever_read_it_first(ours):
+    def charge_of(connector, content):
+        budget = MediaDecodedBudget()
+        reader = MEDIA_CONNECTOR_REGISTRY.load(connector, decoded_budget=budget)
+        asyncio.run(reader.fetch_audio_async(data_url("audio/wav", content)))
+        return budget.used
+
+    for content in (new_wav(), new_wav() + bytes(3000)):  # vLLM reads the second
+        assert [charge_of("shmtensor", content) for _ in range(2)] == [charge_of("http", content)] * 2
+
+
+def test_a_clip_beyond_what_its_request_has_left_is_not_decoded(ours, stock, running):
+    before = running.client().list()
+    with mock.patch("vllm.envs.VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES", 100_000):
+        assert_same_error(ours, stock, about_sounds(new_wav()), "VLLM_MAX_")
+    assert running.client().list() == before
 
 
 @pytest.mark.parametrize("decoders", [("torchcodec", "soundfile"), ("soundfile",)])

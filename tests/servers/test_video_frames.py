@@ -1,11 +1,14 @@
 """Video through vLLM's renderer, beside stock vLLM's: the daemon resizes as the processor would."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 from servers import families
-from servers.chats import about_video
+from servers.chats import about_image, about_video
 from servers.renderers import Renderer, assert_same, counts
+from shmtensor.vllm import images
 from video.clips import H264, make_clip
 
 
@@ -70,6 +73,13 @@ def test_a_model_that_needs_true_arrays_gets_them_after_one_fall_back(qwen, daem
     monkeypatch.setattr(processor, "_get_hf_mm_inputs", through_native_code)
     assert assert_as_stock(ours, stock, about_video(clips[0])) == {"fallback": 1}
     assert assert_as_stock(ours, stock, about_video(clips[1])) == {"miss": 1}
+
+
+def test_an_image_beside_a_video_is_prepared_once(qwen, daemon, clips):
+    chat = about_image(1) + about_video(clips[2])
+    with mock.patch.object(images, "wrap_with", wraps=images.wrap_with) as wrapping:
+        assert "fallback" not in assert_as_stock(Renderer(qwen, daemon.socket), Renderer(qwen), chat)
+    assert wrapping.call_count == 1
 
 
 def test_what_vllm_has_cached_is_not_decoded(qwen, daemon, clips):

@@ -7,12 +7,15 @@ import sys
 
 import numpy as np
 import pytest
+import vllm.envs
 from vllm.multimodal.media import MediaConnector
-from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoLoader
+from vllm.multimodal.media.base import MediaDecodedBudget
+from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoBackend, VideoLoader
 
 import shmtensor
 from servers.chats import data_url
 from shmtensor.vllm import media
+from shmtensor.vllm._waveforms import IS_OLDEST
 from video.clips import H264, make_clip, remux
 
 
@@ -146,3 +149,38 @@ def test_a_vllm_that_does_not_choose_it_loads_no_part():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
     # Those that watch vLLM's flags for a choice.
     assert {name.removeprefix("shmtensor.vllm") for name in loaded} == {"", "._config", "._link", "._private"}
+
+
+@VIDEO_LOADER_REGISTRY.register("reads")
+class ReadsThePixels(VideoBackend):
+    @classmethod
+    def load_bytes(cls, data, **keywords):
+        frames, metadata = super().load_bytes(data, **keywords)
+        return frames.copy(), metadata
+
+
+def charge_of(connector, path, **flags):
+    budget = MediaDecodedBudget()
+    connector({"video": flags}, decoded_budget=budget).fetch_video(data_url("video/mp4", path.read_bytes()))
+    return budget.used
+
+
+@pytest.mark.parametrize("loader", ["opencv", "reads"])
+def test_a_video_that_does_not_fit_into_the_pool_is_charged_once(configure, clips, monkeypatch, loader):
+    def refuse(*arguments, **keywords):
+        raise shmtensor.Full("no room")
+
+    configure()
+    monkeypatch.setattr(shmtensor.Client, "video", refuse)
+    flags = {"video_backend": loader}
+    ours = charge_of(media.ShmtensorMediaConnector, clips[-1], **flags)
+    assert ours == charge_of(MediaConnector, clips[-1], **flags) > 0
+
+
+@pytest.mark.skipif(IS_OLDEST, reason="this vLLM decodes before it charges")
+def test_frames_beyond_the_requests_limit_are_not_decoded(configure, clips, monkeypatch):
+    client = configure()
+    monkeypatch.setitem(vars(vllm.envs), "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES", 1000)
+    with pytest.raises(ValueError, match="VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES"):
+        charge_of(media.ShmtensorMediaConnector, clips[-1], video_backend="reads")
+    assert client.list("@video/") == []

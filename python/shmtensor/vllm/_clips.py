@@ -13,7 +13,7 @@ from vllm import envs
 
 from ..transformers._fallback import NotReproduced
 from ._metrics import Outcome
-from ._waveforms import Limits, Target, Waveforms
+from ._waveforms import IS_OLDEST, Limits, Target, Waveforms
 
 _MOST_REMEMBERED = 1 << 16
 _charges: dict[str, int] = {}  # the decoded bytes of files that were read before, by their digest
@@ -55,9 +55,15 @@ class SoundFile(UnreadSound):
         self._content = source if isinstance(source, bytes) else source.read_bytes()
         self._digest = str(blake3(self._content).hexdigest())
         self._stock: Any = None
-        self.was_read_before = self._digest in _charges
-        if self.was_read_before:  # it counts for the request's limit even if vLLM has cached it
-            self._charge(_charges.get(self._digest, 0))
+        self._budget = media_io.decoded_budget  # until it has been charged for this file
+        charge = _charges.get(self._digest)
+        self.was_read_before = charge is not None
+        if charge is not None and self._budget is not None:  # it counts even if vLLM has cached it
+            try:
+                self._budget.charge(charge)
+            except ValueError:
+                raise NotReproduced("a request is beyond VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES") from None
+            self._budget = None
 
     @property
     def name(self) -> tuple[Any, ...]:
@@ -65,41 +71,42 @@ class SoundFile(UnreadSound):
 
     def as_stock(self) -> Any:
         if self._stock is None:
-            load = self._media_io.load_bytes if isinstance(self._source, bytes) else self._media_io.load_file
+            media_io = copy.copy(self._media_io)
+            media_io.decoded_budget = None if self._budget is None else self
+            load = media_io.load_bytes if isinstance(self._source, bytes) else media_io.load_file
             self._stock, self.outcome = load(self._source), "fallback"
-            self._drop_budget()
-            self._remember(_charges.get(self._digest, self._stock[0].nbytes))
+            if self._budget is not None:  # vLLM has no limit to charge for
+                self._note_paid(0)
         return self._stock
 
     def suits(self, target: Target, mixes: bool) -> bool:
         return True
 
     def from_daemon(self, waveforms: Waveforms, target: Target) -> Any:
-        limits = Limits(envs.VLLM_MAX_AUDIO_DECODE_DURATION_S, envs.VLLM_MAX_AUDIO_DECODE_BYTES)
-        return waveforms.of_file(self._content, target, self._decoder, limits, self._admit)
+        most, sizes = envs.VLLM_MAX_AUDIO_DECODE_BYTES, [0]
+        if has_to_pay := self._budget is not None:
+            most = self.reserve(most if most or IS_OLDEST else envs.VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES)
+        try:
+            limits = Limits(envs.VLLM_MAX_AUDIO_DECODE_DURATION_S, most)
+            return waveforms.of_file(self._content, target, self._decoder, limits, sizes.append)
+        finally:
+            if has_to_pay:
+                self.settle(most, sizes[-1])
 
-    def _admit(self, decoded_bytes: int) -> None:
-        self._remember(decoded_bytes)
-        self._charge(decoded_bytes)
+    # It stands for the request's budget, to learn the charge whoever decodes the file.
 
-    def _remember(self, decoded_bytes: int) -> None:
+    def reserve(self, most_bytes: int) -> int:
+        return int(self._budget.reserve(most_bytes))
+
+    def settle(self, reserved: int, decoded_bytes: int) -> None:
+        self._budget.settle(reserved, decoded_bytes)
+        if decoded_bytes > 0:
+            self._note_paid(decoded_bytes)
+
+    def _note_paid(self, decoded_bytes: int) -> None:
         if len(_charges) >= _MOST_REMEMBERED:
             _charges.clear()
-        _charges[self._digest] = decoded_bytes
-
-    def _charge(self, decoded_bytes: int) -> None:
-        if (budget := self._media_io.decoded_budget) is None:
-            return
-        try:
-            budget.charge(decoded_bytes)
-        except ValueError as error:
-            raise NotReproduced(str(error)) from None
-        self._drop_budget()
-
-    def _drop_budget(self) -> None:
-        """A request is charged once for the file, whoever reads it."""
-        self._media_io = copy.copy(self._media_io)
-        self._media_io.decoded_budget = None
+        _charges[self._digest], self._budget = decoded_bytes, None
 
 
 class Recording(UnreadSound):

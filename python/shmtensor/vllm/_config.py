@@ -5,6 +5,7 @@ from typing import Any
 
 from .._borrowed import around
 from . import _handles, _private
+from ._link import logger
 
 ENCODER_CACHE = "ShmtensorEncoderCache"
 
@@ -28,9 +29,16 @@ def _finish(original: Any, config: Any, *arguments: Any) -> None:
     original(config, *arguments)
     if media is not None and _only_ours_consume(config):
         # vLLM takes a consumer for a stage behind its own encoder, and lets every client send embeddings.
+        if media.enable_mm_embeds and not were_embeddings_enabled:
+            _correct_vllms_log()
         media.enable_mm_embeds, media.allow_missing_mm_embeddings = were_embeddings_enabled, False
     if _handles.has_hidden_states(config):
         _handles.hook()
+
+
+@functools.cache
+def _correct_vllms_log() -> None:
+    logger.info("shmtensor: clients cannot send embeddings after all. To allow them, give --enable-mm-embeds")
 
 
 def _only_ours_consume(config: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._metrics import Outcome
-from ._passes import off_thread
+from ._passes import foresee, off_thread
 
 
 class UnreadArray:
@@ -44,7 +44,7 @@ class UnreadArray:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.read())
+        yield from self.read()
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is int and index == 0 and self.ndim == 4:  # which is how its size is asked for
@@ -67,5 +67,9 @@ class UnreadFrames(UnreadArray):
         decode: Callable[["UnreadFrames"], Any],
     ) -> None:
         super().__init__((len(indices), height, width, 3), lambda: off_thread(id(self), lambda: decode(self)))
-        self.content, self.indices = content, indices
+        self.content, self.indices, self._decode = content, indices, decode
         self.outcomes: set[Outcome] = set()
+
+    def foresee(self) -> None:
+        if self._array is None:
+            foresee(id(self), lambda: self._decode(self))

@@ -29,6 +29,11 @@ class Call(NamedTuple):
         part = copy.copy(self.part)
         return prepare(Call(part, self.method, self.arguments, self.keywords)), vars(part)
 
+    @staticmethod
+    def copy_of(done: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
+        """Of what apart() gave."""
+        return copy.deepcopy(done[0]), done[1]
+
     def finish(self, result: Any, attributes: dict[str, Any]) -> Any:
         """With what apart() gave, on vLLM's thread."""
         vars(self.part).update(attributes)

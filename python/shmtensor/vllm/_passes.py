@@ -19,7 +19,8 @@ from typing import Any, TypeVar
 from vllm.utils.torch_utils import set_default_torch_num_threads
 
 _T = TypeVar("_T")
-_MOST_WAITS = 3  # each pass repeats the work of the one before it
+_MOST_WAITS = 8  # each pass repeats vLLM's own work of the one before it
+_MOST_FRUITLESS_WAITS = 3
 
 
 class _Waiting(BaseException):
@@ -28,12 +29,20 @@ class _Waiting(BaseException):
 
 @dataclass
 class Pass:
+    modalities: frozenset[str]
     may_wait: bool = False
+    waits: int = 0
     has_changed_cache: bool = False  # then there must be no other pass: the engine's cache has to follow
     started: dict[Hashable, Future[Any]] = field(default_factory=dict)
     asked: dict[Hashable, Callable[[], Any]] = field(default_factory=dict)
+    taken: set[Hashable] = field(default_factory=set)  # the keys whose results a pass has used
     parsed: dict[str, list[Any]] = field(default_factory=dict)  # the latest items, by modality
     processors: dict[int, tuple[Any, Any]] = field(default_factory=dict)  # by id, each with its hooked copy
+
+    @property
+    def expects_another(self) -> bool:
+        """Most requests wait only once, and should not pay for a copy of their result."""
+        return self.may_wait and not self.has_changed_cache and (len(self.modalities) > 1 or self.waits > 1)
 
     def run(self, process: Callable[[], _T]) -> _T:
         self.processors = {}
@@ -49,8 +58,11 @@ _has_turn = ContextVar("shmtensor_has_turn", default=False)
 _turn = threading.Lock()
 
 
-def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
-    """What `work` gives. `key` names it in all passes over one request."""
+def off_thread(key: Hashable, work: Callable[[], _T], copy_of: Callable[[_T], _T] | None = None) -> _T:
+    """What `work` gives. `key` names it in all passes over one request.
+
+    They all get the same object, so a result that the caller may change needs `copy_of`.
+    """
     running = current.get()
     if running is not None:
         running.asked[key] = work
@@ -61,7 +73,12 @@ def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
         ):
             raise _Waiting
         if key in running.started:
-            result: _T = running.started.pop(key).result()  # only once, since the caller may change it
+            running.taken.add(key)
+            result: _T = running.started[key].result()
+            if copy_of is not None and running.expects_another:
+                return copy_of(result)
+            if copy_of is not None:
+                del running.started[key]
             return result
     if not _has_turn.get():
         return work()
@@ -76,7 +93,8 @@ def off_thread(key: Hashable, work: Callable[[], _T]) -> _T:
 
 def foresee(key: Hashable, work: Callable[[], Any]) -> None:
     """Starts work that off_thread() will probably be asked for."""
-    this().started[key] = start(work)
+    if key not in this().started:
+        this().started[key] = start(work)
 
 
 def is_first_work() -> bool:
@@ -111,10 +129,11 @@ def in_turn() -> Iterator[None]:
 
 async def until_done(running: Pass, run: Callable[[], Awaitable[_T]]) -> _T:
     """`run` makes the pass `running` on vLLM's thread."""
-    for _ in range(_MOST_WAITS):
+    while running.waits < min(_MOST_WAITS, len(running.taken) + _MOST_FRUITLESS_WAITS):
         running.may_wait = True
         with contextlib.suppress(_Waiting):
             return await run()
+        running.waits += 1
         asked, running.asked = running.asked, {}
         running.started |= {key: start(work) for key, work in asked.items() if key not in running.started}
         await asyncio.gather(*map(asyncio.wrap_future, running.started.values()), return_exceptions=True)

@@ -18,6 +18,10 @@ def _needs(consequence: str, *names: str) -> Borrowed:
     return Borrowed(logger, consequence, names)
 
 
+def _of(owner: str, *names: str) -> list[str]:
+    return [owner + name for name in names]
+
+
 MEDIA = _needs(
     "vLLM prepares all media itself",
     "vllm.renderers.base:BaseRenderer._process_multimodal(prompt, mm_data, mm_uuids)",
@@ -26,6 +30,41 @@ MEDIA = _needs(
     "vllm.multimodal.processing:BaseMultiModalProcessor._merge_mm_kwargs",
     "vllm.multimodal.video:VideoBackend._prepare_source",
     "vllm.multimodal.video:VideoBackend._sampling_suffix",
+    # The rest have no underscore, but vLLM does not offer them to plug-ins.
+    *_of(
+        "vllm.envs:",
+        "VLLM_MAX_AUDIO_DECODE_BYTES",
+        "VLLM_MAX_AUDIO_DECODE_DURATION_S",
+        "VLLM_MAX_MEDIA_REQUEST_DECODE_BYTES",
+    ),
+    *_of("vllm.multimodal.audio:AudioResampler.", "method", "target_sr"),
+    *_of("vllm.multimodal.media:AudioMediaIO.", "audio_backend", "decoded_budget", "get_max_bytes"),
+    *_of("vllm.multimodal.media:ImageMediaIO.", "decoded_budget", "image_mode", "rgba_background_color"),
+    *_of("vllm.multimodal.media:MediaWithBytes.", "io_config", "media"),
+    *_of("vllm.multimodal.media:VideoMediaIO.", "image_io", "video_loader"),
+    *_of("vllm.multimodal.media.base:MediaDecodedBudget.", "charge", "reserve", "settle"),
+    *_of("vllm.multimodal.parse:MultiModalDataParser.", "audio_resampler", "target_channels"),
+    "vllm.multimodal.processing:BaseMultiModalProcessor.info",
+    *_of(
+        "vllm.multimodal.processing:BaseProcessingInfo.",
+        "data_parser",
+        "get_hf_processor",
+        "parse_mm_data",
+        "supported_mm_limits",
+    ),
+    *_of(
+        "vllm.multimodal.video:VideoBackend.",
+        "compute_frames_index_to_sample(source, target)",
+        "create_hf_metadata(source, valid_frame_indices, video_backend)",
+    ),
+    *_of(
+        "vllm.renderers.base:BaseRenderer.",
+        "mm_processor",
+        "mm_processor_cache",
+        "render_chat_async(conversations)",
+        "render_cmpl_async(prompts)",
+    ),
+    "vllm.renderers.registry:RendererRegistry.renderers",
 )
 
 

@@ -4,10 +4,30 @@ import asyncio
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextvars import ContextVar
 from typing import Any
 
 from . import _metrics, _passes
 from ._medium import Medium
+
+_has_siblings = ContextVar("shmtensor_has_siblings", default=False)
+
+
+def keep_in_order(render: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Hooks a renderer's coroutine, whose first parameter `name` is a list of prompts.
+
+    They reach the engine together and in order, and only the first to enter vLLM's cache with an item carries
+    its data. So they must enter it in that order too, with no other request's between them.
+    """
+
+    async def hooked(*arguments: Any, **keywords: Any) -> Any:
+        token = _has_siblings.set(len(arguments[0] if arguments else keywords[name]) > 1)
+        try:
+            return await render(*arguments, **keywords)
+        finally:
+            _has_siblings.reset(token)
+
+    return hooked
 
 
 class Processing:
@@ -15,7 +35,7 @@ class Processing:
         self._media, self._process, self._thread = media, process, thread
 
     def process(self, prompt: Any, mm_data: Any, mm_uuids: Any, *more: Any, **keywords: Any) -> Any:
-        this, process = _passes.Pass(), self._for_prompt(prompt, more, keywords)
+        this, process = _passes.Pass(frozenset(mm_data)), self._for_prompt(prompt, more, keywords)
         try:
             result = this.run(functools.partial(process, *self._as_ours(mm_data, mm_uuids)))
         except Exception as error:
@@ -30,7 +50,9 @@ class Processing:
         self, prompt: Any, mm_data: Any, mm_uuids: Any, *more: Any, **keywords: Any
     ) -> Any:
         on_thread = functools.partial(asyncio.get_running_loop().run_in_executor, self._thread)
-        this, process = _passes.Pass(), self._for_prompt(prompt, more, keywords)
+        if _has_siblings.get():
+            return await on_thread(lambda: self.process(prompt, mm_data, mm_uuids, *more, **keywords))
+        this, process = _passes.Pass(frozenset(mm_data)), self._for_prompt(prompt, more, keywords)
         try:
             ours = functools.partial(process, *self._as_ours(mm_data, mm_uuids))
             result = await _passes.until_done(this, lambda: on_thread(this.run, ours))

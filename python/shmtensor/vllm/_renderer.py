@@ -10,7 +10,7 @@ from vllm.renderers.registry import RENDERER_REGISTRY
 from . import _metrics, _passes, _private
 from ._delivery import hooked_processor
 from ._medium import Medium
-from ._processing import Processing
+from ._processing import Processing, keep_in_order
 
 _PREFIX = "hooked_"
 _originals: dict[str, tuple[str, str]] = {}  # a module and a class, by renderer mode
@@ -50,6 +50,9 @@ def _attach(renderer: Any, media: Sequence[Medium]) -> None:
     if "vision_chunk" in modalities:  # which is cut up, and hashed by its pixels, before it is processed
         return
     _private.hook_processing(renderer, functools.partial(Processing, media))
+    if renderer.mm_processor_cache is not None:
+        renderer.render_cmpl_async = keep_in_order(renderer.render_cmpl_async, "prompts")
+        renderer.render_chat_async = keep_in_order(renderer.render_chat_async, "conversations")
     _private.before_caching(processor, _passes.note_change_of_cache)
     processor.info.parse_mm_data = functools.partial(_parse, processor.info.parse_mm_data, media)
     processor.info.get_hf_processor = functools.partial(

@@ -12,7 +12,7 @@ from ..transformers._fallback import NotReproduced, side_by_side
 from ._clips import UnreadSound
 from ._link import Link
 from ._passes import off_thread
-from ._waveforms import Target, Waveforms
+from ._waveforms import Target, Waveforms, report
 
 
 class WholeRequest(list[Any]):
@@ -64,7 +64,7 @@ class SoundParser:
             sound.pair = sound.from_daemon(self._waveforms, self.target), self.target.rate
             sound.outcome = "miss"
         except (Error, NotReproduced) as error:
-            self._link.report(error)
+            report(self._link, error)
             sound.pair = sound.as_stock()
         sound.fetched_for = self.target
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +14,7 @@ from vllm.multimodal.media import MediaWithBytes
 
 from ..transformers._unread import Header, Rule, UnreadImage
 from ._metrics import Outcome
-from ._passes import off_thread
+from ._passes import current, off_thread
 
 _WHITE = (255, 255, 255)
 
@@ -40,7 +40,7 @@ class Upload(UnreadImage):
 
     def decoded(self) -> Image.Image:
         self.outcomes.add("fallback")
-        return off_thread(id(self.content), lambda: self.as_stock().media)
+        return _own(id(self.content), lambda: self.as_stock().media)
 
     def resize(self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None) -> Any:
         size = tuple(size)
@@ -50,7 +50,13 @@ class Upload(UnreadImage):
         if not (self.is_unread and is_plain):
             return super().resize(size, resample, box, reducing_gap)
         resample = Image.Resampling.BICUBIC if resample is None else int(resample)
-        return off_thread((id(self.content), size, resample), lambda: self._resize(self, size, resample))
+        return _own((id(self.content), size, resample), lambda: self._resize(self, size, resample))
+
+
+def _own(key: Hashable, work: Callable[[], Image.Image]) -> Image.Image:
+    """A processor that comes here in a pass will probably wait again, and may draw on the image."""
+    image = off_thread(key, work)
+    return image if current.get() is None else image.copy()
 
 
 def read(media_io: Any, resize: Resize, content: bytes) -> Any:

@@ -92,6 +92,14 @@ class Waveforms:
         return self._link.client().audio(source, "waveform", timeout=self._timeout, **options)
 
 
+def report(link: Link, error: Exception) -> None:
+    """What is not reproduced will not change, so it is told only once."""
+    if isinstance(error, NotReproduced):
+        link.report_once(str(error))
+    else:
+        link.report(error)
+
+
 def _vorbis_padding(meta: dict[str, Any], length: int, rate: int) -> int:
     return length - round(meta["vorbis_seconds"] * rate) if "vorbis_seconds" in meta else 0
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from blake3 import blake3
 from PIL import Image
 from vllm.multimodal.media import ImageMediaIO, MediaWithBytes
 
@@ -47,14 +48,14 @@ class Images(Medium):
     def call(self, part: Any, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = Call(part, method, arguments, keywords)
         images = _images_in(call)
-        if not images or not all(map(_upload_in, images)):
-            return self._prepare(call)  # nothing would name decoded images in the next pass
-        if len(images) == 1 and _passes.is_first_work():
+        if not _can_be_named(images):
+            return self._prepare(call)
+        if len(images) == 1 and _upload_in(images[0]) and _passes.is_first_work():
             # Some models call their processor for one image after another.
             for other in _passes.this().parsed.get(self.modality, ()):
                 if other.content is not images[0].content:
                     _passes.foresee(*self._work(_with_image(call, other)))
-        return call.finish(*_passes.off_thread(*self._work(call)))
+        return call.finish(*_passes.off_thread(*self._work(call), Call.copy_of))
 
     def as_stock(self, item: Any) -> Any:
         upload = _upload_in(item)
@@ -67,8 +68,7 @@ class Images(Medium):
         return super().outcome_of(item) if upload is None else worst_of(upload.outcomes)
 
     def _work(self, call: Call) -> tuple[Hashable, Callable[[], Any]]:
-        files = tuple(id(image.content) for image in _images_in(call))
-        return (files, call.described()), functools.partial(call.apart, self._prepare)
+        return call.mapped(_name_of).described(), functools.partial(call.apart, self._prepare)
 
     def _prepare(self, call: Call) -> Any:
         if not hasattr(call.part, "backend"):  # it is not built on transformers' own
@@ -79,10 +79,9 @@ class Images(Medium):
             result = call.on(wrap_with(call.part, Reporting(self, outcomes)))
         except Error as error:
             self.link.report(error)
-            outcomes.add("fallback")
             result = call.on(call.part)
-        for upload in uploads:
-            upload.outcomes |= outcomes
+        for upload in uploads:  # each has noted by itself if vLLM decoded it
+            upload.outcomes |= outcomes - {"fallback"} or {"miss"}
         return result
 
     def _resize(self, upload: Upload, size: tuple[int, int], resample: int) -> Image.Image:
@@ -115,6 +114,25 @@ def _shielded(item: Any) -> Any:
 
 def _images_in(call: Call) -> list[Any]:
     return [leaf for leaf in call.leaves() if isinstance(leaf, Image.Image) or hasattr(leaf, "shape")]
+
+
+def _can_be_named(images: list[Any]) -> bool:
+    """Pixels are hashed only where a pass can wait, and not if they may be a video's many frames."""
+    if not images or not all(isinstance(image, Image.Image) for image in images):
+        return False
+    running, uploads = _passes.this(), list(map(_upload_in, images))
+    is_server = running.may_wait or running.waits > 0
+    return all(uploads) or (is_server and (any(uploads) or "video" not in running.modalities))
+
+
+def _name_of(leaf: Any) -> Any:
+    """The same in each pass, although vLLM copies the images."""
+    if (upload := _upload_in(leaf)) is not None:
+        return "file", id(upload.content)
+    if isinstance(leaf, Image.Image):
+        colours = leaf.mode, leaf.getpalette(), leaf.info.get("transparency")
+        return "pixels", leaf.size, colours, blake3(leaf.tobytes()).hexdigest()
+    return leaf
 
 
 def _with_image(call: Call, upload: Upload) -> Call:

@@ -20,7 +20,7 @@ from ._metrics import Outcome
 from ._options import Options
 from ._passes import in_turn, off_thread
 from ._sound_parser import SoundParser, WholeRequest
-from ._waveforms import Limits, Target, Waveforms, clip_of, decoder_for, usable_decoders
+from ._waveforms import Limits, Target, Waveforms, clip_of, decoder_for, report, usable_decoders
 
 _SPEECH_KEYWORDS = {"sr", "mono", "max_duration_s", "max_decode_bytes"}
 
@@ -77,7 +77,8 @@ class Sounds(Medium):
             return getattr(hooked, method)(*arguments, **keywords)
 
         names = tuple(map(digest_of, waveforms))
-        return off_thread((id(part), method, names, repr(arguments[1:]), repr(keywords)), work)
+        key = id(part), method, names, repr(arguments[1:]), repr(keywords)
+        return off_thread(key, work, copy.deepcopy)
 
     def as_stock(self, item: Any) -> Any:
         return item.as_stock() if isinstance(item, UnreadSound) else item
@@ -92,7 +93,7 @@ class Sounds(Medium):
         try:
             sound = SoundFile(source, media_io, decoder_for(media_io.audio_backend))
         except (NotReproduced, OSError) as error:
-            self.link.report(error)
+            report(self.link, error)
         else:
             # vLLM cannot have cached a new file. A server reads each on a thread of its own, and expects
             # a bad one's error here. The offline LLM reads them in turn, so they are fetched together later.
@@ -112,7 +113,7 @@ class Sounds(Medium):
             limits = Limits(keywords.get("max_duration_s"), keywords.get("max_decode_bytes"))
             samples = self._waveforms.of_speech(file.getvalue(), target, decoder_for(None), limits)
         except (Error, NotReproduced) as error:
-            self.link.report(error)
+            report(self.link, error)
         else:
             _metrics.count("audio", "miss")
             return samples, rate
@@ -123,5 +124,5 @@ class Sounds(Medium):
         try:
             return _log_mel.log_mel(extractor, self.link.client, waveforms, self.options.timeout)
         except (Error, NotReproduced) as error:
-            self.link.report(error)
+            report(self.link, error)
         return original(waveforms, device)

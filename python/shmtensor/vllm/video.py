@@ -4,6 +4,7 @@ import copy
 import functools
 from typing import Any, ClassVar
 
+from vllm.multimodal import video_decoders
 from vllm.multimodal.media import MediaWithBytes, VideoMediaIO
 from vllm.multimodal.video import VideoBackend
 from vllm.multimodal.video_decoders import (
@@ -50,10 +51,13 @@ class Videos(Medium):
             or not all(type(video) is UnreadFrames for video in videos)
             or not hasattr(part, "backend")
         ):
+            for video in videos:
+                if type(video) is UnreadFrames:
+                    video.foresee()
             return call.mapped(_pixels_of).on(part)
         key = (tuple(map(id, videos)), call.described())
         prepare = functools.partial(self._prepare, videos)
-        return call.finish(*off_thread(key, lambda: call.apart(prepare)))
+        return call.finish(*off_thread(key, lambda: call.apart(prepare), Call.copy_of))
 
     def as_stock(self, item: Any) -> Any:
         frames = _frames_in(item)
@@ -87,24 +91,41 @@ class Videos(Medium):
         return result
 
     def _read(self, media_io: Any, content: bytes) -> Any:
-        ours = copy.copy(media_io)
+        reader = _Reader(media_io, content)
         loader: Any = type(media_io.video_loader)
-        ours.video_loader = _with_our_decoder(loader, self)()
         try:
-            video = ours.load_bytes(content)
+            video = reader.load(_with_our_decoder(loader, self)())
             frames = _frames_in(video)
             if frames is not None and not self.defers:
                 video.media = frames.read(), video.media[1]
         except Error as error:
             self.link.report(error)
-            return media_io.load_bytes(content)
-        if frames is None:  # the loader has read them, to repeat some, or has used another back end
-            return video
-        charged = copy.copy(media_io)
-        charged.image_io = copy.copy(media_io.image_io)
-        charged.image_io.decoded_budget = None
-        frames.as_stock = functools.partial(charged.load_bytes, content)
+            return reader.load(media_io.video_loader)
+        if frames is not None:  # or the loader has read them, to repeat some, or has used another back end
+            frames.as_stock = functools.partial(reader.load, media_io.video_loader)
         return video
+
+
+class _Reader:
+    """Stands for the request's budget, which pays once for the file however often that is read."""
+
+    def __init__(self, media_io: Any, content: bytes) -> None:
+        self._media_io, self._content = media_io, content
+        self._paid = self._due = 0
+
+    def load(self, loader: Any) -> Any:
+        twin = copy.copy(self._media_io)
+        twin.video_loader, twin.image_io = loader, copy.copy(twin.image_io)
+        if twin.image_io.decoded_budget is not None:
+            twin.image_io.decoded_budget = self
+        self._due = 0
+        return twin.load_bytes(self._content)
+
+    def charge(self, decoded_bytes: int) -> None:
+        self._due += decoded_bytes
+        if self._due > self._paid:
+            self._media_io.image_io.decoded_budget.charge(self._due - self._paid)
+            self._paid = self._due
 
 
 def _video_in(item: Any) -> tuple[Any, Any]:
@@ -168,6 +189,8 @@ class _Decoder(VideoBackend):
         chosen = cls.compute_frames_index_to_sample(source=source, target=target, **sampling)
         # As vLLM's decoder reads them: in order, and each once.
         indices = sorted({int(index) for index in chosen if 0 <= index < about["frames"]})
+        if hasattr(video_decoders, "charge_sampled_frames"):  # 0.33 charges only after decoding
+            video_decoders.charge_sampled_frames(len(indices), about["width"], about["height"])
         # vLLM hashes the metadata with the file, and for some files our frames differ from its own.
         name = f"{_BACKEND}{_private.sampling_suffix(cls)}"
         metadata = cls.create_hf_metadata(source=source, valid_frame_indices=indices, video_backend=name)
