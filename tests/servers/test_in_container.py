@@ -1,5 +1,8 @@
 """All three plug-ins in one `vllm serve` with two API servers, no daemon, and Docker's 64 MiB of /dev/shm."""
 
+import itertools
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +14,7 @@ import shmtensor
 from servers.chats import about_image
 from servers.engines import EXTRACTING, encoder_connector, hidden_states_connector, serving
 from support import needs
-from support.processes import eventually, on_own_machine
+from support.processes import children_of, eventually, on_own_machine
 
 
 @needs.namespaces
@@ -20,7 +23,6 @@ def test_it_starts_its_own_daemon_and_counts_in_metrics(qwen, tmp_path):
     command = [*on_own_machine("64M"), sys.executable, "-m", "servers.test_in_container", qwen, log]
     ended = subprocess.run(command, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr + log.read_text()[-3000:]
-    assert sum("--shm-size" in line and "WARNING" not in line for line in log.read_text().splitlines()) == 1
 
 
 def inside(qwen, log):
@@ -37,6 +39,22 @@ def inside(qwen, log):
         skip_mm_profiling=True,
     ) as server:
         use(server, shmtensor.Client())
+        lines = log.read_text().splitlines()
+        assert sum("--shm-size" in line and "WARNING" not in line for line in lines) == 1
+        assert any("cannot send embeddings after all" in line for line in lines)
+        kill_its_daemon(server)
+
+
+def kill_its_daemon(server):
+    (daemon,) = children_of(1, "shmtensord")  # only this container's processes are visible
+    os.kill(daemon, signal.SIGKILL)
+    misses, seeds = server.counts("image")["miss"], itertools.count(100)
+
+    def uses_a_new_daemon():
+        server.post("/v1/chat/completions", messages=about_image(next(seeds)), max_tokens=1)
+        return server.counts("image")["miss"] > misses
+
+    eventually(uses_a_new_daemon)
 
 
 def use(server, client):

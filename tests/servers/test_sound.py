@@ -21,7 +21,7 @@ from audio.sounds import encode, noise, speech, wav_bytes
 from servers import faults, sound_models
 from servers.chats import about, about_sounds, data_url
 from servers.renderers import Renderer, tensors_of
-from shmtensor.vllm import _waveforms
+from shmtensor.vllm import _link, _waveforms
 from support.ffmpeg import ffmpeg
 from support.processes import eventually
 
@@ -238,6 +238,13 @@ def test_what_is_not_reproduced_is_left_to_vllm(ours, stock, tmp_path):
             prompt = ours.served(about_sounds(content))
         assert steps.count("load_audio_torchcodec") == steps.count("conv1d") == 1
         assert_near(prompt, stock.served(about_sounds(content)))
+
+
+def test_what_is_never_reproduced_is_told_once(ours, warnings):
+    with mock.patch.object(_link, "_SECONDS_BETWEEN_WARNINGS", 0):
+        for _ in range(2):
+            ours.served(about_sounds(new_wav()), media_io_kwargs={"audio": {"audio_backend": "pyav"}})
+    assert len(warnings) == 1 and "torchcodec or soundfile" in warnings[0]
 
 
 def assert_same_error(ours, stock, chat, text):

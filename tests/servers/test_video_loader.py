@@ -1,13 +1,15 @@
 """Our frames beside those of vLLM's own loaders."""
 
+import importlib.metadata
 import json
 import logging
-import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 import vllm.envs
+from vllm.config import VllmConfig
 from vllm.multimodal.media import MediaConnector
 from vllm.multimodal.media.base import MediaDecodedBudget
 from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoBackend, VideoLoader
@@ -141,14 +143,20 @@ def test_a_wrong_option_is_named_at_the_start(configure, options, message):
         configure(**options)
 
 
-def test_a_vllm_that_does_not_choose_it_loads_no_part():
-    code = """if True:
-        import sys, vllm.plugins
-        vllm.plugins.load_general_plugins()
-        print(*(name for name in sys.modules if name.startswith("shmtensor.vllm")))"""
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
-    # Those that watch vLLM's flags for a choice.
-    assert {name.removeprefix("shmtensor.vllm") for name in loaded} == {"", "._config", "._link", "._private"}
+def test_a_vllm_that_does_not_choose_it_loads_no_part(monkeypatch):
+    def loaded():
+        return [name for name in sys.modules if name.startswith("shmtensor.vllm")]
+
+    # These are put back afterwards.
+    monkeypatch.setattr(VllmConfig, "__post_init__", VllmConfig.__post_init__)
+    monkeypatch.delattr(shmtensor, "vllm")
+    with mock.patch.dict(sys.modules):
+        for name in loaded():
+            del sys.modules[name]
+        (plugin,) = importlib.metadata.entry_points(group="vllm.general_plugins", name="shmtensor")
+        plugin.load()()
+        parts = {name.removeprefix("shmtensor.vllm") for name in loaded()}
+    assert parts == {"", "._config", "._handles", "._link", "._private"}  # which watch vLLM's flags
 
 
 @VIDEO_LOADER_REGISTRY.register("reads")
