@@ -14,16 +14,16 @@ std::string SizeRule::canonical_text() const {
 }
 
 SizeRule read_size(const ModelSettings& settings, std::initializer_list<SizeRule::Kind> allowed) {
-  using Kind = SizeRule::Kind;
+  using enum SizeRule::Kind;
   if (!settings.flag("do_resize") || settings.equals("size", "source")) return {};
   const auto [keys, first, second] =
       settings.sizes("size", settings.flag("default_to_square"), kMaxSettingSide);
   SizeRule rule;
-  if (keys == "height,width") rule = {Kind::kExact, first, second};
-  if (keys == "max_height,max_width") rule = {Kind::kWithin, first, second};
-  if (keys == "shortest_edge") rule = {Kind::kShortestEdge, first};
-  if (keys == "longest_edge,shortest_edge") rule = {Kind::kShortestEdge, second, first};
-  if (keys == "longest_edge") rule = {Kind::kLongestEdge, first};
+  if (keys == "height,width") rule = {kExact, first, second};
+  if (keys == "max_height,max_width") rule = {kWithin, first, second};
+  if (keys == "shortest_edge") rule = {kShortestEdge, first};
+  if (keys == "longest_edge,shortest_edge") rule = {kShortestEdge, second, first};
+  if (keys == "longest_edge") rule = {kLongestEdge, first};
   if (std::ranges::count(allowed, rule.kind) == 0) settings.refuse("size");
   return rule;
 }

@@ -13,7 +13,7 @@ constexpr std::string_view kVideoDefaults = R"({"do_resize": true, "resample": 3
 // Settings that were saved for images serve video too, if a video processor goes by the same name.
 std::string video_class_of(const ModelSettings& settings) {
   if (settings.has("video_processor_type")) return settings.text_of("video_processor_type");
-  const std::string for_images = settings.text_of("image_processor_type");
+  std::string for_images = settings.text_of("image_processor_type");
   if (for_images.starts_with("Qwen2") && for_images != "Qwen2VLImageProcessor" && settings.has("model_type"))
     return "";
   constexpr std::string_view kSuffix = "ImageProcessor";
