@@ -69,6 +69,15 @@ def changed_after_a_read(x):
     return x / x.std()
 
 
+def resized_as_floats_and_back(x):
+    floats = functional.interpolate(x.float(), (6, 8), mode="bilinear")
+    row, levels = floats[0, 0], floats.round().clamp(0, 255).to(torch.uint8)
+    normalised = (levels - MEAN).permute(0, 2, 3, 1).reshape(2, -1)
+    floats.mul_(2)
+    levels[0].add_(1)
+    return floats, row, levels, normalised, functional.interpolate(x, (6, 8), mode="bilinear") / 255
+
+
 LAZY = {
     "normalised": lambda x: x.float().sub_(MEAN).div_(MEAN),
     "bfloat16": lambda x: (x.to(torch.bfloat16) * (1 / 255) - MEAN.bfloat16()) / 0.3,
@@ -108,6 +117,7 @@ EAGER = {
     "by a mask": lambda x: x * torch.arange(18),
     "with an alpha": lambda x: torch.add(x.float(), MEAN, alpha=0.3),
     "resized as floats": lambda x: resized(x.float(), (5, 6)),
+    "resized as floats and back": resized_as_floats_and_back,
     "numpy": changed_through_numpy,
     "a read": changed_after_a_read,
     "other bits": lambda x: x.float().view(torch.int32) + 1,

@@ -162,13 +162,12 @@ class Inputs:
         if not (is_unconverted or (is_rgb_image(image) and (file_source_of(image) or is_large(image)))):
             return None
         # Releases and settings differ in what they do about alpha and strides, which a small image shows.
-        sample = _sample().convert(image.mode)
-        result = original(sample)
-        backgrounds = [name for name in (None, "white") if _shows(result, sample, name)]
-        if not backgrounds:
+        result = original(_sample(image.mode))
+        backgrounds = (name for name in (None, "white") if _shows(result, image.mode, name))
+        if (background := next(backgrounds, "other")) == "other":
             return None
         if isinstance(image, UnconvertedImage) and is_unconverted:
-            image = image.in_rgb(backgrounds[0])
+            image = image.in_rgb(background)
         file = file_source_of(image)
         if self.backend == "pil":
             return LazyArray(file or self._source_of_pixels(image)).transpose(2, 0, 1)
@@ -212,13 +211,17 @@ def _in_rgb(image: Image.Image, background: str | None) -> Image.Image:
 
 
 @functools.cache
-def _sample() -> Image.Image:
-    return Image.frombytes("RGBA", (7, 5), bytes(range(100, 240)))
+def _sample(mode: str) -> Image.Image:
+    return Image.frombytes("RGBA", (7, 5), bytes(range(100, 240))).convert(mode)
 
 
-def _shows(result: Any, sample: Image.Image, background: str | None) -> bool:
+@functools.cache
+def _sample_in_rgb(mode: str, background: str | None) -> Any:
+    return np.asarray(_in_rgb(_sample(mode), background)).transpose(2, 0, 1).tolist()
+
+
+def _shows(result: Any, mode: str, background: str | None) -> bool:
     """Whether the result is the sample's RGB, with the channels first."""
     if isinstance(result, torch.Tensor) and not result.is_cpu:
         return False
-    pixels, expected = np.asarray(result), np.asarray(_in_rgb(sample, background)).transpose(2, 0, 1)
-    return pixels.dtype == np.uint8 and np.array_equal(pixels, expected)
+    return result.dtype in (torch.uint8, np.uint8) and result.tolist() == _sample_in_rgb(mode, background)

@@ -12,7 +12,7 @@ from ._fallback import NotReproduced
 from ._pieces import NotLazy
 from ._pixel_sources import LocalPixels, Source, SourcePixels
 from ._tables import is_in_place
-from ._views import View, layout_of, piece_of
+from ._views import Memory, View, layout_of, piece_of
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -25,6 +25,11 @@ _FACTORIES = {
     for kind in ("empty", "zeros", "ones", "full")
     for name in (f"new_{kind}", f"{kind}_like")
 }
+# What a processor does to resize in float and come back to uint8.
+_FOLLOWED = {
+    getattr(aten, name).default
+    for name in ("upsample_bilinear2d", "upsample_bicubic2d", "round", "clamp", "_to_copy")
+} | set(_resizes.FILTERS)
 
 
 class LazyTensor(torch.Tensor):
@@ -68,7 +73,8 @@ class LazyTensor(torch.Tensor):
                 return arguments[0] if is_in_place(operation) else _wrapped(result)
             except NotLazy:
                 pass
-        return _run_on_pixels(operation, arguments, keywords)
+        result = _run_on_pixels(operation, arguments, keywords)
+        return _followed(result) if operation in _FOLLOWED and not keywords.get("pin_memory") else result
 
 
 def _forward_to_real(name: str) -> None:
@@ -166,6 +172,15 @@ def _alike(operation: Any, view: View, *arguments: Any, **keywords: Any) -> Any:
     return operation(
         view.layout, *arguments, **{**keywords, "device": keywords.get("device") or torch.device("cpu")}
     )
+
+
+def _followed(new: torch.Tensor) -> torch.Tensor:
+    """Keeps sight of a tensor that nobody else has, so that work is put off again once it is uint8."""
+    if not new.is_cpu or not new.numel():
+        return new
+    if new.dtype == torch.uint8:
+        return lazy_copy(new)
+    return LazyTensor.of(View(Memory(new.numel(), None, new.untyped_storage()), new.to("meta")))
 
 
 def _run_on_pixels(operation: Any, arguments: Any, keywords: Any) -> Any:

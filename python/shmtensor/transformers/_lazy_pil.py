@@ -95,8 +95,10 @@ class SharedImage(Image.Image):
 
     @staticmethod
     def of(image: Image.Image, source_of: Callable[[Image.Image], Source]) -> "SharedImage":
-        shared: SharedImage = object.__new__(_shared_kind(type(image)))
-        shared.__dict__, shared.original, shared._source_of = image.__dict__, image, source_of
+        kind: type = type(image)
+        shared: SharedImage = object.__new__(_shared_kind(kind))
+        object.__setattr__(shared, "__dict__", vars(image))
+        shared.original, shared._source_of = image, source_of
         return shared
 
     def snapshot(self) -> LazyImage | None:

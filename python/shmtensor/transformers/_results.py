@@ -65,7 +65,8 @@ def _replacement(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
         value.update(items)
     if not isinstance(value, _NO_CONTAINERS):
         _plain(getattr(value, "__dict__", None), seen)
-        for slot in _slots_of(type(value)):
+        kind: type = type(value)
+        for slot in _slots_of(kind):
             with contextlib.suppress(AttributeError):  # it is empty
                 if (new := _plain(item := slot.__get__(value), seen)) is not item:
                     slot.__set__(value, new)
