@@ -1,26 +1,24 @@
 """What a fingerprint needs to know of code: its digest, the names that it uses, and whose it is."""
 
 import dis
-import enum
 import functools
 import importlib.metadata
-import operator
 import os
 import sys
 import sysconfig
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ._digest import digest_of
 
 SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str})
-_STAND_INS = (functools.partial, functools.partialmethod, types.MethodType)  # for a function
-# Also where they are installed from a checkout.
-_LIBRARIES = frozenset({"numpy", "PIL", "shmtensor", "torch", "torchcodec", "torchvision", "transformers"})
+# Their versions stand for their code, also in a checkout: they draw no numbers that random_state() misses.
+_LIBRARIES = frozenset(
+    "einops huggingface_hub numpy PIL shmtensor tokenizers torch torchcodec torchvision transformers "  # noqa: SIM905
+    "typing_extensions".split()
+)
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
@@ -31,6 +29,7 @@ class Code(NamedTuple):
     globals: tuple[str, ...]
     names: tuple[str, ...]  # all, with those of attributes
     imports: tuple[str, ...]
+    texts: tuple[str, ...]  # its constants that are short and of one line
 
 
 @functools.lru_cache(maxsize=8192)
@@ -51,7 +50,14 @@ def read(code: types.CodeType) -> Code:
         tuple(sorted(global_names.union(*(each.globals for each in inner)))),
         tuple(sorted(set(code.co_names).union(*(each.names for each in inner)))),
         tuple(sorted(imports.union(*(each.imports for each in inner)))),
+        tuple(sorted(set(_short_texts_in(code.co_consts)).union(*(each.texts for each in inner)))),
     )
+
+
+def _short_texts_in(constant: object) -> list[str]:
+    if isinstance(constant, tuple | frozenset):
+        return [text for item in constant for text in _short_texts_in(item)]
+    return [constant] if isinstance(constant, str) and len(constant) < 256 and "\n" not in constant else []
 
 
 def _text_of(constant: object) -> str:
@@ -74,7 +80,13 @@ def module_of(thing: Any) -> str:
 
 
 def is_library(module: str) -> bool:
-    """Installed code, which its version stands for. Scripts, checkouts and remote code are the user's own."""
+    """Python's own modules, and the known libraries. Any other code is read as the user's own is."""
+    package = module.partition(".")[0]
+    return package in _LIBRARIES or (package in sys.stdlib_module_names and is_installed(module))
+
+
+def is_installed(module: str) -> bool:
+    """Scripts, checkouts and remote code are not, and have no version."""
     package = module.partition(".")[0]
     if package in _LIBRARIES:
         return True
@@ -134,7 +146,16 @@ def is_member(name: str, value: object) -> bool:
 
 
 def wraps_own(function: Any) -> bool:
-    return any(not is_library(module_of(layer)) for layer in _layers_of(function))
+    return any(not is_library(module_of(layer)) for layer in layers_of(function))
+
+
+def is_plain_data(value: object, depth: int = 4) -> bool:
+    """Scalars, in containers that are not nested deeply."""
+    if type(value) is dict:
+        value = [*value, *value.values()]
+    if type(value) in (list, tuple, set, frozenset) and isinstance(value, Iterable):
+        return depth > 0 and all(is_plain_data(item, depth - 1) for item in value)
+    return type(value) in SCALARS
 
 
 def without_shortcut(function: types.FunctionType) -> Any:
@@ -143,7 +164,7 @@ def without_shortcut(function: types.FunctionType) -> Any:
     return vars(function).get("__wrapped__", function) if is_ours else function
 
 
-def _layers_of(value: Any) -> list[types.FunctionType]:
+def layers_of(value: Any) -> list[types.FunctionType]:
     """The functions in a method, a property or a decorated function."""
     layers = []
     while True:
@@ -156,62 +177,3 @@ def _layers_of(value: Any) -> list[types.FunctionType]:
             value = vars(layers[-1]).get("__wrapped__")
         else:
             return layers
-
-
-class Summary(NamedTuple):
-    """Of a library's class or module. Reading one anew at each call would take longer than a hit."""
-
-    values: tuple[Any, ...]
-    digest: bytes
-    changeable: dict[str, Any]  # a class's settings, and what the user has put there
-
-
-_summaries: dict[Any, Summary] = {}
-
-
-def summary_of(owner: Any) -> Summary:
-    names: Mapping[str, Any] = vars(owner).copy()
-    known = _summaries.get(owner)
-    if known and len(known.values) == len(names) and all(map(operator.is_, known.values, names.values())):
-        return known
-    fixed: list[object] = []
-    changeable = {}
-    for name, value in sorted(item for item in names.items() if is_member(*item)):
-        kind, layers = type(value), _layers_of(value)
-        is_setting = isinstance(owner, type) and not layers and not callable(value) and _is_data(value)
-        origin = module_of(value if issubclass(kind, type | types.ModuleType) else kind)
-        if kind in SCALARS:
-            # A module's texts and flags are of its process, such as a session's id or a cache's folder.
-            if isinstance(owner, type) or kind in (int, float):
-                fixed.append((name, value))
-        elif layers and not wraps_own(value):
-            fixed.append((name, [_mark_of(layer, owner) for layer in layers]))
-        elif (
-            layers or is_setting or kind in _STAND_INS or origin == "unittest.mock" or not is_library(origin)
-        ):
-            changeable[name] = value
-        else:
-            fixed.append((name, origin, value.__qualname__ if issubclass(kind, type) else kind.__qualname__))
-    _summaries[owner] = Summary(tuple(names.values()), digest_of(ascii(fixed).encode()), changeable)
-    return _summaries[owner]
-
-
-def _mark_of(function: types.FunctionType, owner: Any) -> object:
-    """Another library's function goes by its name and version, as it does everywhere else."""
-    module = module_of(function)
-    if module.partition(".")[0] == module_of(owner).partition(".")[0]:
-        return read(function.__code__).digest
-    return module, function.__qualname__, version_of(module)
-
-
-def is_patched(kind: type) -> bool:
-    """Whether the user has put code into a library's class, one of its bases, or their modules."""
-    owners = [owner for base in kind.__mro__[:-1] for owner in (base, sys.modules[base.__module__])]
-    values = [value for owner in owners for value in summary_of(owner).changeable.values()]
-    return any(not _is_data(value) for value in values)
-
-
-def _is_data(value: object) -> bool:
-    return isinstance(value, list | tuple | dict | set | enum.Enum | np.ndarray) or hasattr(
-        type(value), "__dataclass_fields__"
-    )

@@ -1,13 +1,18 @@
 """A digest of values and of the code that they lead to, which is the same in every process.
 
-The user's own code counts with all that it refers to: defaults, closures, globals, and so on from those.
-A library's counts by its name and version, and where a class is studied, by the code of its module too.
+Code counts with all that it refers to: defaults, closures, globals, and so on from those. A known
+library's counts by its name and version, and where a class is studied, by the code of its module too.
 """
 
+import contextlib
 import copyreg
 import enum
 import functools
+import os
+import pathlib
 import random
+import re
+import stat
 import sys
 import types
 from collections.abc import Iterable
@@ -15,16 +20,25 @@ from typing import Any
 
 import numpy as np
 
-from . import _code, _pil
+from . import _code, _pil, _summaries
 from ._digest import digest_of
 
 _MOST_VALUES = 20_000  # beyond which a fingerprint takes longer than most calls
 # With these, code draws random numbers that leave no trace in random_state(), or reads what no key holds.
 _UNKEYABLE_NAMES = frozenset(
     "Generator Random RandomState SystemRandom default_rng fork_rng manual_seed secrets seed set_rng_state "  # noqa: SIM905
-    "set_state setstate urandom uuid1 uuid4 environ getenv getpid import_module datetime time time_ns".split()
+    "set_state setstate urandom uuid1 uuid4 environ getenv getpid import_module datetime time time_ns "
+    "fromfile genfromtxt glob imread iterdir listdir load_file loadtxt memmap read_bytes read_csv read_text "
+    "rglob scandir urlopen".split()
 )
 _UNKEYABLE_BUILTINS = frozenset({"__import__", "eval", "exec", "globals", "open"})
+# With one of each, code reads a file whose whole name is no value that a fingerprint meets.
+_READERS = frozenset({"open", "load", "read_image", "decode_image", "load_image"})
+_PATH_MAKERS = frozenset(
+    {"Path", "__file__", "dirname", "join", "joinpath", "parent", "with_name", "with_suffix"}
+)
+_FILE_ENDING = re.compile(r"\S*\.[A-Za-z]\w{1,10}")
+_LONGEST_PATH = 4096
 
 
 class NotKeyable(Exception):
@@ -45,9 +59,13 @@ def random_state() -> object:
 
 class Fingerprint:
     def __init__(self) -> None:
+        self.names: set[str] = set()  # all that the code which was read uses, with those of attributes
         self._words: list[object] = [sys.version]
         self._seen: dict[int, tuple[int, object]] = {}  # it keeps each alive, so that no id is used again
         self._room = _MOST_VALUES
+        self._modules: dict[types.ModuleType, set[str]] = {}  # with the members that have been added
+        self._texts: set[str] = set()  # that may name files
+        self._left_out: dict[type, Iterable[str]] = {}
 
     def digest(self) -> bytes:
         return digest_of(ascii(self._words).encode())
@@ -55,20 +73,32 @@ class Fingerprint:
     def add(self, value: Any) -> None:
         try:
             self._value(value)
+            while self._take_from_modules():
+                pass
         except RecursionError:
             raise NotKeyable("a value holds itself") from None
 
-    def study(self, kind: type) -> None:
+    def study(self, kind: type, unused: Iterable[str] = ()) -> None:
         """Adds a class and its bases so that a change in them counts, even if they are a library's."""
-        for base in kind.__mro__[:-1]:
-            if not _code.is_library(base.__module__):
-                self.add(base)
-                continue
-            self._name(base)
-            for owner in (base, sys.modules.get(base.__module__)):
-                if owner is not None and self._is_new(summary := _code.summary_of(owner)):
-                    self._words.append(summary.digest)
+        self._left_out |= dict.fromkeys(kind.__mro__, unused) if unused else {}
+        for owner in _summaries.owners_of(kind):
+            if not _code.is_library(_code.module_of(owner)):
+                self.add(owner if isinstance(owner, type) else None)
+            elif self._is_new(summary := _summaries.summary_of(owner)):
+                self._words.append(summary.digest)
+                if summary.changeable:
                     self.add(summary.changeable)
+
+    def add_files(self, settings: Iterable[Any]) -> None:
+        """Adds the state of the files that the settings name, or any text that code may come by."""
+        # Only code that was read can be expected to open what any text names.
+        texts = {word for word in self._words if type(word) is str} if self.names else set()
+        texts |= {os.fspath(value) for value in settings if isinstance(value, str | pathlib.PurePath)}
+        for text in sorted(texts | self._texts):
+            if len(text) < _LONGEST_PATH and "\0" not in text and os.access(text, os.F_OK):
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((status := os.stat(text)).st_mode):
+                        self._words.append((text, status.st_ino, status.st_size, status.st_ctime_ns))
 
     def _is_new(self, thing: object) -> bool:
         if (earlier := self._seen.get(id(thing))) is not None:
@@ -80,14 +110,12 @@ class Fingerprint:
     def _value(self, value: Any) -> None:
         kind = type(value)
         self._room -= 1
-        if self._room < 0:
-            raise NotKeyable(f"there are more than {_MOST_VALUES} values")
         if kind in _code.SCALARS:
             self._words.append(value)
         elif kind in (list, tuple):
             self._items(kind.__name__, value)
         elif kind in (dict, types.MappingProxyType):
-            self._items("dict", value.items())
+            self._items("dict", [*value, *value.values()])
         elif kind in (set, frozenset):
             self._items("set", sorted(value, key=repr))
         elif kind in (bytes, bytearray):
@@ -100,13 +128,22 @@ class Fingerprint:
             self._image(value)
         elif issubclass(kind, enum.Enum):
             self._items("member", (kind, value.name, value.value))
+        elif issubclass(kind, pathlib.PurePath):
+            self._texts.add(str(value))
+            self._words.append(("path", str(value)))
         elif self._is_new(value := _code.without_shortcut(value) if kind is types.FunctionType else value):
             self._object(value)
 
     def _items(self, label: str, items: Iterable[Any]) -> None:
         self._words.append((label,))
         for item in items:
-            self._value(item)
+            if type(item) in _code.SCALARS:  # most are, and a call costs more than the rest
+                self._room -= 1
+                self._words.append(item)
+            else:
+                self._value(item)
+        if self._room < 0:
+            raise NotKeyable(f"there are more than {_MOST_VALUES} values")
         self._words.append(())
 
     def _array(self, array: Any) -> None:
@@ -147,7 +184,8 @@ class Fingerprint:
         elif issubclass(kind, type):
             self._class(value)
         elif issubclass(kind, types.ModuleType):
-            self._name(value)  # the function that uses it adds what it takes from it
+            self._name(value)
+            self._modules.setdefault(value, set())
         elif kind is types.MethodType:
             self._items("method", (value.__func__, value.__self__))
         elif issubclass(kind, property):
@@ -177,13 +215,15 @@ class Fingerprint:
 
     def _name(self, thing: Any) -> None:
         module = _code.module_of(thing)
-        origin = (module, _code.version_of(module)) if _code.is_library(module) else ()
+        origin = (module, _code.version_of(module)) if _code.is_installed(module) else ()
         self._words.append(("name", getattr(thing, "__qualname__", ""), *origin))
 
     def _class(self, kind: type) -> None:
         self._name(kind)
         if not _code.is_library(kind.__module__):
             members = {name: member for name, member in vars(kind).items() if _code.is_member(name, member)}
+            for name in self._left_out.get(kind, ()):
+                members.pop(name, None)
             self._items("class", (members, list(getattr(kind, "__annotations__", ()))))
             self.study(kind)
 
@@ -200,23 +240,42 @@ class Fingerprint:
             return
         unkeyable = _UNKEYABLE_NAMES.intersection(code.names) | _UNKEYABLE_BUILTINS.intersection(code.globals)
         used = {name: function.__globals__[name] for name in code.globals if name in function.__globals__}
+        if not _READERS.isdisjoint(code.names):
+            endings = [
+                text for text in code.texts if _FILE_ENDING.fullmatch(text) and not os.path.isfile(text)
+            ]
+            if endings or not _PATH_MAKERS.isdisjoint(code.names):
+                raise NotKeyable(f"{function.__qualname__} reads a file whose name it makes")
         if unkeyable:
             raise NotKeyable(f"{function.__qualname__} uses {min(unkeyable)}")
         attributes = {name: value for name, value in vars(function).items() if _code.is_member(name, value)}
         self._items("function", (function.__defaults__, function.__kwdefaults__, cells, used, attributes))
-        self._taken_from([*used.values(), *cells, *_code.imported_by(function)], code)
+        self._items("imports", _code.imported_by(function))
+        self.names.update(code.names)
+        self._texts.update(code.texts)
 
-    def _taken_from(self, values: list[Any], code: _code.Code) -> None:
-        """What the code may take from the modules among the values."""
-        takes_any = "getattr" in code.globals or "vars" in code.globals
-        modules = [value for value in values if issubclass(type(value), types.ModuleType)]
-        for module in modules:  # which grows
-            self._name(module)
-            if not _code.is_library(module.__name__):
-                members = {
-                    name: value for name, value in vars(module).items() if _code.is_member(name, value)
-                }
-                taken = {name: members[name] for name in sorted(members) if takes_any or name in code.names}
-                self._value(taken)
-                inner = [value for value in taken.values() if issubclass(type(value), types.ModuleType)]
-                modules += [each for each in inner if each not in modules]
+    def _take_from_modules(self) -> bool:
+        """Adds what the code may take from the modules, and tells whether there was any."""
+        has_added = False
+        for module, added in list(self._modules.items()):
+            members, home = vars(module), module.__name__
+            # By the names in all of the code, since one function may hand a module to another.
+            takes_any = not self.names.isdisjoint(("getattr", "vars")) and not _code.is_installed(home)
+            for name in sorted((members.keys() if takes_any else members.keys() & self.names) - added):
+                added.add(name)
+                value = members[name]
+                if not _code.is_member(name, value):
+                    continue
+                has_added = True
+                if not _code.is_library(home):
+                    self._items(
+                        "taken",
+                        (self._seen[id(module)][0] if id(module) in self._seen else None, name, value),
+                    )
+                elif home.partition(".")[0] in sys.stdlib_module_names:
+                    continue
+                elif isinstance(value, types.ModuleType):  # with no word, as it may be imported later
+                    self._modules.setdefault(value, set())
+                elif _code.is_plain_data(value):
+                    self._items("setting", (home, name, value))
+        return has_added

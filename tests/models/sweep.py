@@ -52,6 +52,7 @@ def assert_identical(result, reference, name="the result"):
         for ours, theirs in zip(result, reference, strict=True):
             assert_identical(ours, theirs, name)
     elif isinstance(reference, torch.Tensor | np.ndarray):
+        assert getattr(result, "requires_grad", None) == getattr(reference, "requires_grad", None), name
         assert (result.shape, result.dtype) == (reference.shape, reference.dtype), name
         ours, theirs = (
             torch.as_tensor(each.copy() if isinstance(each, np.ndarray) else each)
@@ -138,16 +139,16 @@ def _accepted(processor, given, decoded):
 
 
 def main(socket, folder, others=None):
-    client, outcomes = shmtensor.Client(socket), {}
+    client, outcomes, refused = shmtensor.Client(socket), {}, []
     names = class_names()
     for name in sorted(set(class_names(IMAGE_PROCESSOR_MAPPING_NAMES)) - set(names)) if others else names:
         try:
             outcomes[name] = outcome(name, client, Path(folder))
         except Refused:
-            continue
+            refused.append(name)
         except Exception as error:
             outcomes[name] = f"failed: {error!r}"[:300]
-    print(json.dumps({"version": transformers.__version__, "outcomes": outcomes}))
+    print(json.dumps({"version": transformers.__version__, "outcomes": outcomes, "refused": refused}))
 
 
 if __name__ == "__main__":

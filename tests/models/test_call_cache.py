@@ -165,7 +165,9 @@ def assorted(_, result):
 
 def test_a_result_keeps_its_types(daemon, path):
     assert [daemon.is_hit(Own(assorted), path) for _ in range(2)] == [False, True]
-    assert wrap_with(Own(assorted), daemon)(path)["tensors"][0].permute(2, 0, 1).is_contiguous()
+    hit, original = wrap_with(Own(assorted), daemon)(path), Own(assorted)(path)
+    assert hit["tensors"][0].stride() == original["tensors"][0].stride()
+    assert hit["arrays"][0].strides == original["arrays"][0].strides
     assert [daemon.is_hit(Own(lambda *_: {"odd": range(3)}), path) for _ in range(2)] == [False, False]
 
 

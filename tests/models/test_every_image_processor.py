@@ -55,6 +55,9 @@ def test_transformers_4(daemon, tmp_path):
     report = json.loads(output.splitlines()[-1])
     outcomes = report["outcomes"]
     assert report["version"].startswith("4.57.") and len(outcomes) >= 50
+    assert all(name.startswith(("PerceptionLM", "LlavaNextVideo")) for name in report["refused"]), report[
+        "refused"
+    ]
     assert {
         name: outcome for name, outcome in outcomes.items() if outcome not in (sweep.RESIZED, sweep.DECODED)
     } == {}

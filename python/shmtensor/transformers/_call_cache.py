@@ -13,13 +13,21 @@ from .._errors import Error, Unavailable
 from .._features import Request
 from .._fingerprint import Fingerprint, NotKeyable, random_state
 from . import _inputs, _stored
-from ._fallback import Daemon, is_local
-from ._image_inputs import unread_of
+from ._fallback import Daemon, is_genuine, is_local
+from ._image_inputs import leaves, unread_of
 from ._unread import ReadPath, UnreadVideo
 
 KEY_PREFIX = "processed/"
 _LIBRARIES = ("numpy", "PIL", "shmtensor", "transformers")
 _OPTIONAL_LIBRARIES = ("torch", "torchcodec", "torchvision")
+_NOT_OF_A_CALL = ("__init__", "from_dict", "from_pretrained", "save_pretrained", "to_json_file")
+# The methods that are handed the caller's own media.
+_ENTRANCES = (
+    *("__call__", "preprocess", "fetch_images", "fetch_videos", "_decode_and_sample_videos"),
+    *("_preprocess_image_like_inputs", "_prepare_image_like_inputs", "_prepare_images_structure"),
+    *("_prepare_input_videos", "process_image", "_process_image", "convert_to_rgb"),
+)
+_OF_A_FILE = ("filename", "format")
 
 
 class Call:
@@ -28,25 +36,42 @@ class Call:
     def __init__(self, daemon: Daemon, processor: Any, media: Any, rest: Mapping[str, Any]) -> None:
         self._daemon, self._processor, self._rest = daemon, processor, dict(sorted(rest.items()))
         self._is_video = hasattr(processor, "fetch_videos")
+        self._is_genuine = is_genuine(processor)
+        # Whether other code than transformers' gets them, which may look at their names or change them.
+        self._shows_media = not self._is_genuine and _has_own_entrance(processor)
         self._paths: list[ReadPath] = []
         self._videos: dict[str, str] = {}  # the identity of each path
+        self._names: set[str] = set()
         self.media = media if self._is_video else _inputs.each(self._read, media)
         self._random = random_state()
         self.key: str | None = None
-        with contextlib.suppress(NotKeyable):
+        try:
             self._state = self._state_digest()
             whole = Fingerprint()
-            whole.add((self._state, _inputs.each(self._describe, self.media)))
+            if self._is_genuine:  # whose code no call changes, so it is not read again afterwards
+                whole.study(type(processor))
+        except NotKeyable as error:
+            daemon.warn(f"the calls of {type(processor).__name__} are not cached", f": {error}")
+            return
+        with contextlib.suppress(NotKeyable):
+            self._described = _inputs.each(self._describe, self.media)
+            self._content = _digest_of(self._described)
+            whole.add((self._state, self._content, _surroundings()))
             self.key = KEY_PREFIX + whole.digest().hex()
 
     def is_repeatable(self) -> bool:
         """Asked after the processor has run: whether the key promises the result that it gave."""
         if self.key is None or random_state() != self._random:
             return False
+        has_arrays = any(
+            hasattr(item, "dtype") for item in leaves(self.media)
+        )  # which are passed on uncopied
+        may_change_media = self._shows_media or (has_arrays and not self._is_genuine)
         try:
             return (
                 all(path.was_used_as_read() for path in self._paths)
                 and self._state_digest() == self._state
+                and (not may_change_media or _digest_of(self._described) == self._content)
                 and all(self._identity_of(path) == known for path, known in self._videos.items())
             )
         except NotKeyable:
@@ -55,11 +80,12 @@ class Call:
     def _state_digest(self) -> bytes:
         _refuse_files(self._rest)
         state = Fingerprint()
-        state.study(type(self._processor))
+        if not self._is_genuine:
+            state.study(type(self._processor), _NOT_OF_A_CALL)
         settings = dict(sorted(vars(self._processor).items()))
-        named = [os.stat(value) for value in settings.values() if _is_file(value)]  # such as a font
-        files = [(status.st_ino, status.st_size, status.st_ctime_ns) for status in named]
-        state.add((settings, files, self._rest, _surroundings()))
+        state.add((settings, self._rest))
+        state.add_files(settings.values())  # such as a font
+        self._names = state.names
         return state.digest()
 
     def _read(self, item: Any) -> Any:
@@ -72,15 +98,24 @@ class Call:
         return self._paths[-1]
 
     def _describe(self, item: Any) -> Any:
+        name = _name_of(item) if self._shows_media else None
         if (file := item.image if isinstance(item, ReadPath) else unread_of(item)) is not None:
-            return {"file": file.digest, "form": type(item), "rule": file.rule, "named": bool(file.given)}
+            form = (type(item).__name__, file.rule.value, bool(file.given))
+            return {"file": file.digest, "form": form, "name": name}
         if isinstance(item, UnreadVideo):
             chosen = [int(index) for index in item.indices]
             return {"video": self._identity_of(item.source), "frames": (chosen, item.height, item.width)}
         if self._is_video and isinstance(item, str) and os.path.isfile(item):
-            return {"video": self._videos.setdefault(item, self._identity_of(item))}
+            return {"video": self._videos.setdefault(item, self._identity_of(item)), "name": name}
         if isinstance(item, str | os.PathLike):
             raise NotKeyable("what is behind a URL may change")
+        if isinstance(item, ImageFile.ImageFile) and self._shows_media:
+            if item.tile and not self._names.isdisjoint(("draft", "thumbnail")):
+                raise NotKeyable("the decoder scales an image only until it is loaded")
+            return {
+                "image": item,
+                **{name: getattr(item, name) for name in _OF_A_FILE if name in self._names},
+            }
         _refuse_files(item)
         return item
 
@@ -121,6 +156,28 @@ def _unless_refused() -> Any:
         raise
     except (Error, _stored.NotStorable):
         pass
+
+
+def _digest_of(value: Any) -> bytes:
+    fingerprint = Fingerprint()
+    fingerprint.add(value)
+    return fingerprint.digest()
+
+
+def _has_own_entrance(processor: Any) -> bool:
+    methods = [getattr(processor, name, None) for name in _ENTRANCES]
+    functions = [
+        _code.layers_of(getattr(method, "__func__", method)) for method in methods if method is not None
+    ]
+    return not all(
+        layers and all(_code.is_library(_code.module_of(layer)) for layer in layers) for layers in functions
+    )
+
+
+def _name_of(item: Any) -> str | None:
+    """The path that the caller gave, if it gave one."""
+    is_path = isinstance(item, str) and not isinstance(item, _inputs.FileInMemory) and os.path.isfile(item)
+    return str(item) if is_path else None
 
 
 def _is_file(value: Any) -> bool:

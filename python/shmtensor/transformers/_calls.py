@@ -1,15 +1,17 @@
 """One call of a wrapped processor, or of one of its parts."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import _call_cache, _images, _inputs, _sounds, _videos
-from ._fallback import Daemon, is_local
+from .._errors import Error
+from . import _call_cache, _hooked, _images, _inputs, _sounds, _videos
+from ._fallback import Daemon, is_genuine, is_local
 from ._image_inputs import Inputs, leaves
 from ._parts import kind_of, unwrapped
-from ._results import plain
+from ._retry import lazily_or_again
 
 # By the name of a parameter.
 _TAKERS: dict[str, Callable[[Any], Any]] = {
@@ -23,7 +25,8 @@ def run_part(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, 
     kind = kind_of(processor)
     assert kind is not None
     if kind == "audio":
-        return _run_copy(processor, _sounds.through_daemon(processor, daemon), method, arguments, keywords)
+        hooked = _sounds.through_daemon(processor, daemon)
+        return _hooked.run(processor, hooked, lambda part: getattr(part, method)(*arguments, **keywords))
     name = None if arguments else _name_of_media(getattr(processor, method), kind, keywords)
     if not arguments and name not in keywords:
         return getattr(processor, method)(**keywords)  # for its own error
@@ -31,20 +34,60 @@ def run_part(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, 
     daemon = daemon.for_one_call()
     others = {other: value for other, value in keywords.items() if other != name}
 
-    def invoke(hooked: Any, media: Any) -> Any:
-        given = ((media, *arguments[1:]), others) if name is None else ((), {name: media, **others})
-        return _run_copy(processor, hooked, method, *given)
+    def invoke(part: Any, media: Any) -> Any:
+        if name is None:
+            return getattr(part, method)(media, *arguments[1:], **others)
+        return getattr(part, method)(**{name: media}, **others)
 
-    media = _TAKERS[kind](arguments[0] if name is None else keywords[name])
-    call = _call_cache.Call(
-        daemon, processor, media, {**others, "": (_route_of(processor, method), arguments[1:])}
-    )
-    return _call_cache.cached(call, daemon, lambda media: process(processor, daemon, media, invoke))
+    def run_taken() -> Any:
+        rest = {**others, "": (_route_of(processor, method), arguments[1:])}
+        call = _call_cache.Call(daemon, processor, taken, rest)
+        return _call_cache.cached(call, daemon, lambda media: process(processor, daemon, media, invoke))
+
+    given = arguments[0] if name is None else keywords[name]
+    taken = _TAKERS[kind](given)
+    if kind == "images":
+        daemon.warn_of_urls(leaves(taken))
+    if taken is given:
+        return run_taken()
+    return _taken_or_given(processor, daemon, [given], run_taken, lambda: invoke(processor, given))
+
+
+def _taken_or_given(
+    processor: Any, daemon: Daemon, media: list[Any], taken: Callable[[], Any], given: Callable[[], Any]
+) -> Any:
+    """A processor may have its own use for bytes and rows, above all for a row's other fields."""
+    if is_genuine(processor):
+        return taken()
+    has_other_fields = any(map(_inputs.has_other_fields, leaves(media)))
+    errors = {}
+    for attempt in (given, taken) if has_other_fields else (taken, given):
+        try:
+            result = attempt()
+        except (Error, Warning):
+            raise
+        except Exception as error:
+            errors[attempt] = error
+            continue
+        if attempt is given:
+            daemon.warn(f"{type(processor).__name__} reads bytes or rows by itself")
+        return result
+    raise errors.pop(taken)
 
 
 def process(part: Any, daemon: Daemon, media: Any, invoke: Callable[[Any, Any], Any]) -> Any:
     """Has `invoke` call a copy of the image or video processor that uses the daemon."""
-    return (_images if kind_of(part) == "images" else _videos).process(part, daemon, media, invoke)
+    copies = []
+
+    def invoke_copy(hooked: Any, media: Any) -> Any:
+        copies.append(hooked)
+        return _hooked.run(part, hooked, lambda called: invoke(called, media))
+
+    try:
+        return (_images if kind_of(part) == "images" else _videos).process(part, daemon, media, invoke_copy)
+    finally:
+        for hooked in copies:  # transformers' caches keep the copy, and its hooks would keep the media
+            hooked.__dict__ = vars(part)
 
 
 def _name_of_media(method: Any, kind: str, keywords: Any) -> str:
@@ -61,16 +104,37 @@ def _route_of(part: Any, method: str) -> str:
 def run_whole(
     processor: Any, daemon: Daemon, wrap: Any, method: str, arguments: tuple[Any, ...], keywords: Any
 ) -> Any:
-    whole = copy.copy(processor)
-    for name, value in vars(processor).items():
-        if kind := kind_of(value):
-            vars(whole)[name] = _part_of_whole(kind, unwrapped(value), daemon, wrap)
-    _sounds.hook_conversations(whole, daemon)
+    """`wrap` makes the wrapper of a part."""
     names = list(inspect.signature(getattr(processor, method)).parameters) if arguments else []
-    taken = [_take(name, value) for name, value in zip(names, arguments, strict=False)]
-    arguments = (*taken, *arguments[len(taken) :])
-    return _run_copy(
-        processor, whole, method, arguments, {name: _take(name, keywords[name]) for name in keywords}
+    positional = [_take(name, value) for name, value in zip(names, arguments, strict=False)]
+    positional += arguments[len(positional) :]
+    named = {name: _take(name, value) for name, value in keywords.items()}
+
+    def run(fetches_lazily: bool) -> Any:
+        whole = copy.copy(processor)
+        for name, part in vars(processor).copy().items():
+            if (kind := kind_of(part)) == "audio":
+                vars(whole)[name] = _sounds.through_daemon(unwrapped(part), daemon)
+            elif kind is not None:
+                vars(whole)[name] = wrapper = wrap(part, daemon)
+                if kind == "images" and fetches_lazily:
+                    wrapper._shmtensor_own["fetch_images"] = functools.partial(
+                        _fetch, unwrapped(part), daemon
+                    )
+        _sounds.hook_conversations(whole, daemon)
+        return _hooked.run(processor, whole, lambda called: getattr(called, method)(*positional, **named))
+
+    def run_taken() -> Any:
+        return lazily_or_again(
+            processor, daemon, lambda: run(True), lambda: run(False), walks_attributes=False
+        )
+
+    pairs = zip((*arguments, *keywords.values()), (*positional, *named.values()), strict=True)
+    media = [given for given, taken in pairs if taken is not given]
+    if not media:
+        return run_taken()
+    return _taken_or_given(
+        processor, daemon, media, run_taken, lambda: getattr(processor, method)(*arguments, **keywords)
     )
 
 
@@ -78,26 +142,9 @@ def _take(name: str, value: Any) -> Any:
     return _TAKERS[name](value) if name in _TAKERS else value
 
 
-def _part_of_whole(kind: str, part: Any, daemon: Daemon, wrap: Any) -> Any:
-    if kind == "audio":
-        return _sounds.through_daemon(part, daemon)
-    wrapper = wrap(part, daemon)
-    if kind == "images":
-        # A processor fetches the images first, to count or measure them, and then hands them to its part.
-        def fetch_images(images: Any) -> Any:
-            images = _inputs.images_of(images)
-            has_paths = any(map(is_local, leaves(images)))  # rows pass as they are, and stay unread
-            return Inputs(part, daemon).fetch(images) if has_paths else part.fetch_images(images)
-
-        wrapper._shmtensor_own["fetch_images"] = fetch_images
-    return wrapper
-
-
-def _run_copy(original: Any, hooked: Any, method: str, arguments: Any, keywords: Any) -> Any:
-    """What the call assigns to the copy's attributes is assigned to the original's too."""
-    before = vars(hooked).copy()
-    result = getattr(hooked, method)(*arguments, **keywords)
-    for name, value in vars(hooked).items():
-        if name not in before or before[name] is not value:
-            vars(original)[name] = unwrapped(value) if kind_of(value) else plain(value)
-    return result
+def _fetch(part: Any, daemon: Daemon, images: Any) -> Any:
+    """A processor fetches the images first, to count or measure them, and then hands them to its part."""
+    images = _inputs.images_of(images)
+    daemon.warn_of_urls(leaves(images))
+    has_paths = any(map(is_local, leaves(images)))  # rows pass as they are, and stay unread
+    return Inputs(part, daemon).fetch(images) if has_paths else part.fetch_images(images)

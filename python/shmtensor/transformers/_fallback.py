@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .._client import Client, connect
-from .._code import is_patched
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
+from .._summaries import is_patched
 
 _T = TypeVar("_T")
 _MOST_AT_ONCE = 16
@@ -61,6 +61,10 @@ class Daemon:
                 f"shmtensor leaves work to the processor: {cause}{detail}", FallbackWarning, stacklevel=2
             )
 
+    def warn_of_urls(self, images: Iterable[Any]) -> None:
+        if any(isinstance(image, str) and image.startswith(("http://", "https://")) for image in images):
+            self.warn("an image on the network is not reproduced")
+
 
 def side_by_side(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
     items = list(items)
@@ -70,8 +74,15 @@ def side_by_side(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
         return list(threads.map(work, items))
 
 
+def is_base64(text: str) -> bool:
+    """Of a JPEG, a PNG or a WebP image, which transformers takes even with no data: before it."""
+    return text.startswith(("/9j/", "iVBORw0KGgo", "UklGR")) and len(text) > 32 and "." not in text
+
+
 def is_local(source: object) -> bool:
-    return isinstance(source, str) and (source.startswith("data:") or os.path.isfile(source))
+    return isinstance(source, str) and (
+        source.startswith("data:") or is_base64(source) or os.path.isfile(source)
+    )
 
 
 def is_genuine(part: Any) -> bool:

@@ -67,6 +67,11 @@ def conversations_of(conversations: Any) -> Any:
     return each(message_of, conversations)
 
 
+def has_other_fields(item: Any) -> bool:
+    """Of a row, which taking its file would lose."""
+    return isinstance(item, Mapping) and "bytes" in item and not item.keys() <= {"bytes", "path"}
+
+
 def _block_of(block: Any) -> Any:
     if not isinstance(block, dict) or block.get("type") not in ("image", "video"):
         return block

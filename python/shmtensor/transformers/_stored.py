@@ -44,7 +44,8 @@ def _encode(value: Any, tensors: dict[str, Any]) -> Any:
         return ["scalar", value.dtype.char, value.item()]
     if kind is np.ndarray and value.dtype.kind in "biufc" and value.dtype.isnative:
         return ["array", *_add(value, value.strides, np.transpose, tensors)]
-    if torch and kind is torch.Tensor and value.is_cpu and not value.requires_grad and not value.is_nested:
+    is_dense = torch and kind is torch.Tensor and value.layout == torch.strided and not value.is_nested
+    if torch and is_dense and value.is_cpu and not (value.requires_grad or value.is_quantized or vars(value)):
         return ["tensor", *_add(value, value.stride(), torch.permute, tensors)]
     raise NotStorable(f"the result holds a {kind.__name__}")
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from PIL import ExifTags, Image, ImageOps
 
 from .._digest import digest_of
+from ._fallback import is_base64
 
 # The formats whose size and mode are the same before and after decoding.
 _TOLD_BY_HEADER = ("JPEG", "MPO", "PNG", "WEBP", "BMP")
@@ -184,6 +185,8 @@ class UnreadVideo:
 def _content_of(source: str | os.PathLike[str] | bytes) -> bytes:
     if isinstance(source, str) and source.startswith("data:") and not os.path.isfile(source):
         return base64.decodebytes(source.split(",")[1].encode())
+    if isinstance(source, str) and is_base64(source) and not os.path.isfile(source):
+        return base64.decodebytes(source.encode())
     if isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
             return file.read()
