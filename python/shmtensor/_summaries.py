@@ -41,8 +41,8 @@ def summary_of(owner: Any) -> Summary:
 
 
 def owners_of(kind: type) -> list[Any]:
-    """The class, its bases and their modules."""
-    bases = kind.__mro__[:-1]
+    """The class, its bases and their modules, but for the one that uploads, whose state is the process's."""
+    bases = [base for base in kind.__mro__[:-1] if base.__module__ != "transformers.utils.hub"]
     modules = dict.fromkeys(base.__module__ for base in bases)
     return [*bases, *(sys.modules[module] for module in modules if module in sys.modules)]
 
@@ -63,9 +63,11 @@ def _summarise(owner: Any, names: Mapping[str, Any]) -> Summary:
         origin = _code.module_of(value if issubclass(kind, type | types.ModuleType) else kind)
         origins = [*map(_code.module_of, layers)] or [origin]
         is_foreign = kind in _STAND_INS or not all(_is_expected(each, source) for each in origins)
+        if issubclass(kind, types.ModuleType):  # which may have come by way of another
+            is_foreign = not _code.is_installed(origin)
         is_setting = is_class and not layers and not callable(value) and _is_data(value)
         if kind in _code.SCALARS:
-            # A module's other texts and flags are of its process, such as a session's id.
+            # A module's other texts and flags are of its process, such as a cache's folder.
             if is_class or kind in (int, float) or name in used:
                 fixed.append((name, value))
             is_patched |= not is_class and _is_another_number(name, value, source)

@@ -140,7 +140,8 @@ def test_files_that_own_code_reads_count(daemon, tmp_path):
 def test_own_code_may_take_bytes_and_rows_itself(daemon, path):
     with open(path, "rb") as file:
         content = file.read()
-    daemon.is_hit(Doing(lambda _, content: Image.open(io.BytesIO(content)).size), content)
+    opening = Doing(lambda _, content: Image.open(io.BytesIO(content)).size)
+    assert wrap_with(opening, daemon)(content) == (320, 240)
     boxes = Doing(lambda _, row: row["boxes"] if isinstance(row, dict) else None)
     assert wrap_with(boxes, daemon)({"bytes": content, "boxes": [1]}) == [1]
 

@@ -1,6 +1,7 @@
 """The image processors that the daemon reproduces whole, which is the fastest way."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import PIL
@@ -22,11 +23,16 @@ _unsupported: set[tuple[type, str]] = set()
 
 def prepare(processor: Any, daemon: Daemon, images: Any, keywords: dict[str, Any]) -> Any:
     """It raises NotReproduced or Unsupported for what the daemon cannot do alone, before any work is done."""
-    call = (type(processor), repr(keywords))
+    return by_recipe(processor, keywords, lambda: _prepare(processor, daemon, images, keywords))
+
+
+def by_recipe(processor: Any, settings: dict[str, Any], ask: Callable[[], Any]) -> Any:
+    """What `ask` gives, unless the daemon has refused these settings of the class before."""
+    call = (type(processor), repr(settings))
     if call in _unsupported:
         raise NotReproduced("the daemon has no recipe for this class with these settings")
     try:
-        return _prepare(processor, daemon, images, keywords)
+        return ask()
     except Unsupported:
         if len(_unsupported) < _MOST_REMEMBERED:
             _unsupported.add(call)

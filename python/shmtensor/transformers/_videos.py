@@ -1,5 +1,6 @@
 """A video processor's work, through the daemon. The processor itself chooses the frames, and their size."""
 
+import contextlib
 import copy
 import functools
 import sys
@@ -14,14 +15,13 @@ from transformers.video_utils import VideoMetadata
 from .._errors import Error, InvalidArgument, Unsupported
 from . import _inputs, _lazy, _results
 from ._fallback import Daemon, NotReproduced, is_genuine, is_local, settings_of, side_by_side
-from ._families import concatenated
+from ._families import by_recipe, concatenated
 from ._pixel_sources import Resize, Source
 from ._retry import lazily_or_again
 from ._unread import UnreadVideo
 
 _SAMPLING = ("fps", "num_frames", "min_frames", "max_frames")
 _NOT_OF_THE_PART = ("second_per_grid_ts",)  # the daemon gives it, as the whole processor would
-_without_recipe: set[type] = set()  # the classes that the daemon has refused
 
 
 class _Frames(Source):
@@ -106,14 +106,9 @@ class _Call:
 
     def preprocess(self, hooked: Any, videos: Any, **keywords: Any) -> Any:
         """By the daemon's own recipe, if it has one for the class and the settings."""
-        kind = type(hooked)
-        if kind not in _without_recipe:
-            try:
-                return self._by_recipe(videos, keywords)
-            except (InvalidArgument, NotReproduced, Unsupported) as error:
-                if "the processor class" in str(error):
-                    _without_recipe.add(kind)
-        return kind._preprocess(hooked, videos=videos, **keywords)
+        with contextlib.suppress(InvalidArgument, NotReproduced, Unsupported):
+            return self._by_recipe(videos, keywords)
+        return type(hooked)._preprocess(hooked, videos=videos, **keywords)
 
     def _by_recipe(self, videos: Any, keywords: dict[str, Any]) -> Any:
         chosen = {name: value for name, value in keywords.items() if name not in _SAMPLING}
@@ -134,7 +129,7 @@ class _Call:
             with self.daemon.client.video(source, settings, indices=indices, output="patches") as result:
                 return {name: result[name].torch() for name in result if name not in _NOT_OF_THE_PART}
 
-        results = side_by_side(compute, videos)
+        results = by_recipe(self.original, settings, lambda: side_by_side(compute, videos))
         self.daemon.has_result = True
         return _joined(type(self.original), results, keywords.get("return_tensors"))
 
