@@ -47,7 +47,8 @@ def _run_sharing(original: Any, hooked: Any, work: Callable[[Any], Any]) -> Any:
         for name, value in vars(hooked).items()
         if (callable(value) or name.startswith(_LASTING)) and value is not before.get(name)
     }
-    kind = _sharing_class(type(hooked), frozenset(hooks))
+    base: Any = type(hooked)
+    kind = _sharing_class(base, frozenset(hooks))
     sharing: Any = object.__new__(kind)
     object.__setattr__(sharing, "__dict__", vars(original))
     object.__setattr__(sharing, "_shmtensor_call", (original, hooks))
