@@ -9,7 +9,9 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import psutil
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -22,6 +24,8 @@ SMALL = {
     "gpu_memory_utilization": 0.1,
     "kernel_config": {"enable_jit_warmup": False},
 }
+# vLLM copies the tokenizer for each of these threads, several times over, and a real one is large.
+ONE_TOKENIZER_THREAD = {"renderer_num_workers": 1}
 EXTRACTING = {
     "method": "extract_hidden_states",
     "num_speculative_tokens": 1,
@@ -115,5 +119,18 @@ def serving(model, log, variables=None, **options):
             eventually(server.is_up, 800)
             yield server
         finally:
+            queues = queues_of(process.pid)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            for queue in queues:
+                queue.unlink(missing_ok=True)
+
+
+def queues_of(server):
+    """The files between its engine and its workers, which a killed vLLM leaves behind."""
+    words = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(server).children(recursive=True):
+            with contextlib.suppress(OSError):
+                words += Path(f"/proc/{child.pid}/maps").read_text().split()
+    return {Path(word) for word in words if word.startswith("/dev/shm/psm_")}

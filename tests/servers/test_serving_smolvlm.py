@@ -7,12 +7,13 @@ from PIL import Image, ImageDraw
 from vllm import SamplingParams
 
 from servers import faults, pictures, served_images
-from servers.engines import engine, serving
+from servers.engines import ONE_TOKENIZER_THREAD, engine, serving
 from servers.pictures import about
 from servers.served_images import assert_renders_as_stock
 from support.processes import eventually
 
 OPTIONS = {
+    **ONE_TOKENIZER_THREAD,
     "dtype": "float32",
     "kv_cache_memory_bytes": 128 << 20,
     "mm_processor_kwargs": {"size": {"longest_edge": 512}},

@@ -13,12 +13,17 @@ from vllm import SamplingParams
 from audio.sounds import encode, noise, wav_bytes
 from servers import faults
 from servers.chats import about_sounds
-from servers.engines import encoder_connector, engine, serving
+from servers.engines import ONE_TOKENIZER_THREAD, encoder_connector, engine, serving
 from support.ffmpeg import ffmpeg
 from support.processes import eventually
 
 OPTIONS = {"skip_mm_profiling": True, "dtype": "float32"}
-WHISPER_OPTIONS = {**OPTIONS, "max_model_len": 448, "kv_cache_memory_bytes": 128 << 20}
+WHISPER_OPTIONS = {
+    **OPTIONS,
+    **ONE_TOKENIZER_THREAD,
+    "max_model_len": 448,
+    "kv_cache_memory_bytes": 128 << 20,
+}
 TOKENS = 3
 seeds = itertools.count(1)
 

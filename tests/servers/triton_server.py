@@ -43,6 +43,7 @@ def serve(http_port, grpc_port):
         grpc_address="127.0.0.1",
         grpc_port=grpc_port,
         allow_metrics=False,
+        exit_timeout_secs=1,  # for which it waits for its clients' open connections
     )
     with Triton(config=config, security_config=TritonSecurityConfig(access_token="tests")) as triton:
         inputs, outputs = [Tensor((-1,), np.float32, "values")], [Tensor((1,), np.float32, "total")]
