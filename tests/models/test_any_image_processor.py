@@ -244,7 +244,6 @@ def test_a_broken_file_gives_the_processors_own_error(client, tmp_path, processo
         wrap(processor, client)(path, return_tensors="np")
 
 
-@pytest.mark.filterwarnings("ignore:.*are not cached")
 def test_a_daemon_that_goes_away_within_a_call_is_an_error(start_daemon, tmp_path):
     daemon = start_daemon()
 
@@ -253,5 +252,5 @@ def test_a_daemon_that_goes_away_within_a_call_is_an_error(start_daemon, tmp_pat
             daemon.stop()
             return super()._preprocess(*arguments, **keywords)
 
-    with pytest.raises(shmtensor.Unavailable):
+    with pytest.warns(FallbackWarning, match="not cached"), pytest.raises(shmtensor.Unavailable):
         wrap(Stopping(), daemon.hasty_client())(saved(tmp_path, JPEG), return_tensors="np")
