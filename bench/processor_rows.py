@@ -43,7 +43,9 @@ def times_of(ours: Sampler, processor: Any, image: Any) -> dict[str, Samples]:
             ours.client.remove(key)
         return [seconds_of(through_daemon, ours.cpu)]
 
+    new()
     assert torch.equal(through_daemon(), original()), f"other tensors from {type(processor).__name__}"
+    assert ours.client.list("processed/"), f"the daemon has a recipe for {type(processor).__name__}"
     again = repeated(1, through_daemon, ours.cpu)
     return in_turns(5, {ORIGINAL: repeated(1, original, ours.cpu), "new": new, "again": again})
 

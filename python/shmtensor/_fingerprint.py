@@ -60,6 +60,7 @@ def random_state() -> object:
 class Fingerprint:
     def __init__(self) -> None:
         self.names: set[str] = set()  # all that the code which was read uses, with those of attributes
+        self.pixels: dict[int, tuple[Any, Any]] = {}  # each PIL image with its pixels, by its id
         self._words: list[object] = [sys.version]
         self._seen: dict[int, tuple[int, object]] = {}  # it keeps each alive, so that no id is used again
         self._room = _MOST_VALUES
@@ -167,6 +168,7 @@ class Fingerprint:
         try:
             image.load()  # which may change the mode and the rest
             pixels = _pil.array_of(image) if image.mode in ("RGB", "RGBA") else image.tobytes()
+            self.pixels[id(image)] = (image, pixels)
             about = (image.mode, image.size, image.info, image.getexif().get(0x112))
             self._items(
                 "image", (*about, image.palette and image.palette.mode, image.getpalette(None), pixels)

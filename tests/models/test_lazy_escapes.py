@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import pickle
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from transformers.image_utils import to_numpy_array
 
 from image.pictures import picture
 from models.sweep import assert_identical
+from shmtensor import _native
 from shmtensor.transformers import FallbackWarning, wrap
 
 pytestmark = pytest.mark.filterwarnings("error::shmtensor.transformers.FallbackWarning")
@@ -125,6 +127,14 @@ def test_functions_that_get_a_shortcut_still_pickle(client, path):
     functions = [*earlier, Image.fromarray, to_numpy_array]
     assert pickle.loads(pickle.dumps(functions)) == functions
     assert Image.fromarray is earlier[0]
+
+
+def test_a_pil_image_is_read_once_for_the_key_and_the_work(client):
+    image, processor = picture("RGB", 1001, 1050), transformers.PixtralImageProcessor()
+    with mock.patch.object(_native, "empty_bytes", wraps=_native.empty_bytes) as allocate:
+        result = wrap(processor, client)(image)
+    assert allocate.call_args_list.count(mock.call(1001 * 1050 * 3)) == 1
+    assert_identical(result, processor(image))
 
 
 class OldStyle(transformers.BaseImageProcessor):

@@ -55,7 +55,11 @@ class Call:
             return
         with contextlib.suppress(NotKeyable):
             self._described = _inputs.each(self._describe, self.media)
-            self._content = _digest_of(self._described)
+            content = Fingerprint()
+            content.add(self._described)
+            self._content = content.digest()
+            if self._is_genuine and not self._is_video:  # which draws on none before it takes its pixels
+                daemon.pixels = content.pixels
             whole.add((self._state, self._content, _surroundings()))
             self.key = KEY_PREFIX + whole.digest().hex()
 

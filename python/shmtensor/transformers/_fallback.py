@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from .._client import Client, connect
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
+from .._pil import array_of
 from .._summaries import is_patched
 
 _T = TypeVar("_T")
@@ -25,6 +26,7 @@ class NotReproduced(Exception):
 
 class Daemon:
     has_result = False  # whether the daemon itself has cached all that this call gave
+    pixels: Mapping[int, tuple[Any, Any]] = {}  # what this call's key has read, as in Fingerprint
 
     def __init__(self, client: Client | None) -> None:
         self.given_client = client
@@ -40,6 +42,10 @@ class Daemon:
 
     def for_one_call(self) -> "Daemon":
         return copy.copy(self)
+
+    def array_of(self, image: Any) -> Any:
+        """A PIL image's pixels, which are only to be read."""
+        return self.pixels[id(image)][1] if id(image) in self.pixels else array_of(image)
 
     def served(self, was_cached: bool) -> None:
         """Told of each call of an image or video processor, for a subclass that counts them."""

@@ -10,7 +10,6 @@ from PIL import Image
 from transformers.image_processing_base import BatchFeature
 
 from .._errors import Unsupported
-from .._pil import array_of
 from ._fallback import Daemon, NotReproduced, settings_of, side_by_side
 from ._image_inputs import file_source_of, is_large, is_rgb_array, is_rgb_image
 from ._image_sources import require_alike
@@ -61,7 +60,7 @@ def _prepare(processor: Any, daemon: Daemon, images: Any, keywords: dict[str, An
     def compute(image: Any) -> tuple[Any, Any]:
         source = file_source_of(image)
         if source is None:  # a PIL image's EXIF data must not count
-            pixels = array_of(image) if isinstance(image, Image.Image) else image
+            pixels = daemon.array_of(image) if isinstance(image, Image.Image) else image
             result = daemon.client.image(pixels, settings, **options)
         else:
             result = daemon.client.image(

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .._pil import array_of
 from ._fallback import Daemon, is_local
 from ._image_sources import ArraySource, Backend, FileSource, own_way
 from ._inputs import each
@@ -172,7 +171,7 @@ class Inputs:
         if self.backend == "pil":
             return LazyArray(file or self._source_of_pixels(image)).transpose(2, 0, 1)
         if file is None:
-            lazy = lazy_copy(torch.from_numpy(array_of(image)).permute(2, 0, 1))
+            lazy = lazy_copy(torch.from_numpy(self._daemon.array_of(image)).permute(2, 0, 1))
             return lazy.contiguous() if result.is_contiguous() else lazy
         source = self._joined(_pillows(file.file, file.background, self._daemon, "torchvision"))
         return lazy_tensor(source, channels_last=not result.is_contiguous())
@@ -191,7 +190,7 @@ class Inputs:
         return LazyImage(self._joined(_pillows(file, background, self._daemon, "pil")), info)
 
     def _source_of_pixels(self, image: Image.Image) -> Source:
-        return self._joined(ArraySource(array_of(image), self._daemon))
+        return self._joined(ArraySource(self._daemon.array_of(image), self._daemon))
 
     def _joined(self, source: Source) -> Source:
         source.join(self._batch)
