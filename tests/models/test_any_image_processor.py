@@ -244,7 +244,6 @@ def test_a_broken_file_gives_the_processors_own_error(client, tmp_path, processo
         wrap(processor, client)(path, return_tensors="np")
 
 
-@pytest.mark.filterwarnings("ignore:.*the calls of Stopping are not cached")
 def test_a_daemon_that_goes_away_within_a_call_is_an_error(start_daemon, tmp_path):
     daemon = start_daemon()
 
