@@ -135,24 +135,3 @@ def test_a_pil_image_is_read_once_for_the_key_and_the_work(client):
         result = wrap(processor, client)(image)
     assert allocate.call_args_list.count(mock.call(1001 * 1050 * 3)) == 1
     assert_identical(result, processor(image))
-
-
-class OldStyle(transformers.BaseImageProcessor):
-    def preprocess(self, images):
-        before = images.convert("RGB").resize((30, 20))
-        images.paste("red", (0, 0, 500, 500))
-        after = images.resize((30, 20), Image.Resampling.LANCZOS)
-        images.thumbnail((600, 600))
-        return {"sizes": np.stack([before, after]), "format": images.format, "image": images}
-
-
-def test_a_large_pil_image_is_resized_by_the_daemon_and_stays_the_callers(client, tmp_path):
-    picture("RGB", 1001, 1050).save(tmp_path / "a.jpg")
-    ours, theirs = Image.open(tmp_path / "a.jpg"), Image.open(tmp_path / "a.jpg")
-    result = wrap(OldStyle(), client)(ours)
-    expected = OldStyle()(theirs)
-    assert len(client.list("@image")) == 2
-    assert result["image"] is ours
-    assert ours == theirs
-    assert result["format"] == "JPEG"
-    assert np.array_equal(result["sizes"], expected["sizes"])

@@ -14,7 +14,7 @@ from ._image_sources import ArraySource, Backend, FileSource, own_way
 from ._inputs import each
 from ._lazy import LazyTensor, lazy_copy, lazy_tensor, plain_tensor, source_of
 from ._lazy_array import LazyArray
-from ._lazy_pil import LazyImage, SharedImage, UnconvertedImage
+from ._lazy_pil import LazyImage, UnconvertedImage
 from ._pixel_sources import Source
 from ._unread import Rule, UnreadImage
 
@@ -68,11 +68,6 @@ def is_large(image: Any) -> bool:
     return pixels >= _LEAST_PIXELS
 
 
-def _is_worth_sharing(image: Any) -> bool:
-    """Only Pillow's own classes, since another may resize in its own way."""
-    return type(image).__module__.startswith("PIL.") and is_rgb_image(image) and is_large(image)
-
-
 def _home_of(processor: Any, method: str) -> str:
     """The module that defines the processor's method, if its class has one."""
     if method in vars(processor):
@@ -121,8 +116,6 @@ class Inputs:
         """Makes an unread image lazy, and a lazy one part of this call."""
         if source := file_source_of(image):
             self._joined(source)
-        if self.backend == "pil" and self.conversion is None and _is_worth_sharing(image):
-            return SharedImage.of(image, self._source_of_pixels)
         if not isinstance(image, UnreadImage) or isinstance(image, UnconvertedImage) or not image.is_unread:
             return image
         if image.given is not None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from ._lazy_pil import LazyImage, SharedImage
+from ._lazy_pil import LazyImage
 from ._pixel_sources import Source
 
 _CHANNELS_LAST = (0, 1, 2)
@@ -109,8 +109,6 @@ def _plain(value: Any) -> Any:
 
 
 def _array_of(image: Any) -> Any:
-    if isinstance(image, SharedImage):
-        image = image.snapshot()
     return LazyArray(image.source) if isinstance(image, LazyImage) and image.is_untouched else None
 
 
@@ -134,7 +132,7 @@ _extended: set[str] = set()  # modules
 def _with_shortcut(function: Any, shortcut: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def extended(*arguments: Any, **keywords: Any) -> Any:
-        is_ours = arguments and isinstance(arguments[0], LazyImage | SharedImage)
+        is_ours = arguments and isinstance(arguments[0], LazyImage)
         result = shortcut(*arguments, **keywords) if is_ours else None
         return function(*arguments, **keywords) if result is None else result
 

@@ -1,6 +1,5 @@
 """PIL images whose resizing goes to their source."""
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -81,48 +80,6 @@ class LazyImage(Image.Image):
         resize = Resize(height, width, int(chosen))
         self.source.announce(resize)
         return LazyImage(self.source, self.info, resize)
-
-
-class SharedImage(Image.Image):
-    """It shares its attributes and pixels with the caller's RGB image, so a change to one changes both.
-
-    Only its resizing differs, which goes to a source of the pixels as they are then.
-    """
-
-    __slots__ = ("_source_of", "original")
-    original: Image.Image
-    _source_of: Callable[[Image.Image], Source]
-
-    @staticmethod
-    def of(image: Image.Image, source_of: Callable[[Image.Image], Source]) -> "SharedImage":
-        kind: type = type(image)
-        shared: SharedImage = object.__new__(_shared_kind(kind))
-        object.__setattr__(shared, "__dict__", vars(image))
-        shared.original, shared._source_of = image, source_of
-        return shared
-
-    def snapshot(self) -> LazyImage | None:
-        self.load()
-        return LazyImage(self._source_of(self.original), self.info) if self.mode == "RGB" else None
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.original.__reduce_ex__(protocol)
-
-    def convert(self, mode: str | None = None, *arguments: Any, **keywords: Any) -> Image.Image:
-        converted = self.original.convert(mode, *arguments, **keywords)
-        return SharedImage.of(converted, self._source_of) if converted.mode == "RGB" else converted
-
-    def resize(
-        self, size: Any, resample: Any = None, box: Any = None, reducing_gap: Any = None
-    ) -> Image.Image:
-        is_costly = resample != Image.Resampling.NEAREST and tuple(size) != self.size
-        lazy = self.snapshot() if is_costly and box is None and reducing_gap is None else None
-        return (self.original if lazy is None else lazy).resize(size, resample, box, reducing_gap)
-
-
-@functools.cache
-def _shared_kind(kind: type) -> Any:
-    return SharedImage if kind is Image.Image else type(kind.__name__, (SharedImage, kind), {})
 
 
 class UnconvertedImage(UnreadImage):

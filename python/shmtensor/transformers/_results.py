@@ -14,7 +14,7 @@ from PIL import Image
 from ._fallback import NotReproduced
 from ._lazy import LazyTensor, plain_tensor
 from ._lazy_array import LazyArray
-from ._lazy_pil import LazyImage, SharedImage, UnconvertedImage
+from ._lazy_pil import LazyImage, UnconvertedImage
 from ._unread import ReadPath
 
 _ATOMS = {int, float, bool, str, bytes, type(None)}
@@ -50,8 +50,6 @@ def _replacement(value: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
         return value.plain()
     if isinstance(value, LazyImage | UnconvertedImage):
         return value._new(value.im)
-    if isinstance(value, SharedImage):
-        return value.original
     if isinstance(value, ReadPath):
         return str(value)
     if isinstance(value, tuple | frozenset | set):
