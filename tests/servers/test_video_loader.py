@@ -16,6 +16,7 @@ from vllm.multimodal.video import VIDEO_LOADER_REGISTRY, VideoBackend, VideoLoad
 
 import shmtensor
 from servers.chats import data_url
+from servers.renderers import plugged_in
 from shmtensor.vllm import media
 from shmtensor.vllm._waveforms import IS_OLDEST
 from video.clips import H264, make_clip, remux
@@ -31,7 +32,8 @@ def configure(start_daemon, monkeypatch):
         media._media[0].link.start()  # as a renderer would
         return daemon.client()
 
-    return with_options
+    with plugged_in(None):  # which takes the hooks out again
+        yield with_options
 
 
 @pytest.fixture
