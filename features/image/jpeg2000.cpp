@@ -82,11 +82,32 @@ class Jpeg2000Decoder : public WholeDecoder {
     fail(SHMT_BAD_MEDIA, "the JPEG 2000 image has {} components; from 1 to 4 are read (convert it)", count);
   }
 
-  // The library takes memory for every tile and component while it reads the header.
-  void check_stated_size() {
+  size_t codestream_start() const {
     const size_t box = file_[0] == 0 ? as_text(file_).find("jp2c") : 0;
     const size_t start = as_text(file_).find("\xff\x4f\xff\x51", box);
     if (start == std::string_view::npos) fail_damaged("it ends before its pixels");
+    return start;
+  }
+
+  // Some releases of the library take a file that is cut between two tiles for a whole one.
+  void check_end_marker() const {
+    constexpr std::string_view kTilePart = "\xff\x90", kEnd = "\xff\xd9";
+    const std::string_view file = as_text(file_);
+    for (size_t at = codestream_start() + 2; at + kEnd.size() <= file.size();) {
+      const std::string_view rest = file.substr(at);
+      if (rest.starts_with(kEnd)) return;
+      if (rest.size() < 12) break;
+      const size_t bytes = rest.starts_with(kTilePart) ? number_at(file_, at + 6, 4, true)
+                                                       : 2 + size_t{number_at(file_, at + 2, 2, true)};
+      // The last part need not state its length.
+      at = bytes == 0 ? std::min(file.find(kEnd, at + 12), file.size()) : at + bytes;
+    }
+    fail_damaged(kEndsEarly);
+  }
+
+  // The library takes memory for every tile and component while it reads the header.
+  void check_stated_size() {
+    const size_t start = codestream_start();
     const auto field = [&](size_t offset) { return int64_t{number_at(file_, start + offset, 4, true)}; };
     set_size(field(12) - field(20), field(8) - field(16));
     if (const size_t count = number_at(file_, start + 40, 2, true); count > 4) refuse_components(count);
@@ -148,6 +169,7 @@ class Jpeg2000Decoder : public WholeDecoder {
   }
 
   Rows decode() override {
+    check_end_marker();
     check(opj_decode(codec_.get(), stream_.get(), image_.get()));
     check(opj_end_decompress(codec_.get(), stream_.get()));
     read_layout();  // which a palette changes

@@ -125,6 +125,9 @@ def test_a_jpeg_2000_that_is_cut_between_tiles(client):
     last_tile = content.rindex(b"\xff\x90\0\x0a")
     for extra in (0, 2, 12):
         assert "damaged" in refusal(client, content[: last_tile + extra])
+    assert_served_as_pillow(
+        client, content[: last_tile + 6] + bytes(4) + content[last_tile + 10 :]
+    )  # no length
 
 
 def test_a_jpeg_2000_that_announces_more_tiles_than_it_has_room_for(client):
