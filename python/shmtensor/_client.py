@@ -312,3 +312,13 @@ def connect(socket: Address = None, *, daemon_timeout: float = 10) -> Client:
     client = Client.__new__(Client)
     client._attach(socket, daemon_timeout, starts_daemon=True)
     return client
+
+
+def shared_client() -> Client:
+    """The one client, from connect(), of all in this process that was given none."""
+    return _client_while(os.environ.get("SHMTENSOR_SOCKET"))
+
+
+@functools.lru_cache(maxsize=1)
+def _client_while(configured_socket: str | None) -> Client:
+    return connect()
