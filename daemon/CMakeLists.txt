@@ -17,6 +17,7 @@ add_library(shmt_server STATIC
   features/disk_results.cpp features/features.cpp features/job_queue.cpp features/media_limits.cpp
   features/result_copy.cpp features/tasks.cpp
   objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp objects/writers.cpp
+  server/keepers.cpp
   server/service.cpp
   sockets/connections.cpp sockets/socket_claim.cpp)
 target_link_libraries(shmt_server

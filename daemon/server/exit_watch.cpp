@@ -3,8 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
-
+#include "daemon/server/keepers.hpp"
 #include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/newer_kernels.hpp"
@@ -13,15 +12,6 @@ namespace shmt {
 namespace {
 
 constexpr uint64_t kNsBetweenLooks = 200'000'000;
-
-bool shows_a_live_process(int stat_file) {
-  std::array<char, 256> buffer{};
-  const ssize_t length = pread(stat_file, buffer.data(), buffer.size(), 0);
-  if (length <= 0) return false;
-  const std::string_view fields(buffer.data(), static_cast<size_t>(length));
-  const std::string_view state = fields.substr(fields.rfind(')') + 2, 1);  // behind the command's name
-  return state != "Z" && state != "X";
-}
 
 }  // namespace
 

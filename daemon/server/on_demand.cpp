@@ -53,7 +53,7 @@ void Detachment::ready() {
   to_parent_.reset();
 }
 
-IdleWatch::IdleWatch(EventLoop& loop, const Store& store, const Service& service, uint64_t linger_ns,
+IdleWatch::IdleWatch(EventLoop& loop, const Store& store, Service& service, uint64_t linger_ns,
                      EventSource::Callback idle)
     : store_(store), service_(service), linger_ns_(linger_ns), idle_(std::move(idle)), timer_(loop, [this] {
         look();
@@ -64,7 +64,8 @@ IdleWatch::IdleWatch(EventLoop& loop, const Store& store, const Service& service
 void IdleWatch::look() {
   const uint64_t now = now_ns(), next_look = now + std::min(linger_ns_, kSecond);
   // A client may stay until the next look, and another may come and go between two.
-  needed_until_ns_ = std::max(store_.has_clients() ? next_look : needed_until_ns_, service_.last_attach_ns());
+  const bool is_needed = store_.has_clients() || service_.keepers().any_alive();
+  needed_until_ns_ = std::max(is_needed ? next_look : needed_until_ns_, service_.last_attach_ns());
   if (now >= needed_until_ns_ + linger_ns_ && !store_.holds_kept_objects()) return idle_();
   timer_.fire_by(next_look);
 }

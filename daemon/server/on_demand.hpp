@@ -18,17 +18,17 @@ class Detachment {
   UniqueFd to_parent_;
 };
 
-// Calls back once there has been no client for `linger_ns`, and all objects are evictable.
+// Calls back once there has been no client or keeper for `linger_ns`, and all objects are evictable.
 class IdleWatch {
  public:
-  IdleWatch(EventLoop& loop, const Store& store, const Service& service, uint64_t linger_ns,
+  IdleWatch(EventLoop& loop, const Store& store, Service& service, uint64_t linger_ns,
             EventSource::Callback idle);
 
  private:
   void look();
 
   const Store& store_;
-  const Service& service_;
+  Service& service_;
   uint64_t linger_ns_;
   EventSource::Callback idle_;
   uint64_t needed_until_ns_ = 0;

@@ -77,6 +77,9 @@ void Service::dispatch(const Request& request) {
     case Op::kTouch:
       store_.touch(decode<TouchRequest>(request.body), sender);
       break;
+    case Op::kKeepDaemon:
+      keepers_.add(request);
+      break;
     case Op::kSweep:
       return store_.settle_counters([this, connection] { connections_.reply(connection, {}); });
     case Op::kDevicePool:

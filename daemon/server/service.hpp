@@ -7,6 +7,7 @@
 #include "daemon/objects/prefaulter.hpp"
 #include "daemon/objects/takers.hpp"
 #include "daemon/objects/writers.hpp"
+#include "daemon/server/keepers.hpp"
 
 namespace shmt {
 
@@ -17,6 +18,7 @@ class Service {
 
   Connections& connections() { return connections_; }
   Features& features() { return features_; }
+  Keepers& keepers() { return keepers_; }
   uint64_t last_attach_ns() const { return last_attach_ns_; }
 
  private:
@@ -35,6 +37,7 @@ class Service {
   Features features_;
   Takers takers_;
   NameGuard name_guard_;
+  Keepers keepers_;
   uint64_t last_attach_ns_ = now_ns();
 };
 

@@ -130,6 +130,7 @@ class Client {
   }
 
   shmt_client* handle() const { return client_.get(); }
+  void keep_daemon_for(int64_t pid) const { detail::check(shmt_keep_daemon_for(client_.get(), pid)); }
   void pin_pool() const { detail::check(shmt_pin_pool(client_.get())); }
 
  private:

@@ -117,6 +117,9 @@ typedef struct shmt_connect_options {
 shmt_status shmt_connect(const char* socket, const shmt_connect_options* options, shmt_client** client);
 void shmt_disconnect(shmt_client* client);
 const char* shmt_client_socket(const shmt_client* client);
+/* A daemon that was started on demand stays, with its cache, while that process lives too. A worker names the
+ * main process of its job. SHMT_NOT_FOUND if there is no such process. */
+shmt_status shmt_keep_daemon_for(shmt_client* client, int64_t pid);
 
 /* ---- Writing ---- */
 

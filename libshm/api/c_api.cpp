@@ -1,4 +1,5 @@
 // The C ABI, but for features, queues and watchers.
+#include <fcntl.h>
 #include <shmtensor/shmtensor.h>
 
 #include "libshm/api/c_arguments.hpp"
@@ -68,6 +69,14 @@ shmt_status shmt_connect(const char* socket, const shmt_connect_options* options
 
 void shmt_disconnect(shmt_client* client) { delete client; }
 const char* shmt_client_socket(const shmt_client* client) { return client->socket().c_str(); }
+
+shmt_status shmt_keep_daemon_for(shmt_client* client, int64_t pid) {
+  return guarded([&] {
+    const UniqueFd stat_file(open(text("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
+    if (!stat_file) fail(SHMT_NOT_FOUND, "cannot find process {}: {}", pid, std::strerror(errno));
+    REQUIRED(client)->session()->call(KeepDaemonRequest{}, {.fd = stat_file.get()});
+  });
+}
 
 shmt_status shmt_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
                      const shmt_put_options* options) {

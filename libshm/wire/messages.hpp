@@ -24,6 +24,7 @@ enum class Op : uint16_t {
   kGrantPut = 12,
   kEndStream = 13,
   kClaim = 14,
+  kKeepDaemon = 15,
 };
 
 struct Reply {
@@ -204,6 +205,13 @@ struct ComputeRequest {
 // Has the daemon notice every release and death so far, so that the counters are current.
 struct SweepRequest {
   static constexpr Op kOp = Op::kSweep;
+
+  static void fields(auto&, auto&) {}
+};
+
+// Comes with a descriptor of /proc/PID/stat. An on-demand daemon stays while that process lives.
+struct KeepDaemonRequest {
+  static constexpr Op kOp = Op::kKeepDaemon;
 
   static void fields(auto&, auto&) {}
 };

@@ -194,6 +194,8 @@ void bind_client(nb::module_& module) {
           },
           any())
       .def("stats", [](const Client& client) { return without_gil([&] { return client.stats(); }); })
+      .def("keep_daemon_for",
+           [](const Client& client, int64_t pid) { without_gil([&] { client.keep_daemon_for(pid); }); })
       .def("pin_pool", [](const Client& client) { without_gil([&] { client.pin_pool(); }); });
 }
 

@@ -1,8 +1,10 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, cast
 
@@ -10,7 +12,7 @@ from . import _arguments, _content, _dtypes, _native
 from ._arguments import DEFAULT_TTL, Meta, Ttl, meta_text
 from ._daemon import Daemon
 from ._deadline import Deadline
-from ._errors import InvalidArgument, NotFound
+from ._errors import Full, InvalidArgument, NotFound
 from ._features import Request
 from ._objects import Draft, Object, new_instance
 from ._presets import Preset
@@ -18,6 +20,8 @@ from ._queues import Queue
 from ._streams import Follower, Stream
 
 Address: TypeAlias = str | os.PathLike[str] | Daemon | None
+
+_IMPORTED_BY = os.getpid()
 
 
 class _Closed:
@@ -307,11 +311,21 @@ def connect(socket: Address = None, *, daemon_timeout: float = 10) -> Client:
     """A client of the configured daemon or the service; else of this user's own, which it starts if need be.
 
     All of the user's processes share that daemon. It ends a minute after its last client, unless it holds an
-    object that is not evictable.
+    object that is not evictable. In a worker, the process that started it counts as a client.
     """
     client = Client.__new__(Client)
     client._attach(socket, daemon_timeout, starts_daemon=True)
+    for pid in _starters():
+        with contextlib.suppress(NotFound, Full):  # it has ended, or many others keep the daemon
+            client._native.keep_daemon_for(pid)
     return client
+
+
+def _starters() -> set[int]:
+    """The processes whose worker or fork this is. datasets has a multiprocessing of its own."""
+    modules = [sys.modules[name] for name in ("multiprocessing", "multiprocess") if name in sys.modules]
+    parents = [module.parent_process() for module in modules]
+    return {_IMPORTED_BY, *(parent.pid for parent in parents if parent is not None)} - {os.getpid()}
 
 
 def shared_client() -> Client:

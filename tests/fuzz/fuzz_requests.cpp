@@ -13,7 +13,7 @@ namespace {
 
 using namespace shmt;
 
-constexpr uint8_t kOperation = 0x0f, kRaw = 0x0f, kSameTicket = 0x10, kRepeated = 0x20, kLatestId = 0x40,
+constexpr uint8_t kOperation = 0x0f, kRaw = 0, kSameTicket = 0x10, kRepeated = 0x20, kLatestId = 0x40,
                   kWithDescriptor = 0x80;
 
 void require(bool holds) {
@@ -71,6 +71,7 @@ std::string body_for(Op operation, std::string_view changes) {
       {Op::kClaim, encode_frame({}, ClaimRequest{})},
       {Op::kTouch, encode_frame({}, TouchRequest{})},
       {Op::kSweep, encode_frame({}, SweepRequest{})},
+      {Op::kKeepDaemon, encode_frame({}, KeepDaemonRequest{})},
       {Op::kDevicePool, encode_frame({}, DevicePoolRequest{})}};
   const auto found = frames.find(operation);
   std::string body =

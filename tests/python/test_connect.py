@@ -3,6 +3,8 @@
 import subprocess
 import textwrap
 
+import pytest
+
 from support import needs
 from support.paths import ROOT
 from support.processes import on_own_machine, script
@@ -196,3 +198,39 @@ def test_it_stops_only_with_no_client_and_no_kept_object():
         eventually(lambda: not daemons())
         assert os.listdir("/dev/shm") == os.listdir("/run") == []
     """)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_the_cache_lasts_as_long_as_a_main_process_that_never_connects(method):
+    on_a_machine(
+        f"METHOD = {method!r}"
+        + textwrap.dedent("""
+        Path("/run/job.py").write_text('''if True:
+            import multiprocessing, os, subprocess, sys
+
+            def first_epoch():
+                import numpy, shmtensor
+                while True:  # on a busy machine the daemon may have given up before the client comes
+                    subprocess.run([sys.argv[2], "--on-demand", "0.2"], check=True)
+                    try:
+                        return shmtensor.connect().put("cached", numpy.arange(3), evictable=True)
+                    except shmtensor.Unavailable:
+                        pass
+
+            if __name__ == "__main__":
+                worker = multiprocessing.get_context(sys.argv[1]).Process(target=first_epoch)
+                worker.start()
+                worker.join()
+                print(worker.exitcode, flush=True)
+                sys.stdin.read()
+        ''')
+        os.environ["SHMTENSOR_SOCKET"] = "/run/d.sock"
+        command = [sys.executable, "/run/job.py", METHOD, BIN / "shmtensord"]
+        job = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert job.stdout.readline() == b"0\\n"
+        time.sleep(1)
+        python("assert 'cached' in shmtensor.Client()")
+        job.kill()  # and is left a zombie
+        eventually(lambda: not daemons())
+    """)
+    )

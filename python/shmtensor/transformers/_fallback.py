@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from .._client import Client, connect
+from .._client import Client, shared_client
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 from .._pil import array_of
 from .._summaries import is_patched
@@ -30,15 +30,12 @@ class Daemon:
 
     def __init__(self, client: Client | None) -> None:
         self.given_client = client
-        self._clients = [] if client is None else [client]  # a list, which the copies share
         self._told: set[str] = set()
 
     @property
     def client(self) -> Client:
         """It raises Unsupported where the daemon has no recipe."""
-        if not self._clients:
-            self._clients.append(connect())
-        return self._clients[0]._native_only()
+        return (shared_client() if self.given_client is None else self.given_client)._native_only()
 
     def for_one_call(self) -> "Daemon":
         return copy.copy(self)
