@@ -31,6 +31,7 @@ GROUPS = {
     "servers-media": "server_rows.media",
     "servers-sound": "server_rows.sound",
     "disk": "disk_rows.disk",
+    "trainer": "trainer_rows.trainer",
     "gateway": "gateway_rows.gateway",
     "precompute": "precompute_rows.precompute",
 }
