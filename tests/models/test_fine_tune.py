@@ -1,4 +1,4 @@
-"""The example that fine-tunes with TRL. It has SmolVLM's own processor here, and a tiny model of that kind."""
+"""The example that fine-tunes with TRL, on SmolVLM's own processor and a tiny model of that kind."""
 
 import runpy
 
