@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from transformers.image_processing_base import BatchFeature
 
+from .. import _torch_memory
 from .._errors import Unsupported
 from ._fallback import Daemon, NotReproduced, settings_of, side_by_side
 from ._image_inputs import file_source_of, is_large, is_rgb_array, is_rgb_image
@@ -116,7 +117,15 @@ def _join(results: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def concatenated(tensors: list[Any]) -> Any:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
+    if len(tensors) == 1:
+        return tensors[0]
+    return torch.cat(tensors, out=_empty((sum(map(len, tensors)), *tensors[0].shape[1:]), tensors[0].dtype))
+
+
+def _empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    _torch_memory.back(tensor)
+    return tensor
 
 
 def _join_tiles(samples: list[list[tuple[Any, Any]]], keywords: Any) -> dict[str, Any]:
@@ -125,8 +134,8 @@ def _join_tiles(samples: list[list[tuple[Any, Any]]], keywords: Any) -> dict[str
     if keywords["do_pad"]:
         shape = (len(tiles), max(map(len, tiles)), *next(filter(None, tiles))[0].shape)
         data = {
-            "pixel_values": torch.empty(shape),
-            "pixel_attention_mask": torch.ones(shape[:2] + shape[3:], dtype=torch.int64),
+            "pixel_values": _empty(shape, torch.get_default_dtype()),
+            "pixel_attention_mask": _empty(shape[:2] + shape[3:], torch.int64).fill_(1),
         }
         for index, own in enumerate(tiles):
             if own:
