@@ -7,8 +7,8 @@ add_library(shmt_store STATIC
   registry/extents.cpp registry/instance.cpp registry/lease_check.cpp registry/lease_tables.cpp
   registry/memory_check.cpp registry/registry.cpp registry/shm_reserve.cpp
   store/admission.cpp store/claims.cpp store/dependents.cpp store/eviction_order.cpp store/eviction_plan.cpp store/key_rules.cpp
-  store/ledger.cpp store/lifetime.cpp store/lru.cpp store/recovery.cpp store/reservations.cpp store/sender.cpp
-  store/space.cpp store/store.cpp)
+  store/ledger.cpp store/lifetime.cpp store/lru.cpp store/recovery.cpp store/reservations.cpp store/returns.cpp
+  store/sender.cpp store/space.cpp store/store.cpp)
 target_link_libraries(shmt_store PUBLIC shmt_wire)
 
 add_library(shmt_server STATIC

@@ -11,7 +11,7 @@ target_link_libraries(shmt_recipe PUBLIC shmt_format fmt::fmt PRIVATE shmt_diges
 add_library(shmt_layout STATIC layout/finished_result.cpp layout/pixel_layout.cpp layout/pixel_writer.cpp)
 target_link_libraries(shmt_layout PUBLIC shmt_recipe)
 
-add_library(shmt_disk STATIC disk/folder.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
+add_library(shmt_disk STATIC disk/folder.cpp disk/marks.cpp disk/names.cpp disk/result_file.cpp disk/trimmer.cpp)
 target_link_libraries(shmt_disk PUBLIC shmt_layout PRIVATE shmt_digest shmt_safetensors PkgConfig::Deflate)
 
 add_library(shmt_ffmpeg STATIC

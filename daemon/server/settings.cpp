@@ -45,7 +45,7 @@ DevicePoolSetting parse_device_pool(std::string pool) {
 
 Settings parse_settings(int argc, char** argv) {
   Settings settings;
-  std::string capacity, worker_memory = "4G", eviction = "lru", group, disk_capacity, prefault;
+  std::string capacity, worker_memory = "4G", eviction = "auto", group, disk_capacity, prefault;
   double job_timeout = to_seconds(settings.workers.time_ns), linger = 0;
   std::vector<std::string> pools;
 
@@ -59,8 +59,9 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--prefault", prefault,
                  "Unused memory to keep ready for puts, or 0;\ndefault: half the capacity, up to 512M")
       ->type_name("SIZE");
-  app.add_option("--eviction", eviction, "lru, or epochs for a dataset that is\nlarger than the capacity")
-      ->check(CLI::IsMember({"lru", "epochs"}).description(""))
+  app.add_option("--eviction", eviction,
+                 "auto, which suits serving and epochs;\nor always lru, or always epochs")
+      ->check(CLI::IsMember({"auto", "lru", "epochs"}).description(""))
       ->type_name("POLICY")
       ->capture_default_str();
   app.add_option("--disk", settings.disk.path, "Keep computed results in this folder too")->type_name("DIR");
@@ -102,7 +103,7 @@ Settings parse_settings(int argc, char** argv) {
     if (!prefault.empty())
       settings.prefault_bytes = prefault == "0" ? 0 : parse_size("--prefault", prefault, kMaxSize);
     if (linger > 0) settings.on_demand_linger_ns = to_ns(linger);
-    settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
+    if (eviction != "auto") settings.eviction = eviction == "epochs" ? Eviction::kEpochs : Eviction::kLru;
     settings.workers.memory_bytes = parse_size("--worker-memory", worker_memory, kMaxSize);
     settings.workers.time_ns = to_ns(job_timeout);
     if (!group.empty()) settings.group = parse_group(group);

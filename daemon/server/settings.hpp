@@ -12,7 +12,7 @@ struct Settings {
   std::optional<uint64_t> capacity;
   std::optional<uint64_t> prefault_bytes;
   std::optional<gid_t> group;
-  Eviction eviction = Eviction::kLru;
+  Eviction eviction = Eviction::kAuto;
   disk::FolderSettings disk;  // none without a path
   WorkerLimits workers;
   std::vector<DevicePoolSetting> device_pools;

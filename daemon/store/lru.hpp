@@ -23,6 +23,7 @@ class Lru {
   bool contains(uint64_t id) const { return items_.contains(id); }
   size_t size() const { return items_.size(); }
   uint64_t bytes() const { return bytes_; }
+  uint64_t bytes(uint64_t id) const { return items_.at(id).bytes; }
   uint64_t used_ns(uint64_t id) const { return items_.at(id).used_ns; }
 
   // Calls `visit` from the least recently used on, until it returns false, and then returns false too. It

@@ -56,7 +56,10 @@ bool Space::make_room(Demand& demand, LeaseCheck::Basis basis) {
   while (!fits(demand, demand.allocation.is_stayer)) {
     const auto plan = plan_room(demand, basis);
     if (!plan) return false;
-    for (const uint64_t id : plan->victims) lifetime_.lose(id, Loss::kEvicted);
+    for (const uint64_t id : plan->victims) {
+      ledger_.evictable(placements_.budget(demand.allocation)).note_evicted(id, registry_.entry(id));
+      lifetime_.lose(id, Loss::kEvicted);
+    }
     // A reader may have leased a victim since the plan was made, which then needs making again.
     if (lifetime_.reclaim(plan->victims, basis)) {
       demand.allocation = plan->allocation;

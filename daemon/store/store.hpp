@@ -10,7 +10,7 @@ class Store {
  public:
   // Adopts whatever the instance holds; or throws, having changed nothing. `backing` runs its work in order.
   Store(Instance& instance, uint64_t capacity, Executor& backing, Clock clock = now_ns,
-        Eviction eviction = Eviction::kLru);
+        Eviction eviction = Eviction::kAuto);
 
   const Registry& registry() const { return registry_; }
   const SegmentNames& names() const { return instance_.names(); }

@@ -18,10 +18,6 @@ namespace {
 
 constexpr size_t kContentDigits = 64;
 
-// A use sets the modification time, because access times are often switched off. That fails in a read-only
-// folder, which is harmless, since nothing is deleted there.
-void mark_used(int file) { futimens(file, nullptr); }
-
 void share_folder(const std::string& path, gid_t group) {
   if (chown(path.c_str(), -1, group) != 0 || chmod(path.c_str(), 0770) != 0)
     fail_errno("cannot give the folder {} to group {}", quote(path), group);
@@ -41,9 +37,7 @@ void Folder::prepare() {
   trimmer_.look_now();
 }
 
-std::string Folder::path_of(std::string_view name) const {
-  return text("{}/{}/{}", settings_.path, shard_of(name), name);
-}
+std::string Folder::path_of(std::string_view name) const { return path_in(settings_.path, name); }
 
 UniqueFd Folder::open_file(const std::string& name) const {
   const std::string path = path_of(name);
@@ -70,12 +64,11 @@ std::optional<Description> Folder::describe(const std::string& name) const {
   return use_result(name, [](int, const ResultFile& result) { return std::optional(result.description()); });
 }
 
-bool Folder::read(const std::string& name, const Description& description,
-                  const ResultFile::Sink& sink) const {
+bool Folder::read(const std::string& name, const Description& description, const ResultFile::Sink& sink) {
   return use_result(name, [&](int file, const ResultFile& result) {
     if (result.description() != description) return false;
     result.read(sink);
-    mark_used(file);
+    trimmer_.note_read(file);
     return true;
   });
 }
@@ -92,7 +85,7 @@ std::string Folder::recall_content(const SourceIdentity& source) const {
   std::string memo(2 * kContentDigits, '\0');
   memo.resize(read_at(file.get(), std::as_writable_bytes(std::span(memo)), 0));
   const std::string content = memo.substr(0, kContentDigits);
-  mark_used(file.get());
+  set_used(file.get());
   return memo == memo_text(name, content) ? content : "";
 }
 
@@ -137,7 +130,7 @@ void Folder::make_file(const std::string& name, const std::function<uint64_t(int
     if (error.status() == SHMT_FULL) trimmer_.look_now();
     fail(error.status(), "cannot keep a result in {}: {}", quote(settings_.path), error.what());
   }
-  trimmer_.note_written(bytes);
+  trimmer_.note_written(name, bytes);
 }
 
 }  // namespace shmt::disk

@@ -35,7 +35,7 @@ class Folder {
   // Nothing if there is no such file.
   std::optional<Description> describe(const std::string& name) const;
   // False if the file has gone, or is no longer as described. Reading it counts as a use.
-  bool read(const std::string& name, const Description& description, const ResultFile::Sink& sink) const;
+  bool read(const std::string& name, const Description& description, const ResultFile::Sink& sink);
   // As write_result().
   void write(const std::string& name, const std::string& meta, const FinishedResult& result, int buffer);
 

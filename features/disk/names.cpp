@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kHashDigits = 56;
 constexpr std::string_view kResultSuffix = ".safetensors";
 constexpr std::string_view kMemoSuffix = ".source";
+constexpr std::string_view kMarkSuffix = ".gone";
 
 std::string checked_name(std::string_view hash, std::string_view suffix) {
   const std::string_view digits = hash.substr(0, kHashDigits);
@@ -42,10 +43,20 @@ std::string memo_name(const SourceIdentity& identity) {
 }
 
 bool is_own_name(std::string_view name) {
-  return name == checked_name(name, kResultSuffix) || name == checked_name(name, kMemoSuffix);
+  return is_result_name(name) || name == checked_name(name, kMemoSuffix);
 }
 
+bool is_result_name(std::string_view name) {
+  return name.ends_with(kResultSuffix) && name == checked_name(name, kResultSuffix);
+}
+
+std::string mark_name(std::string_view name) { return checked_name(name, kMarkSuffix); }
+
 std::string shard_name(unsigned number) { return text("{:02x}", number); }
+
+std::string path_in(std::string_view folder, std::string_view name) {
+  return text("{}/{}/{}", folder, shard_of(name), name);
+}
 
 std::string crc32_text(std::string_view bytes) {
   return text("{:08x}", libdeflate_crc32(0, bytes.data(), bytes.size()));

@@ -18,10 +18,14 @@ std::string result_name(std::string_view content, std::string_view canonical_rec
 // device numbers do.
 std::string memo_name(const SourceIdentity& identity);
 bool is_own_name(std::string_view name);
+bool is_result_name(std::string_view name);
+// The name of the mark that a deleted result leaves. A mark's is its own.
+std::string mark_name(std::string_view name);
 
 // The subfolder that a file lies in.
 inline std::string_view shard_of(std::string_view name) { return name.substr(0, 2); }
 std::string shard_name(unsigned number);
+std::string path_in(std::string_view folder, std::string_view name);
 
 // Eight hexadecimal digits.
 std::string crc32_text(std::string_view bytes);

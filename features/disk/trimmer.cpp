@@ -21,51 +21,67 @@ namespace {
 constexpr size_t kLeastSampledFiles = 1024;
 constexpr uint64_t kLeastFilesInShare = 32;
 constexpr uint64_t kLooksPerShare = 25;
+constexpr int kFilesPerSparedFile = 32;
 constexpr uint64_t kBlockBytes = 4 * kKiB;
 // A temporary file that has not changed for this long has lost its writer, even if other nodes' clocks are
 // off.
 constexpr time_t kStaleSeconds = 600;
 
-struct Sample {
-  struct File {
-    std::pair<time_t, long> used;
-    uint64_t bytes;
-    std::string path;
-  };
+void note_gap(EpochDetector& detector, uint64_t used_ns, uint64_t now_ns) {
+  if (detector.soon_ns() > 0 && now_ns > used_ns + detector.at_once_ns())
+    detector.note_next_use(now_ns < used_ns + detector.soon_ns());
+}
 
+struct Sample {
   // A shard that cannot be listed counts as empty.
   void add_shard(const std::string& shard) {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(shard, error), end; entry != end; entry.increment(error)) {
       const std::string name = entry->path().filename();
-      const bool is_temporary = AtomicFile::is_partial_name(name);
+      const bool is_temporary = AtomicFile::is_partial_name(name), is_counted = is_own_name(name);
       struct stat status {};
-      if (!is_temporary && !is_own_name(name)) continue;
+      if (!is_temporary && !is_counted && name != mark_name(name)) continue;
       if (lstat(entry->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-      if (!is_temporary) {
-        add(entry->path(), status);
+      if (is_counted) {
+        add({name, used_ns(status), round_up(std::max<uint64_t>(status.st_size, 1), kBlockBytes)});
+      } else if (!is_temporary) {
+        marks.push_back({name, used_ns(status)});
       } else if (status.st_mtime + kStaleSeconds < time(nullptr)) {
         unlink(entry->path().c_str());
       }
     }
   }
 
-  void add(const std::string& path, const struct stat& status) {
-    const uint64_t size = round_up(std::max<uint64_t>(status.st_size, 1), kBlockBytes);
-    files.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, size, path});
-    bytes += size;
-    largest = std::max(largest, size);
+  void add(const ListedFile& file) {
+    files.push_back(file);
+    bytes += file.bytes;
+    largest = std::max(largest, file.bytes);
   }
 
-  void trim_to(uint64_t share) {
-    std::ranges::sort(files, {}, &File::used);
-    for (const File& file : files) {
-      if (bytes <= share) return;
-      if (unlink(file.path.c_str()) == 0 || errno == ENOENT) bytes -= file.bytes;
+  void sort_for_deletion(const EpochDetector& detector) {
+    std::ranges::sort(files, {}, &ListedFile::used_ns);
+    if (!detector.sees_epochs()) return;
+    const auto live = std::ranges::lower_bound(files, detector.stale_before_ns(), {}, &ListedFile::used_ns);
+    // The very last are spared: other nodes may be about to read them.
+    std::reverse(live, files.end() - (files.end() - live + kFilesPerSparedFile - 1) / kFilesPerSparedFile);
+  }
+
+  // Returns those that it deleted.
+  std::vector<ListedFile> trim_to(const std::string& folder, uint64_t share) {
+    std::vector<ListedFile> deleted;
+    for (const ListedFile& file : files) {
+      if (bytes <= share) break;
+      if (unlink(path_in(folder, file.name).c_str()) == 0) {
+        deleted.push_back(file);
+      } else if (errno != ENOENT) {
+        continue;
+      }
+      bytes -= file.bytes;
     }
+    return deleted;
   }
 
-  std::vector<File> files;
+  std::vector<ListedFile> files, marks;
   uint64_t bytes = 0;
   uint64_t largest = 0;
 };
@@ -75,10 +91,40 @@ struct Sample {
 Trimmer::Trimmer(std::string folder, uint64_t capacity)
     : folder_(std::move(folder)), capacity_(capacity), next_shard_(random_u64() % kShards) {}
 
-void Trimmer::note_written(uint64_t bytes) {
+void Trimmer::note_written(const std::string& name, uint64_t bytes) {
   bytes = round_up(bytes, kBlockBytes);
+  note_miss(name, bytes);
   estimate_ += bytes;
   bytes_until_look_ -= static_cast<int64_t>(bytes);
+  look_if_due();
+}
+
+// All times are those of files, since a server's clock may differ from this node's.
+void Trimmer::note_miss(const std::string& name, uint64_t bytes) {
+  const uint64_t weight = marks_.bytes_stood_for(name, bytes);
+  struct stat written {};
+  if (weight == 0 || lstat(path_in(folder_, name).c_str(), &written) != 0) return;
+  const auto mark = marks_.find(name);
+  {
+    const std::lock_guard lock(detecting_);
+    if (mark && detector_.remembers(mark->used_ns)) {
+      detector_.note_return(weight, capacity_, mark->used_ns, used_ns(written), !mark->has_returned);
+      return note_gap(detector_, mark->used_ns, used_ns(written));
+    }
+    detector_.note_new(weight, capacity_);
+  }
+  if (mark) marks_.forget(name);
+}
+
+void Trimmer::note_read(int file) {
+  const uint64_t before_ns = used_ns(file_status(file));
+  set_used(file);
+  const uint64_t after_ns = used_ns(file_status(file));
+  const std::lock_guard lock(detecting_);
+  note_gap(detector_, before_ns, after_ns);
+}
+
+void Trimmer::look_if_due() {
   while (bytes_until_look_ <= 0) {
     const std::unique_lock lock(looking_, std::try_to_lock);
     if (!lock) return;  // the thread that holds the lock checks again
@@ -88,7 +134,7 @@ void Trimmer::note_written(uint64_t bytes) {
 
 void Trimmer::look_now() {
   bytes_until_look_ = 0;
-  note_written(0);
+  look_if_due();
 }
 
 bool Trimmer::look() {
@@ -102,7 +148,11 @@ bool Trimmer::look() {
     ++shards;
   }
   const uint64_t found_bytes = sample.bytes;
-  sample.trim_to(share());
+  sample.sort_for_deletion([&] {
+    const std::lock_guard lock(detecting_);
+    return detector_;
+  }());
+  marks_.renew(sample.marks, sample.files, sample.trim_to(folder_, share()), shards);
   if (sample.bytes < found_bytes) has_dropped_any_ = true;
   estimate_ = sample.bytes * kShards / shards;
   // Bytes written during this scan count towards the next one. So do those by which a large file overshot the

@@ -27,13 +27,13 @@ class Daemon:
         capacity: str | int = "1G",
         *,
         workers: int | None = None,
-        eviction: str = "lru",
+        eviction: str = "auto",
         disk: str | os.PathLike[str] | None = None,
         disk_capacity: str | int | None = None,
         cuda_pools: Iterable[str] = (),
         args: Iterable[str] = (),
     ) -> None:
-        """`eviction` is "lru" or "epochs", and `cuda_pools` are like "0:2G,fd". `args` are further flags.
+        """`eviction` is "auto", "lru" or "epochs". `cuda_pools` are like "0:2G,fd", and `args` more flags.
 
         `disk` is a folder that keeps computed results, up to `disk_capacity`, and outlasts the daemon.
         """

@@ -5,13 +5,16 @@
 
 #include "tests/store/failure.hpp"
 #include "tests/support/small_store.hpp"
+#include "tests/support/traces.hpp"
 
 using namespace shmt;
 
 namespace {
 
+constexpr uint64_t kObjectBytes = 64 * kKiB;
+
 struct Cache : SmallStore {
-  explicit Cache(uint64_t capacity, Eviction policy = Eviction::kLru)
+  explicit Cache(uint64_t capacity, Eviction policy = Eviction::kAuto)
       : SmallStore(capacity, {.entries = 1 << 15, .record_units = 1 << 21, .wake_words = 4, .aborts = 4},
                    policy) {}
 
@@ -25,10 +28,11 @@ struct Cache : SmallStore {
   // Reads the key, or else makes it. True for a hit.
   bool use(const std::string& key, uint64_t bytes) {
     const auto id = store->sealed_id(key);
-    if (id) read_at_time(*id, ++now);
-    if (!id) add(key, bytes);
+    const uint64_t read = id ? *id : add(key, bytes);  // whoever asks for a result leases it
+    read_at_time(read, ++now);
     return id.has_value();
   }
+  bool operator()(uint64_t key) { return use(std::to_string(key), kObjectBytes); }
 
   HandClient client{*store};
   std::mt19937 random{1};
@@ -110,11 +114,14 @@ TEST_CASE("a lack of record space evicts only if that makes the room, and only w
   CHECK(cache.count(Counter::kEvictions) == 8);  // 720 KiB were free
 }
 
-TEST_CASE("under epochs a dataset hits 85% of what the capacity allows") {
+TEST_CASE("a dataset hits 85% of what the capacity allows, from its second epoch on") {
+  Eviction policy = Eviction::kAuto;
+  SUBCASE("by default") {}
+  SUBCASE("under epochs") { policy = Eviction::kEpochs; }
   for (const double times_capacity : {1.1, 2.0, 4.0}) {
     for (const bool shuffled : {false, true}) {
       for (const uint64_t least : {256 * kKiB, 32 * kKiB}) {
-        Cache cache(48 * kMiB, Eviction::kEpochs);
+        Cache cache(48 * kMiB, policy);
         const auto sizes =
             sizes_adding_up_to(times_capacity * 48 * kMiB, least, 512 * kKiB - least, cache.random);
         const auto rates = hit_rates(cache, "clip", sizes, shuffled, 6);
@@ -135,6 +142,73 @@ TEST_CASE(
     hit_rates(cache, "first", sizes, false, 2);
     CHECK(hit_rates(cache, "second", sizes, false, 5).back() >= 0.85 / 2);
   }
-  Cache cache(32 * kMiB);
+  Cache cache(32 * kMiB, Eviction::kLru);
   CHECK(hit_rates(cache, "first", sizes, false, 3).back() == 0);
+}
+
+TEST_CASE("serving hits 97% of what LRU would") {
+  Cache cache(256 * kObjectBytes);
+  traces::Trace trace;
+  SUBCASE("Zipf") { trace = traces::zipf(1280, 0.9, 10'000, 10'000, cache.random); }
+  SUBCASE("Zipf that drifts") { trace = traces::zipf(1280, 0.9, 10'000, 2000, cache.random); }
+  SUBCASE("chat") { trace = traces::chat({.sessions = 50}, 10'000, cache.random); }
+  SUBCASE("regular chat") { trace = traces::chat({.sessions = 50, .spread = 0.3}, 10'000, cache.random); }
+  SUBCASE("chat about known items") {
+    trace = traces::chat({.sessions = 50, .catalogue = 768}, 10'000, cache.random);
+  }
+  SUBCASE("chat after epochs") {
+    hit_rates(cache, "clip", std::vector(512, kObjectBytes), true, 3);
+    trace = traces::chat({.sessions = 50}, 10'000, cache.random);
+  }
+  CHECK(traces::hit_rate(trace, cache) >= 0.97 * traces::lru_hit_rate(trace, 256));
+}
+
+TEST_CASE("each dataset takes the cache over in its first epoch") {
+  for (const bool shuffled : {false, true}) {
+    Cache cache(256 * kObjectBytes);
+    traces::hit_rate(traces::chat({.sessions = 50}, 3000, cache.random), cache);
+    for (const char* name : {"first", "second", "first"}) {
+      CAPTURE(shuffled);
+      CHECK(hit_rates(cache, name, std::vector(512, kObjectBytes), shuffled, 4)[1] >= 0.85 / 2);
+    }
+    CHECK(hit_rates(cache, "small", std::vector(200, kObjectBytes), shuffled, 2)[1] == 1);
+  }
+}
+
+TEST_CASE("epochs hit again after a pause and after a restart") {
+  Cache cache(256 * kObjectBytes);
+  const std::vector sizes(512, kObjectBytes);
+  hit_rates(cache, "clip", sizes, true, 3);
+  cache.now += 3600 * kSecond;
+  CHECK(hit_rates(cache, "clip", sizes, true, 1)[0] >= 0.85 / 2);
+  cache.start(256 * kObjectBytes);
+  CHECK(hit_rates(cache, "clip", sizes, true, 2)[1] >= 0.85 / 2);
+}
+
+TEST_CASE("a sample may have several results, and a batch one that never repeats") {
+  for (const bool repeats : {true, false}) {
+    Cache cache(256 * kObjectBytes);
+    const size_t samples = repeats ? 128 : 512;  // twice the capacity
+    double rate = 0;
+    for (int epoch = 0, calls = 0; epoch < (repeats ? 2 : 8); ++epoch) {
+      rate = traces::hit_rate(traces::epoch(0, samples, true, cache.random), [&](uint64_t key) {
+        const bool is_hit = cache(key);
+        const bool is_call_hit = repeats ? cache.use(text("call/{}", key), 3 * kObjectBytes)
+                                         : cache.use(text("call/{}", calls++), kObjectBytes);
+        return repeats ? is_call_hit : is_hit;
+      });
+    }
+    CAPTURE(repeats);
+    CHECK(rate >= (repeats ? 0.85 : 0.7) / 2);  // an eighth of the cache is left to new keys
+  }
+}
+
+TEST_CASE("what is put for another program during epochs stays until it is read") {
+  Cache cache(256 * kObjectBytes);
+  hit_rates(cache, "clip", std::vector(512, kObjectBytes), false, 3);
+  for (int step = 0; step < 1024; ++step) {
+    cache.use(text("clip/{}", step % 512), kObjectBytes);
+    cache.add(text("hand-off/{}", step), kObjectBytes);
+    if (step >= 24) REQUIRE(cache.store->sealed_id(text("hand-off/{}", step - 24)));
+  }
 }

@@ -71,7 +71,7 @@ struct SmallStore {
       .entries = 64, .record_units = 512, .wake_words = 4, .aborts = 4};
 
   explicit SmallStore(uint64_t capacity = 8 * kMiB) { start(capacity); }
-  SmallStore(uint64_t capacity, const RegistryGeometry& other_geometry, Eviction policy = Eviction::kLru)
+  SmallStore(uint64_t capacity, const RegistryGeometry& other_geometry, Eviction policy = Eviction::kAuto)
       : geometry(other_geometry), eviction(policy) {
     start(capacity);
   }
@@ -126,7 +126,7 @@ struct SmallStore {
 
   const std::string socket = text("/tmp/shmt-store-{}.sock", getpid());  // only a name; no file is made
   RegistryGeometry geometry = kGeometry;
-  Eviction eviction = Eviction::kLru;
+  Eviction eviction = Eviction::kAuto;
   uint64_t now = kSecond;
   Clock clock = [this] { return now; };
   ManualExecutor backing;
