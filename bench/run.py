@@ -19,6 +19,7 @@ GROUPS = {
     "python-read": "python_rows.read",
     "python-handoff": "python_rows.handoff",
     "python-clients": "client_rows.clients",
+    "batches": "batch_rows.batches",
     "audio": "audio_rows.audio",
     "image": "image_rows.image",
     "processors": "processor_rows.processors",

@@ -80,6 +80,9 @@ void Service::dispatch(const Request& request) {
     case Op::kKeepDaemon:
       keepers_.add(request);
       break;
+    case Op::kTie:
+      store_.tie(decode<TieRequest>(request.body), sender);
+      break;
     case Op::kSweep:
       return store_.settle_counters([this, connection] { connections_.reply(connection, {}); });
     case Op::kDevicePool:

@@ -19,9 +19,11 @@ size_t Dependents::notice_ended_writers() {
   for (uint64_t writer = 1; from_writer(writer) != ledger_.dependents().end(); ++writer, ++writers) {
     writer = from_writer(writer)->writer;
     if (instance_.writer_lives(writer)) continue;
-    const uint64_t deadline = clock_() + kOrphanTime;
+    const auto set_deadline = [now = clock_()](Entry& entry) {
+      entry.expires_ns = now + (entry.is_tied() ? kTiedTime : kOrphanTime);
+    };
     for (auto next = from_writer(writer); next != ledger_.dependents().end() && next->writer == writer;)
-      ledger_.update(next++->id, [&](Entry& entry) { entry.expires_ns = deadline; });
+      ledger_.update(next++->id, set_deadline);
   }
   return writers;
 }

@@ -7,6 +7,8 @@ namespace shmt {
 
 // From a writer's end until its objects become evictable.
 inline constexpr uint64_t kOrphanTime = 600 * kSecond;
+// From a process's end until that of the objects which are tied to it.
+inline constexpr uint64_t kTiedTime = 30 * kSecond;
 // How long one of them must go unread to count as idle.
 inline constexpr uint64_t kIdleTime = 600 * kSecond;
 

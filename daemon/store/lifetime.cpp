@@ -93,6 +93,15 @@ void Lifetime::expire_in(uint64_t id, uint64_t ttl_ns) {
   });
 }
 
+void Lifetime::tie(uint64_t id, uint64_t writer) {
+  ledger_.update(id, [&](Entry& entry) {
+    // In this order, the daemon's death in between leaves no object that would stay for good.
+    entry.ttl_ns = kWriterBit | kTiedBit | writer;
+    entry.evictable = 0;
+    entry.expires_ns = 0;
+  });
+}
+
 void Lifetime::lose(uint64_t id, Loss loss) {
   instance_.losses().note(registry_.entry(id).key_hash, loss);  // first, so that a miss finds it
   retire(id);
@@ -192,7 +201,7 @@ void Lifetime::beat_and_expire() {
   ++registry_.header().heartbeat;
   for (const uint64_t now = clock_(); ledger_.next_expiry_ns() <= now;) {
     const uint64_t id = ledger_.next_to_expire();
-    if (registry_.entry(id).follows_writer()) {
+    if (registry_.entry(id).expires_to_evictable()) {
       ledger_.update(id, [](Entry& entry) {
         entry.evictable = 1;
         entry.expires_ns = 0;

@@ -38,6 +38,7 @@ class Lifetime {
   // request comes, so whatever they may then ask of the stream calls this first.
   bool seal_if_ended(uint64_t id);
   void expire_in(uint64_t id, uint64_t ttl_ns);
+  void tie(uint64_t id, uint64_t writer);
   // Ends a live entry. `ender` is the ticket of the request that asked for it, if one did.
   void retire(uint64_t id, uint64_t ender = 0);
 

@@ -86,13 +86,23 @@ void Store::fail_key(const FailRequest& request, const Sender& sender) {
   registry_.wake(registry_.hash(request.key));
 }
 
-void Store::touch(const TouchRequest& request, const Sender& sender) {
-  lifetime_.seal_if_ended(request.id);
-  if (registry_.state(request.id) != State::kSealed || registry_.entry(request.id).claimant() != 0)
+void Store::check_may_set_lifetime(uint64_t id, const Sender& sender) {
+  lifetime_.seal_if_ended(id);
+  if (registry_.state(id) != State::kSealed || registry_.entry(id).claimant() != 0)
     fail(SHMT_NOT_FOUND, "the object has ended already");
-  sender.check_may_change(registry_, request.id);
+  sender.check_may_change(registry_, id);
   sender.check_still_wants(tables_);
+}
+
+void Store::touch(const TouchRequest& request, const Sender& sender) {
+  check_may_set_lifetime(request.id, sender);
   lifetime_.expire_in(request.id, request.ttl_ns);
+}
+
+void Store::tie(const TieRequest& request, const Sender& sender) {
+  if (request.writer == 0 || request.writer > kMaxWriter) fail(SHMT_INVALID_ARGUMENT, "there is no such writer");
+  check_may_set_lifetime(request.id, sender);
+  lifetime_.tie(request.id, request.writer);
 }
 
 Budget Store::budget(Place place) {

@@ -38,6 +38,7 @@ class Store {
   // Aborts the key's drafts, and leaves the reason for those who wait for it.
   void fail_key(const FailRequest& request, const Sender& sender);
   void touch(const TouchRequest& request, const Sender& sender);
+  void tie(const TieRequest& request, const Sender& sender);
 
   // Throws Unsupported if there is no such memory.
   Budget budget(Place place);
@@ -64,6 +65,8 @@ class Store {
   uint64_t next_expiry_ns() const { return ledger_.next_expiry_ns(); }
 
  private:
+  void check_may_set_lifetime(uint64_t id, const Sender& sender);
+
   Instance& instance_;
   Executor& backing_;
   Clock clock_;

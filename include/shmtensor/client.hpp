@@ -60,6 +60,7 @@ class Client {
   void touch(const std::string& key, double ttl) const {
     detail::check(shmt_touch(client_.get(), detail::c_text(key), ttl));
   }
+  void tie(const std::string& key) const { detail::check(shmt_tie(client_.get(), detail::c_text(key))); }
   void fail(const std::string& key, const std::string& reason, double ttl = 600) const {
     detail::check(shmt_fail(client_.get(), detail::c_text(key), detail::c_text(reason), ttl));
   }

@@ -56,6 +56,18 @@ class TensorInfo {
   shmt_tensor tensor_;
 };
 
+// A tensor's bytes in place. What is written to them stays in this process.
+class Overlay {
+ public:
+  Overlay(shmt_overlay* owned, size_t nbytes) : overlay_(owned, shmt_overlay_release), nbytes_(nbytes) {}
+
+  std::span<std::byte> bytes() const { return {static_cast<std::byte*>(shmt_overlay_data(overlay_.get())), nbytes_}; }
+
+ private:
+  std::shared_ptr<shmt_overlay> overlay_;
+  size_t nbytes_;
+};
+
 class Tensor : public TensorInfo {
  public:
   Tensor(std::shared_ptr<const shmt_object> object, size_t index)
@@ -68,6 +80,10 @@ class Tensor : public TensorInfo {
   template <typename T>
   std::span<const T> view() const {
     return host_span<const T>();
+  }
+
+  Overlay overlay() const {
+    return {detail::output_of<shmt_overlay*>(shmt_object_overlay, object_.get(), index_), nbytes()};
   }
 
   void copy_to(void* buffer, size_t capacity) const {

@@ -74,6 +74,7 @@ typedef enum shmt_placement {
 
 typedef struct shmt_client shmt_client;
 typedef struct shmt_object shmt_object;
+typedef struct shmt_overlay shmt_overlay;
 typedef struct shmt_draft shmt_draft;
 typedef struct shmt_stream shmt_stream;
 typedef struct shmt_follower shmt_follower;
@@ -188,6 +189,11 @@ shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t
 shmt_status shmt_object_tensor(const shmt_object* object, size_t index, shmt_tensor* tensor);
 /* Copies the tensor into host memory that has room for `capacity` bytes. */
 shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buffer, size_t capacity);
+/* A tensor of a SHMT_POOL object in place, and writable: a page is copied when it is first written, so the object
+ * does not change. The overlay keeps the object's lease. */
+shmt_status shmt_object_overlay(const shmt_object* object, size_t index, shmt_overlay** overlay);
+void* shmt_overlay_data(const shmt_overlay* overlay);
+void shmt_overlay_release(shmt_overlay* overlay);
 
 /* Where a program without this library finds a tensor. Good while the object is held; for SHMT_NAMED, for as
  * long as the name opens. */
@@ -215,6 +221,8 @@ shmt_status shmt_remove(shmt_client* client, const char* key);
 shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t id);
 /* Makes a sealed object expire `ttl` from now, or never. */
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl);
+/* Makes a sealed object stay while this process lives, and expire 30 s after that. */
+shmt_status shmt_tie(shmt_client* client, const char* key);
 /* Whoever asks for the key, now or within `ttl`, gets SHMT_ABORTED with the reason, until somebody writes the
  * key. Aborts its draft or open stream. SHMT_ALREADY_EXISTS if it is sealed. */
 shmt_status shmt_fail(shmt_client* client, const char* key, const char* reason, double ttl);

@@ -158,6 +158,13 @@ shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buff
   });
 }
 
+shmt_status shmt_object_overlay(const shmt_object* object, size_t index, shmt_overlay** overlay) {
+  return guarded(overlay, [&] { return new shmt_overlay(*REQUIRED(object), index); });
+}
+
+void* shmt_overlay_data(const shmt_overlay* overlay) { return overlay->data(); }
+void shmt_overlay_release(shmt_overlay* overlay) { delete overlay; }
+
 shmt_status shmt_object_descriptor(const shmt_object* object, size_t index, shmt_descriptor* descriptor) {
   return guarded([&] {
     shmt_descriptor whole = REQUIRED(object)->descriptor(index);
@@ -188,6 +195,10 @@ shmt_status shmt_remove_exactly(shmt_client* client, const char* key, uint64_t i
 
 shmt_status shmt_touch(shmt_client* client, const char* key, double ttl) {
   return guarded([&] { REQUIRED(client)->touch(REQUIRED(key), checked_ttl_ns(ttl)); });
+}
+
+shmt_status shmt_tie(shmt_client* client, const char* key) {
+  return guarded([&] { REQUIRED(client)->tie(REQUIRED(key)); });
 }
 
 shmt_status shmt_fail(shmt_client* client, const char* key, const char* reason, double ttl) {

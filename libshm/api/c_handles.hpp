@@ -12,6 +12,9 @@ struct shmt_client : shmt::Client {
 struct shmt_object : shmt::Object {
   explicit shmt_object(shmt::Object object) : shmt::Object(std::move(object)) {}
 };
+struct shmt_overlay : shmt::Overlay {
+  using shmt::Overlay::Overlay;
+};
 struct shmt_draft : shmt::Draft {
   using shmt::Draft::Draft;
 };

@@ -5,6 +5,7 @@
 #include "libshm/base/system.hpp"
 #include "libshm/base/user_text.hpp"
 #include "libshm/client/draft.hpp"
+#include "libshm/process/writer_lock.hpp"
 #include "libshm/session/find_daemon.hpp"
 #include "libshm/session/verdict.hpp"
 
@@ -125,6 +126,20 @@ Ending end_object(const std::shared_ptr<Session>& session, uint64_t id, bool eve
   return Ending::kByThisCall;
 }
 
+// Sends the request for the key's object; again, if the key has passed to another meanwhile.
+void set_lifetime(const std::shared_ptr<Session>& session, std::string_view key, auto request) {
+  check_key(key);
+  while (true) {
+    const auto entry = session->registry().find(key);
+    if (!entry || !is_published(entry->state)) fail_absent(*session, key);
+    request.id = entry->id;
+    const Lease ticket = Lease::new_ticket(session);
+    const ReceivedReply reply = session->ask(request, {.ticket = ticket.value()});
+    if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
+    if (session->registry().state(entry->id) == State::kOpen) fail_absent(*session, key);
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> reason_for_failure(const RegistryView& registry, std::string_view key) {
@@ -240,16 +255,12 @@ void Client::fail_key(std::string_view key, std::string_view reason, uint64_t tt
 }
 
 void Client::touch(std::string_view key, uint64_t ttl_ns) {
-  check_key(key);
+  set_lifetime(session(), key, TouchRequest{.ttl_ns = ttl_ns});
+}
+
+void Client::tie(std::string_view key) {
   const auto attached = session();
-  while (true) {
-    const auto entry = attached->registry().find(key);
-    if (!entry || !is_published(entry->state)) fail_absent(*attached, key);
-    const Lease ticket = Lease::new_ticket(attached);
-    const ReceivedReply reply = attached->ask(TouchRequest{entry->id, ttl_ns}, {.ticket = ticket.value()});
-    if (reply.header.code != SHMT_NOT_FOUND) return reply.throw_if_failed();
-    if (attached->registry().state(entry->id) == State::kOpen) fail_absent(*attached, key);
-  }
+  set_lifetime(attached, key, TieRequest{.writer = writer_number(attached->names())});
 }
 
 bool Client::contains(std::string_view key) {

@@ -38,6 +38,7 @@ class Client {
   void remove(std::string_view key, std::optional<uint64_t> id = std::nullopt);
   void fail_key(std::string_view key, std::string_view reason, uint64_t ttl_ns);
   void touch(std::string_view key, uint64_t ttl_ns);
+  void tie(std::string_view key);
   bool contains(std::string_view key);
   std::vector<std::string> list(std::string_view prefix);
 

@@ -69,6 +69,19 @@ class Object {
   uint64_t rows_bytes_ = 0;
 };
 
+// A tensor in place, in a mapping of its own. What is written to it stays in this process.
+class Overlay {
+ public:
+  Overlay(Object object, size_t index);
+
+  std::byte* data() const { return data_; }
+
+ private:
+  Object object_;  // first, so that its lease goes last
+  std::optional<ExportedMapping> mapping_;
+  std::byte* data_;
+};
+
 // The bytes of one row of a stream's tensor.
 uint64_t row_bytes(shmt_dtype dtype, std::span<const int64_t> shape);
 

@@ -103,6 +103,8 @@ constexpr uint64_t withdrawn(uint64_t ticket) { return ticket ^ (uint64_t{1} << 
 // An object that was given no time to live stays while its writer's process does. Its entry has this bit and
 // that process's number in place of the time, and "expires" by becoming evictable.
 inline constexpr uint64_t kWriterBit = uint64_t{1} << 63;
+// With this bit as well it is tied to that process, and ends soon after it.
+inline constexpr uint64_t kTiedBit = uint64_t{1} << 62;
 // A process locks the byte with its number in the `writers` segment. No process has 0.
 inline constexpr uint64_t kMaxWriter = (uint64_t{1} << 62) - 1;
 
@@ -145,6 +147,8 @@ struct Entry {
     return (value & kClaimBit) != 0 ? value : 0;
   }
   bool follows_writer() const { return (ttl_ns & kWriterBit) != 0; }
+  bool is_tied() const { return follows_writer() && (ttl_ns & kTiedBit) != 0; }
+  bool expires_to_evictable() const { return follows_writer() && !is_tied(); }
   uint64_t occupied_bytes() const {
     const uint64_t kept = kept_bytes;
     return kept != 0 && kept < bytes ? kept : bytes;

@@ -92,7 +92,7 @@ std::optional<Snapshot> RegistryView::snapshot(uint32_t slot) const {
                   entry.kind,
                   entry.placement,
                   entry.evictable.load() != 0,
-                  entry.follows_writer(),
+                  entry.expires_to_evictable(),
                   entry.owner_uid,
                   entry.offset,
                   entry.bytes,

@@ -35,7 +35,7 @@ struct Snapshot {
   State state;
   Kind kind;
   Placement placement;
-  bool evictable, follows_writer;
+  bool evictable, expires_to_evictable;
   uint32_t owner_uid;
   uint64_t offset, bytes, occupied_bytes, rows, writer_ticket, created_ns, expires_ns;
   std::vector<std::byte> record_bytes;

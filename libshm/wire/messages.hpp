@@ -25,6 +25,7 @@ enum class Op : uint16_t {
   kEndStream = 13,
   kClaim = 14,
   kKeepDaemon = 15,
+  kTie = 16,
 };
 
 struct Reply {
@@ -182,6 +183,16 @@ struct TouchRequest {
   uint64_t ttl_ns = 0;
 
   static void fields(auto& self, auto& codec) { codec(self.id, self.ttl_ns); }
+};
+
+// Makes a sealed object end soon after the process with this writer's number, and not before.
+struct TieRequest {
+  static constexpr Op kOp = Op::kTie;
+
+  uint64_t id = 0;
+  uint64_t writer = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.id, self.writer); }
 };
 
 // Comes with the media's descriptor. The reply has the object's key. With a digest and no descriptor it only

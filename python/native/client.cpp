@@ -151,6 +151,10 @@ void touch(const Client& client, Value key, Value ttl) {
   });
 }
 
+void tie_key(const Client& client, Value key) {
+  without_gil([&, name = text_of(key, "the key")] { client.tie(name); });
+}
+
 }  // namespace
 
 void bind_client(nb::module_& module) {
@@ -175,6 +179,7 @@ void bind_client(nb::module_& module) {
       .def("queue", &open_queue, any(), nb::arg(), any(), any())
       .def("fail", &fail_key, any(), any(), any())
       .def("touch", &touch, any(), any())
+      .def("tie", &tie_key, any())
       .def(
           "contains",
           [](const Client& client, Value key) {

@@ -12,6 +12,7 @@ namespace shmtensor::python {
 namespace {
 
 auto bytes_of(const Segment& segment) { return segment.bytes(); }
+auto bytes_of(const Overlay& overlay) { return overlay.bytes(); }
 template <typename T>
 auto bytes_of(const Owned<T>& tensor) {
   return tensor->bytes();
@@ -154,10 +155,13 @@ void bind_views(nb::module_& module) {
       .def("plain_array", &as_plain_array)
       .def("typed_dlpack", &as_typed_dlpack<Tensor, nb::ro>)
       .def("describe", &describe)
+      .def("overlay", [](const Owned<Tensor>& view) { return view->overlay(); })
       .def("segment_name", [](const Owned<Tensor>& view) { return view->segment().first; });
   bind_tensor<DraftTensor>(module, "DraftTensor")
       .def_prop_ro("device", [](const Owned<DraftTensor>& view) { return device_pointer(view).device; })
       .def("typed_dlpack", &as_typed_dlpack<DraftTensor>);
+
+  const nb::class_<Overlay> overlay(module, "Overlay", nb::type_slots(buffer_slots<Overlay>()));
 
   nb::class_<OwnedObject>(module, "Object")
       .def_prop_ro("key", [](const OwnedObject& object) { return object->key(); })

@@ -1,5 +1,8 @@
 """Tensors shared between processes, and audio, video and image features computed into shared memory."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import transformers
 from ._async_client import AsyncClient
 from ._async_readers import AsyncFollower, AsyncQueue
@@ -62,3 +65,13 @@ __all__ = [
     "get_shm_client",
     "transformers",
 ]
+
+
+if TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":  # only when it is used, since it imports PyTorch
+            return importlib.import_module(".torch", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -70,6 +70,7 @@ std::string body_for(Op operation, std::string_view changes) {
       {Op::kFail, encode_frame({}, FailRequest{"key", "why"})},
       {Op::kClaim, encode_frame({}, ClaimRequest{})},
       {Op::kTouch, encode_frame({}, TouchRequest{})},
+      {Op::kTie, encode_frame({}, TieRequest{0, 1})},
       {Op::kSweep, encode_frame({}, SweepRequest{})},
       {Op::kKeepDaemon, encode_frame({}, KeepDaemonRequest{})},
       {Op::kDevicePool, encode_frame({}, DevicePoolRequest{})}};

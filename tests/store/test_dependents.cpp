@@ -66,6 +66,31 @@ TEST_CASE_FIXTURE(WithWriters, "a touch frees an object from its writer") {
   CHECK(state(id) == State::kFree);
 }
 
+TEST_CASE_FIXTURE(WithWriters, "a tied object ends half a minute after the process that tied it last") {
+  const uint64_t other = put_as(1, "of the first"), id = put_as(2, "a");
+  const auto tie_to = [&](uint64_t writer) {
+    HandClient client(*store);
+    store->tie({id, writer}, client.sender());
+  };
+  tie_to(2);
+  locks.erase(2);
+  pass(0);
+  pass(kTiedTime - 1);
+  tie_to(1);
+  pass(100 * kOrphanTime);
+  CHECK(count(Counter::kEvictableBytes) == 0);
+
+  locks.erase(1);
+  pass(0);
+  pass(kTiedTime - 1);
+  SUBCASE("with one daemon") {}
+  SUBCASE("across a restart") { start(); }
+  CHECK(state(id) == State::kSealed);
+  pass(1);
+  CHECK(state(id) == State::kFree);
+  CHECK(state(other) == State::kSealed);
+}
+
 TEST_CASE_FIXTURE(WithWriters, "objects with no ttl are idle once they have gone unread for ten minutes") {
   const uint64_t oldest = put_as(9, "oldest", 1024), read = put_as(2, "read", 2048);
   HandClient client(*store);

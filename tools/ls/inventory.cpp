@@ -84,7 +84,7 @@ std::vector<Row> read_rows(const RegistryView& registry, const SegmentNames& nam
 
     Row row{{}, tensors_of(*entry, names), {}, std::max(0.0, now - to_seconds(entry->created_ns)), {}};
     if (sealed && entry->expires_ns != 0)
-      (entry->follows_writer ? row.evictable_in : row.expires_in) =
+      (entry->expires_to_evictable ? row.evictable_in : row.expires_in) =
           std::max(0.0, to_seconds(entry->expires_ns) - now);
     for (const uint64_t value : {entry->id, entry->writer_ticket, withdrawn(entry->writer_ticket)}) {
       for (const auto& held : leases.scan.holders(value)) row.holders.push_back(leases.owners.at(held.table));
