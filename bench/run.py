@@ -26,6 +26,7 @@ GROUPS = {
     "image-recipes": "image_recipe_rows.image_recipes",
     "video": "video_rows.video",
     "video-processors": "video_processor_rows.video_processors",
+    "qwen": "qwen_rows.qwen",
     "cores": "video_rows.cores",
     "memory": "video_rows.memory",
     "servers": "server_rows.servers",

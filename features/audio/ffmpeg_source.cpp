@@ -29,7 +29,7 @@ class FfmpegSource : public Source {
         fd_(fd),
         input_(fd),
         alignment_(recipe.alignment),
-        is_as_torchcodec_(recipe.decoder == SoundDecoder::kTorchcodec),
+        names_decoder_(recipe.decoder != SoundDecoder::kAuto),
         last_good_frame_(framing.last_good_frame) {
     input_.probe_streams();
     const std::optional<double> video_start = ffmpeg::start_of_video(input_.format());
@@ -41,8 +41,8 @@ class FfmpegSource : public Source {
     rate = frame_is_waiting_ ? frame_->sample_rate : decoder_->sample_rate;
     const AVChannelLayout& layout = frame_is_waiting_ ? frame_->ch_layout : decoder_->ch_layout;
     channels = layout.nb_channels;
-    interleaver_.set_format(rate, layout, recipe.downmixes);
-    if (is_as_torchcodec_) {
+    interleaver_.set_format(rate, layout, recipe.downmixes, recipe.decoder == SoundDecoder::kAudioread);
+    if (recipe.decoder == SoundDecoder::kTorchcodec) {
       require_reading_of_torchcodec(input_, *stream_, *frame_, recipe);
       if (decoder_->codec_id == AV_CODEC_ID_VORBIS) vorbis_seconds = seconds_for_torchcodec(input_, *stream_);
     }
@@ -110,7 +110,7 @@ class FfmpegSource : public Source {
 
   Block next_block() {
     while (std::exchange(frame_is_waiting_, false) || decode()) {
-      if (is_as_torchcodec_ && (frame_->sample_rate != rate || frame_->ch_layout.nb_channels != channels))
+      if (names_decoder_ && (frame_->sample_rate != rate || frame_->ch_layout.nb_channels != channels))
         refuse_as_decoder("its format changes midway");
       check_timestamp();
       const Block block = interleaver_.convert(*frame_);
@@ -246,7 +246,7 @@ class FfmpegSource : public Source {
   int fd_;
   ffmpeg::Input input_;
   Alignment alignment_;
-  bool is_as_torchcodec_;
+  bool names_decoder_;
   std::optional<int64_t> last_good_frame_;
   bool has_video_ = false;
   double stated_seconds_ = 0;

@@ -5,7 +5,8 @@
 
 namespace shmt::audio {
 
-void Interleaver::set_format(int rate, const AVChannelLayout& layout, bool downmixes) {
+void Interleaver::set_format(int rate, const AVChannelLayout& layout, bool downmixes, bool as_int16) {
+  as_int16_ = as_int16;
   rate_ = rate;
   channels_ = downmixes ? 1 : layout.nb_channels;
   if (downmixes) return av_channel_layout_default(&layout_owner_->ch_layout, 1);
@@ -14,7 +15,8 @@ void Interleaver::set_format(int rate, const AVChannelLayout& layout, bool downm
 
 Block Interleaver::convert(const AVFrame& frame) {
   const int channels = channels_;
-  if (frame.sample_rate != rate_ || frame.ch_layout.nb_channels != channels) return convert_by_library(frame);
+  if (as_int16_ || frame.sample_rate != rate_ || frame.ch_layout.nb_channels != channels)
+    return convert_by_library(frame);
   const auto format = static_cast<AVSampleFormat>(frame.format);
   const AVSampleFormat packed = channels == 1 ? av_get_packed_sample_fmt(format) : format;
   if (packed == AV_SAMPLE_FMT_S16 || packed == AV_SAMPLE_FMT_FLT) {
@@ -36,10 +38,10 @@ Block Interleaver::convert_by_library(const AVFrame& frame) {
     converter_input_ = format;
     SwrContext* context = nullptr;
     // FFmpeg 5.1 does not declare the layouts const.
-    const int code =
-        swr_alloc_set_opts2(&context, &layout_owner_->ch_layout, AV_SAMPLE_FMT_FLT, rate_,
-                            const_cast<AVChannelLayout*>(&frame.ch_layout),
-                            static_cast<AVSampleFormat>(frame.format), frame.sample_rate, 0, nullptr);
+    const int code = swr_alloc_set_opts2(
+        &context, &layout_owner_->ch_layout, as_int16_ ? AV_SAMPLE_FMT_S16 : AV_SAMPLE_FMT_FLT, rate_,
+        const_cast<AVChannelLayout*>(&frame.ch_layout), static_cast<AVSampleFormat>(frame.format),
+        frame.sample_rate, 0, nullptr);
     converter_.reset(context);
     checked(code);
     checked(swr_init(context));
@@ -52,7 +54,7 @@ Block Interleaver::run_converter(const uint8_t** planes, int frames) {
   floats_.resize(static_cast<size_t>(room) * channels_);
   auto* out = reinterpret_cast<uint8_t*>(floats_.data());
   return {floats_.data(), checked(swr_convert(converter_.get(), &out, room, planes, frames)), channels_,
-          false};
+          as_int16_};
 }
 
 int Interleaver::checked(int code) const {

@@ -16,8 +16,8 @@ namespace shmt::audio {
 // call, and for as long as its frame is.
 class Interleaver {
  public:
-  // If it `downmixes`, the blocks have one channel.
-  void set_format(int rate, const AVChannelLayout& layout, bool downmixes);
+  // If it `downmixes`, the blocks have one channel. `as_int16` rounds and clips as the ffmpeg command does.
+  void set_format(int rate, const AVChannelLayout& layout, bool downmixes, bool as_int16);
 
   Block convert(const AVFrame& frame);
   // What the converter still holds.
@@ -30,6 +30,7 @@ class Interleaver {
 
   int rate_ = 0;
   int channels_ = 0;
+  bool as_int16_ = false;
   ffmpeg::Frame layout_owner_ = ffmpeg::make_frame();
   ffmpeg::Owned<SwrContext, swr_free> converter_;
   std::array<int, 3> converter_input_{};

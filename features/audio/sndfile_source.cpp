@@ -147,6 +147,7 @@ class SndfileSource : public Source {
 
 std::unique_ptr<Source> open_with_sndfile(FileBytes& file, const Framing& framing,
                                           const AudioRecipe& recipe) {
+  if (recipe.decoder == SoundDecoder::kAudioread) return nullptr;
   if (!framing.suits_sndfile && recipe.decoder != SoundDecoder::kSoundfile) return nullptr;
   auto source = std::make_unique<SndfileSource>(file, framing);
   if (!source->open(recipe)) return nullptr;

@@ -32,13 +32,13 @@ struct StripResizer {
 
 }  // namespace
 
-std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted) {
-  const Size stored = file.about().size, upright = file.about().upright();
+std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted, bool turns) {
+  const Orientation turn = turns ? file.about().orientation.turn() : Orientation{};
+  const Size stored = file.about().size, upright = turn.apply(stored);
   std::deque<StripResizer> resizers;
   int64_t interim_pixels = 0;
   for (const Resize& resize : wanted) {
-    resizers.emplace_back(resize, resize.crop.value_or(Window{0, 0, upright}), upright,
-                          file.about().orientation.turn());
+    resizers.emplace_back(resize, resize.crop.value_or(Window{0, 0, upright}), upright, turn);
     interim_pixels += resizers.back().resizer.interim_pixels();
     check_interim_pixels(interim_pixels, wanted.size());
   }

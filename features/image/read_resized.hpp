@@ -15,7 +15,8 @@ struct Resize {
   std::byte* packed = nullptr;   // if set, it gets the result as [height, width, 3], instead of a Picture
 };
 
-// It takes the image from its decoder a strip at a time.
-std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted);
+// It takes the image from its decoder a strip at a time. Unless `turns`, it counts as upright as it is
+// stored.
+std::vector<Picture> read_resized(ImageFile& file, const std::vector<Resize>& wanted, bool turns = true);
 
 }  // namespace shmt::image

@@ -42,6 +42,8 @@ std::string compute(const MediaFile& file, const ResizedRecipe& recipe, Output& 
     tensors.push_back({std::to_string(tensors.size()), SHMT_UINT8, {step.size.height, step.size.width, 3}});
   const std::vector<std::byte*> buffers = output.allocate(tensors);
 
+  const Size whole = recipe.is_upright ? source.about().upright() : source.about().size;
+
   // What no later step reads goes straight into its tensor.
   std::vector<image::Resize> of_source;
   for (int i = 0; i < std::ssize(steps); ++i) {
@@ -49,10 +51,10 @@ std::string compute(const MediaFile& file, const ResizedRecipe& recipe, Output& 
     const bool is_input = std::ranges::any_of(steps, [&](const Step& later) { return later.input == i; });
     of_source.push_back({.to = steps[i].size,
                          .resampling = steps[i].resampling,
-                         .crop = checked_crop(steps[i], source.about().upright()),
+                         .crop = checked_crop(steps[i], whole),
                          .packed = is_input ? nullptr : buffers[i]});
   }
-  std::vector<Picture> read = image::read_resized(source, of_source);
+  std::vector<Picture> read = image::read_resized(source, of_source, recipe.is_upright);
   source.judge_loss(file.damaged);
 
   std::vector<Picture> pictures;

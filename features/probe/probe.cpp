@@ -1,3 +1,7 @@
+extern "C" {
+#include <libavutil/pixdesc.h>
+}
+
 #include <nlohmann/json.hpp>
 
 #include "features/compute.hpp"
@@ -89,6 +93,18 @@ Json describe_animated_webp(int fd, const ProbeRecipe& recipe) {
   return about;
 }
 
+// How the order of the packets relates to that of the frames.
+const char* packet_order(const video::Timeline& timeline) {
+  if (!timeline.trusted) return "unknown";
+  for (size_t i = 0; i < timeline.entries.size(); ++i) {
+    const video::Timeline::Entry& entry = timeline.entries[i];
+    const auto end = i + 1 < timeline.entries.size() ? timeline.pts.begin() + timeline.entries[i + 1].packet
+                                                     : timeline.pts.end();
+    if (*std::min_element(timeline.pts.begin() + entry.packet, end) < entry.pts) return "open";
+  }
+  return timeline.reorder_depth > 0 ? "closed" : "shown";
+}
+
 Json describe_video(MediaFile& file, const ProbeRecipe& recipe) {
   auto source = std::make_unique<video::Source>(file.fd, recipe.track);
   const auto timeline = std::make_shared<video::Timeline>(scan(*source));
@@ -99,7 +115,10 @@ Json describe_video(MediaFile& file, const ProbeRecipe& recipe) {
   }
   if (survey->counted) timeline->clock = std::move(*survey->counted);
   if (timeline->pts.size() <= kMostPacketsKept) file.scan = timeline;
-  return describe_frames(timeline->clock, *survey, recipe);
+  Json about = describe_frames(timeline->clock, *survey, recipe);
+  if (const char* name = av_get_pix_fmt_name(survey->pixel_format)) about["pixel_format"] = name;
+  about["packet_order"] = packet_order(*timeline);
+  return about;
 }
 
 Json describe_streams(MediaFile& file, const ProbeRecipe& recipe) {
@@ -112,7 +131,9 @@ Json describe_streams(MediaFile& file, const ProbeRecipe& recipe) {
   if (!has_video && ffmpeg::tracks_of(input.format(), AVMEDIA_TYPE_AUDIO).empty())
     fail(SHMT_BAD_MEDIA, "the file has neither a video nor an audio stream");
 
-  Json about{{"streams", describe_tracks(input.format())}};
+  const std::string_view demuxers = input.format().iformat->name;
+  Json about{{"container", demuxers.substr(0, demuxers.find(','))},
+             {"streams", describe_tracks(input.format())}};
   if (has_video || recipe.track) {
     about.update(describe_video(file, recipe));
   } else if (!recipe.request.empty()) {

@@ -31,7 +31,7 @@ constexpr std::array kAudioPresets{
 
 constexpr std::array<std::string_view, 5> kResamplers{"soxr", "ffmpeg", "torchaudio", "torchaudio-functional",
                                                       "scipy"};
-constexpr std::array<std::string_view, 3> kSoundDecoders{"auto", "torchcodec", "soundfile"};
+constexpr std::array<std::string_view, 4> kSoundDecoders{"auto", "torchcodec", "soundfile", "audioread"};
 
 struct ExtractorClass {
   const char* names;  // less "FeatureExtractor"

@@ -35,7 +35,7 @@ enum class Alignment : uint8_t {
 
 // The options `resampler` and `decoder`, in the order of their names.
 enum class RateConversion : uint8_t { kSoxr, kFfmpeg, kTorchaudio, kTorchaudioFunctional, kScipy };
-enum class SoundDecoder : uint8_t { kAuto, kTorchcodec, kSoundfile };
+enum class SoundDecoder : uint8_t { kAuto, kTorchcodec, kSoundfile, kAudioread };
 
 struct AudioRecipe {
   AudioPreset preset{};

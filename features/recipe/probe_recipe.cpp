@@ -10,7 +10,7 @@ namespace shmt {
 // It counts frames as a video request does, so it shares that version. Raise the second whenever the same
 // probe starts to give another answer.
 std::string ProbeRecipe::canonical_text() const {
-  constexpr int kProbeVersion = 1;
+  constexpr int kProbeVersion = 2;
   const Size size = source_size.value_or(Size{});
   return text("probe/{}.{} kind={} track={} size={}x{} {}", kVideoAlgorithmVersion, kProbeVersion,
               static_cast<int>(kind), track.value_or(-1), size.height, size.width, request);

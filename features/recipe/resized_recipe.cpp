@@ -74,7 +74,7 @@ std::string ResizedRecipe::canonical_text() const {
                    crop.size.height, crop.size.width, step.size.height, step.size.width,
                    step.resampling.canonical_text());
   }
-  return result;
+  return is_upright ? result : result + " as_stored";
 }
 
 ResizedRecipe parse_resized_recipe(Options& options) {
@@ -87,7 +87,8 @@ ResizedRecipe parse_resized_recipe(Options& options) {
   const Value filters = for_each_size(options, "resample", sizes.size());
   const Value crops = for_each_size(options, "crops", sizes.size());
   const Value inputs = for_each_size(options, "inputs", sizes.size());
-  ResizedRecipe recipe{.background = parse_background(options)};
+  ResizedRecipe recipe{.background = parse_background(options),
+                       .is_upright = options.flag("upright").value_or(true)};
   int64_t pixels = 0;
   for (int i = 0; i < std::ssize(sizes); ++i) {
     recipe.steps.push_back({parse_size(sizes[i]), parse_resample(filters[i], backend), parse_crop(crops[i]),

@@ -21,6 +21,7 @@ struct ResizedRecipe {
 
   std::vector<Step> steps;
   Background background = Background::kWhite;
+  bool is_upright = true;  // else the orientation is not applied
 
   std::string canonical_text() const;
 };

@@ -161,3 +161,12 @@ def test_a_list_of_images_is_resized_as_by_pillow(client, preset):
     images = [noise(90, 120), noise(300, 70, seed=1)]
     frames = client.video(images, preset, size=(56, 84), channels_last=True, **PILLOW)["frame_tensor"].numpy()
     assert np.array_equal(frames, [image.resize((84, 56)) for image in images])
+
+
+def test_the_orientation_can_be_left_out(client):
+    image, exif = noise(30, 50), Image.Exif()
+    exif[0x112] = 6
+    file = encoded(image, "png", exif=exif)
+    [upright], [stored] = (resized(client, file, [(20, 9)], upright=flag, **PILLOW) for flag in (True, False))
+    assert np.array_equal(upright, ImageOps.exif_transpose(Image.open(io.BytesIO(file))).resize((9, 20)))
+    assert np.array_equal(stored, image.resize((9, 20)))

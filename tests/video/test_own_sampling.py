@@ -147,3 +147,17 @@ def test_a_probe_of_sound_alone(tmp_path, name, options):
     assert about["duration"] == pytest.approx(6, abs=0.06)
     assert (about["frames"], about["fps"], about["width"], about["height"]) == (0, None, None, None)
     assert [(s["type"], s["rate"], s["channels"]) for s in about["streams"]] == [("audio", 48000, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "told"),
+    [
+        ("a.mp4", H264, ("mov", "yuv420p", "closed")),
+        ("a.mkv", f"{H264} -g 10 -x264-params open-gop=1", ("matroska", "yuv420p", "open")),
+        ("a.avi", "-c:v libx264 -bf 0 -pix_fmt yuv422p10le", ("avi", "yuv422p10le", "shown")),
+        ("a.nut", "-c:v ffv1 -pix_fmt gray", ("nut", "gray", "unknown")),
+    ],
+)
+def test_a_probe_tells_how_the_video_is_stored(tmp_path, name, options, told):
+    about = probe(make_clip(tmp_path / name, options, frames=40))
+    assert (about["container"], about["pixel_format"], about["packet_order"]) == told

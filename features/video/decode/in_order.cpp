@@ -24,6 +24,7 @@ struct Pass {
   bool ends_badly = false;  // in a partial frame
   Orientation orientation;  // of the first frame
   Size upright;
+  AVPixelFormat pixel_format = AV_PIX_FMT_NONE;
   std::vector<double> timestamps;  // of the frames that have one
 };
 
@@ -46,6 +47,7 @@ Pass decode_pass(int fd, const Timeline& timeline, int64_t enough, const Paint& 
     if (ffmpeg::is_interlaced(frame)) pass.frame_for_each_packet = false;
     if (pass.frames == 0) {
       pass.orientation = orientation_of(frame, timeline.orientation);
+      pass.pixel_format = static_cast<AVPixelFormat>(frame.format);
       pass.upright = pass.orientation.apply(size_of(frame));
     }
     if (const int64_t ticks = source.is_avi() ? frame.best_effort_timestamp : frame.pts;
@@ -169,7 +171,8 @@ Report decode_in_order(const Job& job) {
 
 Survey survey_in_order(int fd, const Timeline& timeline) {
   const Pass pass = decode_pass(fd, timeline, kMaxSourceFrames, [](const AVFrame&, int64_t) {});
-  return {pass.upright, corrected_clock(timeline.clock, pass), warnings_of(timeline, pass, Damaged::kUse)};
+  return {pass.upright, corrected_clock(timeline.clock, pass), warnings_of(timeline, pass, Damaged::kUse),
+          pass.pixel_format};
 }
 
 }  // namespace shmt::video

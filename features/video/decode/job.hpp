@@ -27,6 +27,7 @@ struct Survey {
   Size upright;                       // of the first frame, once turned
   std::optional<FrameClock> counted;  // unless the timeline's clock is right
   std::vector<std::string> warnings;
+  AVPixelFormat pixel_format = AV_PIX_FMT_NONE;  // of the first frame
 };
 
 struct Report {

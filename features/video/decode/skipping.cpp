@@ -111,6 +111,7 @@ std::optional<Survey> survey_first_frame(int fd, const Timeline& timeline, std::
   constexpr std::array<int64_t, 1> kFirst{0};
   Survey survey;
   const auto measure = [&](const AVFrame& frame, int64_t) {
+    survey.pixel_format = static_cast<AVPixelFormat>(frame.format);
     survey.upright = orientation_of(frame, timeline.orientation).apply(size_of(frame));
   };
   RunDecoder decoder(fd, timeline, std::move(source));

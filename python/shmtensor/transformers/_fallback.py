@@ -69,11 +69,13 @@ class Daemon:
             self.warn("an image on the network is not reproduced")
 
 
-def side_by_side(work: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
+def side_by_side(
+    work: Callable[[Any], _T], items: Iterable[Any], most_at_once: int = _MOST_AT_ONCE
+) -> list[_T]:
     items = list(items)
     if len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), _MOST_AT_ONCE)) as threads:
+    with ThreadPoolExecutor(min(len(items), most_at_once)) as threads:
         return list(threads.map(work, items))
 
 

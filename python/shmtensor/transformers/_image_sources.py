@@ -19,7 +19,6 @@ Backend = Literal["torchvision", "pil"]
 _ALIKE_FORMATS = ("JPEG", "MPO", "PNG", "WEBP")
 _ALIKE_MODES = ("RGB", "RGBA", "L", "LA", "P", "1")
 _PNG_BITS_AT, _WEBP_FLAGS_AT, _WEBP_ANIMATED = 24, 20, 2
-_TORCH_FILTERS = {1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def own_way(file: UnreadImage, *, by_pillow: bool) -> str | None:
@@ -79,13 +78,7 @@ class _DaemonSource(Source):
             return np.ascontiguousarray(pixels)
         if self.backend == "pil":
             return np.asarray(Image.fromarray(pixels).resize((resize.width, resize.height), resize.resample))
-        import torch
-
-        image = torch.tensor(pixels, device="cpu")[None].permute(0, 3, 1, 2)
-        resized = torch.nn.functional.interpolate(
-            image, resize[:2], mode=_TORCH_FILTERS[resize.resample], antialias=True
-        )
-        return resized[0].permute(1, 2, 0).contiguous().numpy()
+        return resize.by_torch(pixels[None])[0]
 
 
 class FileSource(_DaemonSource):

@@ -7,11 +7,23 @@ from typing import Any, NamedTuple
 
 from ._fallback import side_by_side
 
+_TORCH_FILTERS = {1: "lanczos", 2: "bilinear", 3: "bicubic"}
+
 
 class Resize(NamedTuple):
     height: int
     width: int
     resample: int  # Pillow's number of the filter
+
+    def by_torch(self, pixels: Any) -> Any:
+        """Of a uint8 array [n, H, W, 3], in this process."""
+        import torch
+
+        images = torch.tensor(pixels, device="cpu").permute(0, 3, 1, 2)
+        resized = torch.nn.functional.interpolate(
+            images, self[:2], mode=_TORCH_FILTERS[self.resample], antialias=True
+        )
+        return resized.permute(0, 2, 3, 1).contiguous().numpy()
 
 
 class Rehearsed(BaseException):
