@@ -16,9 +16,8 @@ add_library(shmt_server STATIC
   disk/disk_cache.cpp disk/watched_work.cpp
   features/disk_results.cpp features/features.cpp features/job_queue.cpp features/media_limits.cpp
   features/result_copy.cpp features/tasks.cpp
-  objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp objects/writers.cpp
-  server/keepers.cpp
-  server/service.cpp
+  objects/client_results.cpp objects/name_guard.cpp objects/sweeper.cpp objects/takers.cpp objects/writers.cpp
+  server/keepers.cpp server/service.cpp
   sockets/connections.cpp sockets/socket_claim.cpp)
 target_link_libraries(shmt_server
   PUBLIC shmt_disk shmt_loop shmt_recipe shmt_store shmt_workers spdlog::spdlog PRIVATE shmt_client)

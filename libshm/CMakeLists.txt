@@ -4,8 +4,8 @@ add_subdirectory(wire)
 
 # The client's inside, which the daemon and the tools link too.
 add_library(shmt_client STATIC
-  client/client.cpp client/draft.cpp client/foreign_segment.cpp client/media_source.cpp client/object.cpp
-  client/put.cpp client/stream.cpp client/transparency.cpp
+  client/cache.cpp client/client.cpp client/draft.cpp client/foreign_segment.cpp client/media_source.cpp
+  client/object.cpp client/put.cpp client/stream.cpp client/transparency.cpp
   cuda/copy.cpp cuda/device_mapping.cpp cuda/driver.cpp cuda/imported_pool.cpp cuda/late_releases.cpp
   cuda/pinned_pool.cpp cuda/session_memory.cpp cuda/use.cpp
   placement/bulk_copy.cpp placement/cuda_access.cpp placement/named_access.cpp placement/pool_access.cpp

@@ -33,6 +33,7 @@ void post_for_value(WatchedWork& watched, Work work, Done done) {
 }  // namespace
 
 std::string DiskEntry::name() const {
+  if (!client_key.empty()) return disk::client_result_name(client_key);
   return disk::result_name(content, is_former ? former_recipe : canonical_recipe, decoders);
 }
 
@@ -68,6 +69,13 @@ void DiskCache::find(const DiskEntry& entry, File source, std::stop_token unwant
   if (!entry.content.empty()) return hash(search);
   search->entry.content = content_named_by(entry.source);
   if (search->entry.content.empty()) return recall(search);
+  describe(search, false);
+}
+
+void DiskCache::find_of_client(const std::string& key, Found found) {
+  const auto search = std::make_shared<Search>();
+  search->entry.client_key = key;
+  search->found = std::move(found);
   describe(search, false);
 }
 
@@ -121,7 +129,11 @@ void DiskCache::describe(const SearchPointer& search, bool is_recalled) {
       });
 }
 
-void DiskCache::read(const DiskEntry& entry, DraftWriter writer, std::function<void(bool)> done) {
+Reservations::Fill DiskCache::fill_from(const DiskEntry& entry) {
+  return std::bind_front(&DiskCache::read, this, entry);
+}
+
+void DiskCache::read(const DiskEntry& entry, DraftWriter writer, Executor::Done done) {
   const auto work = [folder = folder_, entry, writer = std::move(writer)](WatchedWork::Operation& operation) {
     return folder->read(entry.name(), entry.description.value(),
                         [&](int piece, uint64_t offset, uint64_t bytes) {
@@ -132,7 +144,7 @@ void DiskCache::read(const DiskEntry& entry, DraftWriter writer, std::function<v
   post_for_value(reading_, work, [this, entry, done = std::move(done)](bool is_read, const auto& failure) {
     report(failure);
     if (is_read) registry_.change(Counter::kDiskHits, 1);
-    done(is_read);
+    done(is_read ? nullptr : std::make_exception_ptr(NotFilled()));
     if (is_read && entry.needs_memo && changes_ < kMostWaitingWrites)
       change_folder([entry](disk::Folder& folder) { folder.remember_content(entry.source, entry.content); },
                     0);
@@ -151,7 +163,8 @@ void DiskCache::write(const DiskEntry& entry, const std::shared_ptr<const Finish
     return;
   }
   const auto change = [entry, result, buffer = std::move(buffer)](disk::Folder& folder) {
-    folder.write(entry.name(), entry.description.value().meta, *result, buffer->get());
+    const disk::Description& about = entry.description.value();
+    folder.write(entry.name(), about.meta, *result, buffer->get(), about.nesting);
     if (entry.needs_memo) folder.remember_content(entry.source, entry.content);
   };
   change_folder(change, held);

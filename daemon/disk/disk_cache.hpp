@@ -5,8 +5,7 @@
 #include <unordered_map>
 
 #include "daemon/disk/watched_work.hpp"
-#include "daemon/placement/placement.hpp"
-#include "daemon/registry/registry.hpp"
+#include "daemon/store/reservations.hpp"
 #include "features/disk/folder.hpp"
 
 namespace shmt {
@@ -22,6 +21,7 @@ struct DiskEntry {
   std::optional<disk::Description> description;  // if the result is there, or is to be written
   std::string former_recipe{};                   // unless empty, the result is also looked for under this
   bool is_former = false;                        // and was found there
+  std::string client_key{};  // of a result that a client has computed, which has no source or recipe
 
   std::string name() const;
 };
@@ -42,8 +42,9 @@ class DiskCache {
   // Fills in the entry from its first three fields, and calls `found` later. If it has a content
   // already, that was a memo's whose result could not be read, and only the source is asked.
   void find(const DiskEntry& entry, File source, std::stop_token unwanted, Found found);
-  // Calls `done` later, with whether the draft now holds the result. Then `writer` is not used again.
-  void read(const DiskEntry& entry, DraftWriter writer, std::function<void(bool)> done);
+  void find_of_client(const std::string& key, Found found);
+  // Reads the result that was found. It fails with NotFilled.
+  Reservations::Fill fill_from(const DiskEntry& entry);
   // Holds `buffer` until the result in it is written; or drops the result, if too many wait.
   void write(const DiskEntry& entry, const std::shared_ptr<const FinishedResult>& result, File buffer);
 
@@ -54,6 +55,7 @@ class DiskCache {
   void recall(const SearchPointer& search);
   void hash(const SearchPointer& search);
   void describe(const SearchPointer& search, bool is_recalled);
+  void read(const DiskEntry& entry, DraftWriter writer, Executor::Done done);
   void change_folder(std::function<void(disk::Folder&)> change, uint64_t held_bytes);
   // Counts and logs it, if there is one. Returns whether it is a stall.
   bool report(const std::exception_ptr& failure);

@@ -47,13 +47,6 @@ void DiskResults::look_up(const TaskPointer& task) {
   });
 }
 
-Reservations::Fill DiskResults::fill_for(const Task& task) const {
-  return [disk = disk_, entry = task.on_disk](DraftWriter writer, const Executor::Done& done) {
-    disk->read(entry, std::move(writer),
-               [done](bool is_read) { done(is_read ? nullptr : std::make_exception_ptr(NotFilled())); });
-  };
-}
-
 void DiskResults::leave(const Task& task) {
   if (const auto started = started_.extract(&task)) {
     started.mapped().request_stop();

@@ -33,8 +33,7 @@ class DiskResults {
   // Starts the lookups that can start. Prefetches go a few at a time, and last.
   void dispatch();
   size_t queued() const { return waited_for_.size() + prefetched_.size(); }
-  // Reads the result that was found. It fails with NotFilled.
-  Reservations::Fill fill_for(const Task& task) const;
+  Reservations::Fill fill_for(const Task& task) const { return disk_->fill_from(task.on_disk); }
   // The task is over, or will be computed.
   void leave(const Task& task);
 

@@ -261,7 +261,7 @@ void Tasks::start_copy(const TaskPointer& task, Turn turn) {
     const unsigned cores = workers_.spare_cores(queued_);
     copying_.post([=] { fill_draft(writer, *result, buffer->get(), cores); }, std::move(done));
   };
-  store_.reservations().fill_and_publish(id, daemon,
+  store_.reservations().fill_and_publish(id, task->object.rule, daemon,
                                          task->fill_from_disk ? task->fill_from_disk : from_buffer,
                                          [this, task](const auto& failure) {
                                            copied(task, failure);

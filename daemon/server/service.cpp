@@ -12,6 +12,7 @@ Service::Service(EventLoop& loop, const Executors& executors, Store& store, cons
       sweeper_(loop, store, connections_),
       prefaulter_(loop, store, prefault_bytes),
       features_(loop, executors, connections_, store, sweeper_, limits),
+      client_results_(connections_, store, sweeper_, instance, executors.copying, executors.disk),
       takers_(loop, connections_, store),
       name_guard_(loop, instance, store) {}
 
@@ -58,6 +59,10 @@ void Service::dispatch(const Request& request) {
       if (put_off(request, compute.place)) return;
       return features_.request(request, compute);
     }
+    case Op::kSave:
+      return client_results_.save(connection, decode<SaveRequest>(request.body), sender);
+    case Op::kLoad:
+      return client_results_.load(connection, decode<LoadRequest>(request.body), sender);
     case Op::kTake:
       return takers_.request(connection, decode<TakeRequest>(request.body), sender);
     case Op::kFail: {

@@ -3,6 +3,7 @@
 
 #include "daemon/devices/device_pools.hpp"
 #include "daemon/features/features.hpp"
+#include "daemon/objects/client_results.hpp"
 #include "daemon/objects/name_guard.hpp"
 #include "daemon/objects/prefaulter.hpp"
 #include "daemon/objects/takers.hpp"
@@ -35,6 +36,7 @@ class Service {
   Prefaulter prefaulter_;
   Writers writers_{connections_, store_, sweeper_};
   Features features_;
+  ClientResults client_results_;
   Takers takers_;
   NameGuard name_guard_;
   Keepers keepers_;

@@ -117,7 +117,8 @@ void Lifetime::retire(uint64_t id, uint64_t ender) {
       !registry_.find_id(registry_.record(entry).key(), [&](uint64_t other, State) { return other != id; });
   if (is_last) registry_.note_abort(entry.key_hash);  // first, or a death here would leave them waiting
   move(id, State::kAborted);
-  registry_.change(Counter::kAborts, 1);
+  // The empty draft of one who computes a result ends like this once the result is there.
+  if (is_last || entry.bytes > 0) registry_.change(Counter::kAborts, 1);
   if (is_last) listener_(id);
 }
 

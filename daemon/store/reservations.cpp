@@ -177,12 +177,13 @@ void Reservations::end_stream(uint64_t id, const Sender& writer) {
   if (state_for_writer(id, writer) == State::kOpen && !lifetime_.seal_if_ended(id)) lifetime_.retire(id);
 }
 
-void Reservations::fill_and_publish(uint64_t id, const Sender& daemon, Fill fill, Executor::Done done) {
+void Reservations::fill_and_publish(uint64_t id, KeyRule rule, const Sender& daemon, Fill fill,
+                                    Executor::Done done) {
   lifetime_.begin_work(id);
-  const auto finish = [this, id, daemon, done = std::move(done)](std::exception_ptr failure) {
+  const auto finish = [this, id, rule, daemon, done = std::move(done)](std::exception_ptr failure) {
     try {
       if (failure) std::rethrow_exception(failure);
-      publish(id, KeyRule::kDaemons, daemon);
+      publish(id, rule, daemon);
     } catch (const NotFilled&) {
       if (registry_.state(id) == State::kDraft) lifetime_.retire_quietly(id);
     } catch (const std::exception&) {

@@ -46,7 +46,7 @@ class Reservations {
   using Fill = std::function<void(DraftWriter, Executor::Done done)>;
   // Prepares, fills and publishes a draft of the daemon's own. Then it calls `done`, with Aborted if somebody
   // removed the draft meanwhile.
-  void fill_and_publish(uint64_t id, const Sender& daemon, Fill fill, Executor::Done done);
+  void fill_and_publish(uint64_t id, KeyRule rule, const Sender& daemon, Fill fill, Executor::Done done);
   // Publishes an object of the daemon's own that has only a note. A full pool does not keep it out.
   void publish_note(const std::string& key, std::string_view note, uint64_t ttl_ns, uid_t owner);
 

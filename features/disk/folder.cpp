@@ -73,9 +73,9 @@ bool Folder::read(const std::string& name, const Description& description, const
   });
 }
 
-void Folder::write(const std::string& name, const std::string& meta, const FinishedResult& result,
-                   int buffer) {
-  make_file(name, [&](int file) { return write_result(file, name, meta, result, buffer); });
+void Folder::write(const std::string& name, const std::string& meta, const FinishedResult& result, int buffer,
+                   const std::string& nesting) {
+  make_file(name, [&](int file) { return write_result(file, name, meta, result, buffer, nesting); });
 }
 
 std::string Folder::recall_content(const SourceIdentity& source) const {

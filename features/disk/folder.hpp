@@ -37,7 +37,8 @@ class Folder {
   // False if the file has gone, or is no longer as described. Reading it counts as a use.
   bool read(const std::string& name, const Description& description, const ResultFile::Sink& sink);
   // As write_result().
-  void write(const std::string& name, const std::string& meta, const FinishedResult& result, int buffer);
+  void write(const std::string& name, const std::string& meta, const FinishedResult& result, int buffer,
+             const std::string& nesting = {});
 
   // A memo of the SHA-256 of a source that is named by its status, which saves reading it again. Empty if
   // there is none.

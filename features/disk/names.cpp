@@ -38,6 +38,11 @@ std::string result_name(std::string_view content, std::string_view canonical_rec
   return checked_name(sha256(text("{}\n{}\n{}", content, canonical_recipe, decoders)), kResultSuffix);
 }
 
+// A source's hash never starts like this.
+std::string client_result_name(std::string_view key) {
+  return checked_name(sha256(text("key\n{}", key)), kResultSuffix);
+}
+
 std::string memo_name(const SourceIdentity& identity) {
   return checked_name(sha256(text("{}\n{}", this_boot(), identity.name)), kMemoSuffix);
 }

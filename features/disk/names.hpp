@@ -14,6 +14,8 @@ inline constexpr unsigned kShards = 256;
 // `content` is the SHA-256 of the source.
 std::string result_name(std::string_view content, std::string_view canonical_recipe,
                         std::string_view decoders);
+// Of a result that a client has computed. No key gives a name that result_name() does.
+std::string client_result_name(std::string_view key);
 // The name of the memo that holds a source's SHA-256. It differs on each node and after each boot, because
 // device numbers do.
 std::string memo_name(const SourceIdentity& identity);

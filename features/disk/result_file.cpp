@@ -42,7 +42,7 @@ std::vector<std::string> parse_order(const std::string& order) {
 }  // namespace
 
 uint64_t write_result(int file, const std::string& name, const std::string& result_meta,
-                      const FinishedResult& result, int buffer) {
+                      const FinishedResult& result, int buffer, const std::string& nesting) {
   const HandedBuffer handed(result, buffer);
   std::vector<FileTensor> tensors;
   nlohmann::json order = nlohmann::json::array();
@@ -51,11 +51,12 @@ uint64_t write_result(int file, const std::string& name, const std::string& resu
     order.push_back(spec.name);
   }
   order_for_alignment(tensors);
-  const nlohmann::json meta{{"shmtensor_format", kFormatVersion},
-                            {"name", name},
-                            {"meta", result_meta},
-                            {"order", order},
-                            {"crc32", kBlankCrc}};
+  nlohmann::json meta{{"shmtensor_format", kFormatVersion},
+                      {"name", name},
+                      {"meta", result_meta},
+                      {"order", order},
+                      {"crc32", kBlankCrc}};
+  if (!nesting.empty()) meta["nesting"] = nesting;
   std::string header = safetensors_header(tensors, meta.dump());
   uint32_t crc = libdeflate_crc32(0, header.data(), header.size());
   uint64_t end = header.size();
@@ -100,6 +101,7 @@ void ResultFile::read_header(const std::string& name, uint64_t file_bytes) {
   if (fields["name"] != name) throw Damaged("it holds another result than its name says");
 
   description_.meta = checked_meta(fields["meta"]);
+  description_.nesting = checked_nesting(fields["nesting"]);
   for (const auto& wanted : parse_order(fields["order"])) {
     const auto found =
         std::ranges::find(parsed.tensors, wanted, [](const auto& each) { return each.spec.name; });

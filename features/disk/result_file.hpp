@@ -15,6 +15,7 @@ namespace shmt::disk {
 struct Description {
   std::string meta;
   std::vector<TensorSpec> tensors;
+  std::string nesting{};  // only a client's result can have one
 
   bool operator==(const Description&) const = default;
 };
@@ -26,7 +27,7 @@ class Damaged : public Error {
 
 // `buffer` is the worker's, with what the result is made of. Returns the file's size.
 uint64_t write_result(int file, const std::string& name, const std::string& result_meta,
-                      const FinishedResult& result, int buffer);
+                      const FinishedResult& result, int buffer, const std::string& nesting);
 
 class ResultFile {
  public:

@@ -6,8 +6,13 @@
 
 namespace shmt {
 
+FinishedResult::FinishedResult(std::vector<TensorSpec> handed)
+    : tensors_(std::move(handed)),
+      handed_layout_(lay_out(tensors_, Kind::kTensors)),
+      layout_(handed_layout_) {}
+
 FinishedResult::FinishedResult(const Recipe& recipe, std::vector<TensorSpec> handed)
-    : tensors_(std::move(handed)), handed_layout_(lay_out(tensors_, Kind::kTensors)) {
+    : FinishedResult(std::move(handed)) {
   if (const std::optional<PixelLayout> layout = layout_of(recipe, tensors_)) {
     const PixelWriter& writer = pixels_.emplace(*layout);
     tensors_[0].dtype = layout->normalisation.dtype;
@@ -15,8 +20,8 @@ FinishedResult::FinishedResult(const Recipe& recipe, std::vector<TensorSpec> han
     if (tensors_[0].nbytes() != writer.units() * writer.unit_bytes())
       fail(SHMT_INVALID_ARGUMENT, "its pixels do not fill their tensor");
     if (layout->mask) tensors_.push_back(*layout->mask);
+    layout_ = lay_out(tensors_, Kind::kTensors);
   }
-  layout_ = lay_out(tensors_, Kind::kTensors);
 }
 
 std::vector<FinishedResult::Piece> FinishedResult::pieces_of(size_t tensor, uint64_t bytes) const {

@@ -25,6 +25,8 @@ class FinishedResult {
 
   // Throws InvalidArgument for tensors that the recipe cannot have given, and for a result over the limits.
   FinishedResult(const Recipe& recipe, std::vector<TensorSpec> handed);
+  // Of tensors that are finished as they are.
+  explicit FinishedResult(std::vector<TensorSpec> handed);
 
   const std::vector<TensorSpec>& tensors() const { return tensors_; }
   // As lay_out() places the one and the other. A result is never smaller than what it is made of.

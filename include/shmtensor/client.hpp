@@ -5,6 +5,7 @@
 #include <shmtensor/handles.hpp>
 #include <shmtensor/media.hpp>
 #include <shmtensor/queue.hpp>
+#include <variant>
 
 namespace shmtensor {
 
@@ -49,6 +50,22 @@ class Client {
   }
   Object take_from(const std::string& node, const std::string& key, double timeout = 0) const {
     return Object(keyed<shmt_object*>(shmt_take_from, node, detail::c_text(key), timeout));
+  }
+
+  // The result, from memory or the disk; or else the claim to compute it, which is to be kept until after
+  // cache_put().
+  std::variant<Object, Draft> cache_get(const std::string& key, double timeout = kForever) const {
+    shmt_object* object = nullptr;
+    shmt_draft* claim = nullptr;
+    detail::check(shmt_cache_get(client_.get(), detail::c_text(key), timeout, &object, &claim));
+    if (object != nullptr) return Object(object);
+    return Draft(claim, {});
+  }
+  void cache_put(const std::string& key, const std::vector<TensorSpec>& tensors,
+                 const PutOptions& options = {}) const {
+    const shmt_put_options plain = detail::to_c(options);
+    detail::check(shmt_cache_put(client_.get(), detail::c_text(key), detail::to_c(tensors).data(),
+                                 tensors.size(), &plain));
   }
 
   void remove(const std::string& key) const {

@@ -233,6 +233,19 @@ shmt_status shmt_list(shmt_client* client, const char* prefix, void (*visit)(voi
 shmt_status shmt_stats(shmt_client* client, void (*visit)(void* context, const char* name, uint64_t value),
                        void* context);
 
+/* ---- Results that you compute. The key must stand for all that the result depends on. ---- */
+
+/* Gives the key's object, from memory or from the daemon's disk, and a NULL claim. If there is none, it gives
+ * a NULL object and a claim: an empty draft, which you never seal. Compute, call shmt_cache_put, and then
+ * shmt_draft_release. Other callers wait meanwhile, and one of them gets the next claim if no result has
+ * come. `timeout` limits only that wait, which ends in SHMT_TIMEOUT. */
+shmt_status shmt_cache_get(shmt_client* client, const char* key, double timeout, shmt_object** object,
+                           shmt_draft** claim);
+/* A put into the pool that is evictable and overwrites, whatever the options say. It takes no ttl. A daemon
+ * with a disk keeps the object there too. */
+shmt_status shmt_cache_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                           const shmt_put_options* options);
+
 /* ---- Audio, video and images ---- */
 
 typedef struct shmt_media {

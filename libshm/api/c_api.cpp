@@ -5,6 +5,7 @@
 #include "libshm/api/c_arguments.hpp"
 #include "libshm/api/c_handles.hpp"
 #include "libshm/base/user_text.hpp"
+#include "libshm/client/cache.hpp"
 #include "libshm/client/foreign_segment.hpp"
 #include "libshm/client/put.hpp"
 #include "libshm/client/stream.hpp"
@@ -132,6 +133,37 @@ shmt_status shmt_get_from(shmt_client* client, const char* node, const char* key
 shmt_status shmt_take_from(shmt_client* client, const char* node, const char* key, double timeout,
                            shmt_object** object) {
   return fetch(client, node, key, timeout, true, object);
+}
+
+shmt_status shmt_cache_get(shmt_client* client, const char* key, double timeout, shmt_object** object,
+                           shmt_draft** claim) {
+  return guarded(object, [&]() -> shmt_object* {
+    REQUIRED(claim);
+    Wait wait(checked_ns(timeout, "timeout"));
+    std::unique_ptr<shmt_draft> draft;
+    auto held = cache_get(*REQUIRED(client), REQUIRED(key), wait, [&](ReserveRequest request) {
+      draft = std::make_unique<shmt_draft>(client->session(), std::move(request));
+    });
+    auto* found = held ? new shmt_object(Object(std::move(held))) : nullptr;
+    *claim = found == nullptr ? draft.release() : nullptr;
+    return found;
+  });
+}
+
+shmt_status shmt_cache_put(shmt_client* client, const char* key, const shmt_tensor* tensors, size_t count,
+                           const shmt_put_options* options) {
+  return guarded([&] {
+    shmt_put_options whole = grown(options);
+    if (whole.ttl != 0 || whole.placement != SHMT_POOL)
+      fail(SHMT_INVALID_ARGUMENT,
+           "a cached result is in the pool until it is evicted: give no ttl or placement");
+    whole.evictable = whole.overwrite = 1;
+    const CallTimeout wait(whole.timeout);
+    ReserveRequest request = reserve_request(*REQUIRED(client), key, {tensors, count}, whole, wait);
+    check_sources(request.object.contents, {tensors, count});
+    const uint64_t id = cache_put(client->session(), std::move(request), {tensors, count}, whole.cuda_stream);
+    if (whole.id != nullptr) *whole.id = id;
+  });
 }
 
 void shmt_object_release(shmt_object* object) { delete object; }

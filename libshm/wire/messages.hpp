@@ -26,6 +26,8 @@ enum class Op : uint16_t {
   kClaim = 14,
   kKeepDaemon = 15,
   kTie = 16,
+  kSave = 17,
+  kLoad = 18,
 };
 
 struct Reply {
@@ -211,6 +213,22 @@ struct ComputeRequest {
   static void fields(auto& self, auto& codec) {
     codec(self.kind, self.recipe, self.place, self.prefetch, self.keep, self.room_wait_ns, self.digest);
   }
+};
+
+// Keeps a sealed object on the disk, if the daemon has one. The reply comes once the object may go.
+struct SaveRequest {
+  static constexpr Op kOp = Op::kSave;
+  uint64_t id = 0;
+
+  static void fields(auto& self, auto& codec) { codec(self.id); }
+};
+
+// Publishes what was saved under the key, if it is on the disk and there is room. The sender then looks.
+struct LoadRequest {
+  static constexpr Op kOp = Op::kLoad;
+  std::string key;
+
+  static void fields(auto& self, auto& codec) { codec(self.key); }
 };
 
 // Has the daemon notice every release and death so far, so that the counters are current.

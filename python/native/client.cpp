@@ -109,6 +109,19 @@ OwnedObject get(const Client& client, Value key, Value timeout) {
   return own(seconds == 0 ? with_gil(call) : without_gil(call));
 }
 
+// An Object, or the Draft that claims the key.
+nb::object cache_get(const Client& client, Value key, double timeout) {
+  auto found = without_gil([&, name = text_of(key, "the key")] { return client.cache_get(name, timeout); });
+  if (auto* object = std::get_if<Object>(&found)) return nb::cast(own(std::move(*object)));
+  return nb::cast(std::get<Draft>(std::move(found)));
+}
+
+void cache_put(const Client& client, Value key, const Content& content) {
+  PutOptions options;
+  options.cuda_stream = content.cuda_stream;
+  without_gil([&, name = text_of(key, "the key")] { client.cache_put(name, content.tensors, options); });
+}
+
 OwnedObject take(const Client& client, Value key, Value timeout) {
   return own(without_gil([&, name = text_of(key, "the key"), seconds = seconds_of(timeout, "timeout", 0)] {
     return client.take(name, seconds);
@@ -174,6 +187,8 @@ void bind_client(nb::module_& module) {
       .def("compute", &compute, any(), any(), any(), nb::arg(), any(), any(), any(), any(), any(), any())
       .def("get", &get, any(), any())
       .def("take", &take, any(), any())
+      .def("cache_get", &cache_get, any(), nb::arg())
+      .def("cache_put", &cache_put, any(), nb::arg())
       .def("fetch", &fetch, any(), any(), any(), nb::arg())
       .def("follow", &follow, any(), any(), any())
       .def("queue", &open_queue, any(), nb::arg(), any(), any())

@@ -7,6 +7,7 @@ from . import transformers
 from ._async_client import AsyncClient
 from ._async_readers import AsyncFollower, AsyncQueue
 from ._async_writers import AsyncDraft, AsyncStream
+from ._cached import cached
 from ._client import Client, connect
 from ._daemon import Daemon
 from ._errors import (
@@ -60,6 +61,7 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "__version__",
+    "cached",
     "cmake_dir",
     "connect",
     "get_shm_client",

@@ -3,13 +3,14 @@
 import dis
 import functools
 import importlib.metadata
+import itertools
 import os
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ._digest import digest_of
 
@@ -20,6 +21,12 @@ _LIBRARIES = frozenset(
     "typing_extensions".split()
 )
 _INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_TESTS = ("BINARY_SUBSCR", "COMPARE_OP", "CONTAINS_OP")
+_NO_READS = ("LOAD_CLOSURE", "MAKE_CELL", "STORE_DEREF", "STORE_FAST", "STORE_GLOBAL")
+_VARIABLE_STEPS = frozenset({*dis.haslocal, *dis.hasfree, dis.opmap["LOAD_GLOBAL"], dis.opmap["LOAD_NAME"]})
+
+# The attributes that follow a variable: ("a", "b") for `x.a.b`, and none where `x` itself is used.
+Chain: TypeAlias = tuple[str, ...]
 
 
 class Code(NamedTuple):
@@ -30,14 +37,16 @@ class Code(NamedTuple):
     names: tuple[str, ...]  # all, with those of attributes
     imports: tuple[str, ...]
     texts: tuple[str, ...]  # its constants that are short and of one line
+    pieces: frozenset[str]  # those of them that it does more with than to compare or look up
+    uses: Mapping[str, frozenset[Chain]]  # what it takes from each variable
 
 
 @functools.lru_cache(maxsize=8192)
 def read(code: types.CodeType) -> Code:
     inner = [read(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    instructions = list(dis.get_instructions(code))
-    global_names = {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    imports = {step.argval for step in instructions if step.opname == "IMPORT_NAME"}
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    global_names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    imports = {step.argval for step in steps if step.opname == "IMPORT_NAME"}
     parts = (
         code.co_code,
         getattr(code, "co_exceptiontable", b""),
@@ -51,7 +60,32 @@ def read(code: types.CodeType) -> Code:
         tuple(sorted(set(code.co_names).union(*(each.names for each in inner)))),
         tuple(sorted(imports.union(*(each.imports for each in inner)))),
         tuple(sorted(set(_short_texts_in(code.co_consts)).union(*(each.texts for each in inner)))),
+        _pieces_in(steps).union(*(each.pieces for each in inner)),
+        _uses_in(steps, inner),
     )
+
+
+def _pieces_in(steps: list[dis.Instruction]) -> frozenset[str]:
+    return frozenset(
+        text
+        for before, step, after in zip([steps[0], *steps], steps, steps[1:], strict=False)
+        if step.opname == "LOAD_CONST" and before.argval != "endswith" and after.opname not in _TESTS
+        for text in _short_texts_in(step.argval)
+    )
+
+
+def _uses_in(steps: list[dis.Instruction], inner: list[Code]) -> dict[str, frozenset[Chain]]:
+    found = [(name, chain) for each in inner for name, chains in each.uses.items() for chain in chains]
+    for place, step in enumerate(steps):
+        if step.opcode in _VARIABLE_STEPS and step.opname not in _NO_READS:
+            *earlier, name = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            following = (steps[later] for later in range(place + 1, len(steps)))
+            taken = itertools.takewhile(lambda each: each.opname in ("LOAD_ATTR", "LOAD_METHOD"), following)
+            found += [*((other, ()) for other in earlier), (name, tuple(each.argval for each in taken))]
+    uses: dict[str, frozenset[Chain]] = {}
+    for name, chain in found:
+        uses[name] = uses.get(name, frozenset()) | {chain}
+    return uses
 
 
 def _short_texts_in(constant: object) -> list[str]:
@@ -143,10 +177,6 @@ def is_member(name: str, value: object) -> bool:
     if name.startswith("__") and name.endswith("__"):
         return isinstance(value, types.FunctionType | staticmethod | classmethod)
     return name != "_abc_impl"
-
-
-def wraps_own(function: Any) -> bool:
-    return any(not is_library(module_of(layer)) for layer in layers_of(function))
 
 
 def is_plain_data(value: object, depth: int = 4) -> bool:

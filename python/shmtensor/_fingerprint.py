@@ -10,7 +10,6 @@ import enum
 import functools
 import os
 import pathlib
-import random
 import re
 import stat
 import sys
@@ -37,24 +36,12 @@ _READERS = frozenset({"open", "load", "read_image", "decode_image", "load_image"
 _PATH_MAKERS = frozenset(
     {"Path", "__file__", "dirname", "join", "joinpath", "parent", "with_name", "with_suffix"}
 )
-_FILE_ENDING = re.compile(r"\S*\.[A-Za-z]\w{1,10}")
-_LONGEST_PATH = 4096
+FILE_ENDING = re.compile(r"\S*\.[A-Za-z]\w{1,10}")
+LONGEST_PATH = 4096
 
 
 class NotKeyable(Exception):
     """Equal fingerprints would not promise equal results."""
-
-
-def random_state() -> object:
-    """It differs after a call that drew from Python's, NumPy's or torch's own generator."""
-    _, words, *rest = np.random.get_state()
-    torch = sys.modules.get("torch")
-    return (
-        random.getstate(),
-        np.asarray(words).tobytes(),
-        rest,
-        torch and torch.get_rng_state().numpy().tobytes(),
-    )
 
 
 class Fingerprint:
@@ -63,7 +50,7 @@ class Fingerprint:
         self.pixels: dict[int, tuple[Any, Any]] = {}  # each PIL image with its pixels, by its id
         self._words: list[object] = [sys.version]
         self._seen: dict[int, tuple[int, object]] = {}  # it keeps each alive, so that no id is used again
-        self._room = _MOST_VALUES
+        self._room: float = _MOST_VALUES
         self._modules: dict[types.ModuleType, set[str]] = {}  # with the members that have been added
         self._texts: set[str] = set()  # that may name files
         self._left_out: dict[type, Iterable[str]] = {}
@@ -96,10 +83,14 @@ class Fingerprint:
         texts = {word for word in self._words if type(word) is str} if self.names else set()
         texts |= {os.fspath(value) for value in settings if isinstance(value, str | pathlib.PurePath)}
         for text in sorted(texts | self._texts):
-            if len(text) < _LONGEST_PATH and "\0" not in text and os.access(text, os.F_OK):
+            if len(text) < LONGEST_PATH and "\0" not in text and os.access(text, os.F_OK):
                 with contextlib.suppress(OSError):
                     if stat.S_ISREG((status := os.stat(text)).st_mode):
                         self._words.append((text, status.st_ino, status.st_size, status.st_ctime_ns))
+
+    def _is_library(self, module: str) -> bool:
+        """Whether its name and version stand for its code."""
+        return _code.is_library(module)
 
     def _is_new(self, thing: object) -> bool:
         if (earlier := self._seen.get(id(thing))) is not None:
@@ -151,7 +142,8 @@ class Fingerprint:
         """In the order of its memory, so that a transposed one is not copied."""
         order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
         dense = np.ascontiguousarray(array.transpose(order)).reshape(-1)
-        self._words.append(("array", array.dtype.descr, array.shape, order, digest_of(dense.view(np.uint8))))
+        kind = (array.dtype.descr, array.dtype.type.__name__)  # the first is the same for all types of float8
+        self._words.append(("array", kind, array.shape, order, digest_of(dense.view(np.uint8))))
 
     def _tensor(self, tensor: Any) -> None:
         torch = sys.modules["torch"]
@@ -178,9 +170,8 @@ class Fingerprint:
 
     def _object(self, value: Any) -> None:
         kind = type(value)
-        is_named = callable(value) or kind is types.ModuleType
-        if is_named and str(getattr(value, "__name__", "")) in _UNKEYABLE_NAMES:  # under another name
-            raise NotKeyable(f"the code uses {value.__name__}")
+        if callable(value) or kind is types.ModuleType:
+            self._check_name(value)
         if kind is types.FunctionType:
             self._function(value)
         elif issubclass(kind, type):
@@ -198,6 +189,10 @@ class Fingerprint:
             self._items(kind.__name__, (value.__wrapped__,))
         else:
             self._reduced(value)
+
+    def _check_name(self, value: Any) -> None:
+        if str(getattr(value, "__name__", "")) in _UNKEYABLE_NAMES:  # the code may know it by another
+            raise NotKeyable(f"the code uses {value.__name__}")
 
     def _reduced(self, value: Any) -> None:
         """Whatever else can be pickled tells its class and its state."""
@@ -222,7 +217,7 @@ class Fingerprint:
 
     def _class(self, kind: type) -> None:
         self._name(kind)
-        if not _code.is_library(kind.__module__):
+        if not self._is_library(_code.module_of(kind)):
             members = {name: member for name, member in vars(kind).items() if _code.is_member(name, member)}
             for name in self._left_out.get(kind, ()):
                 members.pop(name, None)
@@ -232,29 +227,36 @@ class Fingerprint:
     def _function(self, function: types.FunctionType) -> None:
         self._name(function)
         code = _code.read(function.__code__)
-        cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
+        named_cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        cells = {name: cell.cell_contents for name, cell in named_cells if cell != types.CellType()}
         self._words.append(code.digest)
-        if _code.is_library(_code.module_of(function)):
+        if self._is_library(_code.module_of(function)):
             # One that a library made for the user, as a decorator does, holds what it was given.
-            self._items(
-                "closure", cells if "<locals>" in function.__qualname__ or _code.wraps_own(function) else ()
+            is_made = "<locals>" in function.__qualname__ or not all(
+                self._is_library(_code.module_of(layer)) for layer in _code.layers_of(function)
             )
+            self._items("closure", cells.values() if is_made else ())
             return
-        unkeyable = _UNKEYABLE_NAMES.intersection(code.names) | _UNKEYABLE_BUILTINS.intersection(code.globals)
         used = {name: function.__globals__[name] for name in code.globals if name in function.__globals__}
+        attributes = {name: value for name, value in vars(function).items() if _code.is_member(name, value)}
+        self._variables(function, code, used | cells)
+        self._items("function", (function.__defaults__, function.__kwdefaults__, attributes))
+        self._items("imports", _code.imported_by(function))
+        self.names.update(code.names)
+        self._texts.update(code.texts)
+
+    def _variables(self, function: types.FunctionType, code: _code.Code, values: dict[str, Any]) -> None:
+        """Adds the globals and the closed-over values, or refuses code that depends on more."""
+        unkeyable = _UNKEYABLE_NAMES.intersection(code.names) | _UNKEYABLE_BUILTINS.intersection(code.globals)
         if not _READERS.isdisjoint(code.names):
             endings = [
-                text for text in code.texts if _FILE_ENDING.fullmatch(text) and not os.path.isfile(text)
+                text for text in code.texts if FILE_ENDING.fullmatch(text) and not os.path.isfile(text)
             ]
             if endings or not _PATH_MAKERS.isdisjoint(code.names):
                 raise NotKeyable(f"{function.__qualname__} reads a file whose name it makes")
         if unkeyable:
             raise NotKeyable(f"{function.__qualname__} uses {min(unkeyable)}")
-        attributes = {name: value for name, value in vars(function).items() if _code.is_member(name, value)}
-        self._items("function", (function.__defaults__, function.__kwdefaults__, cells, used, attributes))
-        self._items("imports", _code.imported_by(function))
-        self.names.update(code.names)
-        self._texts.update(code.texts)
+        self._value(values)
 
     def _take_from_modules(self) -> bool:
         """Adds what the code may take from the modules, and tells whether there was any."""
@@ -269,7 +271,7 @@ class Fingerprint:
                 if not _code.is_member(name, value):
                     continue
                 has_added = True
-                if not _code.is_library(home):
+                if not self._is_library(home):
                     self._items(
                         "taken",
                         (self._seen[id(module)][0] if id(module) in self._seen else None, name, value),

@@ -44,8 +44,9 @@ inline pid_t in_child(const std::function<bool()>& body) {
 
 class TestDaemon {
  public:
-  explicit TestDaemon(std::string capacity = "64M", std::string workers = "2")
-      : capacity_(std::move(capacity)), workers_(std::move(workers)) {
+  explicit TestDaemon(std::string capacity = "64M", std::string workers = "2",
+                      std::vector<std::string> flags = {})
+      : capacity_(std::move(capacity)), workers_(std::move(workers)), flags_(std::move(flags)) {
     std::string folder = "/tmp/shmt-test-XXXXXX";
     socket_ = std::string(mkdtemp(folder.data())) + "/daemon.sock";
     start();
@@ -97,6 +98,7 @@ class TestDaemon {
     words.insert(words.begin(),
                  {std::filesystem::read_symlink("/proc/self/exe").replace_filename("shmtensord"), "--socket",
                   socket_, "--log-level", "error"});
+    words.insert(words.end(), flags_.begin(), flags_.end());
     std::vector<char*> arguments(words.size() + 1);
     for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
     pid_t pid = 0;
@@ -107,6 +109,7 @@ class TestDaemon {
   }
 
   std::string capacity_, workers_, socket_;
+  std::vector<std::string> flags_;
   pid_t pid_ = 0;
 };
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from PIL import Image, ImageFile
 
-from .. import _code
+from .. import _code, _stored
 from .._errors import Error, Unavailable
 from .._features import Request
-from .._fingerprint import Fingerprint, NotKeyable, random_state
-from . import _inputs, _stored
+from .._fingerprint import Fingerprint, NotKeyable
+from .._randomness import random_state
+from . import _inputs
 from ._fallback import Daemon, is_genuine, is_local
 from ._image_inputs import leaves, unread_of
 from ._unread import ReadPath, UnreadVideo
