@@ -1,8 +1,7 @@
-"""The daemon under pressure: bystanders, busy workers, and datasets that do not fit."""
+"""The daemon under pressure: bystanders and busy workers."""
 
 import contextlib
 import itertools
-import random
 import resource
 import time
 import wave
@@ -91,30 +90,6 @@ def demand(scratch: Path) -> Rows:
     yield Bound("10 s WAV with every worker on a long video, worst of 5", max(answers) * 1e3, 100, " ms")
 
 
-def least_hit_rate(times_capacity: float, shuffled: bool) -> float:
-    """Among the second to the fifth epoch, as a share of capacity over dataset."""
-    sizes, rates = random.Random(0), []
-    dataset = {str(key): sizes.randrange(100_000, 1_000_000) for key in range(int(times_capacity * 488))}
-    order = list(dataset)
-    with shmtensor.Daemon("256M", eviction="epochs") as daemon, shmtensor.Client(daemon.socket) as client:
-        for _ in range(5):
-            if shuffled:
-                sizes.shuffle(order)
-            hits = 0
-            for key in order:
-                try:
-                    client.get(key)
-                    hits += 1
-                except shmtensor.NotFound:
-                    client.create(key, {"x": ((dataset[key],), "uint8")}, evictable=True, zero=False).seal()
-            rates.append(hits / len(order))
-    return min(rates[1:]) * sum(dataset.values()) / (256 << 20)
-
-
 def pressure(scratch: Path) -> Rows:
     yield from bystanders()
     yield from demand(scratch)
-    for times_capacity in (1.1, 2, 4):
-        least = min(least_hit_rate(times_capacity, shuffled) for shuffled in (False, True))
-        work = f"`epochs`, {times_capacity} times the capacity: short of the ideal hit rate"
-        yield Bound(work, 100 * (1 - least), 15, "%")

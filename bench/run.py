@@ -34,6 +34,8 @@ GROUPS = {
     "servers-sound": "server_rows.sound",
     "disk": "disk_rows.disk",
     "trainer": "trainer_rows.trainer",
+    "cached": "cached_rows.cached",
+    "eviction": "eviction_rows.eviction",
     "gateway": "gateway_rows.gateway",
     "precompute": "precompute_rows.precompute",
 }

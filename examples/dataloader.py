@@ -30,7 +30,7 @@ class Clips(Dataset[torch.Tensor]):
 
 
 def main(paths: list[str]) -> None:
-    with shmtensor.Daemon(eviction="epochs") as daemon, shmtensor.Client(daemon.socket) as client:
+    with shmtensor.Daemon() as daemon, shmtensor.Client(daemon.socket) as client:
         for method in ("fork", "spawn"):
             loader = DataLoader(
                 Clips(client, paths),

@@ -1,6 +1,6 @@
 // Sends a series of requests to the real service over a socket. It must answer each whole one, hang up, or
 // have it wait; its accounts must add up; and it must close every descriptor that it is
-// sent. Each piece of the input is a byte of flags and operation, a byte of length, and a body.
+// sent. Each piece of the input is a byte each of operation, flags and length, and a body.
 #include <sys/socket.h>
 
 #include <sys/mman.h>
@@ -13,7 +13,7 @@ namespace {
 
 using namespace shmt;
 
-constexpr uint8_t kOperation = 0x0f, kRaw = 0, kSameTicket = 0x10, kRepeated = 0x20, kLatestId = 0x40,
+constexpr uint8_t kOperation = 0x1f, kRaw = 0, kSameTicket = 0x10, kRepeated = 0x20, kLatestId = 0x40,
                   kWithDescriptor = 0x80;
 
 void require(bool holds) {
@@ -71,6 +71,8 @@ std::string body_for(Op operation, std::string_view changes) {
       {Op::kClaim, encode_frame({}, ClaimRequest{})},
       {Op::kTouch, encode_frame({}, TouchRequest{})},
       {Op::kTie, encode_frame({}, TieRequest{0, 1})},
+      {Op::kSave, encode_frame({}, SaveRequest{})},
+      {Op::kLoad, encode_frame({}, LoadRequest{"key"})},
       {Op::kSweep, encode_frame({}, SweepRequest{})},
       {Op::kKeepDaemon, encode_frame({}, KeepDaemonRequest{})},
       {Op::kDevicePool, encode_frame({}, DevicePoolRequest{})}};
@@ -104,13 +106,13 @@ void serve(std::string_view input) {
     small.backing.run();
   };
 
-  while (input.size() >= 2) {
-    const auto flags = static_cast<uint8_t>(input[0]);
-    const std::string_view piece = input.substr(2, static_cast<uint8_t>(input[1]));
-    input.remove_prefix(2 + piece.size());
+  while (input.size() >= 3) {
+    const auto operation = static_cast<uint16_t>(input[0] & kOperation);
+    const auto flags = static_cast<uint8_t>(input[1]);
+    const std::string_view piece = input.substr(3, static_cast<uint8_t>(input[2]));
+    input.remove_prefix(3 + piece.size());
 
     if ((flags & kSameTicket) == 0) sender = client.sender();
-    const auto operation = static_cast<uint16_t>(flags & kOperation);
     std::string body = body_for(static_cast<Op>(operation), piece);
     if ((flags & kLatestId) != 0 && body.size() >= sizeof peer.latest_id) {
       const size_t at =

@@ -134,8 +134,7 @@ class Run {
                outcome_.capped));
     if (!settings_.writes_cache_files()) say(text("recipe: {}", printable_json(plan_.recipe.resolved)));
     if (disk_ && disk_->has_dropped_any())
-      say("the folder is at its capacity, so its longest unused results were dropped (raise "
-          "--disk-capacity)");
+      say("the folder is at its capacity, so some results were dropped (raise --disk-capacity)");
     if (outcome_.did_not_fit > 0) say("to hold them all, raise the daemon's --capacity");
   }
 
