@@ -88,7 +88,9 @@ def batches(scratch: Path) -> Rows:
             images = Images(nbytes // BATCH_SIZE // 4, count)
             for name, (ours, theirs, target) in ways.items():
                 contenders = {name: ours, OWN: theirs}
-                times = in_turns(5, {way: epochs(images, fn, start, daemon.pid) for way, fn in contenders.items()})
+                times = in_turns(
+                    5, {way: epochs(images, fn, start, daemon.pid) for way, fn in contenders.items()}
+                )
                 work = f"a batch of {size} by `{name}`, {WORKERS} workers by {start}, CPU time"
                 yield Comparison(work, times[name], OWN, times[OWN], target if nbytes == 64 << 20 else 1)
     torch.set_num_threads(threads)

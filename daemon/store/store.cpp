@@ -100,7 +100,8 @@ void Store::touch(const TouchRequest& request, const Sender& sender) {
 }
 
 void Store::tie(const TieRequest& request, const Sender& sender) {
-  if (request.writer == 0 || request.writer > kMaxWriter) fail(SHMT_INVALID_ARGUMENT, "there is no such writer");
+  if (request.writer == 0 || request.writer > kMaxWriter)
+    fail(SHMT_INVALID_ARGUMENT, "there is no such writer");
   check_may_set_lifetime(request.id, sender);
   lifetime_.tie(request.id, request.writer);
 }

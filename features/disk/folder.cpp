@@ -68,7 +68,9 @@ bool Folder::read(const std::string& name, const Description& description, const
   return use_result(name, [&](int file, const ResultFile& result) {
     if (result.description() != description) return false;
     result.read(sink);
-    trimmer_.note_read(file);
+    const uint64_t last_use_ns = used_ns(file_status(file));
+    set_used(file);
+    trimmer_.note_read(last_use_ns, used_ns(file_status(file)));
     return true;
   });
 }

@@ -88,8 +88,8 @@ struct Sample {
 
 }  // namespace
 
-Trimmer::Trimmer(std::string folder, uint64_t capacity)
-    : folder_(std::move(folder)), capacity_(capacity), next_shard_(random_u64() % kShards) {}
+Trimmer::Trimmer(std::string folder, uint64_t capacity, uint64_t seed)
+    : folder_(std::move(folder)), capacity_(capacity), next_shard_(seed % kShards) {}
 
 void Trimmer::note_written(const std::string& name, uint64_t bytes) {
   bytes = round_up(bytes, kBlockBytes);
@@ -116,12 +116,9 @@ void Trimmer::note_miss(const std::string& name, uint64_t bytes) {
   if (mark) marks_.forget(name);
 }
 
-void Trimmer::note_read(int file) {
-  const uint64_t before_ns = used_ns(file_status(file));
-  set_used(file);
-  const uint64_t after_ns = used_ns(file_status(file));
+void Trimmer::note_read(uint64_t last_use_ns, uint64_t now_ns) {
   const std::lock_guard lock(detecting_);
-  note_gap(detector_, before_ns, after_ns);
+  note_gap(detector_, last_use_ns, now_ns);
 }
 
 void Trimmer::look_if_due() {

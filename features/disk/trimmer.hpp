@@ -15,18 +15,19 @@
 
 #include "features/disk/marks.hpp"
 #include "libshm/base/epoch_detector.hpp"
+#include "libshm/base/system.hpp"
 
 namespace shmt::disk {
 
 // Any thread may call it.
 class Trimmer {
  public:
-  Trimmer(std::string folder, uint64_t capacity);
+  Trimmer(std::string folder, uint64_t capacity, uint64_t seed = random_u64());
 
-  // These can block.
+  // Of a result, by the file system's clock.
+  void note_read(uint64_t last_use_ns, uint64_t now_ns);
+  // These two can block.
   void note_written(const std::string& name, uint64_t bytes);
-  // Of a result. It sets the time of use.
-  void note_read(int file);
   void look_now();
   uint64_t estimated_bytes() const { return estimate_; }
   bool has_dropped_any() const { return has_dropped_any_; }

@@ -61,7 +61,9 @@ class Overlay {
  public:
   Overlay(shmt_overlay* owned, size_t nbytes) : overlay_(owned, shmt_overlay_release), nbytes_(nbytes) {}
 
-  std::span<std::byte> bytes() const { return {static_cast<std::byte*>(shmt_overlay_data(overlay_.get())), nbytes_}; }
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(shmt_overlay_data(overlay_.get())), nbytes_};
+  }
 
  private:
   std::shared_ptr<shmt_overlay> overlay_;

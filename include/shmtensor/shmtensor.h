@@ -189,8 +189,8 @@ shmt_status shmt_object_find(const shmt_object* object, const char* name, size_t
 shmt_status shmt_object_tensor(const shmt_object* object, size_t index, shmt_tensor* tensor);
 /* Copies the tensor into host memory that has room for `capacity` bytes. */
 shmt_status shmt_object_copy(const shmt_object* object, size_t index, void* buffer, size_t capacity);
-/* A tensor of a SHMT_POOL object in place, and writable: a page is copied when it is first written, so the object
- * does not change. The overlay keeps the object's lease. */
+/* A tensor of a SHMT_POOL object in place, and writable: a page is copied when it is first written, so the
+ * object does not change. The overlay keeps the object's lease. */
 shmt_status shmt_object_overlay(const shmt_object* object, size_t index, shmt_overlay** overlay);
 void* shmt_overlay_data(const shmt_overlay* overlay);
 void shmt_overlay_release(shmt_overlay* overlay);

@@ -15,11 +15,16 @@ namespace shmt {
 class EpochDetector {
  public:
   // The cache has made an object that it does not remember.
-  void note_new(uint64_t bytes, uint64_t cache_bytes) { new_ += fade(bytes, cache_bytes); }
+  void note_new(uint64_t bytes, uint64_t cache_bytes) {
+    new_ += fade(bytes, cache_bytes);
+    bytes_since_return_ += bytes;
+    if (bytes_since_return_ >= cache_bytes) soon_ = 0;  // what was learnt is of keys that have all gone
+  }
 
   // It has made one that it had evicted. `is_first` unless it has done so before with this key.
   void note_return(uint64_t bytes, uint64_t cache_bytes, uint64_t used_ns, uint64_t now_ns, bool is_first) {
     returns_ += fade(bytes, cache_bytes);
+    bytes_since_return_ = 0;
     const uint64_t gap_ns = now_ns - std::min(used_ns, now_ns);
     ++count_;
     usual_gap_ns_ += (static_cast<double>(gap_ns) - usual_gap_ns_) / std::min<double>(count_, kGaps);
@@ -73,7 +78,7 @@ class EpochDetector {
   double first_ = 0, soon_ = 0;   // shares of the returns, and of the next uses
   double usual_bytes_ = 0, usual_gap_ns_ = 0;
   std::array<uint64_t, kGaps> gaps_ns_{};  // from the last use to the return
-  uint64_t count_ = 0;
+  uint64_t count_ = 0, bytes_since_return_ = 0;
   uint64_t stale_before_ns_ = 0, forgotten_before_ns_ = 0;
 };
 

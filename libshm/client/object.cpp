@@ -106,7 +106,8 @@ Overlay::Overlay(Object object, size_t index) : object_(std::move(object)) {
   const shmt_descriptor where = object_.descriptor(index);
   const Held& held = object_.held();
   if (held.entry.placement != Placement::kPool || held.entry.kind == Kind::kQueue)
-    fail(SHMT_INVALID_ARGUMENT, "only an object in the pool can have an overlay, which {} is not", quote(held.key()));
+    fail(SHMT_INVALID_ARGUMENT, "only an object in the pool can have an overlay, which {} is not",
+         quote(held.key()));
   // Whole huge pages, so that reading costs one fault for each.
   const uint64_t first = where.offset / kHugePage * kHugePage;
   const uint64_t end = round_up(where.offset + std::max<uint64_t>(where.nbytes, 1), kHugePage);

@@ -53,8 +53,8 @@ class Lease {
   uint32_t slot_ = 0;
 };
 
-// A writable mapping of a draft or an overlay, whose addresses are given to the user. In the child of a fork it is
-// detached, and has a lease on the entry.
+// A writable mapping of a draft or an overlay, whose addresses are given to the user. In the child of a fork
+// it is detached, and has a lease on the entry.
 class ExportedMapping {
  public:
   ExportedMapping(const Lease& ticket, uint64_t id, std::shared_ptr<const UniqueFd> segment, uint64_t offset,

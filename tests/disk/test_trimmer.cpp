@@ -6,6 +6,7 @@
 
 #include "features/disk/names.hpp"
 #include "features/disk/trimmer.hpp"
+#include "libshm/base/clock.hpp"
 #include "libshm/base/error.hpp"
 #include "libshm/base/system.hpp"
 #include "libshm/base/units.hpp"
@@ -29,7 +30,7 @@ struct SharedFolder {
 
   void start(size_t count) {
     nodes.clear();
-    while (nodes.size() < count) nodes.emplace_back(path, capacity).look_now();
+    while (nodes.size() < count) nodes.emplace_back(path, capacity, random()).look_now();
   }
 
   // Reads the key, or else writes it. True for a hit.
@@ -38,13 +39,21 @@ struct SharedFolder {
     const std::string name = disk::result_name(std::to_string(key), "", "");
     const std::string file_path = disk::path_in(path.string(), name);
     if (const UniqueFd file{open(file_path.c_str(), O_RDONLY)}) {
-      node.note_read(file.get());
+      node.note_read(disk::used_ns(file_status(file.get())), turn * kSecond);
+      stamp(file);
       return true;
     }
     const UniqueFd file(open(file_path.c_str(), O_WRONLY | O_CREAT, 0600));
     REQUIRE(ftruncate(file.get(), kFileBytes) == 0);
+    stamp(file);
     node.note_written(name, kFileBytes);
     return false;
+  }
+
+  // A turn takes a second, however fast the machine is.
+  void stamp(const UniqueFd& file) const {
+    const timespec now{static_cast<time_t>(turn), 0};
+    REQUIRE(futimens(file.get(), std::array{now, now}.data()) == 0);
   }
 
   size_t count(std::string_view suffix) const {

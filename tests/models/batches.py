@@ -32,7 +32,11 @@ def held_bytes(client):
 def assert_same(ours, theirs):
     assert type(ours) is type(theirs)
     if isinstance(theirs, torch.Tensor):
-        assert (ours.dtype, ours.shape, ours.requires_grad) == (theirs.dtype, theirs.shape, theirs.requires_grad)
+        assert (ours.dtype, ours.shape, ours.requires_grad) == (
+            theirs.dtype,
+            theirs.shape,
+            theirs.requires_grad,
+        )
         assert ours.tolist() == theirs.tolist() if ours.numel() < 100 else torch.equal(ours, theirs)
     elif hasattr(theirs, "keys"):
         assert_same(list(ours.items()), list(theirs.items()))

@@ -24,7 +24,9 @@ def collate(batch: Sequence[Any], client: Client | None = None) -> Any:
     ours = {function: functools.partial(_from_numbers, route, function) for function in _OF_NUMBERS}
     ours[stock.collate_tensor_fn] = functools.partial(_stack, route)
     # Anew each time, since users add their own types to that map.
-    functions = {kind: ours.get(function, function) for kind, function in stock.default_collate_fn_map.items()}
+    functions = {
+        kind: ours.get(function, function) for kind, function in stock.default_collate_fn_map.items()
+    }
     return stock.collate(batch, collate_fn_map=functions)
 
 
