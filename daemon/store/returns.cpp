@@ -7,6 +7,7 @@
 namespace shmt {
 namespace {
 
+constexpr size_t kMostFollowed = 32;
 constexpr size_t kRecordsInBucket = 4;
 constexpr size_t kRecordsPerObject = 16;
 constexpr size_t kLeastRecords = 1 << 12;
@@ -35,7 +36,7 @@ void Returns::note_evicted(uint64_t key_hash, uint64_t used_ns, const Lru& held)
   record = {key_hash, used_ns, true, record.key_hash == key_hash};
 }
 
-bool Returns::note_made(const Made& made, const Lru& held, const Lru::LastUse& last_use) {
+bool Returns::note_made(const Made& made, Lru& held, const Lru::LastUse& last_use) {
   if (records_.empty()) return false;
   Record& record = place_of(made.key_hash);
   if (record.key_hash == made.key_hash && !detector_.remembers(record.used_ns)) record = {};
@@ -50,26 +51,24 @@ bool Returns::note_made(const Made& made, const Lru& held, const Lru::LastUse& l
   return true;
 }
 
-void Returns::follow(const Made& made, const Lru& held, const Lru::LastUse& last_use) {
-  const auto was_soon = [&](const Made& earlier, uint64_t used_ns) {
-    return used_ns > earlier.now_ns + detector_.at_once_ns() &&
-           used_ns < earlier.now_ns + 2 * detector_.soon_ns();
-  };
-  if (const auto same = std::ranges::find(followed_, made.key_hash, &Made::key_hash);
-      same != followed_.end()) {
-    detector_.note_next_use(made.now_ns < same->now_ns + detector_.soon_ns() ||
-                            was_soon(*same, place_of(made.key_hash).used_ns));
-    *same = made;
-    return;
-  }
-  Made& next = followed_[turn_++ % followed_.size()];
-  if (next.key_hash != 0) {
-    if (made.now_ns < next.now_ns + detector_.soon_ns()) return;
-    const Record& record = place_of(next.key_hash);
-    const uint64_t evicted_use_ns = record.key_hash == next.key_hash ? record.used_ns : 0;
-    detector_.note_next_use(was_soon(next, held.contains(next.id) ? last_use(next.id) : evicted_use_ns));
-  }
-  next = made;
+void Returns::follow(const Made& made, Lru& held, const Lru::LastUse& last_use) {
+  const uint64_t soon_ns = detector_.soon_ns(), oldest_ns = held.used_ns(held.oldest(last_use));
+  std::erase_if(followed_, [&](const Made& earlier) {
+    const bool is_due = made.now_ns >= earlier.now_ns + soon_ns;
+    if (!is_due && made.key_hash != earlier.key_hash) return false;
+    const Record& record = place_of(earlier.key_hash);
+    const uint64_t evicted_use_ns = record.key_hash == earlier.key_hash ? record.used_ns : 0;
+    const uint64_t used_ns = !is_due                     ? made.now_ns
+                             : held.contains(earlier.id) ? last_use(earlier.id)
+                                                         : evicted_use_ns;
+    // Twice the time, since this look may be late and only the last use is known.
+    const bool is_soon = used_ns > earlier.now_ns + detector_.at_once_ns() && used_ns < earlier.now_ns + 2 * soon_ns;
+    // Hits make epochs shorter than the gaps so far suggest. No use is soon if all others came in between.
+    const bool follows_all = earlier.now_ns < oldest_ns && oldest_ns < used_ns;
+    if (!is_soon || !follows_all) detector_.note_next_use(is_soon);
+    return true;
+  });
+  if (followed_.size() < kMostFollowed) followed_.push_back(made);
 }
 
 }  // namespace shmt

@@ -17,8 +17,8 @@ class Returns {
   const EpochDetector& detector() const { return detector_; }
   // `held` has the object still.
   void note_evicted(uint64_t key_hash, uint64_t used_ns, const Lru& held);
-  // Whether it remembers the key.
-  bool note_made(const Made& made, const Lru& held, const Lru::LastUse& last_use);
+  // Whether it remembers the key. `held` has the object already.
+  bool note_made(const Made& made, Lru& held, const Lru::LastUse& last_use);
 
  private:
   struct Record {
@@ -31,14 +31,13 @@ class Returns {
   // The key's record, or else the one to give up for it.
   Record& place_of(uint64_t key_hash);
   void grow(size_t records);
-  void follow(const Made& made, const Lru& held, const Lru::LastUse& last_use);
+  void follow(const Made& made, Lru& held, const Lru::LastUse& last_use);
 
   EpochDetector detector_;
   std::vector<Record> records_;
   // The daemon sees no hits, so it follows a few of the keys that came back, to learn when they are next
   // used.
-  std::array<Made, 32> followed_{};
-  size_t turn_ = 0;
+  std::vector<Made> followed_;
 };
 
 }  // namespace shmt

@@ -27,9 +27,11 @@ constexpr uint64_t kBlockBytes = 4 * kKiB;
 // off.
 constexpr time_t kStaleSeconds = 600;
 
-void note_gap(EpochDetector& detector, uint64_t used_ns, uint64_t now_ns) {
-  if (detector.soon_ns() > 0 && now_ns > used_ns + detector.at_once_ns())
-    detector.note_next_use(now_ns < used_ns + detector.soon_ns());
+// False if the use tells nothing.
+bool note_use(EpochDetector& detector, uint64_t used_ns, uint64_t now_ns) {
+  if (detector.soon_ns() == 0 || now_ns <= used_ns + detector.at_once_ns()) return false;
+  detector.note_next_use(now_ns < used_ns + detector.soon_ns());
+  return true;
 }
 
 struct Sample {
@@ -109,7 +111,8 @@ void Trimmer::note_miss(const std::string& name, uint64_t bytes) {
     const std::lock_guard lock(detecting_);
     if (mark && detector_.remembers(mark->used_ns)) {
       detector_.note_return(weight, capacity_, mark->used_ns, used_ns(written), !mark->has_returned);
-      return note_gap(detector_, mark->used_ns, used_ns(written));
+      note_use(detector_, mark->used_ns, used_ns(written));
+      return;
     }
     detector_.note_new(weight, capacity_);
   }
@@ -118,7 +121,7 @@ void Trimmer::note_miss(const std::string& name, uint64_t bytes) {
 
 void Trimmer::note_read(uint64_t last_use_ns, uint64_t now_ns) {
   const std::lock_guard lock(detecting_);
-  note_gap(detector_, last_use_ns, now_ns);
+  if (note_use(detector_, last_use_ns, now_ns)) detector_.note_gap(now_ns - last_use_ns);
 }
 
 void Trimmer::look_if_due() {

@@ -27,13 +27,18 @@ class EpochDetector {
     bytes_since_return_ = 0;
     const uint64_t gap_ns = now_ns - std::min(used_ns, now_ns);
     ++count_;
-    usual_gap_ns_ += (static_cast<double>(gap_ns) - usual_gap_ns_) / std::min<double>(count_, kGaps);
+    note_gap(gap_ns);
     first_ += ((is_first ? 1 : 0) - first_) / std::min<double>(count_, kGaps);
     gaps_ns_[count_ % kGaps] = gap_ns;
     // Counted from the last return, so that a pause in the work makes nothing stale.
     const uint64_t longest_ns = std::ranges::max(gaps_ns_);
     stale_before_ns_ = now_ns - std::min(now_ns, longest_ns + longest_ns / 4);
     if (count_ >= kGaps) forgotten_before_ns_ = now_ns - std::min(now_ns, 2 * longest_ns);
+  }
+
+  // Of a hit, for a cache that sees those. They can make an epoch much shorter than the one before.
+  void note_gap(uint64_t gap_ns) {
+    if (count_ > 0) usual_gap_ns_ += (static_cast<double>(gap_ns) - usual_gap_ns_) / std::min<double>(count_, kGaps);
   }
 
   // A key that was last used long before all that lately came back belongs to an earlier set, and is new

@@ -92,7 +92,8 @@ def of_tokenizer(tokenizer: Any) -> Summary:
     """Each call sets the padding and the truncation of its back end, so those do not count."""
     backend = vars(tokenizer).get("_tokenizer")
     steps = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
-    now = (len(tokenizer), [repr(getattr(backend, step, None)) for step in steps])
+    added = backend.get_added_tokens_decoder() if hasattr(backend, "to_str") else None
+    now = (len(tokenizer), repr(added), [repr(getattr(backend, step, None)) for step in steps])
 
     def summarise() -> Summary:
         if hasattr(backend, "to_str"):

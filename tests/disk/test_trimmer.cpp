@@ -39,20 +39,20 @@ struct SharedFolder {
     const std::string name = disk::result_name(std::to_string(key), "", "");
     const std::string file_path = disk::path_in(path.string(), name);
     if (const UniqueFd file{open(file_path.c_str(), O_RDONLY)}) {
-      node.note_read(disk::used_ns(file_status(file.get())), turn * kSecond);
+      node.note_read(disk::used_ns(file_status(file.get())), ++seconds * kSecond);
       stamp(file);
       return true;
     }
     const UniqueFd file(open(file_path.c_str(), O_WRONLY | O_CREAT, 0600));
     REQUIRE(ftruncate(file.get(), kFileBytes) == 0);
+    seconds += miss_seconds;
     stamp(file);
     node.note_written(name, kFileBytes);
     return false;
   }
 
-  // A turn takes a second, however fast the machine is.
   void stamp(const UniqueFd& file) const {
-    const timespec now{static_cast<time_t>(turn), 0};
+    const timespec now{static_cast<time_t>(seconds), 0};
     REQUIRE(futimens(file.get(), std::array{now, now}.data()) == 0);
   }
 
@@ -65,19 +65,25 @@ struct SharedFolder {
   uint64_t capacity;
   std::deque<disk::Trimmer> nodes;
   size_t turn = 0;
+  uint64_t seconds = 0, miss_seconds = 1;  // a clock of its own, on which a hit takes 1
   std::mt19937 random{1};
 };
 
 }  // namespace
 
 TEST_CASE("a dataset hits 85% of what the folder's capacity allows, from its second epoch on") {
+  uint64_t miss_seconds = 1;
+  SUBCASE("at an even pace") {}
+  SUBCASE("if hits make later epochs much shorter") { miss_seconds = 100; }
   for (const double times_capacity : {1.1, 2.0}) {
     for (const bool shuffled : {false, true}) {
       SharedFolder folder(400);
-      for (int number = 0; number < 3; ++number) {
+      folder.miss_seconds = miss_seconds;
+      for (int number = 0; number < 4; ++number) {
         const double rate = hit_rate(epoch(0, 400 * times_capacity, shuffled, folder.random), folder);
         CAPTURE(times_capacity);
         CAPTURE(shuffled);
+        CAPTURE(number);
         if (number > 0) CHECK(rate * times_capacity >= 0.85);
       }
       CHECK(folder.count(".safetensors") <= 440);

@@ -20,7 +20,6 @@ from transformers.modeling_outputs import BaseModelOutput
 
 import shmtensor
 from shmtensor.torch import collate, share, sharing
-from support.processes import in_child
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -256,7 +255,7 @@ def test_sharing_can_be_pickled_and_shows_its_collators_attributes(client):
     wrapped = pickle.loads(pickle.dumps(sharing(Padder(), client)))
     samples = [ramp(5), ramp()]
     assert wrapped.value == -1
-    assert_same(in_child(lambda: wrapped(samples).numpy().tobytes()), Padder()(samples).numpy().tobytes())
+    assert_same(passed(wrapped(samples)), Padder()(samples))
 
 
 def test_mistakes_are_named(client):

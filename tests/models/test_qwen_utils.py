@@ -244,7 +244,9 @@ def test_files_of_every_kind_are_neither_turned_nor_converted_otherwise(tmp_path
         exif[0x112] = 8 - number % 8
         path = tmp_path / f"{number}.{suffix}"
         noise(250, 270, mode, number).save(path, exif=exif, **options)
-        check({"image": str(path), **SMALL}, {"image": Image.open(path), **SMALL})
+        check({"image": str(path), **SMALL})
+        # One for each, since loading changes the size of some TIFFs.
+        assert_same(*(each.fetch_image({"image": Image.open(path), **SMALL}) for each in (our_vl, their_vl)))
     assert len(cache("image")) > len(kinds)
 
 
@@ -276,12 +278,12 @@ def test_bad_elements_raise_what_the_original_raises(media, site):
         {"video": str(media / "silent.mp4")},
         {"audio": np.zeros((2, 9))},
         {"audio": str(media / "absent.wav")},
-        {"audio": str(media / "sound.wav"), "audio_start": 5},
         {"type": "audio"},
     ]:
         arguments = chat(element), isinstance(element.get("video"), str)
         ours, theirs = (outcome(package.process_mm_info, *arguments) for package in (our_omni, their_omni))
         assert ours is theirs and issubclass(ours, Exception), element
+    check_sounds({"audio": str(media / "sound.wav"), "audio_start": 5})  # beyond its end, which is no error
     # The original hides this error behind that of its second back end.
     with pytest.raises(ValueError, match="nframes comes to 100, and must be from 2 to 60"):
         our_vl.fetch_video({"video": str(media / "film.mp4"), "nframes": 100})

@@ -29,11 +29,12 @@ struct Cache : SmallStore {
   bool use(const std::string& key, uint64_t bytes) {
     const auto id = store->sealed_id(key);
     const uint64_t read = id ? *id : add(key, bytes);  // whoever asks for a result leases it
-    read_at_time(read, ++now);
+    read_at_time(read, now += id ? 1 : miss_ns);
     return id.has_value();
   }
   bool operator()(uint64_t key) { return use(std::to_string(key), kObjectBytes); }
 
+  uint64_t miss_ns = 1;
   HandClient client{*store};
   std::mt19937 random{1};
 };
@@ -116,12 +117,15 @@ TEST_CASE("a lack of record space evicts only if that makes the room, and only w
 
 TEST_CASE("a dataset hits 85% of what the capacity allows, from its second epoch on") {
   Eviction policy = Eviction::kAuto;
+  uint64_t miss_ns = 1;
   SUBCASE("by default") {}
+  SUBCASE("if hits make later epochs much shorter") { miss_ns = 100; }
   SUBCASE("under epochs") { policy = Eviction::kEpochs; }
   for (const double times_capacity : {1.1, 2.0, 4.0}) {
     for (const bool shuffled : {false, true}) {
       for (const uint64_t least : {256 * kKiB, 32 * kKiB}) {
         Cache cache(48 * kMiB, policy);
+        cache.miss_ns = miss_ns;
         const auto sizes =
             sizes_adding_up_to(times_capacity * 48 * kMiB, least, 512 * kKiB - least, cache.random);
         const auto rates = hit_rates(cache, "clip", sizes, shuffled, 6);
