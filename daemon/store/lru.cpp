@@ -1,5 +1,8 @@
 #include "daemon/store/lru.hpp"
 
+#include <algorithm>
+#include <vector>
+
 namespace shmt {
 
 void Lru::add(uint64_t id, Item item) {
@@ -34,6 +37,18 @@ bool Lru::visit_oldest(const LastUse& last_use, const std::function<bool(uint64_
 uint64_t Lru::oldest(const LastUse& last_use) {
   visit_oldest(last_use, [](uint64_t) { return false; });
   return order_.begin()->second;
+}
+
+uint64_t Lru::sample_median_use(const LastUse& last_use) const {
+  constexpr size_t kSampledBuckets = 64;
+  std::vector<uint64_t> times;
+  const size_t buckets = items_.bucket_count(), step = buckets / kSampledBuckets + 1;
+  for (size_t bucket = 0; bucket < buckets; bucket += step) {
+    if (const auto item = items_.begin(bucket); item != items_.end(bucket))
+      times.push_back(std::max(item->second.used_ns, last_use(item->first)));
+  }
+  std::ranges::sort(times);
+  return times.empty() ? 0 : times[times.size() / 2];
 }
 
 }  // namespace shmt

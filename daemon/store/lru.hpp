@@ -31,6 +31,8 @@ class Lru {
   bool visit_oldest(const LastUse& last_use, const std::function<bool(uint64_t id)>& visit);
   // There must be one.
   uint64_t oldest(const LastUse& last_use);
+  // About half were last used before this. 0 if it finds none.
+  uint64_t sample_median_use(const LastUse& last_use) const;
 
  private:
   std::set<std::pair<uint64_t, uint64_t>> order_;  // times and ids

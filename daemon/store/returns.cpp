@@ -36,7 +36,7 @@ void Returns::note_evicted(uint64_t key_hash, uint64_t used_ns, const Lru& held)
   record = {key_hash, used_ns, true, record.key_hash == key_hash};
 }
 
-bool Returns::note_made(const Made& made, Lru& held, const Lru::LastUse& last_use) {
+bool Returns::note_made(const Made& made, const Lru& held, const Lru::LastUse& last_use) {
   if (records_.empty()) return false;
   Record& record = place_of(made.key_hash);
   if (record.key_hash == made.key_hash && !detector_.remembers(record.used_ns)) record = {};
@@ -51,21 +51,23 @@ bool Returns::note_made(const Made& made, Lru& held, const Lru::LastUse& last_us
   return true;
 }
 
-void Returns::follow(const Made& made, Lru& held, const Lru::LastUse& last_use) {
-  const uint64_t soon_ns = detector_.soon_ns(), oldest_ns = held.used_ns(held.oldest(last_use));
+void Returns::follow(const Made& made, const Lru& held, const Lru::LastUse& last_use) {
+  const uint64_t soon_ns = detector_.soon_ns();
+  // Hits make an epoch shorter than the gaps so far suggest. A look tells nothing once half of it has passed.
+  const uint64_t too_early_ns = detector_.sees_epochs() ? held.sample_median_use(last_use) : 0;
   std::erase_if(followed_, [&](const Made& earlier) {
-    const bool is_due = made.now_ns >= earlier.now_ns + soon_ns;
-    if (!is_due && made.key_hash != earlier.key_hash) return false;
-    const Record& record = place_of(earlier.key_hash);
-    const uint64_t evicted_use_ns = record.key_hash == earlier.key_hash ? record.used_ns : 0;
-    const uint64_t used_ns = !is_due                     ? made.now_ns
-                             : held.contains(earlier.id) ? last_use(earlier.id)
-                                                         : evicted_use_ns;
+    if (earlier.now_ns < too_early_ns) return true;
+    uint64_t used_ns = made.now_ns;
+    if (made.now_ns >= earlier.now_ns + soon_ns) {
+      const Record& record = place_of(earlier.key_hash);
+      const uint64_t evicted_use_ns = record.key_hash == earlier.key_hash ? record.used_ns : 0;
+      used_ns = held.contains(earlier.id) ? last_use(earlier.id) : evicted_use_ns;
+    } else if (made.key_hash != earlier.key_hash) {
+      return false;
+    }
     // Twice the time, since this look may be late and only the last use is known.
-    const bool is_soon = used_ns > earlier.now_ns + detector_.at_once_ns() && used_ns < earlier.now_ns + 2 * soon_ns;
-    // Hits make epochs shorter than the gaps so far suggest. No use is soon if all others came in between.
-    const bool follows_all = earlier.now_ns < oldest_ns && oldest_ns < used_ns;
-    if (!is_soon || !follows_all) detector_.note_next_use(is_soon);
+    detector_.note_next_use(used_ns > earlier.now_ns + detector_.at_once_ns() &&
+                            used_ns < earlier.now_ns + 2 * soon_ns);
     return true;
   });
   if (followed_.size() < kMostFollowed) followed_.push_back(made);

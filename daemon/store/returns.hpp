@@ -18,7 +18,7 @@ class Returns {
   // `held` has the object still.
   void note_evicted(uint64_t key_hash, uint64_t used_ns, const Lru& held);
   // Whether it remembers the key. `held` has the object already.
-  bool note_made(const Made& made, Lru& held, const Lru::LastUse& last_use);
+  bool note_made(const Made& made, const Lru& held, const Lru::LastUse& last_use);
 
  private:
   struct Record {
@@ -31,7 +31,7 @@ class Returns {
   // The key's record, or else the one to give up for it.
   Record& place_of(uint64_t key_hash);
   void grow(size_t records);
-  void follow(const Made& made, Lru& held, const Lru::LastUse& last_use);
+  void follow(const Made& made, const Lru& held, const Lru::LastUse& last_use);
 
   EpochDetector detector_;
   std::vector<Record> records_;

@@ -38,7 +38,8 @@ class EpochDetector {
 
   // Of a hit, for a cache that sees those. They can make an epoch much shorter than the one before.
   void note_gap(uint64_t gap_ns) {
-    if (count_ > 0) usual_gap_ns_ += (static_cast<double>(gap_ns) - usual_gap_ns_) / std::min<double>(count_, kGaps);
+    if (count_ > 0)
+      usual_gap_ns_ += (static_cast<double>(gap_ns) - usual_gap_ns_) / std::min<double>(count_, kGaps);
   }
 
   // A key that was last used long before all that lately came back belongs to an earlier set, and is new
