@@ -74,7 +74,7 @@ def _encode(value: Any, tensors: dict[str, Any]) -> Any:
 
 
 def _encode_torch(torch: Any, value: Any, tensors: dict[str, Any]) -> list[Any] | None:
-    kind = type(value)
+    kind: type = type(value)
     if kind is torch.Size:
         return ["Size", *value]
     if kind is torch.dtype:

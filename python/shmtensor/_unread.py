@@ -60,7 +60,7 @@ class _Pipe:
                     if native.contains(key):
                         native.touch(key, GRACE)
             return True
-        connection = self.connection and self.connection()
+        connection = self.connection() if self.connection else None
         may_be_written = connection is not None and not connection.closed
         return not self.sent or not (may_be_written or self._has_bytes())
 
