@@ -126,8 +126,10 @@ def test_a_full_disk_keeps_only_whole_files(start_daemon, tmp_path, clips):
     with small_disk(tmp_path / "small", "2m") as folder:
         daemon = start_daemon("--disk", folder, "--disk-capacity", "1G")
         with daemon.client() as client:
-            computed = [video(client, clip) for clip in clips]
-            eventually(lambda: len(results_in(folder)) + counts(client)[2] == len(clips))
+            computed = []
+            for clip in clips:  # one at a time, or a write could take the room for the last one's memo
+                computed.append(video(client, clip))
+                eventually(lambda: len(list(folder.glob("??/*.source"))) + counts(client)[2] == len(computed))
             kept = len(results_in(folder))
             assert (0 < kept <= 3, temporaries_in(folder)) == (True, [])
             assert [video(client, clip) for clip in clips] == computed
