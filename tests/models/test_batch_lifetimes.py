@@ -18,7 +18,7 @@ from models.batches import FORK, Ramps, check_ramps, held_bytes, passed, ramp, s
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from shmtensor.torch import collate, share, sharing
-from support.processes import eventually, is_alive, script
+from support.processes import eventually, script
 
 MINUTE = 60
 
@@ -179,58 +179,51 @@ def never_read(client):
     return kept
 
 
-def train(client, seed, report):
-    """Runs loaders for good, as their workers are killed. It reports them once it has read a batch."""
+def train(collate_fn, report):
+    """Reports its workers once it has read a batch. A wrong one ends it with status 1."""
     os.setpgid(0, 0)
     sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    ways = [partial(collate, client=client), sharing(default_collate, client)]
-    for number in itertools.count(seed):
-        try:
-            batches = iter(loader_of(Ramps(10**6), ways[number % 2]))
-            for step, batch in enumerate(batches):
-                assert check_ramps(batch) == [2 * step, 2 * step + 1]
-                if step == 0:
-                    report.send([worker.pid for worker in batches._workers])
-        except RuntimeError as error:
-            if "DataLoader worker" not in str(error):
-                raise
-        with contextlib.suppress(RuntimeError):  # torch raises from its handler of SIGCHLD
-            for worker in batches._workers:
-                worker.terminate()  # one may wait for a lock of the dead
-            batches._shutdown_workers()
+    batches = iter(loader_of(Ramps(10**6), collate_fn))
+    with contextlib.suppress(RuntimeError):  # a worker has died
+        for step, batch in enumerate(batches):
+            assert check_ramps(batch) == [2 * step, 2 * step + 1]
+            if step == 0:
+                report.send([worker.pid for worker in batches._workers])
+    os._exit(0)
+
+
+def stacked(samples):
+    """default_collate would use torch's own segments, which a kill can leave behind."""
+    return {name: torch.stack([torch.as_tensor(sample[name]) for sample in samples]) for name in samples[0]}
+
+
+def has_ended(process):
+    return process.exitcode is not None
 
 
 def kill_at_random(client, kills, seed):
-    """Gives the last trainer, which still lives."""
-    chance, trainer = random.Random(seed), None
-    for number in range(kills):
-        if trainer is None:
-            reports, report = FORK.Pipe(duplex=False)
-            trainer = started(partial(train, client, number, report))
-            report.close()
-        workers = reports.recv()
+    """Kills a trainer or one of its workers, and then the rest. The last trainer's are left to notice."""
+    chance = random.Random(seed)
+    ways = [partial(collate, client=client), sharing(stacked, client)]
+    for number in range(1, kills + 1):
+        reports, report = FORK.Pipe(duplex=False)
+        trainer = started(partial(train, chance.choice(ways), report))
+        report.close()
+        victim = chance.choice([*reports.recv(), trainer.pid])
         time.sleep(chance.random() * 0.03)
-        if chance.random() < 0.6 or number == kills - 1:
-            os.kill(chance.choice(workers), signal.SIGKILL)
-            continue
-        trainer.kill()
-        trainer.join()
+        os.kill(victim if number < kills else trainer.pid, signal.SIGKILL)
         time.sleep(chance.random() * 0.03)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(trainer.pid, signal.SIGKILL)  # its workers would take 5 s to notice
-        trainer = None
-    os.kill(trainer.pid, 0)
-    reports.recv()
-    return trainer
+        if number < kills:
+            os.killpg(trainer.pid, signal.SIGKILL)
+        eventually(partial(has_ended, trainer))  # not join(), since its workers hold that pipe
+        assert trainer.exitcode in (0, -signal.SIGKILL)
 
 
 def test_kills_and_unread_handles_leave_nothing_and_late_readers_lose_nothing(start_daemon):
     """One test, since each part has to outwait the half minute for which a handle outlasts its sender."""
     kills = int(os.environ.get("SHMTENSOR_BATCH_KILLS", 10))
     killed, late = start_daemon(capacity="2G").client(), start_daemon().client()
-    trainer = kill_at_random(killed, kills, int(os.environ.get("SHMTENSOR_SEED", 1)))
-    trainer.kill()  # and its workers are left to notice
-    trainer.join()
+    kill_at_random(killed, kills, int(os.environ.get("SHMTENSOR_SEED", 1)))
     start, peak = time.monotonic(), held_bytes(killed)
     read = read_late(late)
     with contextlib.closing(never_read(killed)):

@@ -291,6 +291,7 @@ def test_what_was_checked_once_is_not_read_again_until_it_changes(tmp_path):
         mapping[100] ^= 1
         assert REMADE in dataset.run()
 
+    settle(dataset.source)  # the time has moved if the kernel wrote that page back meanwhile
     assert bytes_read_by(dataset.run) > size
     if not list(tmp_path.glob("cache/.precompute-checked.*")):
         pytest.skip("the status of a file on this file system does not show every write")
