@@ -101,7 +101,7 @@ def receive(socket: bytes, key: str) -> tuple[_native.Tensor, Route]:
         view = client._native.get(key, None).tensor(_NAME)
     except NotFound:
         raise NotFound(
-            f"the shared tensor {key!r} has gone: its handle was read before, its sender was killed more than "
+            f"the shared tensor {key!r} has gone: its handle was read before, its sender was killed over "
             f"{_unread.GRACE:g} s ago, or the daemon's objects were deleted"
         ) from None
     route = Route(client)

@@ -1,8 +1,8 @@
 """What becomes of handles that have been sent and not read.
 
 Their objects are tied to the sender, so a kill leaves none. This file covers the two other cases. If a pipe
-loses its last reader while the sender lives, its objects expire. If the sender exits while a pipe can still be
-read, a small process, the keeper, stands in for it.
+loses its last reader while the sender lives, its objects expire. If the sender exits while a pipe can still
+be read, a small process, the keeper, stands in for it.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def _forget_read(sent: _Sent) -> None:
 
 
 class _Pipe:
-    """A descriptor of our own for the sending end of a pipe or a socket, and the handles that went into it."""
+    """Our own descriptor of the sending end of a pipe or a socket, and the handles that went into it."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd

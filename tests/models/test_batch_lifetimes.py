@@ -14,9 +14,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from models.batches import FORK, Ramps, check_ramps, held_bytes, passed, ramp, sent
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
+from models.batches import FORK, Ramps, check_ramps, held_bytes, passed, ramp, sent
 from shmtensor.torch import collate, share, sharing
 from support.processes import eventually, script
 
@@ -73,7 +73,8 @@ def test_spawned_workers_after_a_plain_import(daemon):
         import torch
         samples = [np.full(100_000, number) for number in range(4)]
         options = {"num_workers": 1, "multiprocessing_context": "spawn"}
-        for batch in torch.utils.data.DataLoader(samples, 2, collate_fn=shmtensor.torch.sharing(collate), **options):
+        options["collate_fn"] = shmtensor.torch.sharing(collate)
+        for batch in torch.utils.data.DataLoader(samples, 2, **options):
             print(batch.unique().tolist(), batch.is_shared())
     """
     with script(program, env=os.environ | {"SHMTENSOR_SOCKET": daemon.socket}) as process:

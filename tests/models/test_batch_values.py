@@ -10,7 +10,6 @@ import types
 import numpy as np
 import pytest
 import torch
-from models.batches import LARGE, SIZES, assert_same, held_bytes, passed, ramp, sent
 from torch.utils.data import DataLoader, default_collate
 from torch.utils.data._utils.collate import default_collate_fn_map
 from torch.utils.data._utils.pin_memory import pin_memory
@@ -19,6 +18,7 @@ from transformers import BatchFeature
 from transformers.modeling_outputs import BaseModelOutput
 
 import shmtensor
+from models.batches import LARGE, SIZES, assert_same, held_bytes, passed, ramp, sent
 from shmtensor.torch import collate, share, sharing
 
 Pair = collections.namedtuple("Pair", "left right")
@@ -148,7 +148,7 @@ def test_a_fork_has_values_of_its_own(client):
     process.start()
     unsent[0] = -1
     assert passed(unsent)[0] == -1
-    del arrived
+    arrived = None
     others = [share(torch.zeros(LARGE), client) for _ in range(3)]  # which would get its memory
     parent.send(None)
     assert all(np.array_equal(values, ramp()) for values in parent.recv())

@@ -19,7 +19,7 @@ _OF_NUMBERS = (stock.collate_int_fn, stock.collate_float_fn, stock.collate_numpy
 
 
 def collate(batch: Sequence[Any], client: Client | None = None) -> Any:
-    """What default_collate gives or raises, with tensors that multiprocessing sends as handles to the pool."""
+    """What default_collate gives or raises, with tensors that multiprocessing sends as handles."""
     route = route_of(client, from_collate=True)
     ours = {function: functools.partial(_from_numbers, route, function) for function in _OF_NUMBERS}
     ours[stock.collate_tensor_fn] = functools.partial(_stack, route)

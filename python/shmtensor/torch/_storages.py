@@ -28,7 +28,7 @@ _MAPPED = 256 << 10  # under these, a copy costs less than a mapping
 
 
 class _Mark:
-    """On a storage that is to go through the pool. Its first sending uses up the reservation, if it has one."""
+    """On a storage that is to go through the pool. Its first sending uses up any reservation."""
 
     def __init__(self, route: Route, reservation: Reservation | None = None, address: int = 0) -> None:
         self.route = route
