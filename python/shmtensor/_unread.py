@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import multiprocessing
 import os
 import pickle
 import select
@@ -41,6 +42,23 @@ def _forget_read(sent: _Sent) -> None:
             if sent[0][0].contains(sent[0][1]):
                 return
         sent.popleft()
+
+
+def _remove_all(sent: _Sent) -> None:
+    with contextlib.suppress(Error):
+        for native, key in sent:
+            if native.contains(key):
+                native.remove(key)
+
+
+def _is_orphan() -> bool:
+    """Not by the parent's sentinel, which the workers that were forked later hold open."""
+    parent = multiprocessing.parent_process()
+    try:
+        os.kill(parent.pid if parent and parent.pid else os.getpid(), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 class _Pipe:
@@ -99,7 +117,7 @@ class _Unread:
                 self._to_loader.append((native, key))
             elif (connection := _sending_connection()) is not None:
                 self._pipe_of(connection).sent.append((native, key))
-                self._start_watching()
+            self._start_watching()
 
     def _pipe_of(self, connection: Any) -> _Pipe:
         status = os.fstat(connection.fileno())
@@ -120,7 +138,10 @@ class _Unread:
             time.sleep(_LOOK_EVERY)
             with self._lock:
                 self._close_settled()
-                if not self._pipes:
+                _forget_read(self._to_loader)
+                if self._to_loader and _is_orphan():  # a worker that was still starting never notices
+                    _remove_all(self._to_loader)
+                if not self._pipes and not self._to_loader:
                     self._is_watching = False
                     return
 
@@ -139,10 +160,7 @@ class _Unread:
     def _exit(self) -> None:
         with self._lock:
             # A loader lets a worker go only once it has read all its batches, or wants no more of them.
-            with contextlib.suppress(Error):
-                for native, key in self._to_loader:
-                    if native.contains(key):
-                        native.remove(key)
+            _remove_all(self._to_loader)
             for _ in range(10):  # a reader that is waiting needs no keeper
                 self._close_settled()
                 if not self._pipes:

@@ -66,6 +66,22 @@ def test_a_loop_that_is_left_early(client):
     eventually(lambda: held_bytes(client) == 0, MINUTE)
 
 
+def test_a_worker_that_misses_its_trainers_death_keeps_no_batch(client):
+    def train_until_killed():
+        os.setpgid(0, 0)
+        torch.utils.data._utils.worker.ManagerWatchdog.is_alive = lambda self: True
+        batches = iter(loader_of(Ramps(100), partial(collate, client=client)))  # noqa: F841
+        signal.pause()
+
+    trainer = started(train_until_killed)
+    eventually(lambda: len(client.list()) == 8)
+    trainer.kill()
+    try:
+        eventually(lambda: has_ended(trainer) and held_bytes(client) == 0)
+    finally:
+        os.killpg(trainer.pid, signal.SIGKILL)
+
+
 def test_spawned_workers_after_a_plain_import(daemon):
     program = """
         assert "torch" not in sys.modules
@@ -160,7 +176,7 @@ def read_late(client):
 
 def never_read(client):
     """Leaves handles in pipes in each way that there is. Gives a queue that is still open."""
-    dropped, kept, before = FORK.SimpleQueue(), FORK.SimpleQueue(), set(client.list())
+    dropped, kept = FORK.SimpleQueue(), FORK.SimpleQueue()
     started(lambda: dropped.put(share(ramp(), client))).join()
     started(lambda: (kept.put(share(ramp(), client)), os.kill(os.getpid(), signal.SIGKILL))).join()
     for duplex in True, False:
@@ -176,7 +192,7 @@ def never_read(client):
     own.put(share(ramp(), client))
     own.close()
     own.join_thread()
-    assert len(set(client.list()) - before) >= 5  # the killed trainer's workers may still add some
+    assert len(client.list()) == 5
     return kept
 
 
@@ -203,7 +219,7 @@ def has_ended(process):
 
 
 def kill_at_random(client, kills, seed):
-    """Kills a trainer or one of its workers, and then the rest. The last trainer's are left to notice."""
+    """Kills a trainer or one of its workers, and then the rest. The last one's group is left, and given."""
     chance = random.Random(seed)
     ways = [partial(collate, client=client), sharing(stacked, client)]
     for number in range(1, kills + 1):
@@ -218,20 +234,23 @@ def kill_at_random(client, kills, seed):
             os.killpg(trainer.pid, signal.SIGKILL)
         eventually(partial(has_ended, trainer))  # not join(), since its workers hold that pipe
         assert trainer.exitcode in (0, -signal.SIGKILL)
+    return trainer.pid
 
 
 def test_kills_and_unread_handles_leave_nothing_and_late_readers_lose_nothing(start_daemon):
     """One test, since each part has to outwait the half minute for which a handle outlasts its sender."""
     kills = int(os.environ.get("SHMTENSOR_BATCH_KILLS", 10))
     killed, late = start_daemon(capacity="2G").client(), start_daemon().client()
-    kill_at_random(killed, kills, int(os.environ.get("SHMTENSOR_SEED", 1)))
+    group = kill_at_random(killed, kills, int(os.environ.get("SHMTENSOR_SEED", 1)))
     start, peak = time.monotonic(), held_bytes(killed)
     read = read_late(late)
-    with contextlib.closing(never_read(killed)):
-        while held_bytes(killed) > 0:
-            assert time.monotonic() < start + MINUTE, killed.stats()
-            time.sleep(0.5)
-    print(f"{kills} kills left {peak >> 20} MiB, gone after {time.monotonic() - start:.0f} s")
+    unread = start_daemon().client()
+    with contextlib.closing(never_read(unread)):
+        eventually(lambda: time.sleep(0.1) or held_bytes(killed) == 0, MINUTE)
+        print(f"{kills} kills left {peak >> 20} MiB, gone after {time.monotonic() - start:.0f} s")
+        eventually(lambda: time.sleep(0.1) or held_bytes(unread) == 0, MINUTE)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGKILL)
     read()
     del read
     eventually(lambda: held_bytes(late) == 0)

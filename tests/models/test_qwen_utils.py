@@ -283,7 +283,8 @@ def test_bad_elements_raise_what_the_original_raises(media, site):
         arguments = chat(element), isinstance(element.get("video"), str)
         ours, theirs = (outcome(package.process_mm_info, *arguments) for package in (our_omni, their_omni))
         assert ours is theirs and issubclass(ours, Exception), element
-    check_sounds({"audio": str(media / "sound.wav"), "audio_start": 5})  # beyond its end, which is no error
+    with pytest.warns(FallbackWarning, match="the sound ends at"):  # which is no error to the original
+        check_sounds({"audio": str(media / "sound.wav"), "audio_start": 5})
     # The original hides this error behind that of its second back end.
     with pytest.raises(ValueError, match="nframes comes to 100, and must be from 2 to 60"):
         our_vl.fetch_video({"video": str(media / "film.mp4"), "nframes": 100})
