@@ -30,9 +30,9 @@ def hidden_states(daemon: shmtensor.Daemon, scratch: Path) -> Rows:
     from safetensors.torch import save_file
     from vllm.distributed.kv_transfer.kv_connector.v1 import example_hidden_states_connector as stock
 
+    from shmtensor._serving.link import Link
+    from shmtensor._serving.options import Options
     from shmtensor.speculators import ShmtensorTransfer
-    from shmtensor.vllm._link import Link
-    from shmtensor.vllm._options import Options
     from shmtensor.vllm._state_writer import Group, Save, StateWriter
     from shmtensor.vllm._tally import Tally
 

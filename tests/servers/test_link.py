@@ -8,7 +8,7 @@ import pytest
 
 import shmtensor
 from servers import faults
-from shmtensor.vllm import _link
+from shmtensor._serving import link as _link
 from support.processes import eventually
 
 

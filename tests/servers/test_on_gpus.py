@@ -5,8 +5,8 @@ import os
 import pytest
 import torch
 
-from shmtensor.vllm._link import Link
-from shmtensor.vllm._options import Options
+from shmtensor._serving.link import Link
+from shmtensor._serving.options import Options
 from shmtensor.vllm._state_writer import Group, Save, StateWriter
 from shmtensor.vllm._tally import Tally
 from support.paths import BUILD
@@ -16,7 +16,8 @@ STAND_IN = {"LD_LIBRARY_PATH": str(BUILD / "stand-in"), "CUDA_VISIBLE_DEVICES": 
 ENGINES = """
     import torch
     from types import SimpleNamespace as Of
-    from shmtensor.vllm import _encoder_store, _link, _options, _streams, _tally
+    from shmtensor._serving import link as _link, options as _options, streams as _streams
+    from shmtensor.vllm import _encoder_store, _tally
 
     def store(visible, current):
         os.environ["CUDA_VISIBLE_DEVICES"] = visible

@@ -12,7 +12,7 @@ from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 from vllm.v1.engine.input_processor import InputProcessor
 
 import shmtensor.vllm
-from shmtensor._borrowed import Borrowed, exists
+from shmtensor._serving.borrowed import Borrowed, exists
 from shmtensor.vllm import _handles, _private
 
 PARTS = {name: part for name, part in vars(_private).items() if isinstance(part, Borrowed)}

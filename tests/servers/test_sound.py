@@ -21,7 +21,8 @@ from audio.sounds import encode, noise, speech, wav_bytes
 from servers import faults, sound_models
 from servers.chats import about, about_sounds, data_url
 from servers.renderers import Renderer, tensors_of
-from shmtensor.vllm import _link, _waveforms
+from shmtensor._serving import link as _link
+from shmtensor.vllm import _waveforms
 from support.ffmpeg import ffmpeg
 from support.processes import eventually
 

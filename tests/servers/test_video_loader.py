@@ -158,7 +158,7 @@ def test_a_vllm_that_does_not_choose_it_loads_no_part(monkeypatch):
         (plugin,) = importlib.metadata.entry_points(group="vllm.general_plugins", name="shmtensor")
         plugin.load()()
         parts = {name.removeprefix("shmtensor.vllm") for name in loaded()}
-    assert parts == {"", "._config", "._handles", "._link", "._private"}  # which watch vLLM's flags
+    assert parts == {"", "._config", "._handles", "._private"}  # which watch vLLM's flags
 
 
 @VIDEO_LOADER_REGISTRY.register("reads")

@@ -33,7 +33,7 @@ def _register_media() -> None:
     except ImportError as error:
         from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 
-        from ._link import logger
+        from .._serving.link import logger
 
         logger.warning("shmtensor: vLLM prepares all media itself: this release is untested: %s", error)
         MEDIA_CONNECTOR_REGISTRY.register("shmtensor")(MediaConnector)

@@ -11,8 +11,8 @@ import numpy as np
 from blake3 import blake3
 from vllm import envs
 
+from .._serving.metrics import Outcome
 from ..transformers._fallback import NotReproduced
-from ._metrics import Outcome
 from ._waveforms import IS_OLDEST, Limits, Target, Waveforms
 
 _MOST_REMEMBERED = 1 << 16

@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from .._borrowed import around
+from .._serving.borrowed import around
+from .._serving.link import logger
 from . import _handles, _private
-from ._link import logger
 
 ENCODER_CACHE = "ShmtensorEncoderCache"
 

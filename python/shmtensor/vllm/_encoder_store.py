@@ -13,9 +13,9 @@ import torch
 from .._client import Client
 from .._deadline import Deadline
 from .._errors import AlreadyExists, NotFound, Timeout, Unsupported
-from . import _streams
-from ._link import SILENCE, Link
-from ._options import Options
+from .._serving import streams
+from .._serving.link import SILENCE, Link
+from .._serving.options import Options
 from ._tally import Tally
 
 _TENSOR = "encoder_output"
@@ -41,7 +41,7 @@ class EncoderStore:
         if self._reads_copies:
             with contextlib.suppress(NotFound, Unsupported), client.get(key + _ON_GPU) as copy:
                 if copy[_TENSOR].__dlpack_device__()[1] == torch.cuda.current_device():
-                    return _streams.copy_of(copy[_TENSOR])
+                    return streams.copy_of(copy[_TENSOR])
         with contextlib.suppress(NotFound), client.get(key) as found:
             return found[_TENSOR].torch(device="cpu")
         return None
@@ -51,7 +51,7 @@ class EncoderStore:
         if sum(self._unsaved_bytes.values()) > _MOST_UNSAVED_BYTES:
             self._give_up(Timeout("they come faster than the daemon takes them"))
             return
-        computed = _streams.mark(_streams.current_stream(output))
+        computed = streams.mark(streams.current_stream(output))
         deadline = Deadline(self._options.timeout or 0)
         self._unsaved_bytes[self._thread.submit(self._save, key, output, computed, deadline)] = output.nbytes
 
@@ -64,7 +64,7 @@ class EncoderStore:
             if deadline.left(grace=SILENCE) == 0:
                 raise Timeout("the outputs before it took up its timeout")
             client = self._link.client(patient=True)
-            with _streams.after(computed, output.device):
+            with streams.after(computed, output.device):
                 self._put(client, key, output, "pool" if self._has_copies else placement, deadline)
                 if self._has_copies:
                     self._put(client, key + _ON_GPU, output, placement, deadline)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._metrics import Outcome
+from .._serving.metrics import Outcome
 from ._passes import foresee, off_thread
 
 

@@ -13,7 +13,7 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import Any
 
-from .._borrowed import around
+from .._serving.borrowed import around
 from . import _private
 
 HIDDEN_STATES = "ShmtensorHiddenStates"

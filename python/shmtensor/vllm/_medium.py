@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from vllm.multimodal.media import MediaWithBytes
 
-from ._link import Link
-from ._metrics import Outcome, Plugin
-from ._options import Options
+from .._serving.link import Link
+from .._serving.metrics import Outcome, Plugin
+from .._serving.options import Options
 
 Parse = Callable[[dict[str, Any]], Any]
 

@@ -10,8 +10,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._borrowed import Borrowed
-from ._link import logger
+from .._serving.borrowed import Borrowed
+from .._serving.link import logger
 
 
 def _needs(consequence: str, *names: str) -> Borrowed:

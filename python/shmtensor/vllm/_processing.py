@@ -7,7 +7,8 @@ from concurrent.futures import Executor
 from contextvars import ContextVar
 from typing import Any
 
-from . import _metrics, _passes
+from .._serving import metrics
+from . import _passes
 from ._medium import Medium
 
 _has_siblings = ContextVar("shmtensor_has_siblings", default=False)
@@ -89,7 +90,7 @@ class Processing:
                 medium.note_failure(cause if isinstance(cause, Exception) else failure)
             for item in items if isinstance(items, list) else [items]:
                 if outcome := medium.outcome_of(item):
-                    _metrics.count(medium.modality, outcome if failure is None else "fallback")
+                    metrics.count(medium.modality, outcome if failure is None else "fallback")
         return result
 
     def _present(self, mm_data: Any) -> Iterator[tuple[Medium, Any]]:

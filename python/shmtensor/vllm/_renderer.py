@@ -7,7 +7,8 @@ from typing import Any
 
 from vllm.renderers.registry import RENDERER_REGISTRY
 
-from . import _metrics, _passes, _private
+from .._serving import metrics
+from . import _passes, _private
 from ._delivery import hooked_processor
 from ._medium import Medium
 from ._processing import Processing, keep_in_order
@@ -46,7 +47,7 @@ def _attach(renderer: Any, media: Sequence[Medium]) -> None:
         return
     media[0].link.start()  # which all share. Only now is vLLM's log set up, and only this process needs it.
     modalities = processor.info.supported_mm_limits
-    _metrics.show(*(medium.modality for medium in media if medium.modality in modalities))
+    metrics.show(*(medium.modality for medium in media if medium.modality in modalities))
     if "vision_chunk" in modalities:  # which is cut up, and hashed by its pixels, before it is processed
         return
     _private.hook_processing(renderer, functools.partial(Processing, media))

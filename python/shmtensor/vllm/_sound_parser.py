@@ -7,10 +7,10 @@ from vllm.multimodal.parse import AudioProcessorItems
 from vllm.multimodal.processing import BaseProcessingInfo
 
 from .._errors import Error
+from .._serving.link import Link
 from ..transformers import _log_mel
 from ..transformers._fallback import NotReproduced, side_by_side
 from ._clips import UnreadSound
-from ._link import Link
 from ._passes import off_thread
 from ._waveforms import Target, Waveforms, report
 

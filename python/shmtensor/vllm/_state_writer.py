@@ -1,7 +1,5 @@
 """Copies finished requests' hidden states out of vLLM's cache, on threads of its own."""
 
-import threading
-from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -10,17 +8,15 @@ import torch
 from .. import _cuda
 from .._client import Client
 from .._deadline import Deadline
-from .._errors import Aborted, AlreadyExists, Error, Full, Timeout, Unsupported
-from . import _streams
-from ._link import SILENCE, Link, Warnings
-from ._metrics import Outcome
-from ._options import Options
+from .._errors import Aborted, Error, Full, Timeout, Unsupported
+from .._serving import streams
+from .._serving.failures import Failures
+from .._serving.link import SILENCE, Link, Warnings
+from .._serving.metrics import Outcome
+from .._serving.options import Options
 from ._tally import Tally
 
 _THREADS = 4
-_MOST_UNTOLD_FAILURES = 10_000
-_SECONDS_BETWEEN_TRIES = 0.25
-_MOST_REASON_CHARACTERS = 1000
 _MORE_ROOM = "Take the objects sooner, or give the daemon more memory: --capacity, and Docker's --shm-size"
 
 
@@ -51,19 +47,19 @@ class StateWriter:
         self._slower = Warnings("hidden states take a slower way")
         self._threads = ThreadPoolExecutor(_THREADS, "shmtensor-hidden-states")
         self._saves: dict[str, Future[None]] = {}
-        self._failures = _Failures(link, options.ttl)
+        self._failures = Failures(link, options.ttl)
         self._model_stream: Any = None
 
     def note_stream(self) -> None:
         """To be called inside a step, where the model's stream is the current one."""
-        self._model_stream = _streams.current_stream(self._blocks)
+        self._model_stream = streams.current_stream(self._blocks)
 
     def start(self, save: Save) -> None:
         if save.error is not None:
             self._fail(save, save.error)
             return
         deadline = Deadline(self._options.timeout or 0)
-        written = _streams.mark(self._model_stream)
+        written = streams.mark(self._model_stream)
         self._saves[save.request_id] = self._threads.submit(self._save, save, written, deadline)
 
     def take_finished(self) -> set[str]:
@@ -81,7 +77,7 @@ class StateWriter:
         try:
             if deadline.left(grace=SILENCE) == 0:
                 raise Timeout("the requests before it took up its timeout")
-            with _streams.after(written, self._blocks.device):
+            with streams.after(written, self._blocks.device):
                 outcome = self._write(save, deadline)
             self._tally.add(outcome)
         except Full as error:
@@ -117,7 +113,7 @@ class StateWriter:
         keywords["meta"] = {"request_id": save.request_id}
         if placement == self._own_gpu or (self._is_on_host and not placement.startswith("cuda")):
             specs = {"hidden_states": (shape, self._blocks.dtype), "token_ids": (shape[:1], "int64")}
-            stream = _streams.current_stream(self._blocks)  # this thread's, not the model's
+            stream = streams.current_stream(self._blocks)  # this thread's, not the model's
             keywords |= {"stream": stream, "zero": False}  # all of it is written
             with client.create(save.key, specs, timeout=deadline.left(), **keywords) as draft:
                 draft["token_ids"].torch().copy_(token_ids)
@@ -150,35 +146,3 @@ class StateWriter:
         if rest:
             out[-rest:] = self._blocks[block_ids[whole], :rest]
         return out
-
-
-class _Failures:
-    """Tells readers why their key will not come, as soon as a daemon answers."""
-
-    def __init__(self, link: Link, ttl: float | None) -> None:
-        self._link, self._ttl = link, ttl or 600  # a failure expires even if objects do not
-        self._untold: deque[tuple[str, str]] = deque(maxlen=_MOST_UNTOLD_FAILURES)
-        self._added, self._closed = threading.Event(), threading.Event()
-        threading.Thread(target=self._tell, name="shmtensor-failures", daemon=True).start()
-
-    def add(self, key: str, reason: str) -> None:
-        self._untold.append((key, reason[:_MOST_REASON_CHARACTERS]))
-        self._added.set()
-
-    def close(self) -> None:
-        self._closed.set()
-        self._added.set()
-
-    def _tell(self) -> None:
-        while self._added.wait() and not self._closed.is_set():
-            self._added.clear()
-            while self._untold and not self._closed.is_set():
-                key, reason = self._untold.popleft()
-                try:
-                    self._link.client(patient=True).fail(key, reason, self._ttl)
-                except AlreadyExists:
-                    pass  # it was sealed after all
-                except Error as error:
-                    self._link.report(error)
-                    self._untold.append((key, reason))
-                    self._closed.wait(_SECONDS_BETWEEN_TRIES)

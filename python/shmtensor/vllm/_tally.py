@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _metrics
+from .._serving import metrics
 
 
 @dataclass
@@ -33,9 +33,9 @@ class Tally:
     """Any thread may add. vLLM takes the counts after each step."""
 
     def __init__(self) -> None:
-        self._outcomes: deque[_metrics.Outcome] = deque()
+        self._outcomes: deque[metrics.Outcome] = deque()
 
-    def add(self, outcome: _metrics.Outcome) -> None:
+    def add(self, outcome: metrics.Outcome) -> None:
         self._outcomes.append(outcome)
 
     def take(self) -> Counts | None:
@@ -46,10 +46,10 @@ class Tally:
 class Recorder:
     """In the API server."""
 
-    def __init__(self, plugin: _metrics.Plugin) -> None:
+    def __init__(self, plugin: metrics.Plugin) -> None:
         self._plugin = plugin
-        _metrics.show(plugin)
+        metrics.show(plugin)
 
     def observe(self, counts: dict[Any, int], engine_idx: int = 0) -> None:
         for outcome, items in counts.items():
-            _metrics.count(self._plugin, outcome, items)
+            metrics.count(self._plugin, outcome, items)

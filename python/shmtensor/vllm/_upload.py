@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 from vllm.multimodal.image import normalize_image
 from vllm.multimodal.media import MediaWithBytes
 
+from .._serving.metrics import Outcome
 from ..transformers._unread import Header, Rule, UnreadImage
-from ._metrics import Outcome
 from ._passes import current, off_thread
 
 _WHITE = (255, 255, 255)

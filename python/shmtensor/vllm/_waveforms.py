@@ -13,9 +13,9 @@ from typing import Any
 import vllm
 from vllm.multimodal.media.audio import load_audio_torchcodec
 
+from .._serving.link import Link
 from ..transformers._fallback import NotReproduced
 from ..transformers._log_mel import Clip
-from ._link import Link
 
 # It takes a limit of 0 as it stands, and charges a request for the samples after they are mixed.
 IS_OLDEST = vllm.__version_tuple__ < (0, 34)

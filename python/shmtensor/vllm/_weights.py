@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from blake3 import blake3
 
-from .._borrowed import around
 from .._errors import Unsupported
+from .._serving.borrowed import around
 from . import _config
 
 _CALLS_AROUND_UPDATES = ("collective_rpc", "reset_encoder_cache", "reset_prefix_cache", "wake_up")

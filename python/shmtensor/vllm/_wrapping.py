@@ -5,9 +5,9 @@ import sys
 
 from .._client import Client
 from .._errors import Error, Unsupported
+from .._serving.metrics import Outcome
 from ..transformers._fallback import Daemon
 from ._medium import Medium
-from ._metrics import Outcome
 
 
 class Reporting(Daemon):

@@ -12,10 +12,10 @@ from vllm.distributed.ec_transfer.ec_connector.base import (
 from vllm.distributed.parallel_state import get_tensor_model_parallel_rank
 
 from .._errors import Error, Unsupported
+from .._serving.link import Link
+from .._serving.options import Options
 from . import _encoder_keys, _private, _weights
 from ._encoder_store import EncoderStore
-from ._link import Link
-from ._options import Options
 from ._tally import Counts, Recorder, Tally
 
 _DEFAULTS = Options(timeout=1)

@@ -14,9 +14,9 @@ from vllm.distributed.parallel_state import get_tensor_model_parallel_rank
 from vllm.v1.request import RequestStatus
 
 from .._errors import InvalidArgument
+from .._serving.link import Link
+from .._serving.options import COMMON, Options
 from . import _handles, _private
-from ._link import Link
-from ._options import COMMON, Options
 from ._state_writer import Group, Save, StateWriter
 from ._stop_strings import StopStrings
 from ._tally import Counts, Recorder, Tally

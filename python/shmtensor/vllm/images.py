@@ -10,12 +10,12 @@ from PIL import Image
 from vllm.multimodal.media import ImageMediaIO, MediaWithBytes
 
 from .._errors import Error
+from .._serving.metrics import Outcome
 from ..transformers._image_sources import FileSource, own_way
 from ..transformers._pixel_sources import Resize
 from ..transformers._wrapper import wrap_with
 from . import _passes, _upload
 from ._medium import Call, Medium, Parse
-from ._metrics import Outcome
 from ._upload import Upload
 from ._wrapping import Reporting, worst_of
 

@@ -8,10 +8,10 @@ from typing import Any
 from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 
 from .._errors import InvalidArgument
+from .._serving.link import Link, logger
+from .._serving.options import Options
 from . import _private, _renderer
-from ._link import Link, logger
 from ._medium import Medium
-from ._options import Options
 from .images import Images
 from .sound import Sounds
 from .video import Videos

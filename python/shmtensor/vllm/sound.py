@@ -10,14 +10,15 @@ import numpy as np
 from vllm.multimodal.media import AudioMediaIO
 
 from .._errors import Error
+from .._serving import metrics
+from .._serving.link import Link
+from .._serving.metrics import Outcome
+from .._serving.options import Options
 from ..transformers import _log_mel
 from ..transformers._fallback import NotReproduced
-from . import _metrics, _private
+from . import _private
 from ._clips import Recording, SoundFile, UnreadSound, digest_of
-from ._link import Link
 from ._medium import Medium
-from ._metrics import Outcome
-from ._options import Options
 from ._passes import in_turn, off_thread
 from ._sound_parser import SoundParser, WholeRequest
 from ._waveforms import Limits, Target, Waveforms, clip_of, decoder_for, report, usable_decoders
@@ -100,7 +101,7 @@ class Sounds(Medium):
             if not sound.was_read_before and threading.current_thread() is not threading.main_thread():
                 parser.fetch(sound)
             return sound
-        _metrics.count("audio", "fallback")
+        metrics.count("audio", "fallback")
         return load_as_stock(source)
 
     def _load_speech(self, mels: int | None, load_as_stock: Any, file: Any, **keywords: Any) -> Any:
@@ -115,9 +116,9 @@ class Sounds(Medium):
         except (Error, NotReproduced) as error:
             report(self.link, error)
         else:
-            _metrics.count("audio", "miss")
+            metrics.count("audio", "miss")
             return samples, rate
-        _metrics.count("audio", "fallback")
+        metrics.count("audio", "fallback")
         return load_as_stock(file, **keywords)
 
     def _log_mel(self, extractor: Any, original: Any, waveforms: Any, device: Any = "cpu") -> Any:

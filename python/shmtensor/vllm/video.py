@@ -15,12 +15,12 @@ from vllm.multimodal.video_decoders import (
 )
 
 from .._errors import BadMedia, Error
+from .._serving.metrics import Outcome
 from ..transformers._unread import UnreadVideo
 from ..transformers._wrapper import wrap_with
 from . import _private
 from ._frames import UnreadArray, UnreadFrames
 from ._medium import Call, Medium
-from ._metrics import Outcome
 from ._passes import off_thread
 from ._wrapping import Reporting, worst_of
 
