@@ -24,7 +24,7 @@ else()
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS shmtensor/*.py shmtensor/*.pyi shmtensor/py.typed
-    shmtensor/_qwen shmtensor/_serving shmtensor/qwen_omni_utils shmtensor/qwen_vl_utils
+    shmtensor/_qwen shmtensor/_serving shmtensor/omni shmtensor/qwen_omni_utils shmtensor/qwen_vl_utils
     shmtensor/torch shmtensor/transformers shmtensor/vllm)
   foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
     cmake_path(GET source FILENAME name)

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import sys
 
+from .. import omni
 from . import _config, _handles
 
 
@@ -23,6 +25,8 @@ def register() -> None:
         _config.watch()
     if os.environ.get("VLLM_MEDIA_CONNECTOR") == "shmtensor":
         _register_media()
+    if "vllm_omni" in sys.modules:  # it loads its own plug-ins in workers, but not in a scheduler's process
+        omni.register()
 
 
 def _register_media() -> None:
