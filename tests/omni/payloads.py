@@ -29,7 +29,7 @@ TYPES = [
 
 def noise(*shape, dtype=torch.bfloat16, seed=""):
     """Random bits, so with every kind of NaN."""
-    generator = np.random.default_rng(zlib.crc32(f"{seed} {shape}".encode()))
+    generator = np.random.default_rng(zlib.crc32(f"{seed!a} {shape}".encode()))
     nbytes = int(np.prod(shape)) * dtype.itemsize
     bits = generator.integers(2 if dtype == torch.bool else 256, size=nbytes, dtype=np.uint8)
     return torch.from_numpy(bits).view(dtype).reshape(shape)
@@ -77,6 +77,7 @@ def _layouts():
         "with a gradient": torch.nn.Parameter(torch.ones(300, 300)) * 2,
         "17 dimensions": noise(*[2] * 17),
         "at the threshold": [noise(65_535, dtype=torch.uint8), noise(65_536, dtype=torch.uint8)],
+        "small": [whole[:8, :8].T, whole[7], whole[7:9, :4], whole[3, 3], torch.nn.Parameter(whole[5])],
         "scalar": torch.tensor(1.5),
         "empty": torch.ones(0, 2048),
     }

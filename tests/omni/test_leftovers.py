@@ -90,6 +90,20 @@ def test_a_new_request_with_an_old_id_gets_its_own_chunks(daemon, stages, chunks
     assert empties(daemon)
 
 
+@pytest.mark.parametrize("name", ["r" * 2000, "r\0", "r\udc80"], ids=["long", "NUL", "surrogate"])
+def test_an_id_that_no_key_can_have_fails_its_request_alone(daemon, stages, name):
+    thinker, talker = stages
+    talker.admit(name)
+    talker.step()
+    send(thinker, name, 2)
+    assert list(thinker.failed()) == [f"{name}-own"]
+    send(thinker, "r", 10, finish=True)
+    talker.receive("r", 2)
+    thinker.abort(name)
+    talker.abort("r", name)
+    assert empties(daemon)
+
+
 def test_killed_stages_and_a_slow_one(start_daemon, start):
     """In one test, because each takes half a minute."""
     daemons = [start_daemon() for _ in range(3)]

@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
+from omni.payloads import described
 from omni.pools import empties, new_name, payloads_in
-from omni.stages import STOCK, Runner, Scheduler, ours
+from omni.stages import STOCK, Bare, Runner, Scheduler, ours
 from support import needs
 from support.nodes import two_nodes
 from support.processes import eventually
@@ -66,3 +67,14 @@ def test_a_killed_gateway_loses_nothing_and_delays_an_abort(nodes, start, side):
     nodes[side].start_gateway("--prefix", "omni/")
     assert len({repr(chunk) for chunk in talker.receive("r")}) == 39
     assert empties(nodes[0].daemon) and empties(nodes[1].daemon)
+
+
+def test_a_cut_link_only_delays_chunks(nodes, start):
+    sender, receiver = pair(start, Bare, nodes)
+    assert sender.put("r_0_0", 0) and sender.put("r_0_1", 1)
+    assert receiver.get("r_0_0") == described(0)
+    with nodes[0].unplugged():
+        assert receiver.get("r_0_1") is None
+        (warning,) = receiver.warnings()
+        assert nodes[0].name in warning and "silent" in warning
+    assert eventually(lambda: receiver.get("r_0_1")) == described(1)

@@ -3,6 +3,7 @@
 So what comes back has the types that vllm-omni's connectors give, such as dicts for its structs.
 """
 
+import ctypes
 import threading
 from typing import Any
 
@@ -14,10 +15,13 @@ from .. import _native
 from .._objects import Object
 from ._keys import REST
 
-_PART = "shmtensor"  # in place of a tensor's bytes: its name in the object
+# What stands for a tensor in the rest has one of these.
+_PART = "shmtensor"  # its name in the object
+_INLINE = "shmtensor inline"  # its type, shape and bytes
 _LEAST_BYTES = 64 << 10  # a smaller tensor is quicker inside the rest
 _MOST_PARTS = 1023
 _MOST_DIMENSIONS = 16
+_TYPE_NAMES = {getattr(torch, name): name for name in _native.dtypes}
 
 
 class _Encoder(serialization.OmniMsgpackEncoder):
@@ -26,18 +30,24 @@ class _Encoder(serialization.OmniMsgpackEncoder):
         self.parts: dict[str, Any] = {}
 
     def _encode_tensor(self, tensor: torch.Tensor) -> Any:
-        if tensor.layout == torch.strided and self._suits(tensor, str(tensor.dtype).removeprefix("torch.")):
-            return {serialization._TENSOR_MARKER: True, _PART: self._add(tensor)}
+        if tensor.layout == torch.strided and (dtype := _TYPE_NAMES.get(tensor.dtype)):
+            if self._is_part(tensor):
+                return {serialization._TENSOR_MARKER: True, _PART: self._add(tensor)}
+            if _is_plain(tensor):
+                # vllm-omni's way takes five operations of torch, which are most of a small chunk's time.
+                bits = ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+                return {serialization._TENSOR_MARKER: True, _INLINE: (dtype, [*tensor.shape], bits)}
         return super()._encode_tensor(tensor)
 
     def _encode_ndarray(self, arr: Any) -> Any:
-        if type(arr) is np.ndarray and arr.dtype.isnative and self._suits(arr, arr.dtype.name):
+        is_known = type(arr) is np.ndarray and arr.dtype.isnative and arr.dtype.name in _native.dtypes
+        if is_known and self._is_part(arr):
             return {serialization._NDARRAY_MARKER: True, _PART: self._add(arr)}
         return super()._encode_ndarray(arr)
 
-    def _suits(self, tensor: Any, dtype: str) -> bool:
-        fits = tensor.ndim <= _MOST_DIMENSIONS and len(self.parts) < _MOST_PARTS
-        return bool(tensor.nbytes >= _LEAST_BYTES and fits and dtype in _native.dtypes)
+    def _is_part(self, tensor: Any) -> bool:
+        is_large = tensor.nbytes >= _LEAST_BYTES
+        return bool(is_large and tensor.ndim <= _MOST_DIMENSIONS and len(self.parts) < _MOST_PARTS)
 
     def _add(self, tensor: Any) -> str:
         name = str(len(self.parts))
@@ -45,23 +55,31 @@ class _Encoder(serialization.OmniMsgpackEncoder):
         return name
 
 
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether it is small, and its values are the bytes at its address."""
+    is_dense = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.is_contiguous()
+    has_bytes = is_dense and 0 < tensor.nbytes < _LEAST_BYTES and tensor.data_ptr() != 0
+    return bool(has_bytes and not tensor.is_conj() and not tensor.is_neg())
+
+
 class _Decoder(serialization.OmniMsgpackDecoder):
     """Copies, because a stage changes its inputs in place and keeps them for as long as it likes."""
 
-    def __init__(self, source: Object) -> None:
-        super().__init__()
-        self._source = source
+    source: Any = None
 
     def _decode_tensor(self, obj: dict[str, Any]) -> Any:
-        return self._source[obj[_PART]].torch() if _PART in obj else super()._decode_tensor(obj)
+        if _INLINE in obj:
+            dtype, shape, bits = obj[_INLINE]
+            return torch.frombuffer(bytearray(bits), dtype=getattr(torch, dtype)).view(shape)
+        return self.source[obj[_PART]].torch() if _PART in obj else super()._decode_tensor(obj)
 
     def _decode_ndarray(self, obj: dict[str, Any]) -> Any:
-        return self._source[obj[_PART]].numpy() if _PART in obj else super()._decode_ndarray(obj)
+        return self.source[obj[_PART]].numpy() if _PART in obj else super()._decode_ndarray(obj)
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.encoder = _Encoder()
+        self.encoder, self.decoder = _Encoder(), _Decoder()
 
 
 _own = _PerThread()
@@ -77,4 +95,9 @@ def pack(payload: Any) -> dict[str, Any]:
 
 
 def unpack(source: Object) -> Any:
-    return _Decoder(source).decode(memoryview(source[REST].numpy(copy=False)))
+    decoder = _own.decoder
+    decoder.source = source
+    try:
+        return decoder.decode(source[REST].numpy(copy=False).data)
+    finally:
+        decoder.source = None

@@ -13,7 +13,7 @@ from .._serving.link import Link
 from . import _keys
 
 _LATE_SECONDS = 5  # for which a request that has left may still be sent its first chunk
-_PAUSE = 0.5  # after a failure, since each try at a silent node holds up the poll of all requests
+_PAUSE = 0.5  # after a failure, or each waiting request would try to connect every millisecond
 _MOST_REQUESTS = 65_536  # where no hook says that they have left
 
 
@@ -44,8 +44,8 @@ class Inbox:
         except Unavailable:
             self._paused_until = time.monotonic() + _PAUSE
             raise
-        if taken is not None and request is not None:
-            self._note_token(request, taken.meta.get(_keys.TOKEN))
+        if taken is not None and request is not None and (token := taken.meta.get(_keys.TOKEN)):
+            self._note_token(request, token)
         return taken
 
     def _take(self, key: str) -> Object | None:
@@ -71,9 +71,7 @@ class Inbox:
                     self._reading.popitem(last=False)
             return self._reading[series]
 
-    def _note_token(self, request: _Request, token: str | None) -> None:
-        if token is None or token == request.token:
-            return
+    def _note_token(self, request: _Request, token: str) -> None:
         request.token = token
         if self._node is None:
             # So it goes if this stage is killed. Failing here would lose the payload, and the ttl remains.

@@ -1,7 +1,7 @@
 """The connector's keys, and what vllm-omni's own keys say.
 
-A request that sends chunks also has a *token*: an empty object that its chunks name. The receiver takes it
-when it wants no more of them. That one step works from another node too, where nothing can be put or removed.
+A request that sends chunks also has a *token*: an empty object that its first chunk names. The receiver
+takes it when it wants no more. That works from another node too, where nothing can be put or removed.
 """
 
 import os

@@ -32,6 +32,7 @@ class _Series:
     last_taken: str | None = None  # a taker on another node may have died with a claim on it
     active_at: float = field(default_factory=time.monotonic)
     puts_in_progress: int = 0
+    first: str | None = None  # the chunk that names the token
 
 
 class Outbox:
@@ -72,9 +73,10 @@ class Outbox:
                 return
             series = self._open.get(name) or self._begin(client, name, has_token=chunk is not None)
             series.puts_in_progress += 1
+            is_first = series.first in (None, key)
         is_put = False
         try:
-            meta = None if series.token is None else {_keys.TOKEN: series.token}
+            meta = {_keys.TOKEN: series.token} if series.token and is_first else None
             client.put(key, tensors, meta=meta, ttl=_UNTIED_SECONDS, timeout=self._timeout, overwrite=True)
             is_put = True
         finally:
@@ -82,7 +84,7 @@ class Outbox:
                 series.puts_in_progress -= 1
                 series.active_at = time.monotonic()
                 if is_put and self._open.get(name) is series:
-                    series.unread[key] = None
+                    series.unread[key], series.first = None, series.first or key
                     series.untied.append(key)
                     series.withdrawn.discard(key)
                 elif is_put and self._is_closed:
@@ -106,9 +108,9 @@ class Outbox:
                 self._remove_withdrawn(self._link.client(), name, series)
 
     def _remove_withdrawn(self, client: Client, name: str, series: _Series) -> None:
-        for key in series.withdrawn:
+        for key in filter(series.unread.__contains__, series.withdrawn):  # not those whose put failed
             client.remove(key, missing_ok=True)
-            series.unread.pop(key, None)
+            del series.unread[key]
         self._note_taken(client, series)
         if not series.unread and not series.puts_in_progress:
             self._end(client, name)

@@ -40,8 +40,9 @@ class ShmtensorConnector(SharedMemoryConnector):
         if _private.RECEIVERS.is_there:
             _private.hook_receivers(ShmtensorConnector)
         self._link.start()
-        sweeping = (self._link, self._closed, self._outbox.sweep, self._inbox.sweep)
-        threading.Thread(target=_sweep, args=sweeping, name="shmtensor-omni", daemon=True).start()
+        for box in self._outbox, self._inbox:  # apart, because a silent node holds the inbox up for long
+            sweeping = (self._link, self._closed, box.sweep)
+            threading.Thread(target=_repeat, args=sweeping, name="shmtensor-omni", daemon=True).start()
         self._maker = os.getpid()
 
     def put(
@@ -68,7 +69,7 @@ class ShmtensorConnector(SharedMemoryConnector):
             if taken is None:
                 return None
             with taken:
-                result = self._unpack(taken), sum(tensor.nbytes for tensor in taken.values())
+                result = self._unpack(taken), sum([taken[name].nbytes for name in taken])
         except Exception as error:
             self._report(error)
             return None
@@ -115,7 +116,8 @@ class ShmtensorConnector(SharedMemoryConnector):
         """Removes what has not been taken, as vllm-omni's own connector does. A fork leaves that alone."""
         if self._maker == os.getpid() and not self._closed.is_set():
             self._closed.set()
-            _try_each(self._link, self._outbox.close, self._inbox.close)
+            _try(self._link, self._outbox.close)
+            _try(self._link, self._inbox.close)
 
     def _report(self, error: Exception) -> None:
         self._counts["errors"] += 1
@@ -144,15 +146,14 @@ def _codec() -> tuple[Callable[[Any], dict[str, Any]], Callable[[Object], Any]]:
     )
 
 
-def _sweep(link: Link, closed: threading.Event, *sweeps: Callable[[], None]) -> None:
+def _repeat(link: Link, closed: threading.Event, sweep: Callable[[], None]) -> None:
     """No method, or its thread would keep the connector from being collected."""
     while not closed.wait(_SECONDS_BETWEEN_SWEEPS):
-        _try_each(link, *sweeps)
+        _try(link, sweep)
 
 
-def _try_each(link: Link, *steps: Callable[[], None]) -> None:
-    for step in steps:
-        try:
-            step()
-        except Error as error:
-            link.report(error)
+def _try(link: Link, step: Callable[[], None]) -> None:
+    try:
+        step()
+    except Exception as error:  # any: without sweeps, payloads that wait would be lost
+        link.report(error)
