@@ -32,6 +32,7 @@ GROUPS = {
     "servers": "server_rows.servers",
     "servers-media": "server_rows.media",
     "servers-sound": "server_rows.sound",
+    "omni": "server_rows.omni",
     "disk": "disk_rows.disk",
     "trainer": "trainer_rows.trainer",
     "cached": "cached_rows.cached",

@@ -1,4 +1,4 @@
-"""Inside vLLM and Triton. The measuring is done by other scripts, in vLLM's environment."""
+"""Inside vLLM, vllm-omni and Triton. The measuring is done by other scripts, in their environments."""
 
 import os
 import pickle
@@ -29,9 +29,13 @@ def sound(scratch: Path) -> Rows:
     yield from measured_by("in_vllm_sound.py", scratch)
 
 
-def measured_by(script: str, scratch: Path, *files: Path) -> Rows:
+def omni(scratch: Path) -> Rows:
+    yield from measured_by("in_omni.py", scratch, python="SHMTENSOR_OMNI_PYTHON")
+
+
+def measured_by(script: str, scratch: Path, *files: Path, python: str = "SHMTENSOR_VLLM_PYTHON") -> Rows:
     results = scratch / "servers.pickle"
-    command = [*LOOPBACK_ONLY, os.environ["SHMTENSOR_VLLM_PYTHON"], BENCH / script, *files, results]
+    command = [*LOOPBACK_ONLY, os.environ[python], BENCH / script, *files, results]
     paths = os.pathsep.join([os.environ["PYTHONPATH"], str(TESTS)])
     ended = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
     if ended.returncode != 0:
