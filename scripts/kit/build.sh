@@ -33,8 +33,8 @@ pack_kit() {
     -L "$build/python/shmtensor/lib" -lshmtensor -ldl -pthread
   "$prefix/bin/patchelf" --remove-rpath "$build/stand-in/libcuda.so.1"
   "$prefix/bin/patchelf" --force-rpath --set-rpath '$ORIGIN/../python/shmtensor/lib' "$build/bin/cuda-client-test"
-  (cd "$root" && cp --parents pyproject.toml tests/conftest.py tests/{cuda,support}/*.py bench/{gpu,measure,report}.py \
-    tests/cuda/declarations.cpp libshm/cuda/driver_api.hpp "$kit")
+  (cd "$root" && cp --parents pyproject.toml tests/conftest.py tests/{cuda,omni,support}/*.py \
+    bench/{gpu,measure,report}.py tests/cuda/declarations.cpp libshm/cuda/driver_api.hpp "$kit")
   install "$root/scripts/kit/run_kit.py" "$kit/run"
   tar -C "$kit/.." --owner=0 --group=0 -c shmtensor-kit | gzip -9 >"$archive"
   echo "$archive: $(($(stat -c %s "$archive") >> 20)) MiB"

@@ -2,11 +2,13 @@
 """Runs shmtensor's GPU tests and benchmark, for under ten minutes, and writes one report.
 
 It needs Python 3.11 or later with NumPy and torch, and 1 GiB free in /dev/shm, and installs nothing. As root
-it also tries other users and PID namespaces.
+it also tries other users and PID namespaces. Where vllm-omni is installed, its connector gets two
+minutes more.
 """
 
 import argparse
 import contextlib
+import importlib.util
 import os
 import platform
 import shutil
@@ -19,6 +21,7 @@ from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
 TEST_SECONDS, BENCHMARK_SECONDS, GLANCE_SECONDS = 390, 150, 15
+OMNI_SECONDS = 120
 SHARED_MIB = 1024  # the benchmark's daemon has a capacity of 600
 
 
@@ -63,7 +66,7 @@ def main() -> int:
     }
     env["SHMTENSOR_REAL_GPU"] = "0" if options.stand_in else "1"
     tests = [sys.executable, "-m", "pytest", "-p", "pytest_timeout", "-p", "no:cacheprovider", "-v", "-rfEsP"]
-    tests += ["--timeout=60", "--tb=short", "tests/cuda"]
+    tests += ["--timeout=60", "--tb=short"]
     benchmark = [sys.executable, "bench/gpu.py", *["--rehearse"] * options.stand_in]
 
     where = "the stand-in for the driver, and no GPU" if options.stand_in else "a real driver"
@@ -71,11 +74,13 @@ def main() -> int:
     report = f"# shmtensor on {where}\n\n{machine}\n\n"
     if not options.stand_in:
         report += run_step("nvidia-smi", ["nvidia-smi"], GLANCE_SECONDS, env)[1] + "\n"
+    steps = [("Benchmark", benchmark, BENCHMARK_SECONDS), ("Tests", [*tests, "tests/cuda"], TEST_SECONDS)]
+    if importlib.util.find_spec("vllm_omni") is not None:
+        steps.append(("vllm-omni", [*tests, "tests/omni/test_on_gpus.py"], OMNI_SECONDS))
+    else:
+        report += "## vllm-omni: not run, because it is not installed\n\n"
     failures = 0
-    for title, command, seconds in (
-        ("Benchmark", benchmark, BENCHMARK_SECONDS),
-        ("Tests", tests, TEST_SECONDS),
-    ):
+    for title, command, seconds in steps:
         passed, section = run_step(title, command, seconds, env)
         failures += not passed
         report += section + "\n"
