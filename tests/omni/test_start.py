@@ -48,14 +48,19 @@ def test_the_manuals_configuration_for_two_nodes_points_only_the_talker_elsewher
     assert [spec["extra"]["codec_chunk_frames"] for spec in specs[1:]] == [25, 25]
 
 
-def test_a_schedulers_process_finds_the_connector_through_vllms_plug_ins():
+def test_a_schedulers_process_finds_the_connector_through_vllm_and_leaves_nothing_at_its_exit(daemon, client):
     program = """
-import sys, vllm.plugins, vllm_omni.distributed
+import sys, vllm.plugins
+from vllm_omni.distributed.omni_connectors import ConnectorSpec, OmniConnectorFactory
 vllm.plugins.load_general_plugins()
-assert "ShmtensorConnector" in vllm_omni.distributed.OmniConnectorFactory.list_registered_connectors()
 assert "shmtensor.omni.connector" not in sys.modules
+spec = ConnectorSpec("ShmtensorConnector", {"shmtensor": {"socket": sys.argv[1]}})
+connector = OmniConnectorFactory.create_connector(spec)
+assert connector.put("0", "1", "r_0_0", "unread")[0]
 """
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+    ended = subprocess.run([sys.executable, "-c", program, daemon.socket], capture_output=True, text=True)
+    assert ended.returncode == 0 and "Exception ignored" not in ended.stderr, ended.stderr
+    assert client.list() == []
 
 
 @pytest.mark.parametrize(

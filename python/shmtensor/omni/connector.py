@@ -4,6 +4,7 @@ import os
 import reprlib
 import threading
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ _SECONDS_BETWEEN_SWEEPS = 0.5
 class ShmtensorConnector(SharedMemoryConnector):
     """It has that base because vllm-omni's chunk adapter cleans up after an abort for no other."""
 
-    _maker: int | None = None  # vllm-omni closes a connector when it is collected, even a half-made one
+    _close: Callable[[], object] | None = None  # vllm-omni closes even a half-made connector
 
     def __init__(self, config: dict[str, Any]) -> None:
         options = _options_of(config)
@@ -36,14 +37,17 @@ class ShmtensorConnector(SharedMemoryConnector):
         self._outbox, self._inbox = Outbox(self._link, options), Inbox(self._link, options.node)
         self._pack, self._unpack = _codec()
         self._counts = {"puts": 0, "gets": 0, "bytes_transferred": 0, "errors": 0}
-        self._closed = threading.Event()
         if _private.RECEIVERS.is_there:
             _private.hook_receivers(ShmtensorConnector)
         self._link.start()
+        closed = threading.Event()
         for box in self._outbox, self._inbox:  # apart, because a silent node holds the inbox up for long
-            sweeping = (self._link, self._closed, box.sweep)
+            sweeping = (self._link, closed, box.sweep)
             threading.Thread(target=_repeat, args=sweeping, name="shmtensor-omni", daemon=True).start()
-        self._maker = os.getpid()
+        # At an exit this runs while the modules are still whole, which __del__ does not.
+        self._close = weakref.finalize(
+            self, _close, os.getpid(), self._link, closed, self._outbox, self._inbox
+        )
 
     def put(
         self, from_stage: str, to_stage: str, put_key: str, data: Any
@@ -114,10 +118,8 @@ class ShmtensorConnector(SharedMemoryConnector):
 
     def close(self) -> None:
         """Removes what has not been taken, as vllm-omni's own connector does. A fork leaves that alone."""
-        if self._maker == os.getpid() and not self._closed.is_set():
-            self._closed.set()
-            _try(self._link, self._outbox.close)
-            _try(self._link, self._inbox.close)
+        if self._close is not None:
+            self._close()
 
     def _report(self, error: Exception) -> None:
         self._counts["errors"] += 1
@@ -150,6 +152,13 @@ def _repeat(link: Link, closed: threading.Event, sweep: Callable[[], None]) -> N
     """No method, or its thread would keep the connector from being collected."""
     while not closed.wait(_SECONDS_BETWEEN_SWEEPS):
         _try(link, sweep)
+
+
+def _close(maker: int, link: Link, closed: threading.Event, outbox: Outbox, inbox: Inbox) -> None:
+    if os.getpid() == maker:
+        closed.set()
+        _try(link, outbox.close)
+        _try(link, inbox.close)
 
 
 def _try(link: Link, step: Callable[[], None]) -> None:
