@@ -25,7 +25,7 @@ else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS shmtensor/*.py shmtensor/*.pyi shmtensor/py.typed
     shmtensor/_qwen shmtensor/_serving shmtensor/omni shmtensor/qwen_omni_utils shmtensor/qwen_vl_utils
-    shmtensor/torch shmtensor/transformers shmtensor/vllm)
+    shmtensor/sglang shmtensor/torch shmtensor/transformers shmtensor/vllm)
   foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
     cmake_path(GET source FILENAME name)
     if(NOT IS_SYMLINK ${package}/${name})  # a running test may be importing it

@@ -1,0 +1,81 @@
+"""A real SGLang server. Its caller runs in a network that has only loopback, after environment.prepare()."""
+
+import collections
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import requests
+from prometheus_client.parser import text_string_to_metric_families
+
+from support.processes import eventually
+from tests.sglang.environment import IS_ON_GPU
+
+# Without the cap on tokens, SGLang takes most of the machine's memory.
+SMALL = {"max_total_tokens": 8192, "skip_server_warmup": True}
+if not IS_ON_GPU:
+    SMALL |= {"device": "cpu", "attention_backend": "torch_native"}
+# When SGLang fails it kills whole trees of processes. It must see only its own, and they all end with it.
+OWN_PROCESSES = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+
+
+class Server:
+    def __init__(self, process, port, log):
+        self.process, self.url, self.log = process, f"http://127.0.0.1:{port}", log
+
+    def post(self, path, timeout=300, **body):
+        reply = requests.post(self.url + path, json=body, timeout=timeout)
+        assert reply.ok, reply.text
+        return reply.json()
+
+    def is_up(self):
+        assert self.process.poll() is None, self.log.read_text()
+        time.sleep(0.2)
+        with contextlib.suppress(requests.ConnectionError):
+            return requests.get(self.url + "/health", timeout=120).ok
+        return False
+
+    def processes(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def counts(self, plugin):
+        """The plug-in's counters in /metrics, by outcome. The server needs enable_metrics."""
+        families = text_string_to_metric_families(requests.get(self.url + "/metrics", timeout=60).text)
+        counts = collections.Counter()
+        for sample in (sample for family in families for sample in family.samples):
+            if sample.name == "shmtensor_items_total" and sample.labels["plugin"] == plugin:
+                counts[sample.labels["outcome"]] += int(sample.value)
+        return counts
+
+    def warnings(self):
+        return [line for line in self.log.read_text().splitlines() if "shmtensor: " in line]
+
+
+@contextlib.contextmanager
+def serving(model, log, variables=None, **flags):
+    """`log` is a Path. A flag is named as in Python, and True if it takes no value."""
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], (
+        "run this with ./dev, or under unshare --net"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [*OWN_PROCESSES, sys.executable, "-m", "sglang.launch_server", f"--model-path={model}"]
+    for name, value in (SMALL | {"host": "127.0.0.1", "port": port} | flags).items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={text}"))
+    env = os.environ | (variables or {})
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, env=env, stdout=out, stderr=out, start_new_session=True) as process,
+    ):
+        try:
+            server = Server(process, port, log)
+            eventually(server.is_up, 900)
+            yield server
+        finally:
+            process.kill()
