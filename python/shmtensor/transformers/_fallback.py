@@ -27,6 +27,7 @@ class NotReproduced(Exception):
 class Daemon:
     has_result = False  # whether the daemon itself has cached all that this call gave
     pixels: Mapping[int, tuple[Any, Any]] = {}  # what this call's key has read, as in Fingerprint
+    pixel_dtype: str | None = None  # to which the caller rounds float32 pixels, so a recipe may do so at once
 
     def __init__(self, client: Client | None) -> None:
         self.given_client = client
@@ -39,6 +40,10 @@ class Daemon:
 
     def for_one_call(self) -> "Daemon":
         return copy.copy(self)
+
+    def rounding(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Options for a recipe with these settings."""
+        return {"dtype": self.pixel_dtype} if self.pixel_dtype and settings.get("do_normalize") else {}
 
     def array_of(self, image: Any) -> Any:
         """A PIL image's pixels, which are only to be read."""

@@ -57,6 +57,8 @@ def _prepare(processor: Any, daemon: Daemon, images: Any, keywords: dict[str, An
     if is_tiled:
         settings["do_pad"] = False  # the mask is all ones, and cheaper to make than to copy
     options: dict[str, Any] = {"pillow_version": PIL.__version__} if is_pil else {}
+    if not is_tiled and keywords["return_tensors"] == "pt":
+        options |= daemon.rounding(settings)
 
     def compute(image: Any) -> tuple[Any, Any]:
         source = file_source_of(image)

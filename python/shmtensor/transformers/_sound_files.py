@@ -33,7 +33,7 @@ def load(daemon: Daemon, sounds: Any, rate: int, backend: str = "auto", stereo: 
 
     def load_one(file: Any) -> Any:
         samples = daemon.or_original(
-            lambda: _from_daemon(daemon, file, rate, backend, stereo),
+            lambda: from_daemon(daemon, file, rate, backend, stereo),
             lambda: _decoded_here(file, rate, backend, stereo),
         )
         return np.repeat(samples, 2, axis=0) if stereo and len(samples) == 1 else samples
@@ -87,7 +87,7 @@ def _default_backend() -> str:
     return "torchcodec" if utils.is_torchcodec_available() else "soundfile"
 
 
-def _from_daemon(daemon: Daemon, file: Any, rate: int, backend: str, stereo: bool) -> Any:
+def from_daemon(daemon: Daemon, file: Any, rate: int, backend: str, stereo: bool) -> Any:
     if backend not in _OPTIONS:
         raise NotReproduced(f"sound by the back end {backend} is not reproduced")
     # transformers lets FFmpeg mix the channels, where datasets takes their mean.

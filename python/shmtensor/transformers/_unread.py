@@ -7,7 +7,7 @@ import enum
 import io
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, ImageOps
@@ -180,6 +180,16 @@ class UnreadVideo:
     indices: Sequence[int]
     height: int
     width: int
+
+
+def turns_once(content: bytes, turn: Callable[[Image.Image], Image.Image]) -> bool:
+    """A server's `turn` leaves an image whose EXIF data Pillow cannot rewrite. A tag that stays acts again."""
+    sample = Image.new("RGB", (1, 1))
+    sample.info = Image.open(io.BytesIO(content)).info
+    turned = turn(sample)
+    left = Image.new("RGB", (1, 1))
+    left.info = turned.info
+    return turned is not sample and ExifTags.Base.Orientation not in left.getexif()
 
 
 def _content_of(source: str | os.PathLike[str] | bytes) -> bytes:

@@ -114,6 +114,9 @@ class _Call:
         chosen = {name: value for name, value in keywords.items() if name not in _SAMPLING}
         settings = settings_of(self.original, "video_processor_type", chosen)
         settings |= {"do_sample_frames": False, "draw_on_frames": False}  # the class has done these
+        options: dict[str, Any] = {"output": "patches"}
+        if keywords.get("return_tensors") == "pt":
+            options |= self.daemon.rounding(settings)
 
         def compute(video: Any) -> Any:
             if isinstance(frames := _lazy.source_of(video), _Frames):
@@ -126,7 +129,7 @@ class _Call:
                 source, indices = video, None
             else:
                 raise NotReproduced("only files, and uint8 RGB on the CPU, have a recipe")
-            with self.daemon.client.video(source, settings, indices=indices, output="patches") as result:
+            with self.daemon.client.video(source, settings, indices=indices, **options) as result:
                 return {name: result[name].torch() for name in result if name not in _NOT_OF_THE_PART}
 
         results = by_recipe(self.original, settings, lambda: side_by_side(compute, videos))
