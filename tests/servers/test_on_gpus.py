@@ -63,7 +63,7 @@ def test_hidden_states_arrive_without_a_pinned_pool_or_a_device_pool(daemon, cli
     cache, tally = torch.randn(4, 2, 8, 16), Tally()
     options = Options(timeout=30, placement=placement)
     writer = StateWriter(cache, Group(0, 8), options, Link(daemon.socket, "lost"), tally)
-    writer._is_on_host, writer._own_gpu = False, "cuda:0"
+    writer._writer._own_gpu = "cuda:0"
     writer.start(Save("request", "key", list(range(11)), [[3, 1]]))
     writer.close()
     expected = torch.cat([cache[3], cache[1]], dim=1).transpose(0, 1)[:11]

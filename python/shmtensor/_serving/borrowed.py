@@ -7,6 +7,7 @@ import logging
 import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 
@@ -68,7 +69,7 @@ def _attributes_set_by(owner: type[Any]) -> Iterator[str]:
             yield from (step.argval for step in steps if step.opname == "STORE_ATTR")
 
 
-def around(owner: type[Any], name: str) -> Callable[[Callable[..., Any]], None]:
+def around(owner: type[Any] | ModuleType, name: str) -> Callable[[Callable[..., Any]], None]:
     """Decorates a function that replaces a method. It gets the original first, and then its arguments."""
 
     def replace(wrapper: Callable[..., Any]) -> None:
@@ -78,6 +79,7 @@ def around(owner: type[Any], name: str) -> Callable[[Callable[..., Any]], None]:
         def method(*arguments: Any, **keywords: Any) -> Any:
             return wrapper(original, *arguments, **keywords)
 
-        setattr(owner, name, method)
+        is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+        setattr(owner, name, staticmethod(method) if is_static else method)
 
     return replace

@@ -1,17 +1,15 @@
-"""Counters in vLLM's own /metrics."""
+"""Counters in the server's own /metrics."""
 
 import functools
 import threading
 from typing import Any, Literal, get_args
-
-import prometheus_client
 
 Plugin = Literal["image", "video", "audio", "encoder_cache", "hidden_states"]
 Outcome = Literal["hit", "miss", "fallback"]
 
 
 def count(plugin: Plugin, outcome: Outcome, items: int = 1) -> None:
-    """In an API server, from any thread. An engine has no /metrics, and keeps a Tally instead."""
+    """From any thread. An engine of vLLM's has no /metrics, and keeps a Tally instead."""
     _counter().labels(plugin, outcome).inc(items)
 
 
@@ -32,6 +30,8 @@ def _counter() -> Any:
 
 @functools.cache
 def _make_counter() -> Any:
+    import prometheus_client  # late, because SGLang first has to tell it where its processes count
+
     # vLLM unregisters all names that start with "vllm:".
     help_text = "Items that shmtensor's plug-ins found, had to make, or left to a slower way."
     return prometheus_client.Counter("shmtensor_items", help_text, ["plugin", "outcome"])
