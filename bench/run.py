@@ -33,7 +33,7 @@ GROUPS = {
     "servers-media": "server_rows.media",
     "servers-sound": "server_rows.sound",
     "omni": "server_rows.omni",
-    "sglang": "sglang_rows.hidden_states",
+    "sglang": "server_rows.sglang",
     "sglang-media": "sglang_media_rows.media",
     "disk": "disk_rows.disk",
     "trainer": "trainer_rows.trainer",

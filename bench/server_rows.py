@@ -1,4 +1,4 @@
-"""Inside vLLM, vllm-omni and Triton. The measuring is done by other scripts, in their environments."""
+"""Inside vLLM, vllm-omni, SGLang and Triton. Other scripts do the measuring, in their environments."""
 
 import os
 import pickle
@@ -30,13 +30,17 @@ def sound(scratch: Path) -> Rows:
 
 
 def omni(scratch: Path) -> Rows:
-    yield from measured_by("in_omni.py", scratch, python="SHMTENSOR_OMNI_PYTHON")
+    yield from measured_by("in_omni.py", scratch, server="OMNI")
 
 
-def measured_by(script: str, scratch: Path, *files: Path, python: str = "SHMTENSOR_VLLM_PYTHON") -> Rows:
+def sglang(scratch: Path) -> Rows:
+    yield from measured_by("in_sglang.py", scratch, server="SGLANG")
+
+
+def measured_by(script: str, scratch: Path, *files: Path, server: str = "VLLM") -> Rows:
     results = scratch / "servers.pickle"
-    command = [*LOOPBACK_ONLY, os.environ[python], BENCH / script, *files, results]
-    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(TESTS)])
+    command = [*LOOPBACK_ONLY, os.environ[f"SHMTENSOR_{server}_PYTHON"], BENCH / script, *files, results]
+    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(TESTS), str(TESTS.parent)])
     ended = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
     if ended.returncode != 0:
         raise RuntimeError(ended.stdout + ended.stderr)

@@ -36,6 +36,7 @@ pack_kit() {
   (cd "$root" && cp --parents pyproject.toml tests/conftest.py tests/{cuda,omni,support}/*.py \
     bench/{gpu,measure,report}.py tests/cuda/declarations.cpp libshm/cuda/driver_api.hpp "$kit")
   install "$root/scripts/kit/run_kit.py" "$kit/run"
+  (cd "$root" && cp --parents tests/sglang/{,without_gpu/*/}*.py tests/servers/tiny_models.py "$kit")
   tar -C "$kit/.." --owner=0 --group=0 -c shmtensor-kit | gzip -9 >"$archive"
   echo "$archive: $(($(stat -c %s "$archive") >> 20)) MiB"
 }

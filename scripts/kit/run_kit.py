@@ -23,6 +23,10 @@ KIT = Path(__file__).resolve().parent
 TEST_SECONDS, BENCHMARK_SECONDS, GLANCE_SECONDS = 390, 150, 15
 OMNI_SECONDS = 120
 SHARED_MIB = 1024  # the benchmark's daemon has a capacity of 600
+# SGLang opens ports, so it gets a network with nothing but loopback.
+LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "sh"]
+SGLANG_TESTS = ["--timeout=900", "tests/sglang/test_hidden_states.py", "tests/sglang/test_every_row.py"]
+SGLANG_SECONDS = 1800
 
 
 def run_step(title: str, command: list[str], seconds: int, env: dict[str, str]) -> tuple[bool, str]:
@@ -53,6 +57,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", nargs="?", type=Path, default=Path("shmtensor-gpu-report.md"))
     parser.add_argument("--stand-in", action="store_true", help="a rehearsal, where there is no GPU")
+    parser.add_argument("--sglang", action="store_true", help="also the installed SGLang; up to 30 minutes")
     options = parser.parse_args()
     shared = shutil.disk_usage("/dev/shm")
     if shared.total != 0 and shared.free < SHARED_MIB << 20:  # a tmpfs with no limit reports a size of 0
@@ -79,6 +84,8 @@ def main() -> int:
         steps.append(("vllm-omni", [*tests, "tests/omni/test_on_gpus.py"], OMNI_SECONDS))
     else:
         report += "## vllm-omni: not run, because it is not installed\n\n"
+    if options.sglang:
+        steps.append(("SGLang", [*LOOPBACK_ONLY, *tests, *SGLANG_TESTS], SGLANG_SECONDS))
     failures = 0
     for title, command, seconds in steps:
         passed, section = run_step(title, command, seconds, env)

@@ -22,14 +22,14 @@ if not IS_ON_GPU:
     VARIABLES |= {"CUDA_VISIBLE_DEVICES": "", "SGLANG_USE_CPU_ENGINE": "1"}
 
 
-def prepare(folder: Path):
+def prepare(folder: Path, *more_plugins: str):
     """The build folder's package has no entry points, so those of pyproject.toml are written to `folder`."""
     plugins = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
     lines = [f"{name} = {target}" for name, target in plugins["sglang.srt.plugins"].items()]
     info = folder / "shmtensor_tests-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: shmtensor-tests\nVersion: 0\n")
-    (info / "entry_points.txt").write_text("\n".join(["[sglang.srt.plugins]", *lines]))
+    (info / "entry_points.txt").write_text("\n".join(["[sglang.srt.plugins]", *lines, *more_plugins]))
     # A test that names no daemon must not start this user's own.
     os.environ["SHMTENSOR_SOCKET"] = str(folder / "no-daemon.sock")
     sys.dont_write_bytecode = False  # or each of SGLang's processes compiles thousands of files

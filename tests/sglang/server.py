@@ -18,7 +18,9 @@ from tests.sglang.environment import IS_ON_GPU
 
 # Without the cap on tokens, SGLang takes most of the machine's memory.
 SMALL = {"max_total_tokens": 8192, "skip_server_warmup": True}
-if not IS_ON_GPU:
+if IS_ON_GPU:
+    SMALL |= {"attention_backend": "triton", "mem_fraction_static": 0.3}  # for tiny heads, and two servers
+else:
     SMALL |= {"device": "cpu", "attention_backend": "torch_native"}
 # When SGLang fails it kills whole trees of processes. It must see only its own, and they all end with it.
 OWN_PROCESSES = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]

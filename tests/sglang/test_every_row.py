@@ -7,16 +7,18 @@ import torch
 
 from tests.sglang import calls
 from tests.sglang.calls import body, followed, handle_in, prompt, stock_rows, streamed, taken
+from tests.sglang.environment import IS_ON_GPU
 from tests.sglang.server import serving
 
-LAYERS = {"enable_return_aux_hidden_states": True, "speculative_algorithm": "EAGLE3", "dtype": "float32"}
+# So that other batches round the rows only a little differently. The kernels for GPUs have no float32.
+DTYPE, TOLERANCE = ("float16", 5e-2) if IS_ON_GPU else ("float32", 1e-3)
+LAYERS = {"enable_return_aux_hidden_states": True, "speculative_algorithm": "EAGLE3", "dtype": DTYPE}
 HARD = {"chunked_prefill_size": 32, "enable_mixed_chunk": True}
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """In float32, so that other batches round the rows only a little differently."""
-    return calls.llama(tmp_path_factory.mktemp("llama"), layers=6, dtype=torch.float32, initializer_range=0.1)
+    return calls.llama(tmp_path_factory.mktemp("llama"), layers=8, dtype=torch.float32, initializer_range=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,7 @@ def client(server, lasting_daemon):
 def assert_agrees(plain, states, token_ids):
     expected = stock_rows(plain.post("/generate", **body(token_ids, 1, asks=False)))
     assert states.shape == (len(token_ids), 3, 64)
-    torch.testing.assert_close(states.flatten(1), expected, rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(states.flatten(1).float(), expected, rtol=TOLERANCE, atol=TOLERANCE)
 
 
 def test_without_the_variable_a_request_for_a_handle_gets_lists(plain):

@@ -15,7 +15,7 @@ import pytest
 import requests
 
 import shmtensor
-from support.processes import eventually, script
+from support.processes import eventually, script, stopped
 from tests.sglang import calls
 from tests.sglang.calls import body, followed, handle_in, is_empty, prompt, sampling, streamed, taken
 from tests.sglang.server import serving
@@ -43,6 +43,10 @@ def serving_to(daemon, model, folder, **options):
     # With few running, many are aborted while they wait.
     flags = calls.FULL | {"max_running_requests": 6, "max_total_tokens": 32768, "chunked_prefill_size": 64}
     return serving(model, folder / "log", calls.plug_in(daemon, **options), **flags)
+
+
+def scheduler_of(server):
+    return next(process for process in server.processes() if "sched" in process.name())
 
 
 def abort(server, request_id):
@@ -95,7 +99,7 @@ def hung_up(server, client):
     with contextlib.closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as connection:
         given = json.dumps(body([prompt(20), prompt(5)], 10))
         connection.request("POST", "/generate", given, {"Content-Type": "application/json"})
-        time.sleep(0.005)
+        time.sleep(0.05)
 
 
 ABORTS = [aborted, aborted_stream, hung_up_stream, hung_up]
@@ -114,10 +118,9 @@ def mixed(count):
 def test_aborts_leave_nothing_even_with_no_ttl(daemon, client, model, tmp_path):
     with serving_to(daemon, model, tmp_path, ttl=None) as server:
         run_all(server, client, ABORTS[:-1] * 10)
-        # The server's daemon is paused, so the reply cannot leave before the client has.
-        with daemon.paused():
+        with stopped(scheduler_of(server).pid):  # so that no reply leaves before its client has
             run_all(server, client, [hung_up] * 10)
-        whole_after_outage(server, client)
+        whole(server, client)
         calls.flush_cache(server)  # which waits until no request is left
         eventually(lambda: client.stats()["reserved_bytes"] == 0 and client.list() == [])
 
@@ -156,8 +159,7 @@ def test_a_thousand_requests_with_aborts_and_kills(daemon, client, model, tmp_pa
             used |= files_in_shm(server)
             with streamed(server, "/generate", **body(prompt(20), ENDLESS)) as events:
                 follower = client.follow(handle_in(next(events))["handle"], timeout=60)
-                schedulers = [process for process in server.processes() if "sched" in process.name()]
-                (schedulers[0] if victim == "scheduler" else server.process).kill()
+                (scheduler_of(server) if victim == "scheduler" else server.process).kill()
                 with pytest.raises(shmtensor.Aborted):
                     for _ in follower:
                         pass
