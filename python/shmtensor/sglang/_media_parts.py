@@ -8,7 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
+from transformers.image_processing_backends import PilBackend
+from transformers.image_processing_utils import BaseImageProcessor
 
+from ..transformers._fallback import harmless_patches
 from ..transformers._image_inputs import leaves
 from ..transformers._inputs import each
 from ..transformers._parts import kind_of
@@ -28,9 +31,20 @@ def can_be_wrapped(part: Any) -> bool:
     return kind_of(part) in ("images", "videos") and hasattr(part, "backend")
 
 
+def trust_patches() -> None:
+    """One of SGLang's drops keywords that remote code refuses. The other acts on grey or GPU tensors."""
+    for patch, name in (
+        (BaseImageProcessor.__call__, "safe_call"),
+        (PilBackend.process_image, "patched_process_image"),
+    ):
+        if (patch.__module__, patch.__name__) == ("sglang.srt.utils.hf_transformers_patches", name):
+            harmless_patches.append(patch)
+
+
 class Parts:
     def __init__(self, link: MediaLink) -> None:
         self._link = link
+        self._with_recipe: set[type] = set()
 
     def resolve(self, resolve: Callable[..., Any], owner: Any, processor: Any = None) -> tuple[Any, Any]:
         """Around _resolve_processor. The hooks are on a copy, as SGLang shares and pickles the processor."""
@@ -62,7 +76,7 @@ class Parts:
         if is_on_cpu and (uploads or (kind_of(part) == "videos" and any(map(_is_frames, media)))):
             try:
                 daemon = self._link.daemon(outcomes)
-                daemon.pixel_dtype = dtype
+                daemon.pixel_dtype, daemon.with_recipe = dtype, self._with_recipe
                 result = on(wrap_with(part, daemon), lambda item: item)
             except Exception as error:
                 failure = error.with_traceback(None)

@@ -25,6 +25,8 @@ _AS_ARRAY = f"{_READER}.get_frames_at(self, indices)"
 _QWEN_DECODE = f"{MEDIA}.qwen_vl_media_processing:_decode_frames(vr, indices)"
 _QWEN_RESIZE = f"{MEDIA}.qwen_vl_media_processing:_resize_frames(video, size)"
 _LOAD_AUDIO = f"{MEDIA}.media_io:load_audio(audio_file, sr, mono)"
+_POINTER = "sglang.srt.managers.mm_utils:ShmPointerMMData"
+_SEGMENT = f"{_POINTER}._create_posix_segment(self, tensor, nbytes)"
 
 BORROWED = Borrowed(
     logger,
@@ -33,6 +35,7 @@ BORROWED = Borrowed(
         *FETCHING,
         *(_START, _RESOLVE, _LOAD_ITEM, _LOAD_SNAPSHOT),
         *(_AS_TENSOR, _AS_ARRAY, _QWEN_DECODE, _QWEN_RESIZE, _LOAD_AUDIO),
+        *(_SEGMENT, f"{_POINTER}.shm_name", "sglang.srt.utils.stale_shm_cleanup:make_shm_name(kind)"),
         f"{_BASE}._preprocessing_competes_with_the_scheduler",
         *(f"{_MIXIN}.{name}" for name in ("_processor", "_pixel_values_dtype", "gpu_image_decode")),
         *(f"{_MIXIN}.{name}" for name in ("apply_exif_orientation", "smart_rgb_conversion")),
@@ -52,8 +55,9 @@ def register(options: Options) -> None:
     if not BORROWED.is_there:
         return
     # Here, because they import what is borrowed.
+    from . import _media_segments
     from ._media_images import Images
-    from ._media_parts import Parts, can_be_wrapped
+    from ._media_parts import Parts, can_be_wrapped, trust_patches
     from ._media_sound import Sounds
     from ._media_video import Videos
 
@@ -67,6 +71,7 @@ def register(options: Options) -> None:
         bind(owner, model_dtype)
         metrics.show("image", "video", "audio")
         link.start()
+        trust_patches()
         if not can_be_wrapped(getattr(owner._processor, "image_processor", None)):
             return
         if owner._preprocessing_competes_with_the_scheduler():
@@ -84,3 +89,4 @@ def register(options: Options) -> None:
     hook(_QWEN_DECODE, videos.put_off)
     hook(_QWEN_RESIZE, videos.resize)
     hook(_LOAD_AUDIO, Sounds(link).load)
+    hook(_SEGMENT, _media_segments.create)

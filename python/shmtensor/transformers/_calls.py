@@ -39,10 +39,19 @@ def run_part(processor: Any, daemon: Daemon, method: str, arguments: tuple[Any, 
             return getattr(part, method)(media, *arguments[1:], **others)
         return getattr(part, method)(**{name: media}, **others)
 
+    def compute(media: Any) -> Any:
+        result = process(processor, daemon, media, invoke)
+        if (known := daemon.with_recipe) is not None:
+            (known.add if daemon.has_result else known.discard)(type(processor))
+        return result
+
     def run_taken() -> Any:
+        if type(processor) in (daemon.with_recipe or ()):
+            result = compute(taken)
+            daemon.served(was_cached=False)
+            return result
         rest = {**others, "": (_route_of(processor, method), arguments[1:])}
-        call = _call_cache.Call(daemon, processor, taken, rest)
-        return _call_cache.cached(call, daemon, lambda media: process(processor, daemon, media, invoke))
+        return _call_cache.cached(_call_cache.Call(daemon, processor, taken, rest), daemon, compute)
 
     given = arguments[0] if name is None else keywords[name]
     taken = _TAKERS[kind](given)

@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 from .._client import Client, shared_client
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 from .._pil import array_of
-from .._summaries import is_patched
+from .._summaries import Summary, owners_of, summary_of
 
 _T = TypeVar("_T")
 _MOST_AT_ONCE = 16
+
+# Functions that a server has put into transformers' classes, and that change no result of a recipe.
+harmless_patches: list[Callable[..., Any]] = []
 
 
 class FallbackWarning(UserWarning):
@@ -28,6 +31,8 @@ class Daemon:
     has_result = False  # whether the daemon itself has cached all that this call gave
     pixels: Mapping[int, tuple[Any, Any]] = {}  # what this call's key has read, as in Fingerprint
     pixel_dtype: str | None = None  # to which the caller rounds float32 pixels, so a recipe may do so at once
+    # For a caller whose calls are all alike: the classes whose latest call had a recipe, so needed no key.
+    with_recipe: set[type] | None = None
 
     def __init__(self, client: Client | None) -> None:
         self.given_client = client
@@ -99,7 +104,16 @@ def is_genuine(part: Any) -> bool:
     """A subclass, remote code of the same name, or a class that the user has patched may do anything."""
     kind = type(part)
     has_own_methods = any(callable(value) and hasattr(kind, name) for name, value in vars(part).items())
-    return kind.__module__.startswith("transformers.models.") and not (has_own_methods or is_patched(kind))
+    if has_own_methods or not kind.__module__.startswith("transformers.models."):
+        return False
+    return not any(_may_change_results(summary_of(owner)) for owner in owners_of(kind))
+
+
+def _may_change_results(summary: Summary) -> bool:
+    if not summary.is_patched:
+        return False
+    patches = [value for value in summary.changeable.values() if type(value) not in (list, tuple, dict)]
+    return not patches or not all(any(patch is each for each in harmless_patches) for patch in patches)
 
 
 def settings_of(part: Any, type_key: str, keywords: Mapping[str, Any]) -> dict[str, Any]:

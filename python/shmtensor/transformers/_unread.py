@@ -183,7 +183,7 @@ class UnreadVideo:
 
 
 def turns_once(content: bytes, turn: Callable[[Image.Image], Image.Image]) -> bool:
-    """A server's `turn` leaves an image whose EXIF data Pillow cannot rewrite. A tag that stays acts again."""
+    """A server's `turn` leaves an image whose EXIF data Pillow cannot rewrite. A tag left acts again."""
     sample = Image.new("RGB", (1, 1))
     sample.info = Image.open(io.BytesIO(content)).info
     turned = turn(sample)
