@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import requests
@@ -45,6 +46,22 @@ class Server:
     def processes(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def files_in_shm(self):
+        """Those that it has mapped. They go by inode, because a semaphore is mapped under another name."""
+        lines = []
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in self.processes():
+                with contextlib.suppress(OSError):
+                    lines += Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+        inodes = {int(line.split()[4]) for line in lines if " /dev/shm/" in line}
+        return {Path(entry.path) for entry in os.scandir("/dev/shm") if entry.inode() in inodes}
+
+    def remove_own_files(self):
+        """Those that SGLang leaves behind when it is killed, also without the plug-in."""
+        for path in self.files_in_shm():
+            if path.name.startswith(("sem.", "sglang_loads_")):
+                path.unlink(missing_ok=True)
+
     def counts(self, plugin):
         """The plug-in's counters in /metrics, by outcome. The server needs enable_metrics."""
         families = text_string_to_metric_families(requests.get(self.url + "/metrics", timeout=60).text)
@@ -75,9 +92,10 @@ def serving(model, log, variables=None, **flags):
         log.open("w") as out,
         subprocess.Popen(command, env=env, stdout=out, stderr=out, start_new_session=True) as process,
     ):
+        server = Server(process, port, log)
         try:
-            server = Server(process, port, log)
             eventually(server.is_up, 900)
             yield server
         finally:
+            server.remove_own_files()
             process.kill()

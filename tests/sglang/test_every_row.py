@@ -67,6 +67,7 @@ def test_without_the_variable_a_request_for_a_handle_gets_lists(plain):
 @pytest.mark.parametrize("length", [32, 33, 96, 150])
 def test_chunked_prefill(plain, server, client, length):
     ids = prompt(length)
+    calls.flush_cache(server)
     usual = stock_rows(server.post("/generate", **body(prompt(length), 1, asks=False)))
     assert len(usual) == (length - 1) % 32 + 1  # only the last chunk
     states, token_ids = taken(client, handle_in(server.post("/generate", **body(ids, 3))))

@@ -8,9 +8,7 @@ import signal
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import psutil
 import pytest
 import requests
 
@@ -139,14 +137,6 @@ def kill_readers(server, daemon):
             assert reader.stdout.readline() == "holding\n"
 
 
-def files_in_shm(server):
-    paths = set()
-    for process in server.processes():
-        with contextlib.suppress(psutil.Error):
-            paths |= {entry.path for entry in process.memory_maps() + process.open_files()}
-    return {Path(path) for path in paths if path.startswith("/dev/shm/")}
-
-
 def test_a_thousand_requests_with_aborts_and_kills(daemon, client, model, tmp_path):
     used = set()
     for victim in ("scheduler", "everything"):
@@ -156,7 +146,8 @@ def test_a_thousand_requests_with_aborts_and_kills(daemon, client, model, tmp_pa
                 kill_readers(server, daemon)
             daemon.restart(signal.SIGKILL)
             whole_after_outage(server, client)
-            used |= files_in_shm(server)
+            server.remove_own_files()
+            used |= server.files_in_shm()
             with streamed(server, "/generate", **body(prompt(20), ENDLESS)) as events:
                 follower = client.follow(handle_in(next(events))["handle"], timeout=60)
                 (scheduler_of(server) if victim == "scheduler" else server.process).kill()
@@ -165,4 +156,4 @@ def test_a_thousand_requests_with_aborts_and_kills(daemon, client, model, tmp_pa
                         pass
     eventually(lambda: is_empty(client), 60)
     # The daemon's own files are its pool and registry, and the fixture sees them go.
-    assert [path for path in used if path.exists() and not path.name.startswith(daemon.prefix)] == []
+    assert used and [path for path in used if path.exists() and not path.name.startswith(daemon.prefix)] == []
