@@ -41,10 +41,9 @@ BORROWED = Borrowed(
         *(f"{_MIXIN}.{name}" for name in ("apply_exif_orientation", "smart_rgb_conversion")),
         f"{_ARTIFACTS}.artifact_discard_alpha_channel",
         *(f"{_READER}.{name}" for name in ("_decoder", "_source", "_check_batch_size", "decodes_on_cuda")),
-        f"{_DECODER}:_BACKEND",
+        *(f"{_DECODER}:_BACKEND", f"{MEDIA}.media_io:_BACKEND"),
         *(f"{MEDIA}.media_io:{name}" for name in ("_apply_exif_orientation", "is_jpeg_with_cuda", "is_npu")),
         *(f"{MEDIA}.media_budget:{name}" for name in ("decoding_admitted_media", "MAX_DECODED_BYTES")),
-        f"{MEDIA}.audio_from_video:is_audio_container",
         f"{MEDIA}.modality:Modality.IMAGE",
     ),
 )
