@@ -50,12 +50,12 @@ class Parts:
         """Around _resolve_processor. The hooks are on a copy, as SGLang shares and pickles the processor."""
         processor, tokenizer = resolve(owner, processor)
         dtype = _TYPES.get(owner._pixel_values_dtype)  # to which SGLang rounds the result at once
-        hooked = {
-            name: _as(_with_hooks(type(part), self._call, dtype), part)
-            for name in _PARTS
-            if can_be_wrapped(part := getattr(processor, "__dict__", {}).get(name))
-            and not hasattr(part, "_shmtensor_has_hooks")
-        }
+        hooked = {}
+        for name in _PARTS:
+            part: Any = getattr(processor, "__dict__", {}).get(name)
+            if can_be_wrapped(part) and not hasattr(part, "_shmtensor_has_hooks"):
+                kind: Any = type(part)
+                hooked[name] = _as(_with_hooks(kind, self._call, dtype), part)
         if hooked:
             processor = copy.copy(processor)
             vars(processor).update(hooked)

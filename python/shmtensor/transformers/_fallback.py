@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from .._client import Client, shared_client
 from .._errors import BadMedia, Full, InvalidArgument, NotFound, PermissionDenied, Unsupported
 from .._pil import array_of
-from .._summaries import Summary, owners_of, summary_of
+from .._summaries import Summary, is_patched, owners_of, summary_of
 
 _T = TypeVar("_T")
 _MOST_AT_ONCE = 16
@@ -106,14 +106,14 @@ def is_genuine(part: Any) -> bool:
     has_own_methods = any(callable(value) and hasattr(kind, name) for name, value in vars(part).items())
     if has_own_methods or not kind.__module__.startswith("transformers.models."):
         return False
-    return not any(_may_change_results(summary_of(owner)) for owner in owners_of(kind))
+    return not is_patched(kind) or all(_is_harmless(summary_of(owner)) for owner in owners_of(kind))
 
 
-def _may_change_results(summary: Summary) -> bool:
+def _is_harmless(summary: Summary) -> bool:
     if not summary.is_patched:
-        return False
+        return True
     patches = [value for value in summary.changeable.values() if type(value) not in (list, tuple, dict)]
-    return not patches or not all(any(patch is each for each in harmless_patches) for patch in patches)
+    return bool(patches) and all(any(patch is each for each in harmless_patches) for patch in patches)
 
 
 def settings_of(part: Any, type_key: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
