@@ -40,8 +40,8 @@ def register():
         seen["segments"] = [getattr(item.feature, "shm_name", None) for item in items]
         torch.save(seen, folder / request.rid)
 
-    def refuse(original, *arguments, is_multimodal=False, **keywords):
-        return "only timed" if is_multimodal else original(*arguments, **keywords)
+    def refuse(original, *arguments, **keywords):
+        return "only timed" if keywords["is_multimodal"] else original(*arguments, **keywords)
 
     if ONLY_TIMES in os.environ:
         HookRegistry.register("sglang.srt.managers.utils.validate_input_length", refuse, HookType.AROUND)
