@@ -72,7 +72,7 @@ def new_and_repeated(
         return [seconds(server, file), seconds(server, file)]
 
     ways = {"stock": lambda: twice(pair.stock), "ours": lambda: twice(pair.ours)}
-    in_turns(2, ways)
+    in_turns(1, ways)
     times = in_turns(rounds, ways)
     assert len(prompts) == 1, "the prompts differ"
     assert not pair.ours.server.counts(kind)["fallback"]
@@ -101,7 +101,7 @@ def rows_at(scratch: Path, daemon: shmtensor.Daemon, size: str, photo: bytes, vi
     model = qwen_in(folder / "qwen", MOST_PIXELS[size])
     with pair_of(model, folder, daemon.socket, {ONLY_TIMES: "1"}, max_total_tokens=32768) as pair:
         yield from new_and_repeated(
-            pair, daemon.pid, "image", f"12 MP JPEG {size}", lambda: new_photo(photo), 9
+            pair, daemon.pid, "image", f"12 MP JPEG {size}", lambda: new_photo(photo), 7
         )
         if video is not None:
             yield from new_and_repeated(
