@@ -4,10 +4,12 @@ import contextlib
 import json
 import random
 
+import pytest
 import requests
 import torch
 import transformers
 
+import shmtensor
 from servers import tiny_models
 
 ASK = {"shmtensor": True}
@@ -61,6 +63,13 @@ def followed(client, reply):
     rows = torch.cat([rows.torch() for rows in client.follow(reply["handle"], timeout=60)])
     client.remove(reply["handle"])
     return rows
+
+
+def assert_aborted(follower):
+    """Keeps none of its rows, which would hold the stream's memory."""
+    with pytest.raises(shmtensor.Aborted):
+        while next(follower) is not None:
+            pass
 
 
 def handle_in(output):

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-import shmtensor
 from support.processes import eventually, script, stopped
 from tests.sglang import calls
 from tests.sglang.calls import body, followed, handle_in, is_empty, prompt, sampling, streamed, taken
@@ -78,18 +77,14 @@ def aborted_stream(server, client):
         follower = client.follow(handle_in(first)["handle"], timeout=60)
         abort(server, first["meta_info"]["id"])
         assert handle_in(list(events)[-1]) == {"error": "the request did not finish"}
-    with pytest.raises(shmtensor.Aborted):
-        for _ in follower:
-            pass
+    calls.assert_aborted(follower)
 
 
 def hung_up_stream(server, client):
     given = body(prompt(20), ENDLESS, sampling_params=sampling(ENDLESS, n=random.choice([1, 2])))
     with streamed(server, "/generate", **given) as events:
         key = handle_in(next(events))["handle"]
-    with pytest.raises(shmtensor.Aborted):
-        for _ in client.follow(key, timeout=60):
-            pass
+    calls.assert_aborted(client.follow(key, timeout=60))
 
 
 def hung_up(server, client):
@@ -151,9 +146,7 @@ def test_a_thousand_requests_with_aborts_and_kills(daemon, client, model, tmp_pa
             with streamed(server, "/generate", **body(prompt(20), ENDLESS)) as events:
                 follower = client.follow(handle_in(next(events))["handle"], timeout=60)
                 (scheduler_of(server) if victim == "scheduler" else server.process).kill()
-                with pytest.raises(shmtensor.Aborted):
-                    for _ in follower:
-                        pass
+                calls.assert_aborted(follower)
     eventually(lambda: is_empty(client), 60)
     # The daemon's own files are its pool and registry, and the fixture sees them go.
     assert used and [path for path in used if path.exists() and not path.name.startswith(daemon.prefix)] == []
