@@ -11,10 +11,7 @@ omni_install() {
   uv_install --python "$interpreter" --no-deps "$(grep ^vllm-omni== "$list")"
 }
 
-need_omni() {
-  need_environment omni omni_install omni
-  export SHMTENSOR_OMNI_PYTHON=$omni_python # for the benchmark
-}
+need_omni() { need_environment omni omni_install omni; }
 
 test_omni() {
   build_release
