@@ -9,6 +9,7 @@ from vllm.multimodal.media import MediaWithBytes
 from .._serving.link import Link
 from .._serving.metrics import Outcome, Plugin
 from .._serving.options import Options
+from ..transformers._served import Reporting
 
 Parse = Callable[[dict[str, Any]], Any]
 
@@ -68,6 +69,9 @@ class Medium:
     def __init__(self, options: Options, link: Link) -> None:
         self.options, self.link = options, link
         self.defers = False  # whether a renderer is there that takes unread items
+
+    def reporting(self, outcomes: set[Outcome]) -> Reporting:
+        return Reporting(self.link, self.options.timeout, outcomes)
 
     def install(self) -> None:
         """Sets hooks of its own, once in each of vLLM's processes."""

@@ -3,17 +3,16 @@
 import contextlib
 import copy
 import functools
-import io
 from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import Image
 from vllm.multimodal.image import normalize_image
 from vllm.multimodal.media import MediaWithBytes
 
 from .._serving.metrics import Outcome
-from ..transformers._unread import Header, Rule, UnreadImage
+from ..transformers._unread import Rule, UnreadImage, turns_once
 from ._passes import current, off_thread
 
 _WHITE = (255, 255, 255)
@@ -65,7 +64,9 @@ def read(media_io: Any, resize: Resize, content: bytes) -> Any:
         return _with_budget(media_io, _stopping(media_io.decoded_budget)).load_bytes(content)
     upload = Upload(content, functools.partial(_with_budget(media_io, None).load_bytes, content), resize)
     header, background = upload.header, media_io.rgba_background_color
-    if header is None or (header.has_alpha and background != _WHITE) or not _turns_once(header, content):
+    if header is None or (header.has_alpha and background != _WHITE):
+        return upload.as_stock()
+    if header.orientation != 1 and not turns_once(content, normalize_image):
         return upload.as_stock()
     if header.has_alpha:
         upload.info = {}  # vLLM pastes it onto a new image
@@ -93,15 +94,3 @@ def _with_budget(media_io: Any, budget: Any) -> Any:
     twin = copy.copy(media_io)
     twin.decoded_budget = budget
     return twin
-
-
-def _turns_once(header: Header, content: bytes) -> bool:
-    """vLLM does not turn an image whose EXIF data Pillow cannot rewrite, and twice if the tag stays."""
-    if header.orientation == 1:
-        return True
-    sample = Image.new("RGB", (1, 1))
-    sample.info = Image.open(io.BytesIO(content)).info
-    turned = normalize_image(sample)
-    left = Image.new("RGB", (1, 1))
-    left.info = turned.info
-    return turned is not sample and ExifTags.Base.Orientation not in left.getexif()

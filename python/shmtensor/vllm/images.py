@@ -13,11 +13,11 @@ from .._errors import Error
 from .._serving.metrics import Outcome
 from ..transformers._image_sources import FileSource, own_way
 from ..transformers._pixel_sources import Resize
+from ..transformers._served import worst_of
 from ..transformers._wrapper import wrap_with
 from . import _passes, _upload
 from ._medium import Call, Medium, Parse
 from ._upload import Upload
-from ._wrapping import Reporting, worst_of
 
 
 class Images(Medium):
@@ -76,7 +76,7 @@ class Images(Medium):
                 return call.on(call.part)
         uploads, outcomes = list(filter(_upload_in, _images_in(call))), set[Outcome]()
         try:
-            result = call.on(wrap_with(call.part, Reporting(self, outcomes)))
+            result = call.on(wrap_with(call.part, self.reporting(outcomes)))
         except Error as error:
             self.link.report(error)
             result = call.on(call.part)
@@ -89,7 +89,7 @@ class Images(Medium):
         if own_way(upload, by_pillow=True) is not None:
             return upload.decoded().resize(size, resample)
         try:
-            daemon = Reporting(self, upload.outcomes)
+            daemon = self.reporting(upload.outcomes)
             source = FileSource(upload, upload.background, daemon, "pil", upload.decoded)
             image = Image.fromarray(source.array(Resize(size[1], size[0], resample)))
             daemon.served(was_cached=False)

@@ -16,13 +16,13 @@ from vllm.multimodal.video_decoders import (
 
 from .._errors import BadMedia, Error
 from .._serving.metrics import Outcome
+from ..transformers._served import worst_of
 from ..transformers._unread import UnreadVideo
 from ..transformers._wrapper import wrap_with
 from . import _private
 from ._frames import UnreadArray, UnreadFrames
 from ._medium import Call, Medium
 from ._passes import off_thread
-from ._wrapping import Reporting, worst_of
 
 _BACKEND = "shmtensor"
 
@@ -77,7 +77,7 @@ class Videos(Medium):
 
     def decode(self, frames: UnreadFrames) -> Any:
         """In the source's size, for whoever looks at the pixels."""
-        daemon = Reporting(self, frames.outcomes)
+        daemon = self.reporting(frames.outcomes)
         options: dict[str, Any] = {"size": "source", "indices": frames.indices, "channels_last": True}
         with daemon.client.video(frames.content, "frame-cache", **options) as video:
             daemon.served(was_cached=False)
@@ -85,7 +85,7 @@ class Videos(Medium):
 
     def _prepare(self, videos: list[UnreadFrames], call: Call) -> Any:
         outcomes: set[Outcome] = set()
-        result = call.mapped(_for_wrapper).on(wrap_with(call.part, Reporting(self, outcomes)))
+        result = call.mapped(_for_wrapper).on(wrap_with(call.part, self.reporting(outcomes)))
         for video in videos:
             video.outcomes |= outcomes
         return result
