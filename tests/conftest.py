@@ -36,3 +36,13 @@ def daemon(start_daemon):
 def client(daemon):
     with daemon.client() as connected:
         yield connected
+
+
+@pytest.fixture(scope="module")
+def lasting_daemon():
+    """For all tests of one server, which starts while it is not running yet."""
+    from support.daemon import RealDaemon
+
+    daemon = RealDaemon()
+    yield daemon
+    daemon.close()

@@ -52,13 +52,3 @@ def warnings():
     logger.addHandler(handler)
     yield lines
     logger.removeHandler(handler)
-
-
-@pytest.fixture(scope="module")
-def lasting_daemon():
-    """For all tests of one server, which starts while it is not running yet."""
-    from support.daemon import RealDaemon
-
-    daemon = RealDaemon()
-    yield daemon
-    daemon.close()

@@ -1,6 +1,5 @@
 """A real vLLM, in this process or as `vllm serve`."""
 
-import collections
 import contextlib
 import json
 import os
@@ -13,9 +12,9 @@ from pathlib import Path
 
 import psutil
 import requests
-from prometheus_client.parser import text_string_to_metric_families
 
 from support.processes import eventually
+from support.servers import counts_in
 
 SMALL = {
     "enforce_eager": True,
@@ -79,12 +78,7 @@ class Server:
 
     def counts(self, plugin):
         """The plug-in's counters in /metrics, by outcome."""
-        families = text_string_to_metric_families(requests.get(self.url + "/metrics", timeout=60).text)
-        counts = collections.Counter()
-        for sample in (sample for family in families for sample in family.samples):
-            if sample.name == "shmtensor_items_total" and sample.labels["plugin"] == plugin:
-                counts[sample.labels["outcome"]] += int(sample.value)
-        return counts
+        return counts_in(requests.get(self.url + "/metrics", timeout=60).text, plugin)
 
     def warnings(self):
         return [

@@ -1,14 +1,12 @@
 """What vLLM needs to run here, for the tests and the benchmark. Call prepare() before importing it."""
 
-import gc
 import importlib.metadata
 import os
 import sys
 from pathlib import Path
 
-import tomllib
-
 from support.paths import BUILD, ROOT
+from support.servers import prepare_plugins
 
 VARIABLES = {
     "DO_NOT_TRACK": "1",
@@ -30,18 +28,7 @@ STAND_INS = [f"{name} = servers.{name}:register" for name in ("cpu_kernels", "de
 
 
 def prepare(folder: Path):
-    """The build folder's package has no entry points, so those of pyproject.toml are written to `folder`."""
-    plugins = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
-    lines = [f"{name} = {target}" for name, target in plugins["vllm.general_plugins"].items()]
-    info = folder / "shmtensor_tests-0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: shmtensor-tests\nVersion: 0\n")
-    (info / "entry_points.txt").write_text("\n".join(["[vllm.general_plugins]", *STAND_INS, *lines]))
-    # A test that names no daemon must not start this user's own.
-    os.environ["SHMTENSOR_SOCKET"] = str(folder / "no-daemon.sock")
-    sys.dont_write_bytecode = False  # or each of vLLM's processes compiles thousands of files
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    gc.set_threshold(100_000)  # the imports make millions of objects, and little garbage
+    prepare_plugins(folder, "vllm.general_plugins", before=STAND_INS)
     sys.path.append(str(folder))
     os.environ.update(
         VARIABLES, PYTHONPATH=os.pathsep.join(map(str, [BUILD / "python", ROOT / "tests", folder]))

@@ -1,6 +1,5 @@
 """A real SGLang server. Its caller runs in a network that has only loopback, after environment.prepare()."""
 
-import collections
 import contextlib
 import json
 import os
@@ -12,9 +11,9 @@ from pathlib import Path
 
 import psutil
 import requests
-from prometheus_client.parser import text_string_to_metric_families
 
 from support.processes import eventually
+from support.servers import counts_in
 from tests.sglang.environment import IS_ON_GPU
 
 # Without the cap on tokens, SGLang takes most of the machine's memory.
@@ -64,12 +63,7 @@ class Server:
 
     def counts(self, plugin):
         """The plug-in's counters in /metrics, by outcome. The server needs enable_metrics."""
-        families = text_string_to_metric_families(requests.get(self.url + "/metrics", timeout=60).text)
-        counts = collections.Counter()
-        for sample in (sample for family in families for sample in family.samples):
-            if sample.name == "shmtensor_items_total" and sample.labels["plugin"] == plugin:
-                counts[sample.labels["outcome"]] += int(sample.value)
-        return counts
+        return counts_in(requests.get(self.url + "/metrics", timeout=60).text, plugin)
 
     def warnings(self):
         return [line for line in self.log.read_text().splitlines() if "shmtensor: " in line]

@@ -10,24 +10,15 @@ from sglang.srt.multimodal.modality import Modality
 
 from .._errors import Error
 from ..transformers._image_sources import own_way
-from ..transformers._unread import Rule, UnreadImage, turns_once
+from ..transformers._unread import Rule, ServersImage, turns_once
 from ._media_link import MediaLink, count, load_or_take
 
 
-class Upload(UnreadImage):
+class Upload(ServersImage):
     """`as_stock` is SGLang's own loader. `on_look` is told if code other than a wrapper wants the pixels."""
 
     as_stock: Callable[[], Image.Image]
     on_look: Callable[[], None]
-
-    def copy(self) -> Image.Image:
-        if not self.is_unread:
-            return super().copy()
-        twin: Any = object.__new__(Upload)
-        vars(twin).update(vars(self), info=dict(self.info))
-        return twin
-
-    __copy__ = copy
 
     def decoded(self) -> Image.Image:
         return self.as_stock()

@@ -172,6 +172,19 @@ class ReadPath(str):
         return False
 
 
+class ServersImage(UnreadImage):
+    """A server copies its images, and such a copy is unread too."""
+
+    def copy(self) -> Image.Image:
+        if not self.is_unread:
+            return super().copy()
+        twin: Any = object.__new__(type(self))
+        vars(twin).update(vars(self), info=dict(self.info))
+        return twin
+
+    __copy__ = copy
+
+
 @dataclasses.dataclass(frozen=True)
 class UnreadVideo:
     """Frames that somebody has chosen. A wrapped video processor takes it as it would take them decoded."""

@@ -12,7 +12,7 @@ from vllm.multimodal.image import normalize_image
 from vllm.multimodal.media import MediaWithBytes
 
 from .._serving.metrics import Outcome
-from ..transformers._unread import Rule, UnreadImage, turns_once
+from ..transformers._unread import Rule, ServersImage, turns_once
 from ._passes import current, off_thread
 
 _WHITE = (255, 255, 255)
@@ -20,22 +20,13 @@ _WHITE = (255, 255, 255)
 Resize = Callable[["Upload", tuple[int, int], int], Image.Image]
 
 
-class Upload(UnreadImage):
+class Upload(ServersImage):
     """`as_stock` is vLLM's own reader. It decodes the file for whoever looks at the pixels."""
 
     def __init__(self, content: bytes, as_stock: Callable[[], Any], resize: Resize) -> None:
         super().__init__(content, Rule.ON_WHITE)
         self.as_stock, self._resize = as_stock, resize
         self.outcomes: set[Outcome] = set()  # its copies share it
-
-    def copy(self) -> Image.Image:
-        if not self.is_unread:
-            return super().copy()
-        twin: Any = object.__new__(Upload)
-        vars(twin).update(vars(self), info=dict(self.info))
-        return twin
-
-    __copy__ = copy
 
     def decoded(self) -> Image.Image:
         self.outcomes.add("fallback")
